@@ -71,8 +71,9 @@ from email.message import Message
 from email.utils import parsedate_to_datetime
 from functools import cache, cached_property, lru_cache
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
-from itertools import chain, combinations, pairwise, product, zip_longest
+from itertools import chain, combinations, islice, pairwise, product, zip_longest
 from pathlib import Path
+from string import Template
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote, urljoin, urlsplit, urlunsplit
 from zoneinfo import ZoneInfo
@@ -89,9 +90,9 @@ __version__ = "0.3.0"
 
 # == 2. Roles and limits ===========================================================================
 
-MIN_REST = 1.0  # seconds from the end of a reply to the next request
-BUSY_REST = 10.0  # after a 429 or 503 that does not say how long
-LONG_WAIT = 600.0  # a longer rest is not sat out: the job ends, and the rest is saved
+MIN_REST = 1  # seconds from the end of a reply to the next request
+BUSY_REST = 10  # after a 429 or 503 that does not say how long
+LONG_WAIT = 600  # a longer rest is not sat out: the job ends, and the rest is saved
 TRIES = 3
 REDIRECTS = 3
 SOURCE_SECONDS = 2 * 3600
@@ -202,8 +203,8 @@ def normalise(url: str, base: str = "") -> str:
         host = (parts.hostname or "").encode("idna").decode().rstrip(".")
         if ":" in host:
             host = f"[{IPv6Address(host)}]"
-        elif not re.fullmatch(r"[\w-]+(\.[\w-]+)*", host):
-            raise ValueError("it has no valid host name")
+        elif not re.fullmatch(r"[\w-]+(\.[\w-]+)*", host) or parts.port == 0:
+            raise ValueError("it has no valid host name and port")
         port = "" if parts.port in (None, PORTS[parts.scheme]) else f":{parts.port}"
         path, query = without_dots(escape(parts.path)), escape(parts.query)
     except ValueError as error:
@@ -217,7 +218,8 @@ def escape(text: str) -> str:
     def respell(found: re.Match[str]) -> str:
         if not found[1]:
             return "%25"
-        return plain if re.fullmatch(r"[\w.~-]", plain := unquote(found[0])) else found[0]
+        decoded = unquote(found[0])
+        return decoded if re.fullmatch(r"[\w.~-]", decoded) else found[0]
 
     quoted = quote(text, safe="%/:?@!$&'()*+,;=[]", errors="surrogateescape")
     return re.sub(r"%([0-9A-Fa-f]{2})?", respell, quoted)
@@ -249,7 +251,7 @@ def is_under(url: str, places: Iterable[str]) -> bool:
     return any(
         spelling(url).startswith(spelling(place))
         if "/" in place
-        else f".{host_of(url)}".endswith(f".{place}")
+        else f".{host_of(url)}".endswith(f".{place}") or place == f"www.{host_of(url)}"
         for place in places
     )
 
@@ -271,7 +273,7 @@ def is_public(address: str) -> bool:
         tunnel_or_example = ip in IPv6Network("2002::/16") or ip in IPv6Network("3fff::/20")
         if tunnel_or_example or ip not in IPv6Network("2000::/3"):
             return False
-    return ip.is_global and not ip.is_multicast
+    return ip.is_global and not ip.is_multicast and ip not in IPv4Network("192.0.0.0/24")
 
 
 def resolve(host: str, policy: Policy) -> list[str]:
@@ -652,7 +654,7 @@ class Gate:
 
     def follow(self, url: str, errand: Errand) -> Reply:
         """Go from `url` through its redirects to a 2xx, or to a 304 that was asked for."""
-        url, route = normalise(url), []
+        url, route = normalise(url), list[str]()
         while True:
             self.check(url, errand.kind)
             reply = self.ask(url, errand)
@@ -791,13 +793,9 @@ Element = etree._Element
 class Trouble(Exception):
     """The command cannot go on. The message names the cause and the mend."""
 
-    exit_status = 1
-
 
 class BadUsage(Trouble):
     """The settings or the arguments are wrong, and nothing was requested."""
-
-    exit_status = 2
 
 
 @dataclass(frozen=True)
@@ -820,15 +818,14 @@ class Source:
     enabled: bool = True
     note: str = ""
 
+    def owns(self, url: str) -> bool:
+        return host_of(url) in self.hosts and not is_private(url)
+
     def starts(self, today: str) -> dict[str, bool]:
         """The start addresses, each with whether it may be missing, as next year's may."""
-        year = int(today[:4])
-        return {
-            normalise(url.replace("{year}", f"{year}").replace("{next_year}", f"{year + 1}")): (
-                "{next_year}" in url
-            )
-            for url in self.start
-        }
+        this, following = today[:4], str(int(today[:4]) + 1)
+        urls = (url.replace("{year}", this) for url in self.start)
+        return {normalise(url.replace("{next_year}", following)): "{" in url for url in urls}
 
 
 @dataclass(frozen=True)
@@ -837,9 +834,9 @@ class Entry:
 
     name: str
     url: str  # where a reader goes
-    page: str  # the page that tells more, mostly the same; ids are remembered under it
     found_on: str
     printed: str = ""  # the date as the page has it
+    page: str = ""  # the page that tells more, mostly `url`; ids are remembered under it
     date: str | None = None
     time: str | None = None
     end_date: str | None = None
@@ -859,7 +856,7 @@ class Entry:
     def filled(self, other: Entry) -> Entry:
         """This entry, with what it lacks taken from another record of the same show."""
         facts = ["name", "venue", "city", "artists", "pulep", "status", "tickets", "unfit"]
-        facts += ["time"] if self.date == other.date else []
+        facts += ["is_part", "time"] if self.date == other.date else []
         taken = {fact: getattr(self, fact) or getattr(other, fact) for fact in facts}
         return replace(self, **taken, categories=unique(self.categories + other.categories))
 
@@ -908,12 +905,16 @@ class Venue:
 class Settings:
     policy: Policy
     identity: Json
-    sources: Sequence[Source]
+    sources: Mapping[str, Source]  # by id
     venues: Mapping[str, Sequence[Venue]]  # by `venue_key` of each spelling
     never_link: Sequence[str]
     retention_days: int
     webhook: str | None
     watch: Sequence[str]
+
+    @property
+    def enabled(self) -> list[Source]:
+        return [source for source in self.sources.values() if source.enabled]
 
 
 def unique(items: Iterable[T | None]) -> tuple[T, ...]:
@@ -926,6 +927,15 @@ def grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
     for item in items:
         groups[key(item)].append(item)
     return dict(groups)
+
+
+def differ(one: object, other: object) -> bool:
+    """Whether two facts are both known, and not the same."""
+    return bool(one and other and one != other)
+
+
+def nested(one: frozenset[str], other: frozenset[str]) -> bool:
+    return bool(one and other) and (one <= other or other <= one)
 
 
 def days_between(first: str, last: str) -> int:
@@ -1018,25 +1028,27 @@ def first_text(node: Element, path: str) -> str:
     return next(filter(None, map(text_of, found)), "")
 
 
-def hrefs(node: Element, path: str) -> list[str]:
-    """The addresses that a path selects, as attributes or as the links that hold them."""
-    inside = "descendant-or-self::*/@href"
-    found = [[one] if isinstance(one, str) else find(one, inside) for one in find(node, path)]
-    return list(chain(*found))
+def without_tracking(url: str) -> str:
+    address, _, query = url.partition("?")
+    kept = "&".join(pair for pair in query.split("&") if not TRACKING.match(pair))
+    return f"{address}?{kept}" if kept else address
 
 
 def link(href: Any, base: str) -> str | None:
     """An http(s) address without its tracking parameters, or None."""
     if isinstance(href, str) and href.strip() and len(href) < 2000:
         with suppress(Failure):
-            address, _, query = normalise(href, base).partition("?")
-            kept = "&".join(pair for pair in query.split("&") if not TRACKING.match(pair))
-            return f"{address}?{kept}" if kept else address
+            return without_tracking(normalise(href, base))
     return None
 
 
-def same_page(one: str, other: str) -> bool:
-    return one == other or spelling(one).rstrip("/") == spelling(other).rstrip("/")
+def page_key(url: str) -> str:
+    return spelling(url).rstrip("/")
+
+
+def site_hosts(url: str) -> list[str]:
+    bare = host_of(url).removeprefix("www.")
+    return [bare, f"www.{bare}"]
 
 
 def unescape(text: str) -> str:
@@ -1049,14 +1061,15 @@ def listed(value: Any) -> list[Any]:
 
 
 JSON_PIECE = re.compile(
-    r"""(?P<string>"(?P<inside>(?:[^"\\]|\\.|"(?!  # a quote ends a string only where JSON goes on:
-            \s*+(?::\s*+(?:["{\[\d-]|true|false|null)|[}\]]|/[/*]|$)
-            | \s*+[,;]\s*+(?:["{\[\]},/\d-]|true|false|null|$) | [ \t\r]*+\n\s*+"
-        ))*+)"?(?P<lacks_comma>(?=\s*+"))?)
-    | (?P<comment>/\*.*?(?:\*/|$)|//[^\n]*)
-    | [,;][\s,;]*+""",
+    r"""  "(?P<inside> (?: [^"\\] | \\.? | "(?!  # a quote ends a string only where JSON goes on
+                \s*+ (?: :\s*+(?:["{\[},\d-]|\w++\s*+[,}]) | [}\]] | /[/*] | $ )
+                | \s*+ [,;] \s*+ (?:["{\[\]},/\d-]|\w++[,\]]|$) | [ \t\r]*+\n\s*+" ) )*+ )
+            "? (?P<lacks_comma> (?=\s*+") )?
+        | (?P<dropped> /\*.*?(?:\*/|$) | //[^\n]* | [,;][\s,;]*+(?=[}\]]) )
+        | (?P<lacks_value> :\s*+(?=[,}]) ) | [,;][\s,;]*+""",
     re.DOTALL | re.VERBOSE,
 )
+JSON_ESCAPE = re.compile(r"""(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\'?|\"""")
 
 
 def mend_json(text: str) -> str:
@@ -1066,15 +1079,13 @@ def mend_json(text: str) -> str:
         return found[1] or {'"': '\\"', "\\'": "'"}.get(found[0], "")
 
     def mend(piece: re.Match[str]) -> str:
-        if piece["string"]:
-            inside = re.sub(r"""(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\'?|\"""", mend_escape, piece[2])
-            return f'"{inside}"' + ("" if piece["lacks_comma"] is None else ",")
-        return "" if piece["comment"] else ","
+        if piece["inside"] is None:
+            return "" if piece["dropped"] else ":null" if piece["lacks_value"] else ","
+        comma = "" if piece["lacks_comma"] is None else ","
+        return f'"{JSON_ESCAPE.sub(mend_escape, piece["inside"])}"{comma}'
 
-    text = re.sub(r"<!\[CDATA\[|<!--", "", text)
-    text = text if '"' in text else html.unescape(text)
-    text = JSON_PIECE.sub(mend, text)
-    return re.sub(r'("(?:[^"\\]|\\.)*+")|,[\s,]*+(?=[}\]])|(,)[\s,]*+', r"\1\2", text, flags=re.S)
+    text = re.sub(r"<!\[CDATA\[|<!--", "", text if '"' in text else html.unescape(text))
+    return JSON_PIECE.sub(mend, JSON_PIECE.sub(mend, text))  # a comment may hide a stray comma
 
 
 def read_json_ld(text: str) -> list[Any]:
@@ -1102,7 +1113,7 @@ def read_microdata(scope: Element, depth: int = 0) -> Json:
         item["@id"] = scope.get("itemid")
     todo = deque(scope)
     for name in scope.get("itemref", "").split()[:10] if depth < 2 else ():
-        todo.extend(listed(scope.xpath("id($name)", name=name)))
+        todo.extend(listed(scope.xpath("//*[@id=$name]", name=name))[:1])
     while todo and depth < 8:
         element = todo.popleft()
         names, value = element.get("itemprop", "").split(), None
@@ -1115,13 +1126,13 @@ def read_microdata(scope: Element, depth: int = 0) -> Json:
             is_address = name in ("url", "availability", "eventStatus") or element.tag == "link"
             sources = ["content", "datetime", *["href"] * is_address]
             given = value or next(filter(None, map(element.get, sources)), None)
-            item[name] = [*listed(item.get(name)), given or text_of(element)]
+            item.setdefault(name.lstrip("@"), []).append(given or text_of(element))
     return item
 
 
 def is_sitemap(data: bytes) -> bool:
     """Whether this is a sitemap, an index of them, an RSS or Atom feed, or a list of URLs."""
-    head = re.sub(r"(?s)<[?!](?:--.*?--|[^>]*)>", "", decode(data[:8192])).lstrip()
+    head = re.sub(r"(?s)<[?!](?:--.*?--|[^>[]*\[.*?\]|[^>]*)>", "", decode(data[:8192])).lstrip()
     return bool(re.match(r"<(\w+:)?(urlset|sitemapindex|rss|feed|RDF)\b|https?://", head))
 
 
@@ -1181,11 +1192,11 @@ def terms(text: str | None) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub("['’.]", "", fold(text or "")))
 
 
-def numbered(lines: str, start: int = 1) -> dict[str, int]:
-    return {word: n for n, line in enumerate(lines.split(","), start) for word in line.split()}
+def numbered(lines: str) -> dict[str, int]:
+    return {word: n for n, line in enumerate(lines.split(","), 1) for word in line.split()}
 
 
-# -- Dates and times. A text becomes tokens, one letter each, and the grammar is a pattern on those:
+# -- Dates and times. A text becomes tokens, a letter each, and the grammar is patterns over those:
 #    D day   M month   Y year   W weekday   T time   - dash   > "until"   & "and"   , other pause
 #    b "between"   d doors   s show   e end   n a new date follows   o not the show's date   x other
 
@@ -1197,60 +1208,52 @@ WEEKDAYS = numbered("""lunes lun monday mon, martes mar tuesday tue tues, mierco
     wednesday wed, jueves jue juev thursday thu thur thurs, viernes vie vier friday fri,
     sabado sab saturday sat, domingo dom sunday sun""")
 HOURS = numbered("una, dos, tres, cuatro, cinco, seis, siete, ocho, nueve, diez, once, doce")
-DATE_WORDS = {
-    word: letter
-    for letter, spellings in {
-        "": "de del el la las los dia dias of the at on desde from ano proximo este hora h hrs",
-        ">": "al a hasta to until till through",
-        "&": "y e and &",
-        "-": "- – — ‒ − → ~",
-        ",": ", / | · • ;",
-        "b": "entre between",
-        "d": "puertas puerta apertura abre abren ingreso acceso doors",
-        "s": "show concierto funcion funciones inicio inicia empieza comienza artista evento start",
-        "e": "cierre cierra fin finaliza finalizacion termina ends",
-        "n": "nueva ahora reprogramado reprogramada",
-        "o": "preventa preventas venta ventas antes original anterior publicado actualizado",
-    }.items()
-    for word in spellings.split()
+SIGNS = {
+    "": "de del el la las los dia dias of the at on desde from ano proximo este hora h hrs",
+    ">": "al a hasta to until till through",
+    "&": "y e o and &",
+    "-": "- – — ‒ − → ~",
+    ",": ", / | · • ;",
+    "b": "entre between",
+    "d": "puertas puerta apertura abre abren ingreso acceso doors",
+    "s": "show concierto funcion funciones inicio inicia empieza comienza artista evento start",
+    "e": "cierre cierra fin finaliza finalizacion termina duracion ends",
+    "n": "nueva ahora reprogramado reprogramada",
+    "o": "preventa preventas venta ventas antes original anterior publicado actualizado",
 }
+LETTERS = {word: letter for letter, spellings in SIGNS.items() for word in spellings.split()}
+MONTH = f"(?:{'|'.join(MONTHS)})"
 DATE_TOKEN = re.compile(
-    rf"""(?P<machine>\d{{4}}[-/.]\d\d?[-/.]\d\d?(?!\d)(?:(?:t|\ (?=\d\d?:\d\d(?![\d:]*\ ?[ap]\.?\ ?m)))
-        \d[\d:.]*(?:\ ?z\b|\ ?utc\b|[+-][\d:.-]+|\ [+-]\d\d:?\d\d\b)?|-[\d:]+:\d\d)?)
-    | (?P<other>santo\ domingo|\$\ ?[\d.,]+|[#+]\ ?\d+\w?(?:\ ?-\ ?\d+)?|\d+\ ?(?:anos|min|%)
-        | (?:sala|salon|piso|calle|cll?|carrera|cra|kr|km|vol|no|local|etapa|edad)\b\W{{0,2}}\d+\b)
-    | (?P<day>\d\d?)(?:(?P<by>[/.-])(?P<month>\d\d?|{"|".join(MONTHS)})(?P=by)(?P<year>\d{{4}}|\d\d)
-        (?![\d:]|\ (?:de\ )?(?:{"|".join(MONTHS)})\b)
-        | /(?P<month_only>\d\d?)(?![\d:]|(?:/\d\d?)?\ (?:de\ )?(?:{"|".join(MONTHS)})\b))
-    | (?P<hour>\d\d?|{"|".join(HOURS)})
-        (?:[:.h](?P<minute>\d\d)(?::\d\d)?|\ y\ (?P<part>media|cuarto))?(?!\d)
-        (?P<unit>\ ?(?:h|hs|hrs?|horas)\b\.?)?
-        (?:\ ?(?P<half>[ap]\.?\ ?m|m|md|(?:de|en|por)\ la\ (?:manana|tarde|noche|madrugada)
-            |del\ (?:medio\ ?)?dia)\b)?
-        (?:(?:ro|ero|er|do|to|mo|vo|no|st|nd|rd|th|\.?o)\b|(?<=\d)|\b)
-    | (?P<word>\d+|medio\ dia|[a-z]+|[-–—‒−→~,/|·•;&])""",
+    rf"""(?P<machine> (?:\d{{4}}[-/.]\d\d?[-/.]\d\d? | \d{{8}}(?=t\d)) (?!\d)  # an ISO date, then
+        (?: (?:t|\ (?=\d\d?:\d\d(?![\d:]*\ ?[ap]\.?\ ?m))) \d[\d:.]*           # a time and its zone
+            (?:\ ?z\b | \ ?utc\b | [+-][\d:.-]+ | \ [+-]\d\d:?\d\d\b)? | -[\d:]+:\d\d )? )
+    | (?P<other> santo\ domingo | \$\ ?[\d.,]+ | [#+]\ ?\d+\w?(?:\ ?-\ ?\d+)?
+        | \d++\ ?(?:anos|min|%)                                # numbers that are not days
+        | (?:sala|salon|piso|calle|cll?|carrera|cra|kr|km|vol|no|local|etapa|edad)\W{{1,2}}\d+\b )
+    | (?P<day>\d\d?) (?: (?P<by>[/.-]|\ /\ )(?P<month>\d\d?|{MONTH})(?P=by)(?P<year>\d{{4}}|\d\d)
+        | /(?P<month_alone>\d\d?) ) (?![\d:] | (?<!\d{{4}})(?:/\d\d?)?\ (?:de\ )?{MONTH}\b)
+    | (?P<word> 2\.0\d\d | \d{{3,}} | hasta\ las?\b | medio\ dia | (?!(?:{"|".join(HOURS)})\b)[a-z]+
+        | [-–—‒−→~,/|·•;&] )
+    | (?P<hour>\d\d?|[a-z]+)                                                   # a day or an hour
+        (?: (?P<mark>[:.h])(?P<minute>\d\d)(?::\d\d)?(?!\d) | \ y\ (?P<part>media|cuarto) )?
+        (?P<unit> \ ?(?:h|hs|hrs?|horas)\b\.? )?
+        (?: \ ?(?P<half> [ap]\.?\ ?m | md? | (?:de|en|por)\ la\ (?:manana|tarde|noche|madrugada)
+            | del\ (?:medio\ ?)?dia )\b | (?:e?ro|er|do|to|mo|vo|no|st|nd|rd|th|\.?o)\b )?""",
     re.VERBOSE | re.ASCII,
 )
 MACHINE_TIME = re.compile(
-    r"(\d+)\W(\d+)\W(\d+)(?:[t ](\d\d?):(\d\d)(?::\d\d(?:\.\d+)?)?"
-    r" ?(?:(z|utc)|([+-])(\d\d?):?(\d\d)?)?$)?"
+    r"(\d{4})\W?(\d\d?)\W?(\d\d?)(?:[t ]([01]?\d|2[0-4]):?([0-5]\d)(?::?\d\d(?:\.\d+)?)?"
+    r" ?(?:(z|utc)|([+-])(0?\d|1[0-4]):?([0-5]\d)?|-\d\d:\d\d)?$)?"
 )
-DAYS = "D(?:[-,>]?T)*W?(?:,?[-,>&](?:W,?)?D(?:[-,>]?T)*){0,31}"
-DATE_CLAUSE = re.compile(  # the days, then their month; or the month, then its days
-    rf"(?P<weekday>W[-,]?)?(?:{DAYS}(?:[-,](?=M(?!D)))?M|M[-,]?D(?:,?[-,>&]W?D(?!M)){{0,31}})"
-    r"(?:[-,]?Y)?(?(weekday)|(?:W(?![->&]W)|[-,]W(?![-,>&]?[WDM]))?)(?:,?Y)?"
+DATE_CLAUSE = re.compile(
+    r"""(?P<weekday> W[-,]? )?
+    (?: D (?:[-,>]?T){0,6} W? (?: ,?[-,>&] (?:W,?)? D (?:[-,>]?T){0,6} ){0,31}  # the days,
+        (?:[-,](?=M(?!D)))? M                                                   # then their month;
+      | M [-,]? D (?: ,?[-,>&] W? D (?!M) ){0,31} )                             # or the other way
+    (?:[-,]?Y)? (?(weekday) | (?: W(?![->&]W) | [-,]W(?![-,>&]?[WDM]) )? ) (?:,?Y)?""",
+    re.VERBOSE,
 )
-
-
-@dataclass(frozen=True)
-class Hour:
-    minutes: int
-    half: str = ""  # "am" or "pm" as printed, "24" where none is needed, "" where it is missing
-
-    def text(self) -> str | None:
-        """Midnight is a filler, and a bare "8:00" could be in either half of the day."""
-        known = self.minutes and self.half in ("am", "pm", "24")
-        return f"{self.minutes // 60:02}:{self.minutes % 60:02}" if known else None
+Token = tuple[str, Any]
 
 
 @dataclass(frozen=True)
@@ -1258,6 +1261,17 @@ class Show:
     date: str
     time: str | None = None
     end_date: str | None = None
+
+
+@dataclass(frozen=True)
+class Hour:
+    minutes: int
+    half: str  # "12" with a half of the day, "24" where none is needed, "" or "hidden" if unsure
+
+    def text(self) -> str | None:
+        """Midnight is a filler, and a bare "8:00" could be in either half of the day."""
+        known = self.minutes and self.half in ("12", "24")
+        return f"{self.minutes // 60:02}:{self.minutes % 60:02}" if known else None
 
 
 @dataclass
@@ -1270,64 +1284,55 @@ class Mention:
     month: int
     year: int | None = None
     weekday: int | None = None
-    date: date | None = None
-
-
-Token = tuple[str, Any]
 
 
 def machine_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
     """An ISO-like date and time, as a local one. A time in an unknown form is left out."""
-    found = MACHINE_TIME.match(text)
-    year, month, day, hour, minute, utc, sign, hours, minutes = (
-        found.groups() if found else [""] * 9
-    )
+    if not (found := MACHINE_TIME.match(text)):
+        return [("x", None)]
+    year, month, day, hour, minute, utc, sign, hours, minutes = found.groups()
     try:
         moment = datetime(int(year), int(month), int(day), int(hour or 0) % 24, int(minute or 0))
-        offset = timedelta(hours=int(hours or 0), minutes=int(minutes or 0))
         trusted = times == "offset" and (utc or sign) and (moment.hour or moment.minute)
         if hour and (trusted or times == "utc"):
+            offset = timedelta(hours=int(hours or 0), minutes=int(minutes or 0))
             stated = timezone(-offset if sign == "-" else offset)
             moment = moment.replace(tzinfo=stated).astimezone(zone)
     except (ValueError, OverflowError):
         return [("x", None)]
+    tokens: list[Token] = [("D", moment.day), ("M", moment.month), ("Y", moment.year)]
     clock = Hour(moment.hour * 60 + moment.minute, "hidden" if times == "none" else "24")
-    return [
-        ("D", moment.day),
-        ("M", moment.month),
-        ("Y", moment.year),
-        *[("T", clock)] * bool(hour),
-    ]
+    return [*tokens, ("T", clock)] if hour else tokens
 
 
 def number_token(found: re.Match[str]) -> Token:
-    """A small number is a time where it has minutes, a unit or a half of the day; else a day."""
+    """A small number is a time where something says so, and otherwise a day."""
     hour, half = HOURS.get(found["hour"]) or int(found["hour"]), found["half"] or ""
     minute = int(found["minute"] or {"media": 30, "cuarto": 15}.get(found["part"], 0))
-    announced = found.string.endswith(("las ", "hora ", "hora: "), 0, found.start())
-    if not (half or found["minute"] or found["unit"] or announced):
-        return ("D", hour) if found["hour"].isdigit() else ("x", None)
-    if hour > 23 or minute > 59 or not (half or found["unit"] or announced or ":" in found[0]):
+    announced = re.search(r"\b(las|hora:?) $", found.string[: found.start()][-8:])
+    if not (half or found["unit"] or announced or found["mark"] in (":", "h")):
+        return ("D", hour) if found["hour"].isdigit() and not found["mark"] else ("x", None)
+    if hour > 23 or minute > 59 or (half in ("m", "md") and hour != 12):
         return "x", None
-    if not half or hour > 12 or hour == 0:
-        plain = hour > 12 or (bool(found["minute"]) and len(found["hour"]) == 2) or hour == 0
-        return "T", Hour(hour * 60 + minute, "24" if plain else "")
-    if half in ("m", "md") and hour != 12:
-        return "x", None
-    small_hours = half.endswith("noche") and hour % 12 < 5
-    morning = half[0] == "a" or half.endswith(("manana", "madrugada")) or small_hours
-    morning |= half.endswith("dia") and 5 < hour < 12
-    return "T", Hour((hour % 12 + 12 * (not morning)) * 60 + minute, "am" if morning else "pm")
+    if not 0 < hour <= 12 or (not half and found["minute"] and len(found["hour"]) == 2):
+        return "T", Hour(hour * 60 + minute, "24")
+    if not half:
+        return "T", Hour(hour * 60 + minute, "")
+    morning = half[0] == "a" or half.endswith(("manana", "madrugada"))
+    morning |= hour % 12 < 5 if half.endswith("noche") else half.endswith("dia") and 5 < hour < 12
+    return "T", Hour((hour % 12 + (0 if morning else 12)) * 60 + minute, "12")
 
 
 def word_token(word: str) -> Token:
-    if word.isdigit():
-        return ("Y", int(word)) if re.fullmatch(r"(19|20|21)\d\d", word) else ("x", None)
-    if word in ("mediodia", "medio dia", "medianoche", "noon"):
-        return "T", Hour(0 if word == "medianoche" else 720, "24")
+    if re.fullmatch(r"(19|2\.?0|21)\d\d", word):
+        return "Y", int(word.replace(".", ""))
+    if word in ("mediodia", "medio dia", "noon", "medianoche"):
+        return "T", Hour(0 if word == "medianoche" else 12 * 60, "24")
     if word in MONTHS or word in WEEKDAYS:
         return "?" if word == "mar" else "M" if word in MONTHS else "W", word
-    return ("D", 1) if word == "primero" else (DATE_WORDS.get(word, "x"), None)
+    if word == "primero":
+        return "D", 1
+    return "e" if word.startswith("hasta la") else LETTERS.get(word, "x"), None
 
 
 def date_tokens(text: str, times: str, zone: ZoneInfo) -> tuple[str, list[Any]]:
@@ -1336,141 +1341,131 @@ def date_tokens(text: str, times: str, zone: ZoneInfo) -> tuple[str, list[Any]]:
         with suppress(ValueError, OverflowError):
             text = parsedate_to_datetime(text).isoformat()
     tokens: list[Token] = []
-    for found in DATE_TOKEN.finditer(fold(clean(text[:2000]))):
+    for found in DATE_TOKEN.finditer(fold(clean(text[:2000]))[:2000]):
         if found["machine"]:
             tokens += machine_tokens(found[0], times, zone)
         elif found["day"]:
-            month = found["month"] or found["month_only"]
+            month = found["month"] or found["month_alone"]
             tokens += [("D", int(found["day"])), ("M", MONTHS.get(month) or int(month))]
-            tokens += [("Y", int(f"20{found['year']}"[-4:]))] if found["year"] else []
+            tokens += [("Y", int(f"20{found['year']}"[-4:]) or -1)] if found["year"] else []
         else:
-            tokens.append(
-                number_token(found) if found["hour"] else word_token(found["word"] or "?")
-            )
-    tokens = [token for token in tokens if token[0]]
-    letters = "".join(letter for letter, _ in tokens)
-    for n in (n for n, letter in enumerate(letters) if letter == "?"):  # martes, or marzo
-        before, after = letters[max(n - 2, 0) : n], letters[n + 1 :]
-        leads_a_date = re.match(r",?[M?]|[-,]?D([-,>&][W?]?D)*[M?]", after)
+            tokens.append(number_token(found) if found["hour"] else word_token(found[0]))
+    letters, values = "".join(token[0] for token in tokens), [value for it, value in tokens if it]
+    while "?" in letters:  # is `mar` martes or marzo?
+        before, _, after = letters.partition("?")
+        leads_a_date = re.match(r",?[M?]|[-,]?D([-,>&][W?]?D){0,31}[M?]", after)
         is_weekday = before.endswith(("M", "MD", "MY")) or (leads_a_date and before[-1:] != "D")
-        letters = letters[:n] + "MW"[bool(is_weekday)] + after
+        letters = before + ("W" if is_weekday else "M") + after
     names = {"M": MONTHS, "W": WEEKDAYS}
-    pairs = zip(letters, tokens, strict=True)
-    return letters, [names.get(letter, {}).get(value, value) for letter, (_, value) in pairs]
+    return letters, [names.get(letters[n], {}).get(one, one) for n, one in enumerate(values)]
+
+
+def read_clause(clause: re.Match[str], values: list[Any]) -> list[Mention]:
+    """The days that share a month, each with the weekday that stands by it."""
+    where = grouped(range(*clause.span()), clause.string.__getitem__)
+    days = [Mention(n, n + 1, values[n], values[where["M"][0]]) for n in where["D"]]
+    for n in where.get("W", []):
+        before = [day for day in days if day.start < n]
+        trails = len(before) == len(days) or (before and before[-1].end == n)
+        (before[-1] if trails else days[len(before)]).weekday = values[n]
+    for n in (n for n in range(1, len(days)) if days[n].day < days[n - 1].day):
+        others, step = (days[n:], 1) if where["M"] < where["D"] else (days[:n], -1)
+        for day in others:  # "del 30 al 2 de mayo" starts in April
+            day.month = (day.month - 1 + step) % 12 + 1
+    days[0].start, days[-1].end = clause.start(), clause.end()
+    days[-1].year = values[where["Y"][0]] if "Y" in where else None
+    return days
 
 
 def find_mentions(letters: str, values: list[Any]) -> list[Mention]:
-    """The days in a text, each with the month, year and weekday that its clause gives it."""
-    mentions: list[Mention] = []
-    for clause in DATE_CLAUSE.finditer(letters):
-        where = grouped(range(*clause.span()), letters.__getitem__)
-        month, found = values[where["M"][0]], []
-        for n in where["D"]:
-            found.append(Mention(n, n + 1, values[n], month))
-        for n in where.get("W", []):
-            following = [one for one in found if one.start > n and letters[n - 1 : n] != "D"]
-            (following or [one for one in found if one.start < n][-1:] or found)[
-                0
-            ].weekday = values[n]
-        found[0].start, found[-1].end = clause.start(), max(where["M"][0] + 1, found[-1].end)
-        month_first = where["M"] < where["D"]
-        for earlier, later in pairwise(found):  # "30 y 2 de mayo" starts in April
-            if later.day < earlier.day:
-                for one in found:
-                    if (one.start >= later.start) == month_first:
-                        one.month = (one.month - 1 + (1 if month_first else -1)) % 12 + 1
-        found[-1].year = values[where["Y"][0]] if "Y" in where else None
-        last, this = (mentions or [None])[-1], found[0]
-        if last and (last.day, last.month) == (this.day, this.month) and len(found) == 1:
-            if not letters[last.end : this.start].strip("WY") and this.year in (None, last.year):
-                last.weekday, last.end = last.weekday or this.weekday, this.end  # printed twice
-                continue
-        mentions += found
-    labels = [re.sub("[^ons]", "", letters[: one.start]) for one in mentions]
-    newest = max((label.count("n") for label in labels), default=0)
-    pairs = zip(mentions, labels, strict=True)
-    return [one for one, label in pairs if label[-1:] != "o" and label.count("n") == newest]
+    """The show's days in a text: not a presale's, nor those that a new date replaces."""
+    days: list[Mention] = []
+    for day in chain(*(read_clause(clause, values) for clause in DATE_CLAUSE.finditer(letters))):
+        last = days[-1] if days and days[-1].end == day.start else None
+        if last and (last.day, last.month) == (day.day, day.month):  # printed twice
+            last.end, last.year = day.end, last.year or day.year
+            last.weekday = last.weekday or day.weekday
+        else:
+            days.append(day)
+    newest = letters.rfind("n", 0, days[-1].start) if days else 0
+    return [day for day in days if day.start > newest and not is_other_date(letters[: day.start])]
 
 
-def choose_years(mentions: list[Mention], ranges: Collection[int], today: date) -> None:
-    """Date the last mention that is sure of its year, and the others from their neighbours."""
+def is_other_date(before: str) -> bool:
+    return before.rfind("o") > max(before.rfind("s"), before.rfind("n"))
 
-    def on(one: Mention, year: int) -> date | None:
+
+def choose_years(days: list[Mention], ranges: Collection[int], today: date) -> list[date | None]:
+    """Date the last day that is surest of its year, and the others from their neighbours."""
+    anchor = max(range(len(days)), key=lambda n: (bool(days[n].year), bool(days[n].weekday), n))
+    sure = days[anchor]
+
+    def dated(one: Mention, year: int) -> date | None:
         with suppress(ValueError):
-            day = date(one.year or year, one.month, one.day)
-            return day if printed or one.weekday in (None, day.isoweekday()) else None
+            day = date(year, one.month, one.day)
+            if 1900 <= year < 2200 and (sure.year or one.weekday in (None, day.isoweekday())):
+                return day
         return None
 
-    printed = [n for n, one in enumerate(mentions) if one.year]
-    anchor = (printed or [n for n, one in enumerate(mentions) if one.weekday] or [-1])[-1]
-    anchor %= len(mentions)
-    sure = mentions[anchor]
-    earliest = today - timedelta(366 if sure.weekday else 30)
-    days = [day for year in range(today.year - 1, today.year + 3) if (day := on(sure, year))]
-    fitting = [day.year for day in days if earliest <= day <= today + timedelta(458)]
-    if not (sure.year or fitting):
-        return
-    years = {anchor: sure.year or fitting[0]}
-    for n in [*range(anchor - 1, -1, -1), *range(anchor + 1, len(mentions))]:
-        step = -1 if n < anchor else 1
-        first, second = mentions[min(n, n - step)], mentions[max(n, n - step)]
-        wraps = first.month - second.month > (0 if min(n, n - step) in ranges else 3)
-        years[n] = mentions[n].year or years[n - step] + step * wraps
-    for n, one in enumerate(mentions):
-        one.date = on(one, years[n])
+    earliest, latest = today - timedelta(366 if sure.weekday else 30), today + timedelta(458)
+    options = (dated(sure, year) for year in range(earliest.year, latest.year + 1))
+    year = sure.year or next((day.year for day in options if day and earliest <= day <= latest), -9)
+    years = {anchor: year}
+    for n in [*range(anchor - 1, -1, -1), *range(anchor + 1, len(days))]:
+        step, left = (-1, n) if n < anchor else (1, n - 1)
+        new_year = days[left].month - days[left + 1].month > (0 if left in ranges else 3)
+        years[n] = days[n].year or years[n - step] + step * new_year
+    return [dated(one, years[n]) for n, one in enumerate(days)]
 
 
 def find_hours(letters: str, values: list[Any]) -> list[Hour]:
     """The starting times in a stretch of tokens: the show's, else unlabelled, else the doors'."""
     hours = {n: values[n] for n, letter in enumerate(letters) if letter == "T"}
-    for pair in reversed(list(re.finditer(r"(?=[DT][-,>&]T)", letters))):  # "7 a 9 pm"
-        n, later = pair.start(), hours[pair.start() + 2]
-        hour = hours.get(n) or Hour(values[n] * 60)
-        if later.half in ("am", "pm") and hour.half in ("", "24") and 60 <= hour.minutes < 780:
-            minutes = later.minutes - (later.minutes - hour.minutes) % 720
-            hours[n] = Hour(minutes % 1440, later.half)
-    marks = re.sub("[^Tds]", "", letters)
-    labels_follow = marks.startswith("T") and not marks.endswith("T")
-    ranked: dict[str, list[Hour]] = {"s": [], "": [], "d": [], "e": []}
+    for n in reversed([pair.start() for pair in re.finditer("(?=[DT][-,>&]T)", letters)]):
+        hour, later = hours.get(n) or Hour(values[n] * 60, ""), hours[n + 2]
+        if later.half == "12" and hour.half in ("", "24") and 60 <= hour.minutes < 13 * 60:
+            minutes = later.minutes - (later.minutes - hour.minutes) % 720  # "de 7 a 9 pm"
+            hours[n] = Hour(minutes % 1440, "12")
+    labels_follow = re.fullmatch("T.*[ds]", re.sub("[^Tds]", "", letters))
+    ranked: defaultdict[str, list[Hour]] = defaultdict(list)
     label, previous = "", -1
     for n in sorted(hours):
-        between = letters[previous + 1 : n]
-        nearby = letters[n + 1 :].split("T")[0][::-1] if labels_follow else between
-        continues = previous >= 0 and between in ("&", ",", ",&")
-        label = re.sub("[^dse]", "", nearby)[-1:] or (label if continues else "")
-        ends = previous >= 0 and (between in ("-", ">") or "b" in letters[:previous][-1:])
-        if not (ends and label == "") and (continues or not ranked[label]):
+        between = letters[previous + 1 : n] if previous >= 0 else ""
+        nearby = letters[n + 1 :].split("T")[0] if labels_follow else letters[previous + 1 : n]
+        is_end = between in ("-", ">") or (previous > 0 and letters[previous - 1] == "b")
+        goes_on = between in ("&", ",", ",&") and not is_end
+        label = next((one for one in "eds" if one in nearby), label if goes_on else "")
+        if (label or not is_end) and (goes_on or not ranked[label]):
             ranked[label].append(hours[n])
         previous = n
     return ranked["s"] or ranked[""] or ranked["d"]
 
 
-def read_dates(text: str, today: date, zone: ZoneInfo, times: str = "offset") -> list[Show]:
-    """The shows in a date text: one for each listed day and sitting, one for a whole range."""
+def read_dates(text: str, today: date, zone: ZoneInfo, times: str, hour: str = "") -> list[Show]:
+    """One show for each listed day and sitting, or for a range. `hour` is a field for the time."""
     letters, values = date_tokens(text, times, zone)
-    mentions = find_mentions(letters, values)
-    if not mentions or re.search("(^|[^T])>$", letters[: mentions[0].start]):
+    days = find_mentions(letters, values)
+    if not days or re.search("(^|[^T])>$", letters[: days[0].start]):
         return []  # "hasta el 5 de marzo" does not say when it starts
-    gaps = [letters[one.end : other.start] for one, other in pairwise(mentions)]
-    ranges = {n for n, gap in enumerate(gaps) if re.search("([->],?|ex?)W?,?$", gap)}
-    ranges |= {n for n in range(len(gaps)) if letters[: mentions[n].start].endswith("b")}
+    gaps = [letters[one.end : other.start] for one, other in pairwise(days)]
+    ranges = {n for n, gap in enumerate(gaps) if re.search("([->],?|ex?)(W,?)?$", gap)}
+    ranges |= {n for n in range(len(gaps)) if letters[: days[n].start].endswith("b")}
     ranges -= {m for n in ranges if n + 1 in ranges for m in (n, n + 1) if ">" not in gaps[m]}
-    choose_years(mentions, ranges, today)
-    first = mentions[0].start
-    stretches = [(letters.rfind("M", 0, first) + 1, first)]
-    stretches += [(one.end, other.start) for one, other in pairwise(mentions)]
-    stretches += [(mentions[-1].end, len(letters))]
+    starts = [letters.rfind("M", 0, days[0].start) + 1, *(day.end for day in days)]
+    stretches = zip(starts, [*(day.start for day in days), len(letters)], strict=True)
     leading, *hours = (find_hours(letters[a:b].split("o")[0], values[a:b]) for a, b in stretches)
     if leading and not hours[-1]:  # each time stands before its date
         hours = [own or leading for own in [leading, *hours[:-1]]]
-    shows = []
-    for n, one in enumerate(mentions):
-        if one.date and n - 1 not in ranges:
-            end = mentions[n + 1].date if n in ranges else None
-            overnight = end and hours[n + 1] and hours[n + 1][0].minutes < 6 * 60
-            last = str(end) if end and (end - one.date).days > bool(overnight) else None
-            own = next(filter(None, hours[n : n + 1 if overnight else None]), [Hour(0)])
-            shows += [Show(str(one.date), hour.text(), last) for hour in own]
+    dates, shows = choose_years(days, ranges, today), []
+    given = find_hours(*date_tokens(hour, times, zone))
+    for n, start in enumerate(dates):
+        if start and n - 1 not in ranges:
+            end = dates[n + 1] if n in ranges else None
+            overnight = bool(end and hours[n + 1] and hours[n + 1][0].minutes < 6 * 60)
+            last = str(end) if end and (end - start).days > overnight else None
+            own = hours[n] if overnight else next(filter(None, hours[n:]), [])
+            clocks = unique(map(Hour.text, given)) or unique(map(Hour.text, own))
+            shows += [Show(str(start), clock, last) for clock in clocks or [None]]
     return list(unique(shows))
 
 
@@ -1488,8 +1483,8 @@ STATUS_WORDS = {  # the gravest first
     "sold_out": r"agotad[oa]s?|sold[ -]?out",
     "scheduled": r"comprar?|(?<!no )disponibles?",
 }
-STATUS_FRAME = r"(?:(?:evento|concierto|show|funcion|fecha|boleteria|boletas|entradas) )?"
-PARTIAL_STATUS = re.compile(r"preventa|etapa|localidad|palco|\bvip\b|\bcasi\b|en caso|\bsi el\b")
+BAD_NEWS = "|".join(list(STATUS_WORDS.values())[:3])
+PARTIAL_STATUS = re.compile(r"preventa|etapa|localidad |palco|\bvip\b|\bcasi\b|en caso|\bsi el\b")
 ADD_ON = re.compile(
     r"(?:^|[|:(] ?| [-–] )(?:servicio de |cupo de |reserva de )?(?:parqueaderos?|parqueo|parking"
     r"|estacionamientos?|transporte|tren turistico|upgrade|meet (?:&|and) greet|fast pass"
@@ -1517,29 +1512,28 @@ def title_status(title: str) -> str | None:
     parts = re.split(r"[][()|:!¡*/.]|[-–—] | [-–—]", title)
     if not title.isupper():
         parts += re.findall(r"^[A-Z ]{7,}\b|\b[A-Z ]{7,20}$", title)
-    for status, pattern in list(STATUS_WORDS.items())[:3]:
-        if any(re.fullmatch(f"{STATUS_FRAME}(?:{pattern})", fold(part).strip()) for part in parts):
-            return None if status == "sold_out" and PARTIAL_STATUS.search(fold(title)) else status
-    return None
+    subject = "evento|concierto|show|funcion|fecha|boleteria|boletas|entradas"
+    notice = rf" ?(({subject}) )?({BAD_NEWS}) ?"
+    status = gravest(read_status(part) for part in parts if re.fullmatch(notice, fold(part)))
+    return None if status == "sold_out" and PARTIAL_STATUS.search(fold(title)) else status
 
 
 def gravest(statuses: Iterable[str | None]) -> str | None:
     return min(unique(statuses), key=list(STATUS_WORDS).index, default=None)
 
 
-# -- Places. Each line is one metropolitan area, whose venues are often sold under its first city.
+# -- Places. The venues of a metropolitan area are often sold under its first city.
 
-AREAS = """
-    Bogotá, Cota, Chía, Cajicá, Sopó, Tocancipá, Soacha, La Calera, Mosquera, Funza
-    Medellín, Sabaneta, Envigado, Itagüí, Bello, La Estrella, Rionegro
-    Cali, Yumbo, Palmira, Jamundí; Barranquilla, Puerto Colombia; Pereira, Dosquebradas
-    Bucaramanga, Floridablanca, Girón, Piedecuesta; Manizales, Villamaría; Cúcuta, Los Patios
-    Cartagena; Armenia; Ibagué; Ipiales; Neiva; Pasto; Popayán; Tunja; Villavicencio; Montería
-    Santa Marta; Valledupar; Sincelejo; Riohacha; Quibdó; Yopal; Buenaventura; Barrancabermeja
-    Villa de Leyva; Zipaquirá; Mompox; Tuluá; Buga; Girardot; Duitama; Sogamoso; Paipa"""
+AREAS = """Bogotá, Cota, Chía, Cajicá, Sopó, Tocancipá, Soacha, La Calera, Mosquera, Funza;
+    Medellín, Sabaneta, Envigado, Itagüí, Bello, La Estrella, Rionegro; Pereira, Dosquebradas;
+    Cali, Yumbo, Palmira, Jamundí; Barranquilla, Puerto Colombia; Manizales, Villamaría;
+    Bucaramanga, Floridablanca, Girón, Piedecuesta; Cúcuta, Los Patios; Cartagena; Armenia; Ibagué;
+    Ipiales; Neiva; Pasto; Popayán; Tunja; Villavicencio; Montería; Santa Marta; Valledupar;
+    Sincelejo; Riohacha; Quibdó; Yopal; Buenaventura; Barrancabermeja; Villa de Leyva; Zipaquirá;
+    Mompox; Tuluá; Buga; Girardot; Duitama; Sogamoso; Paipa"""
 CITIES = {
     fold(city): (city, area.split(", ")[0])
-    for area in re.split(r"; |\n +", AREAS)[1:]
+    for area in clean(AREAS).split("; ")
     for city in area.split(", ")
 }
 CITY = rf"(?:santa ?fe de |santiago de |san jose de |san juan de )?({'|'.join(CITIES)})"
@@ -1556,9 +1550,8 @@ CONNECTORS = words("a al and con de del e el en la las los of para por the un un
 
 def read_city(text: str | None, lead: str = "^|[,(|/] ?|[-–] ") -> str | None:
     """A known city that stands by itself in a text, after `lead`, in its usual spelling."""
-    found = re.findall(
-        rf"(?:{lead}){CITY}(?= ?(?:[-–,(|/).]|20\d\d$|colombia$|$))", fold(text or "")
-    )
+    alone = rf"(?:{lead}){CITY}(?= ?(?:[-–,(|/).]|20\d\d$|colombia$|$))"
+    found = re.findall(alone, fold(text or ""))
     return CITIES[found[-1]][0] if found else None
 
 
@@ -1568,8 +1561,9 @@ def area_of(city: str | None) -> str | None:
 
 def venue_terms(name: str | None) -> list[str]:
     """A venue's name without the street address and the city that sellers append to it."""
-    street = r"\W(?:calle|cll?|carrera|cra|kr|av|avenida|auto|autopista|km)\b\D{0,12}\d.*"
-    bare = re.sub(rf"{street}|\W{CITY}(?:[ ,]+colombia)?\W{{0,3}}$", "", fold(name or ""))
+    street = r"\W(?:calle|cll?|carrera|cra|kr|av|avenida|auto|autopista|km)(?![a-z])\D{0,12}\d.*"
+    bare = re.sub(street, "", fold(name or ""))
+    bare = re.sub(rf"\W{CITY}(?:[ ,]{{1,2}}colombia)?\W{{0,3}}$", "", bare)
     return [term for term in terms(bare) if term not in CONNECTORS]
 
 
@@ -1578,17 +1572,14 @@ def venue_key(name: str | None) -> str:
 
 
 def locate(entry: Entry, source: Source, venues: Mapping[str, Sequence[Venue]]) -> Entry:
-    """Settle an entry's venue and city: the page's, as the table spells them, else the source's."""
+    """Settle venue and city: the page's, as the table spells them, else the source's."""
     venue, city = entry.venue, read_city(entry.city) or entry.city or read_city(entry.venue)
     if venue and re.fullmatch(rf"{CITY}(, ?\w+)?|por (confirmar|definir)|tb[ad]", fold(venue)):
         venue = None
     venue = venue or source.venue
     for known in venues.get(venue_key(venue), ()):
-        if None in (area := area_of(city or source.city), known.city) or area == area_of(
-            known.city
-        ):
-            venue, city = known.name, known.city or city
-            break
+        if not differ(area_of(city or source.city), area_of(known.city)):
+            return replace(entry, venue=known.name, city=known.city or city or source.city)
     city = city or source.city or read_city(entry.name, r"[-–|,] | en ")
     return replace(entry, venue=venue, city=city)
 
@@ -1597,61 +1588,63 @@ def locate(entry: Entry, source: Source, venues: Mapping[str, Sequence[Venue]]) 
 
 FILLER = CONNECTORS | words("""
     concierto conciertos concert vivo live tour gira world mundial latam latinoamerica colombia
-    presenta presentan llega regresa boletas entradas boleteria venta preventa general fecha nueva
-    oficial invitados invitado especial especiales show evento cancelado cancelada aplazado
-    aplazada agotado agotada agotadas sold out reprogramado pulep""")
-COMMON = words("""
+    presenta presentan llega regresa boletas entradas invitados invitado especiales show evento""")
+NOISE = re.compile(  # dates, times, sale phases and notices
+    rf"\b(?:\d\d? (?:de )?{MONTH}|\d\d?[./]\d\d?[./]\d+|20\d\d|\d\d?(?::\d\d)? ?[ap]\.? ?m"
+    rf"|(?:nueva|primera|segunda|tercera|unica) fecha|venta general|preventa[^-–|()]*|{BAD_NEWS}"
+    r"|pulep\W*\w+)\b"
+)
+GENRES = frozenset(WEEKDAYS) | words("""
     festival fest feria fiesta fiestas noche noches gala ciclo temporada serie gran super musica
     musical recital apertura inaugural clausura cierre aniversario anos edicion vol dia dias
     navidad navideno navidenos navidena novena halloween carnaval rumba parranda serenata viejoteca
-    acustico sinfonico sinfonica filarmonica filarmonico orquesta banda coro coral clasicos
-    jazz salsa rock pop metal tango boleros bolero vallenato reggaeton plancha electronica blues
-    cumbia rap flamenco gospel opera zarzuela ballet sinfonia requiem obra teatro experience
-    experiencia party sessions sesiones candlelight karaoke cumpleanos lanzamiento encuentro
-    verano amor amistad ano madres abono combo vip taller""") | set(WEEKDAYS)
+    acustico sinfonico sinfonica filarmonica filarmonico clasicos jazz salsa rock pop metal tango
+    boleros bolero vallenato reggaeton plancha electronica blues cumbia rap flamenco gospel opera
+    zarzuela ballet sinfonia requiem obra teatro experience experiencia party sessions sesiones
+    candlelight karaoke cumpleanos lanzamiento encuentro verano amor amistad ano madres abono
+    combo vip taller funcion vs ft feat""")
 TRIBUTE = words("tributo homenaje tribute homage imitador")
+COMMON = GENRES | TRIBUTE | words("banda grupo orquesta coro coral duo trio cuarteto ensamble")
+REPERTOIRE = words("""mejor exitos canciones recordando historia leyenda leyendas legado voces llamo
+    sonidos ritmos bach beethoven brahms chopin mahler mozart piazzolla tchaikovsky vivaldi""")
 ORDINALS = words("primer primera segundo segunda tercer tercera matine ii iii iv")
-NOT_A_NAME = (
-    (FILLER - CONNECTORS - {"nueva", "general"}) | (COMMON - {"banda"}) | {"vs", "ft", "feat"}
-)
-ARTIST_SHAPES = [  # on the folded title; the group is the artist
+ARTIST_SHAPES = [  # on the folded title; the first group is the artist
     rf"([^(]+) \((?:(?:colombia|{ABROAD})[^)]*\)$|[^)\d]+\), \w)",
     r"(.+?) (?:llegan?|regresan?|vuelven?) al? \w",
     rf"(.+?) en (?:concierto|vivo|{CITY})(?: ?[-–:|,!]| en | 20\d\d$|$)",
     rf"([^|]+?) ?\| ?(?:{CITY}$|en (?:concierto|vivo))",
     r"(.+?)(?: ?[|:]| [-–]) (?:[^|:–-]* )?(?:tour|gira)\b",
 ]
-WORK = re.compile(r"\b(?:opera|ballet|musical|zarzuela|orquesta|filarmonica|obra|festival|vs)\b")
+ARTIST_IN_CAPITALS = r"([^|]+?) ?\|(?!.*\b(?:opera|ballet|musical|orquesta|filarmonica|festival)\b)"
 
 
 def title_artists(title: str) -> tuple[str, ...]:
     """The artists of a title whose shape is unmistakable, as it spells them."""
     title = re.sub(r"(?i)^(?:boletas|entradas)(?: para)? |^\d\d - ", "", title[:300])
     folded = "".join(fold(letter)[:1] or " " for letter in title)  # of the same length
-    shapes = ARTIST_SHAPES + [r"([^|]+?) ?\| ?\S"] * (title.isupper() and not WORK.search(folded))
+    shapes = [*ARTIST_SHAPES, ARTIST_IN_CAPITALS] if title.isupper() else ARTIST_SHAPES
     for shape in shapes if TRIBUTE.isdisjoint(terms(title)) else ():
         if found := re.match(shape, folded):
-            names = [title[: found.end(1)].strip()]
-            if shape == shapes[0] and all(" " in name for name in names[0].split(" y ")):
-                names = names[0].split(" y ")
-            if all(map(is_name, names)):
+            whole = title[: found.end(1)].strip()
+            is_pair = shape == shapes[0] and all(" " in name for name in whole.split(" y "))
+            if all(map(is_name, names := whole.split(" y ") if is_pair else [whole])):
                 return tuple(names)
     return ()
 
 
 def is_name(text: str) -> bool:
     """Whether `text` can be one artist's name: no list, no sentence, no word of the trade."""
-    parts, folded = terms(text), fold(text)
-    odd = re.search(rf"[|:,/+&()!?¿¡\"“#–—]| - | (?:y|e|x|con|en|and) |\b20\d\d\b|^{CITY}$", folded)
-    return 0 < len(parts) <= 5 and not odd and NOT_A_NAME.isdisjoint(parts)
+    parts, folded = set(terms(text)) - CONNECTORS, fold(text)
+    odd = re.search(rf"[|:,/+&()!?¿¡\"“#–—]| - | (?:y|e|x|con|en|and) |^{CITY}$", folded)
+    of_the_trade = parts & (FILLER | GENRES | REPERTOIRE) or parts <= COMMON or NOISE.search(folded)
+    return len(parts) <= 4 and not odd and not of_the_trade
 
 
 def title_terms(title: str, city: str | None = None, venue: str | None = None) -> list[str]:
     """A title's distinctive words, in order: not its date, its place or the trade's filler."""
-    bare = re.sub(rf"\b\d\d? (?:de )?(?:{'|'.join(MONTHS)})\b|\b20\d\d\b", " ", fold(title))
-    bare = re.sub(r"\b\d\d?[./]\d\d?[./]|\b\d\d?(?::\d\d)? ?[ap]\.? ?m\b", " ", bare)
+    found = terms(NOISE.sub(" ", fold(title)))
+    kept = [term for term in found if term not in FILLER or (len(term) == 1 and term == found[-1])]
     place = {*terms(city), *terms(area_of(city)), *terms(venue), "dc"}
-    kept = [term for term in terms(bare) if term not in FILLER]
     return [term for term in kept if term not in place] or kept
 
 
@@ -1659,10 +1652,11 @@ def title_terms(title: str, city: str | None = None, venue: str | None = None) -
 # An extract function is pure: it takes a Page and yields entries, links to read, and warnings.
 
 Found = Iterator[Entry | Link | str]
-EXTRACTORS: dict[str, Callable[["Page"], Found]] = {}
+Extract = TypeVar("Extract", bound=Callable[..., Found])
+EXTRACTORS: dict[str, Callable[[Page], Found]] = {}
 
 
-def extractor(function: Callable[[Page], Found]) -> Callable[[Page], Found]:
+def extractor(function: Extract) -> Extract:
     """Let a source name this function in its `extract` setting."""
     EXTRACTORS[function.__name__] = function
     return function
@@ -1691,25 +1685,28 @@ class Page:
         return link(first_text(self.root, "/html/head/base/@href"), self.url) or self.url
 
     def links(self, node: Element, path: str) -> tuple[str, ...]:
-        return unique(link(href, self.base) for href in unique(hrefs(node, path)))
+        """The addresses that a path selects, as attributes or as elements that hold links."""
+        inside = "descendant-or-self::*/@href"
+        found = ([one] if isinstance(one, str) else find(one, inside) for one in find(node, path))
+        return unique(link(href, self.base) for href in unique(chain(*found)))
 
-    def shows(self, name: str, when: str, until: str = "", times: str = "", **facts: Any) -> Found:
+    def shows(self, name: str, when: str, until: str = "", hour: str = "", **facts: Any) -> Found:
         """An entry for each show in the date text `when`, or one without a date."""
-        name, when, times = clean(name)[:300], clean(when), times or self.source.times
+        name, printed = clean(name)[:300], clean(f"{when} {until} {hour}")[:2000]
         facts = {fact: value for fact, value in facts.items() if value}
-        url = facts.pop("url", self.url)
-        url = self.url if same_page(url, self.url) else url
+        url, times = facts.pop("url", self.url), facts.pop("times", self.source.times)
+        url = self.url if page_key(url) == page_key(self.url) else url
         facts["status"] = gravest([facts.get("status"), title_status(name)])
         facts = {"page": url, "pulep": read_pulep(name), **facts}
-        entry = Entry(name, url, found_on=self.url, printed=f"{when} {until}".strip(), **facts)
-        shows = read_dates(when, self.today, self.zone, times)
-        if len(shows) == 1 and until and until[:10] != when[:10]:
+        entry = Entry(name, url, self.url, printed, **facts)
+        shows = read_dates(when, self.today, self.zone, times, hour)
+        if len(shows) == 1 and until[:10] not in ("", when[:10]):
             whole = read_dates(f"{when} hasta {until}", self.today, self.zone, times)
             shows = [replace(shows[0], end_date=show.end_date) for show in whole[:1]] or shows
-        if not name:
-            yield f"an event has no name (its date is {when[:80]!r})"
-        else:
+        if name:
             yield from [replace(entry, **vars(show)) for show in shows] or [entry]
+        elif printed:
+            yield f"an event has no name (its date is {printed[:80]!r})"
 
 
 def each(items: Iterable[T], read: Callable[[T], Found]) -> Found:
@@ -1718,45 +1715,60 @@ def each(items: Iterable[T], read: Callable[[T], Found]) -> Found:
         try:
             yield from list(read(item))
         except Exception as error:
-            cause = error if isinstance(error, Failure) else f"{type(error).__name__}: {error}"
-            yield f"cannot read an item: {cause}"[:200]
+            yield f"cannot read an item ({type(error).__name__}: {str(error)[:200]})"
+
+
+def entries_in(found: Iterable[object]) -> list[Entry]:
+    return [one for one in found if isinstance(one, Entry)]
 
 
 def is_one_show(entries: Iterable[Entry]) -> bool:
     return len({fold(entry.name) for entry in entries}) == 1
 
 
-def matches(patterns: Iterable[str], candidates: Sequence[str]) -> bool:
-    return any(re.search(pattern, text) for pattern in patterns for text in candidates)
+def matches(patterns: Iterable[str], candidates: Sequence[str], flags: int = 0) -> bool:
+    return any(re.search(pattern, text, flags) for pattern in patterns for text in candidates)
 
 
 def extract(page: Page) -> Listing:
     """All that a page gives: its extract function's findings, and the links that `follow` names."""
     follow = page.source.follow
     if is_sitemap(page.body):
-        pages, sitemaps = (
-            unique(link(url, page.url) for url in urls) for urls in read_sitemap(page.body)
-        )
-        return Listing((), [url for url in pages if not follow or matches(follow, [url])], sitemaps)
-    found: dict[type, list[Any]] = grouped(each([page], EXTRACTORS[page.source.extract]), type)
-    entries, links = list(unique(found.get(Entry, []))), found.get(Link, [])
-    labelled = b"pulep" in page.body.lower().translate(None, b". \0")  # a quick look first
-    if labelled and is_one_show(entries) and not any(entry.pulep for entry in entries):
+        urls, more = (unique(link(url, page.url) for url in it) for it in read_sitemap(page.body))
+        return Listing((), [url for url in urls if not follow or matches(follow, [url])], more)
+    found = unique(each([page], EXTRACTORS[page.source.extract]))
+    entries, links = entries_in(found), [one for one in found if isinstance(one, Link)]
+    one_show = is_one_show(entries) and (not page.is_listing or entries[0].page == page.url)
+    labelled = b"pulep" in page.body.translate(None, b". \0").lower()  # a quick look first
+    if one_show and labelled and not any(entry.pulep for entry in entries):
         code = read_pulep(" ".join(texts(page.root, "/*", " ")))
         entries = [replace(entry, pulep=code) for entry in entries]
-    if follow and (page.is_listing or not is_one_show(entries)):
+    if follow and (page.is_listing or not one_show):
         nexts = page.links(page.root, "//a[@rel='next'] | //link[@rel='next']")
-        for url in unique(
-            [*page.links(page.root, "//a/@href"), *nexts, *(e.page for e in entries)]
-        ):
-            if matches(follow, [url]):
-                numbered_page = re.search(r"[?&/]pag(e|ed|ina)?[=/]\d", url)
-                links.append(Link(url, url in nexts or bool(numbered_page)))
+        for url in chain(page.links(page.root, "//a/@href"), nexts, (one.page for one in entries)):
+            is_listing = url in nexts or bool(re.search(r"[?&/]pag(e|ed|ina)?[=/]\d", url))
+            links += [Link(url, is_listing)] if matches(follow, [url]) else []
     listings = unique(one.url for one in links if one.is_listing and one.url != page.url)
     pages = unique(one.url for one in links if not one.is_listing and one.url != page.url)
     undated = (entry for entry in entries if entry.name and not entry.date)
     warnings = [f"cannot read the date {one.printed[:120]!r} of {one.name!r}" for one in undated]
-    return Listing(entries, pages, listings, unique(map(clean, found.get(str, []) + warnings)))
+    warnings += [clean(one) for one in found if isinstance(one, str)]
+    return Listing(entries, pages, listings, warnings)
+
+
+def without_repeats(entries: Iterable[Entry]) -> list[Entry]:
+    """Entries with each repeat folded into its first record."""
+    shows: defaultdict[object, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        twins = shows[fold(entry.name), entry.date, entry.time]
+        facts = "venue", "city", "pulep", "status", "end_date"
+        for n, twin in enumerate(twins):
+            if not any(differ(getattr(entry, fact), getattr(twin, fact)) for fact in facts):
+                twins[n] = entry.filled(twin) if twin.url == twin.found_on else twin.filled(entry)
+                break
+        else:
+            twins.append(entry)
+    return list(chain(*shows.values()))
 
 
 # -- schema.org, as JSON-LD or microdata
@@ -1765,192 +1777,140 @@ NOT_MUSIC_TYPES = words("""
     BroadcastEvent BusinessEvent ComedyEvent ConferenceEvent CourseInstance DeliveryEvent
     EducationEvent ExhibitionEvent FoodEvent Hackathon LiteraryEvent OnDemandEvent PublicationEvent
     SaleEvent ScreeningEvent SportsEvent TheaterEvent VisualArtsEvent""")
-SCHEMA_STATUS = {
-    "eventcancelled": "cancelled",
-    "eventcanceled": "cancelled",
-    "eventpostponed": "postponed",
-    "eventscheduled": "scheduled",
-    "eventrescheduled": "scheduled",
-}
-NO_ONE = re.compile(
-    r"organi[sz]ation|performer|n/?a|tb[ad]|(artistas? ?|varios ?|invitados?)+|por .*"
-)
-
-
-def last_word(term: str) -> str:
-    """`https://schema.org/Event` and `schema:Event` are `Event`."""
-    return re.split("[/:#]", term.strip().rstrip("/"))[-1]
+EVENT_TYPE = re.compile(r"(?i)\w*Event|Festival|EventSeries|Hackathon|CourseInstance")
+NO_ONE = re.compile(r"organi[sz]ation|performer|n/?a|tb[ad]|(artistas? ?|varios ?)++|por \w+ar")
 
 
 def plain(value: Any, key: str = "name") -> str:
     """The first text in a JSON value, which may be a list or an object with `key`."""
     for one in listed(value):
-        if isinstance(one, dict):
-            one = plain(one.get(key) or one.get("@value"), key)
-        if isinstance(one, str | int) and not isinstance(one, bool):
-            if text := clean(unescape(str(one))):
-                return text
+        one = plain(one.get(key) or one.get("@value"), key) if isinstance(one, dict) else one
+        if type(one) in (str, int) and (text := clean(unescape(str(one)))):
+            return text
     return ""
 
 
+def term(value: Any) -> str:
+    """`https://schema.org/Event` and `schema:Event` are `Event`."""
+    return re.split("[/:#]", plain(value, "@id").rstrip("/"))[-1]
+
+
 def types_of(node: Json) -> list[str]:
-    return [last_word(plain(kind)) for kind in listed(node.get("@type") or node.get("type"))]
+    return [term(kind) for kind in listed(node.get("@type") or node.get("type"))]
 
 
-def is_event(node: Json) -> bool:
-    others = "festival", "eventseries", "hackathon", "courseinstance"
-    return any(kind.lower().endswith("event") or kind.lower() in others for kind in types_of(node))
+def abroad(country: str) -> str | None:
+    at_home = re.fullmatch(r"|col?|co-\w+|170|.*col[ou]mbia.*", fold(country))
+    return None if at_home else "abroad"
 
 
-def walk_json(value: Any, parent: Json | None = None) -> Iterator[tuple[Json, Json | None]]:
-    """Every object in a JSON value, with the object that holds it."""
-    for one in listed(value):
-        if isinstance(one, dict):
-            yield one, parent
-            for inner in one.values():
-                if isinstance(inner, dict | list):
-                    yield from walk_json(inner, one)
+def objects_in(value: Any) -> Iterator[Json]:
+    """Every object in a JSON value, however nested."""
+    todo = [value]
+    while todo:
+        if isinstance(one := todo.pop(), dict):
+            yield one
+            todo += reversed(one.values())
         elif isinstance(one, list):
-            yield from walk_json(one, parent)
+            todo += reversed(one)
 
 
-def is_abroad(country: str) -> bool:
-    return bool(country) and not re.fullmatch(r"col?|co-\w+|170|.*col[ou]mbia.*", fold(country))
-
-
-def schema_events(page: Page, data: Any) -> Found:
+class Graph:
     """The one mapper from schema.org's shape to entries."""
-    nodes = list(walk_json(data))
-    by_id: dict[str, Json] = {}
-    for node, _ in nodes:
-        if name := plain(node.get("@id")):
-            by_id[name] = node | by_id.get(name, {})
 
-    def get(node: Json, key: str) -> list[Json]:
-        """A property's values as objects, with references followed and a bare text as a name."""
-        values = [
-            {"@id": one, "name": one} if isinstance(one, str) else one
-            for one in listed(node.get(key))
-        ]
-        return [
-            by_id.get(plain(one.get("@id")), {}) | one
-            if one.get("@id") != one.get("name")
-            else by_id.get(plain(one.get("@id")), one)
-            for one in values
-            if isinstance(one, dict)
-        ]
+    def __init__(self, page: Page, data: Any, times: str) -> None:
+        self.page, self.times, nodes = page, times, list(objects_in(data))
+        self.by_id = {plain(node.get("@id")): node for node in sorted(nodes, key=len)}
+        self.by_id.pop("", None)  # of several nodes with one id, the fullest is kept
+        self.events = [node for node in nodes if any(map(EVENT_TYPE.fullmatch, types_of(node)))]
+        self.wholes = {id(part): one for one in self.events for part in self.get(one, "subEvent")}
 
-    wholes = {plain(part.get("@id")): node for node, _ in nodes for part in get(node, "subEvent")}
+    def get(self, node: Json, key: str) -> list[Json]:
+        """A property's values as objects: references are followed, and a bare text is a name."""
+        found = []
+        for value in listed(node.get(key)):
+            if isinstance(value, str):
+                found.append(self.by_id.get(value, {"name": value}))
+            elif isinstance(value, dict):
+                known = self.by_id.get(plain(value.get("@id")), value)
+                found.append(known if value.keys() < known.keys() else value)
+        return found
 
-    def read(pair: tuple[Json, Json | None]) -> Found:
-        node, holder = pair
-        name = plain(node.get("@id"))
-        node = by_id[name] | node if name else node
-        candidates = [holder, wholes.get(name) if name else None, *get(node, "superEvent")]
-        whole = next((one for one in candidates if one and is_event(one) and "subEvent" in one), {})
-        parts = [part for part in get(node, "subEvent") if part.get("startDate")]
-        name, start = (
-            plain(node.get("name")) or plain(whole.get("name")),
-            plain(node.get("startDate")),
-        )
-        same_name = any(plain(part.get("name")) in ("", name) for part in parts)
-        if parts and (not start or same_name or "EventSeries" in types_of(node)):
+    def entries(self, node: Json) -> Found:
+        whole = self.wholes.get(id(node), {})
+        name, start = plain(node.get("name")) or plain(whole), plain(node.get("startDate"))
+        kinds, parts = types_of(node), self.get(node, "subEvent")
+        same_name = any(plain(part) in ("", name) for part in parts)
+        if parts and (not start or same_name or "EventSeries" in kinds):
             return  # it only holds its dates together
-        places = get(node, "location") or get(whole, "location")
-        place = next((one for one in places if "VirtualLocation" not in types_of(one)), {})
-        address = next(iter(get(place, "address")), {})
-        venue, town = plain(place.get("name")), plain(address.get("addressLocality"))
-        if "City" in types_of(place):
-            venue, town = "", venue
-        lines = [plain(address.get(key)) for key in ("addressRegion", "streetAddress", "name")]
-        offers = get(node, "offers")
-        offers = [inner for offer in offers for inner in get(offer, "offers") or [offer]]
-        stock = [last_word(plain(offer.get("availability"), "@id")).lower() for offer in offers]
-        sold_out = stock and all(word in ("soldout", "outofstock") for word in stock)
-        said = SCHEMA_STATUS.get(last_word(plain(node.get("eventStatus"), "@id")).lower())
-        performers = (plain(one) for one in get(node, "performer") + get(node, "performers"))
-        kinds = types_of(node)
-        not_music = "MusicEvent" not in kinds and not NOT_MUSIC_TYPES.isdisjoint(kinds)
-        abroad = is_abroad(plain(get(address, "addressCountry")))
-        yield from page.shows(
+        facts = self.place(node if node.get("location") else whole) | self.sale(node)
+        if "MusicEvent" not in kinds and not NOT_MUSIC_TYPES.isdisjoint(kinds):
+            facts["unfit"] = "not music"
+        acts = unique(map(plain, self.get(node, "performer") + self.get(node, "performers")))
+        yield from self.page.shows(
             name,
             start,
             plain(node.get("endDate")),
-            url=link(plain(node.get("url"), "@id"), page.base),
-            venue=venue,
-            city=town or next(filter(None, map(read_city, lines)), None),
-            artists=unique(
-                one for one in performers if one != venue and not NO_ONE.fullmatch(fold(one))
-            ),
-            pulep=read_pulep(re.sub("<[^<>]*>", " ", " ; ".join(own_texts(node)))),
-            status=gravest([said, "sold_out" if sold_out else "scheduled" * any(stock)]),
+            url=link(plain(node.get("url"), "@id"), self.page.base),
+            artists=tuple(a for a in acts if a != facts["venue"] and not NO_ONE.fullmatch(fold(a))),
+            pulep=read_pulep(re.sub("<[^<>]*>", " ", " ; ".join(self.own_texts(node)))),
             categories=unique([*kinds, *map(plain, listed(node.get("genre")))]),
-            tickets=unique(link(plain(offer.get("url")), page.base) for offer in offers),
-            unfit="not music" if not_music else "abroad" if abroad else None,
             is_part=bool(whole),
+            times=self.times,
+            **facts,
         )
 
-    yield from each([pair for pair in nodes if is_event(pair[0])], read)
+    def place(self, node: Json) -> Json:
+        places = (one for one in self.get(node, "location") if types_of(one) != ["VirtualLocation"])
+        place: Json = next(places, {})
+        address = [*self.get(place, "address"), place][0]
+        venue, city = plain(place), plain(address.get("addressLocality"))
+        if "City" in types_of(place):
+            venue, city = "", venue
+        lines = (plain(address.get(key)) for key in ("streetAddress", "name", "addressRegion"))
+        city = city or next(filter(None, map(read_city, lines)), "")
+        country = plain(self.get(address, "addressCountry"))
+        return {"venue": venue[:300], "city": city[:300], "unfit": abroad(country)}
+
+    def sale(self, node: Json) -> Json:
+        offers = [one for it in self.get(node, "offers") for one in self.get(it, "offers") or [it]]
+        stock = {term(offer.get("availability")).lower() for offer in offers}
+        gone = stock and stock <= {"soldout", "outofstock"}
+        said = term(node.get("eventStatus")).lower().removeprefix("event")
+        status = "scheduled" if said.endswith("scheduled") or any(stock) else None
+        tickets = unique(link(plain(offer.get("url")), self.page.base) for offer in offers)
+        status = gravest([read_status(said), "sold_out" if gone else status])
+        return {"status": status, "tickets": tickets}
+
+    @staticmethod
+    def own_texts(node: Json) -> Iterator[str]:
+        for value in chain(*map(listed, node.values())):
+            if isinstance(value, dict) and "value" in value:  # a PropertyValue
+                yield f"{plain(value) or plain(value, 'propertyID')} {plain(value, 'value')}"
+            elif isinstance(value, str):
+                yield plain(value)
 
 
-def own_texts(node: Json) -> Iterator[str]:
-    """An event's own texts, in which to look for a PULEP code; a property is `name value`."""
-    for value in chain.from_iterable(map(listed, node.values())):
-        if isinstance(value, str):
-            yield clean(unescape(value))
-        elif isinstance(value, dict) and "value" in value:
-            yield f"{plain(value.get('name') or value.get('propertyID'))} {plain(value['value'])}"
-
-
-def json_ld(page: Page) -> Iterator[tuple[Element, list[Any] | ValueError]]:
-    for script in find(
-        page.root, "//script[contains(translate(@type, 'LDJSON', 'ldjson'), 'ld+json')]"
-    ):
-        try:
-            yield script, read_json_ld(script.text or "")
-        except ValueError as error:
-            yield script, error
+def json_ld_scripts(page: Page) -> list[Element]:
+    return [one for one in find(page.root, "//script") if "ld+json" in one.get("type", "").lower()]
 
 
 @extractor
-def schema(page: Page) -> Found:
+def schema(page: Page, times: str = "") -> Found:
     """Any schema.org Event. One that is marked up in both syntaxes counts once."""
     blocks = []
-    for script, block in json_ld(page):
-        if isinstance(block, ValueError):
-            yield f"the JSON-LD on line {script.sourceline} is broken: {block}"
-        else:
-            blocks.append(block)
-    outermost = "//@itemscope/parent::*[not(@itemprop and ancestor::*/@itemscope)]"
-    marked = re.search("itemscope|itemScope|ITEMSCOPE", page.text)
-    items = [read_microdata(scope) for scope in (find(page.root, outermost) if marked else [])]
-    found = [list(schema_events(page, data)) for data in (blocks, items)]
+    for script in json_ld_scripts(page):
+        try:
+            blocks.append(read_json_ld(script.text or ""))
+        except ValueError as error:
+            yield f"the JSON-LD on line {script.sourceline} is broken: {error}"
+    scopes = find(page.root, "//@itemscope/parent::*[not(@itemprop and ancestor::*/@itemscope)]")
+    graphs = [Graph(page, data, times) for data in (blocks, list(map(read_microdata, scopes)))]
+    found = [list(each(graph.events, graph.entries)) for graph in graphs]
     yield from (one for one in chain(*found) if isinstance(one, str))
-    entries = join_syntaxes(*(without_repeats(one) for one in found))
+    entries = join_syntaxes(*(without_repeats(entries_in(part)) for part in found))
     dated = {entry.name for entry in entries if entry.date}
-    yield from (
-        entry for entry in entries if entry.date or entry.printed or entry.name not in dated
-    )
-
-
-def nested(one: frozenset[str], other: frozenset[str]) -> bool:
-    return bool(one and other) and (one <= other or other <= one)
-
-
-def without_repeats(found: Iterable[object]) -> list[Entry]:
-    """The entries of one syntax, with a repeated one folded into its first record."""
-    shows: defaultdict[object, list[Entry]] = defaultdict(list)
-    for entry in (one for one in found if isinstance(one, Entry)):
-        twins = shows[fold(entry.name), entry.date, entry.time]
-        for n, twin in enumerate(twins):
-            facts = [(one.venue, one.city, one.pulep) for one in (entry, twin)]
-            same_facts = all(len(unique(pair)) < 2 for pair in zip(*facts, strict=True))
-            if same_facts and entry.url in (twin.url, entry.found_on):
-                twins[n] = twin.filled(entry)
-                break
-        else:
-            twins.append(entry)
-    return list(chain(*shows.values()))
+    yield from (entry for entry in entries if entry.printed or entry.name not in dated)
 
 
 def join_syntaxes(json_ld: list[Entry], microdata: list[Entry]) -> list[Entry]:
@@ -1966,11 +1926,10 @@ def join_syntaxes(json_ld: list[Entry], microdata: list[Entry]) -> list[Entry]:
         return nested(*names) or (one.url == other.url and own_page)
 
     unpaired, joined = grouped(microdata, written_day), dict.fromkeys(json_ld)
-    for times_must_agree, entry in product((True, False), json_ld if microdata else ()):
+    for by_time, entry in product((True, False), json_ld):  # equal times pair up first
         pool = [] if joined[entry] else unpaired.get(written_day(entry), [])
         for other in pool:
-            differ = len(unique([entry.time, other.time])) == 2
-            if are_twins(entry, other) and not (differ and times_must_agree):
+            if are_twins(entry, other) and not (by_time and differ(entry.time, other.time)):
                 joined[entry] = entry.filled(other)
                 pool.remove(other)
                 break
@@ -1983,52 +1942,35 @@ def join_syntaxes(json_ld: list[Entry], microdata: list[Entry]) -> list[Entry]:
 @extractor
 def cards(page: Page) -> Found:
     """A listing's cards. A show's own page, which may have cards of others, reads as `schema`."""
-    select = page.source.select
+    select = defaultdict(lambda: "/..", page.source.select)  # which selects nothing
 
     def read(card: Element) -> Found:
-        def every(key: str) -> list[str]:
-            return texts(card, select[key], " ") if key in select else []
-
-        def one(key: str) -> str:
-            return first_text(card, select[key]) if key in select else ""
-
-        def addresses(key: str) -> tuple[str, ...]:
-            return page.links(card, select[key]) if key in select else ()
-
-        when = " ".join(unique(every("date")))
-        for hour in unique(every("time")):
-            when += f" , {hour}"
+        days, hours = texts(card, select["date"], " "), texts(card, select["time"], " ")
+        if len(days) == len(hours) > 1:
+            days, hours = [f"{day} , {hour}" for day, hour in zip(days, hours, strict=True)], []
         yield from page.shows(
-            one("name"),
-            when,
-            url=next(iter(addresses("url")), None),
-            venue=one("venue"),
-            city=one("city"),
+            first_text(card, select["name"]),
+            " ".join(unique(days)),
+            hour=" , ".join(unique(hours)),
+            url=next(iter(page.links(card, select["url"])), None),
+            venue=first_text(card, select["venue"]),
+            city=first_text(card, select["city"]),
             pulep=read_pulep(text_of(card, " ")),
-            status=read_status(" ".join(every("status"))),
-            categories=unique(every("category")),
-            tickets=addresses("tickets"),
+            status=read_status(" ".join(texts(card, select["status"]))),
+            categories=unique(texts(card, select["category"])),
+            tickets=page.links(card, select["tickets"]),
         )
 
     found = find(page.root, select["card"])
     marked_up = [] if found and page.is_listing else list(schema(page))
-    own = [one for one in marked_up if isinstance(one, Entry) and one.page == page.url]
-    if not found or is_one_show(own):
-        yield from marked_up
-        return
-    yield from each(found, read)
-    if "next" in select:
+    if found and not is_one_show(one for one in entries_in(marked_up) if one.page == page.url):
+        yield from each(found, read)
         yield from (Link(url, is_listing=True) for url in page.links(page.root, select["next"]))
+    else:
+        yield from marked_up
 
 
 # -- Data interfaces
-
-
-def json_of(text: str) -> Any:
-    try:
-        return json.loads(text, strict=False)
-    except ValueError as error:
-        raise Failure(f"it is not JSON ({error})") from None
 
 
 @extractor
@@ -2036,22 +1978,22 @@ def tribe(page: Page) -> Found:
     """A page of The Events Calendar's REST interface."""
 
     def read(event: Json) -> Found:
-        venue = next(filter(None, listed(event.get("venue"))), {})
+        venue: Json = next(filter(None, listed(event.get("venue"))), {})
         length = 10 if event.get("all_day") else None
         yield from page.shows(
             plain(event["title"]),
-            plain(event.get("start_date"))[:length],
-            plain(event.get("end_date"))[:length],
-            "none" if page.source.times == "none" else "local",
+            plain(event, "start_date")[:length],
+            plain(event, "end_date")[:length],
+            times="none" if page.source.times == "none" else "local",
             url=link(event.get("url"), page.url),
             venue=plain(venue, "venue"),
-            city=plain(venue.get("city")),
-            pulep=read_pulep(text_of(parse_html(plain(event.get("description"))), " ")),
+            city=plain(venue, "city"),
+            pulep=read_pulep(text_of(parse_html(plain(event, "description")), " ")),
             categories=unique(map(plain, listed(event.get("categories")))),
-            unfit="abroad" if is_abroad(plain(venue.get("country"))) else None,
+            unfit=abroad(plain(venue, "country")),
         )
 
-    data = json_of(page.text)
+    data = json.loads(page.text, strict=False)
     yield from each(data.get("events", [data]), read)
     if following := link(data.get("next_rest_url"), page.url):
         yield Link(following, is_listing=True)
@@ -2062,31 +2004,32 @@ def ticketshop(page: Page) -> Found:
     """Ticketshop's back end: a numbered list of events, and a record for each with its venue."""
 
     def read(event: Json) -> Found:
-        def moment(day: str, hour: str) -> str:
-            return f"{plain(event.get(day))[:10]} {plain(event.get(hour))}".strip()
-
-        slug, hall = quote(event["slug"], safe=""), event.get("auditorio") or {}
+        slug, hall = quote(event["slug"], safe=""), event.get("auditorio")
         record = normalise(f"/api/evento/{slug}", page.url)
         yield from page.shows(
             plain(event["nombre"]),
-            moment("fecha_evento", "hora_inicio"),
-            moment("fecha_finalizacion_evento", "hora_finalizacion"),
+            f"{plain(event, 'fecha_evento')[:10]} {plain(event, 'hora_inicio')}",
+            f"{plain(event, 'fecha_finalizacion_evento')[:10]} {plain(event, 'hora_finalizacion')}",
             url=f"https://ticketshop.com.co/eventos/{slug}",
             page=record,
             venue=plain(hall, "nombre"),
             city={"176": "Cartagena", "773": "Cúcuta"}.get(plain(hall, "id_ciudad")),
-            pulep=read_pulep(f"PULEP {plain(event.get('codigo_pulep'))}"),
+            pulep=read_pulep(f"PULEP {plain(event, 'codigo_pulep')}"),
             categories=unique([plain(event.get("tipoevento"), "nombre")]),
         )
         yield Link(record)
 
-    data = json_of(page.text)["data"]
+    data = json.loads(page.text, strict=False)["data"]
     yield from each(data.get("data", [data]), read)
     if (number := int(data.get("current_page", 1))) < int(data.get("last_page", 1)):
         yield Link(normalise(f"?page={number + 1}", page.url), is_listing=True)
 
 
 # -- Sellers whose markup needs more
+
+
+def classed(name: str) -> str:
+    return f".//*[has-class('{name}')]"
 
 
 @extractor
@@ -2096,15 +2039,15 @@ def eticketablanca(page: Page) -> Found:
     def read(event: Json) -> Found:
         yield from page.shows(
             plain(event["name"]),
-            plain(event.get("start")),
+            plain(event, "start"),
             url=link(f"/event/{event['url']}", page.url),
-            venue=plain(event.get("locationName")),
-            city=plain(event.get("locationCity")),
+            venue=plain(event, "locationName"),
+            city=plain(event, "locationCity"),
             categories=unique(map(plain, listed(event.get("category")))),
         )
 
     for data in find(page.root, "//script[@id='__NEXT_DATA__']/text()"):
-        yield from each(json_of(data)["props"]["pageProps"]["events"], read)
+        yield from each(json.loads(data)["props"]["pageProps"]["events"], read)
 
 
 @extractor
@@ -2112,33 +2055,25 @@ def tuboleta(page: Page) -> Found:
     """TuBoleta's cards and performances. Its JSON-LD has a false time, except on `eventos.`."""
 
     def read_card(card: Element) -> Found:
-        name, venue, city, *_ = map(text_of, find(card, ".//*[has-class('content-info')]/div"))
+        name, venue, city, *_ = *map(text_of, find(card, classed("content-info") + "/div")), "", ""
+        days = " hasta ".join(texts(card, classed("content-date"), " "))
         url = page.links(card, "@href")[0]
-        days = texts(card, ".//*[has-class('content-date')]", " ")
-        tags = read_status(first_text(card, "preceding-sibling::*[has-class('tags-container')]"))
-        yield from page.shows(
-            name, " hasta ".join(days), url=url, venue=venue, city=city, status=tags
-        )
+        yield from page.shows(name, days, url=url, venue=venue, city=city)
         yield Link(url)
 
     def read_performance(block: Element) -> Found:
-        city, venue, *_ = *map(text_of, find(block, ".//*[has-class('location')]/div")), "", ""
-        button = read_status(first_text(block, ".//*[has-class('buy-button')]"))
-        yield from page.shows(
-            title, block.get("data-date", ""), venue=venue, city=city, status=button
-        )
+        city, venue, *_ = *map(text_of, find(block, classed("location") + "/div")), "", ""
+        status = gravest([own.status, read_status(first_text(block, classed("buy-button")))])
+        facts: Json = {"venue": venue, "city": city or own.city, "status": status}
+        yield from page.shows(own.name, block.get("data-date", ""), artists=own.artists, **facts)
 
-    marked_up = list(schema(page))
-    own = next((one for one in marked_up if isinstance(one, Entry)), None)
-    title = own.name if own else first_text(page.root, "//h1")
-    if blocks := find(page.root, "//*[has-class('paragraph-performance-design')][@data-date]"):
-        for one in without_repeats(found := list(each(blocks, read_performance))):
-            status = gravest([one.status, own and own.status])
-            yield replace(one, status=status, artists=own.artists if own else ())
-        yield from (one for one in found if isinstance(one, str))
-    elif own and not page.is_listing:
-        dates_only = replace(page, source=replace(page.source, times="none"))
-        yield from marked_up if host_of(page.url).startswith("eventos.") else schema(dates_only)
+    times = page.source.times if host_of(page.url).startswith("eventos.") else "none"
+    marked_up = list(schema(page, times))
+    own = [*entries_in(marked_up), Entry(first_text(page.root, "//h1"), page.url, page.url)][0]
+    if blocks := find(page.root, classed("paragraph-performance-design") + "[@data-date]"):
+        yield from without_repeats(entries_in(each(blocks, read_performance)))
+    elif own.printed and not page.is_listing:
+        yield from marked_up
     else:
         yield from each(find(page.root, "//a[has-class('content-link-container')]"), read_card)
 
@@ -2148,56 +2083,53 @@ def latiquetera(page: Page) -> Found:
     """La Tiquetera's cards and dates. Its JSON-LD covers only an event's first day."""
 
     def part(node: Element, name: str) -> str:
-        return first_text(node, f"descendant-or-self::*[has-class('{name}')]")
+        return first_text(node, classed(name))
 
     def read_card(card: Element) -> Found:
-        kind = part(card, "item-box-balloon-extra")
-        url = (page.links(card, ".//a[has-class('cover')]") or page.links(card, ".//a"))[0]
+        kind, url = part(card, "item-box-balloon-extra"), page.links(card, ".//a")[-1]
         wanted = re.search("concierto|festival|ticketmaster|^$", fold(kind))
-        tags = texts(card, ".//*[has-class('item-box-tags')]/span")
+        cities = unique(texts(card, classed("item-box-tags") + "/span"))
         yield from page.shows(
             part(card, "item-box-content-title"),
             part(card, "item-box-content-subtitle"),
             url=url,
             venue=part(card, "event-legend"),
-            city=next(iter(tags), "").split(",")[0] if len(unique(tags)) == 1 else None,
-            status="sold_out" if find(card, sold_out) else None,
+            city=cities[0].split(",")[0] if len(cities) == 1 else None,
             categories=unique([kind]),
             unfit=None if wanted else "not music",
         )
-        if wanted:
-            yield Link(url)
+        yield Link(url)
 
     def read_date(block: Element) -> Found:
         number = re.search(r"event-date-\d+", block.get("class", ""))
-        areas = find(page.root, f"//*[has-class('{number[0]}')]") if number else [block]
-        gone = any(find(area, sold_out) for area in (areas if len(blocks) > 1 else [page.root]))
-        hour = part(block, "event-tips-hour")
-        days = " , ".join(unique(texts(block, ".//*[has-class('event-tip-date')]")))
+        areas = find(page.root, classed(number[0])) if number else [block]
+        mark = "descendant-or-self::*[has-class('event-date-sold-out')]"
+        gone = any(find(area, mark) for area in (areas if len(blocks) > 1 else [page.root]))
+        tips = " , ".join(unique(texts(block, classed("event-tip-date"))))
         yield from page.shows(
-            own.name if own else first_text(page.root, "//*[has-class('event-header')]//h2"),
-            part(block, "event-date-details-date") or f"{days} , {hour}",
-            venue=part(page.root, "event-tips-place") or (own and own.venue),
-            city=own and own.city,
-            artists=own and own.artists,
+            own.name,
+            part(block, "event-date-details-date") or tips or own.printed,
+            hour=part(block, "event-tips-hour"),
+            venue=part(page.root, "event-tips-place") or own.venue,
+            city=own.city,
+            artists=own.artists,
             pulep=read_pulep(text_of(block, " ")),
-            status=gravest([cancelled, own and own.status, "sold_out" if gone else None]),
-            categories=unique(texts(page.root, "//*[has-class('event-category')]/strong")),
+            status=gravest([own.status, "sold_out" if gone else None]),
+            categories=unique(texts(page.root, classed("event-category") + "/strong")),
         )
 
-    sold_out = "descendant-or-self::*[has-class('event-date-sold-out')]"
-    cancelled = "cancelled" if "/events/view_canceled/" in page.url else None
-    own = next((one for one in schema(page) if isinstance(one, Entry)), None)
-    blocks = find(page.root, "//*[has-class('event-date-details')]")
-    blocks = blocks or find(page.root, "/*[.//*[has-class('event-tip-date')]]")
-    if blocks:
+    title = first_text(page.root, classed("event-header") + "//h2")
+    own = [*entries_in(schema(page)), Entry(title, page.url, page.url, page=page.url)][0]
+    if cancelled := "/events/view_canceled/" in page.url:
+        own = replace(own, status="cancelled")
+    blocks = find(page.root, classed("event-date-details"))
+    blocks = blocks or find(page.root, f"/*[{classed('event-tip-date')}]")
+    if blocks and own.name:
         yield from each(blocks, read_date)
-    elif cancelled:  # the page may say no more than that; its card has the rest
-        yield replace(own or Entry("", page.url, page.url, page.url), status=cancelled)
-    elif own and not page.is_listing:
-        yield own
+    elif cancelled or (own.date and not page.is_listing):
+        yield own  # a cancelled event's page may say no more than that; its card has the rest
     else:
-        boxes = "//*[has-class('item-box-event') or has-class('item-big-box-event')]"
+        boxes = f"{classed('item-box-event')} | {classed('item-big-box-event')}"
         yield from each(find(page.root, boxes), read_card)
 
 
@@ -2211,77 +2143,70 @@ def covers(card: Entry, entry: Entry) -> bool:
     return not card.date or card.date <= (entry.date or "") <= (card.end_date or card.date)
 
 
-def improved(entry: Entry, card: Entry) -> Entry:
-    """A page's entry with what it lacks from its card, whose bad news always stands."""
-    news = None if card.status == "scheduled" else card.status
-    unfit = card.unfit or entry.unfit
-    return replace(
-        entry.filled(card), status=gravest([entry.status, news]) or card.status, unfit=unfit
-    )
-
-
-def combine(cards: Sequence[Entry], entries: Sequence[Entry], changed: bool) -> list[Entry]:
-    """One page's shows, from its cards and from itself. `changed`: the cards are the newer."""
-    dated = [entry for entry in entries if entry.date]
-    if not dated:
-        bare = [replace(entries[0], name="", printed="")] if entries and not changed else []
-        return [
-            replace(card.filled(one), status=gravest([card.status, one.status]))
-            for card in cards
-            for one in bare or [card]
-        ]
-    if changed:
-        shows = []
-        for card in cards:
-            same = [one for one in dated if covers(card, one) and card.time in (None, one.time)]
-            if card.end_date and len(same) < 2:
-                same = []
-            own = [
-                replace(card, date=one.date, end_date=None if card.date else one.end_date)
-                for one in same
-            ]
-            pairs = zip(own or [card], same or dated, strict=False)
-            shows += [new.filled(replace(old, status=None)) for new, old in pairs]
-        return shows
-    shows, spare = [], list(cards)
-    for entry in dated:
+def page_over_cards(entries: Sequence[Entry], cards: Sequence[Entry]) -> Iterator[Entry]:
+    """A page replaces its cards and inherits what it lacks. A card's bad news always stands."""
+    for entry in entries:
         fitting = [card for card in cards if covers(card, entry)]
         card = min(fitting or cards, key=lambda one: one.time != entry.time)
-        one_of_several = not fitting and len(cards) > 1 and len({one.status for one in cards}) > 1
-        show = improved(entry, replace(card, status=None) if one_of_several else card)
-        if len(dated) == 1 and fitting:
-            spare.remove(card)
+        if not fitting and len({one.status for one in cards}) > 1:
+            card = replace(card, status=None)  # it is about another date
+        labels = unique([*entry.categories, card.name, card.url])  # for `include` and `exclude`
+        show = replace(entry, status=gravest([entry.status, card.status]), categories=labels)
+        if len(entries) == 1 and fitting:  # one of the cards' several dates: the others stay
             if card.end_date and not entry.end_date and card.date == entry.date:
                 show = replace(show, end_date=card.end_date)
-            elif card.end_date and not entry.end_date:
-                spare.append(card)
-            shows += [
-                other.filled(replace(show, time=None, status=None, pulep=None)) for other in spare
-            ]
-        shows.append(show)
-    return shows
+            is_spent = show.end_date or not card.end_date
+            others = (one for one in cards if not (one is card and is_spent))
+            yield from (one.filled(replace(show, time=None, status=None)) for one in others)
+        yield show.filled(card)
 
 
-def why_dropped(entry: Entry, source: Source, today: str) -> str | None:
-    """Why the feed leaves an entry out, or None."""
-    if not (entry.date and entry.name):
-        return "no date"
-    return why_unwanted(entry, source) or (
-        "past" if (entry.end_date or entry.date) < today else None
-    )
+def card_over_page(card: Entry, entries: Sequence[Entry]) -> Iterator[Entry]:
+    """A card that is newer than its page wins, and keeps the page's sittings that still fit."""
+    fitting = [one for one in entries if covers(card, one) and card.time in (None, one.time)]
+    if len(fitting) <= bool(card.end_date):
+        yield card.filled(replace(entries[0], time=None, status=None))
+    else:
+        for one in fitting:
+            yield replace(card, date=one.date, end_date=one.end_date).filled(one)
+
+
+def combine(cards: Sequence[Entry], entries: Sequence[Entry], url: str, new: bool) -> list[Entry]:
+    """The shows at `url`, from its cards and its own entries. `new`: the cards have changed."""
+    here = [one for one in entries if page_key(one.page) in map(page_key, (one.found_on, url))]
+    own = here or list(entries)  # and not the other shows that the page advertises
+    if cards and not is_one_show(here):
+        title = frozenset(title_terms(cards[0].name))
+        own = [one for one in own if nested(title, frozenset(title_terms(one.name)))]
+    taken = set(own)
+    parts = [one for one in unique([*here, *(e for e in entries if e.is_part)]) if one not in taken]
+    own = [replace(one, page=url) for one in own]
+    if not cards:
+        return own + parts
+    if not (dated := [one for one in own if one.date]):
+        shows = [card.filled(own[0]) if own else card for card in cards]
+        news = own[0].status if own and not new else None
+        return [replace(show, status=gravest([show.status, news])) for show in shows] + parts
+    if new:
+        return [show for card in cards for show in card_over_page(card, dated)] + parts
+    return [*page_over_cards(dated, cards), *parts]
 
 
 def why_unwanted(entry: Entry, source: Source) -> str | None:
     labels = [entry.name, entry.url, *entry.categories]
     labels += [fold(label) for label in labels]
-    include, exclude = ([f"(?i){one}" for one in side] for side in (source.include, source.exclude))
-    if ADD_ON.search(fold(entry.name)) or ADD_ON.match(fold(entry.venue or "")):
+    is_add_on = ADD_ON.search(fold(entry.name)) or ADD_ON.match(fold(entry.venue or ""))
+    included = not source.include or matches(source.include, labels, re.IGNORECASE)
+    if is_add_on or not included or matches(source.exclude, labels, re.IGNORECASE):
         return "not music"
-    if matches(exclude, labels) or (include and not matches(include, labels)):
-        return "not music"
-    if re.fullmatch(f"(?:.*, )?({ABROAD})", fold(entry.city or "")):
-        return "abroad"
-    return entry.unfit
+    return "abroad" if re.fullmatch(f"(.*, )?({ABROAD})", fold(entry.city or "")) else entry.unfit
+
+
+def why_dropped(entry: Entry, source: Source, today: str) -> str | None:
+    """Why the feed leaves an entry out, or None."""
+    if not entry.date:
+        return "no date"
+    return "past" if (entry.end_date or entry.date) < today else why_unwanted(entry, source)
 
 
 # -- One event, every seller
@@ -2291,66 +2216,62 @@ class Record:
     """An entry, with what it is compared by worked out once."""
 
     def __init__(self, entry: Entry, known_venues: Collection[str]) -> None:
-        self.entry = entry
+        self.entry, self.code = entry, entry.pulep
         self.artists = entry.artists or title_artists(entry.name)
         title = title_terms(entry.name, entry.city, entry.venue)
-        self.words, self.title = frozenset(title), "".join(title) or "".join(terms(entry.name))
+        self.words, self.title = frozenset(title), "".join(title) or fold(entry.name)
         self.acts = frozenset(unique("".join(title_terms(name)) for name in self.artists))
         self.numbers = frozenset(word for word in title if word.isdigit() or word in ORDINALS)
-        self.area, self.venue = area_of(entry.city), frozenset(venue_terms(entry.venue))
+        self.area, self.venue = area_of(entry.city), venue_terms(entry.venue)
         self.is_known_venue = entry.venue in known_venues
         self.minutes = int(entry.time[:2]) * 60 + int(entry.time[3:]) if entry.time else None
 
 
 Group = list[Record]
+Feed = list[tuple[Event, set[str]]]  # each event with the ids of its sources
 
 
 def same_venue(a: Record, b: Record) -> bool:
     if a.is_known_venue and b.is_known_venue:
         return a.entry.venue == b.entry.venue
-    return nested(a.venue, b.venue) or "" != venue_key(a.entry.venue) == venue_key(b.entry.venue)
+    same_letters = "" != "".join(a.venue) == "".join(b.venue)
+    return same_letters or nested(frozenset(a.venue), frozenset(b.venue))
 
 
 def places_conflict(a: Record, b: Record) -> bool:
-    return len(unique([a.area, b.area])) == 2 or (
-        bool(a.venue and b.venue) and not same_venue(a, b)
-    )
-
-
-def same_code(a: Record, b: Record) -> bool:
-    return a.entry.pulep is not None and a.entry.pulep == b.entry.pulep
+    return differ(a.area, b.area) or (bool(a.venue and b.venue) and not same_venue(a, b))
 
 
 def names_match(a: Record, b: Record) -> bool:
     """Whether two titles name one show. The less they share, the more else has to agree."""
     less, more = sorted((a, b), key=lambda one: len(one.words))
-    telling, within = less.words - COMMON - TRIBUTE, nested(a.words, b.words)
+    telling, within = less.words - COMMON, nested(a.words, b.words)
     if a.title == b.title or (within and a.words == b.words):
-        return bool(telling) or same_venue(a, b) or a.entry.name == b.entry.name
-    if (a.numbers and b.numbers and a.numbers != b.numbers) or (
-        TRIBUTE.isdisjoint(a.words) != TRIBUTE.isdisjoint(b.words)
-    ):
+        return bool(telling) or same_venue(a, b) or fold(a.entry.name) == fold(b.entry.name)
+    if differ(a.numbers, b.numbers) or TRIBUTE.isdisjoint(a.words) != TRIBUTE.isdisjoint(b.words):
         return False
-    acts = nested(a.acts, b.acts) or a.title in b.acts or b.title in a.acts
-    if (
-        a.entry.source == b.entry.source
-    ):  # a seller gives a show two pages less often than two shows
-        return within and (
-            acts or (bool(telling) and same_venue(a, b) and None is not a.minutes == b.minutes)
-        )
+    same_acts = nested(a.acts, b.acts) or a.title in b.acts or b.title in a.acts
+    if a.entry.source == b.entry.source:  # a seller's two pages are mostly two shows
+        return within and same_acts
     on_tour = not {"tour", "gira"}.isdisjoint(terms(more.entry.name))
-    return acts or (within and len(telling) >= (1 if same_venue(a, b) or on_tour else 2))
+    return same_acts or (within and len(telling) >= (1 if same_venue(a, b) or on_tour else 2))
 
 
-def gap(a: Record, b: Record) -> int:
-    return 0 if a.minutes is None or b.minutes is None else abs(a.minutes - b.minutes)
+def same_code(a: Record, b: Record) -> bool:
+    return a.code is not None and a.code == b.code
+
+
+def same_billing(a: Record, b: Record) -> bool:
+    return names_match(a, b) and not places_conflict(a, b)
 
 
 def alike(a: Record, b: Record) -> bool:
     """Whether two records are of one show, times aside."""
-    if a.entry.pulep and b.entry.pulep:
-        return same_code(a, b)
-    return names_match(a, b) and not places_conflict(a, b)
+    return a.code == b.code if a.code and b.code else same_billing(a, b)
+
+
+def gap(a: Record, b: Record) -> int:
+    return 0 if a.minutes is None or b.minutes is None else abs(a.minutes - b.minutes)
 
 
 def can_join(one: Group, other: Group) -> bool:
@@ -2359,228 +2280,208 @@ def can_join(one: Group, other: Group) -> bool:
     def kin(record: Record, group: Group) -> Group:
         return [member for member in group if member is record or same_code(member, record)]
 
-    return len(unique(record.entry.pulep for record in one + other)) < 2 and all(
-        gap(a, b) <= (0 if a.entry.source == b.entry.source else 240 if same_code(a, b) else 120)
-        and any(alike(*pair) for pair in product(kin(a, one), kin(b, other)))
+    return not any(
+        differ(a.code, b.code)
+        or gap(a, b) > (0 if a.entry.source == b.entry.source else 240 if same_code(a, b) else 120)
+        or not any(alike(*pair) for pair in product(kin(a, one), kin(b, other)))
         for a, b in product(one, other)
     )
 
 
 def alike_pairs(records: Sequence[Record]) -> list[tuple[Record, Record]]:
-    """The pairs that are alike. Only records with a name, a code or a rarest word in common can be."""
-    index: defaultdict[str | None, list[int]] = defaultdict(list)
-    names = [unique([record.entry.pulep, record.title, *record.acts]) for record in records]
+    """Only records that share a code, a name or one's rarest word can be alike, or are compared."""
+    names = [unique([record.code, record.title, *record.acts]) for record in records]
+    index: defaultdict[str, list[int]] = defaultdict(list)
     for n, record in enumerate(records):
         for key in {*names[n], *record.words}:
             index[key].append(n)
     candidates = set()
     for n, record in enumerate(records):
-        rarest = min(record.words, key=lambda word: len(index[word]), default=None)
-        candidates |= {
-            (min(n, m), max(n, m)) for key in (*names[n], rarest) for m in index[key] if m != n
-        }
-    pairs = [
-        (records[n], records[m]) for n, m in sorted(candidates) if alike(records[n], records[m])
-    ]
-    # A record without a venue that fits shows in two places belongs to neither for sure.
-    partners = grouped(chain(pairs, (pair[::-1] for pair in pairs)), lambda pair: pair[0])
-    torn = {
-        record
-        for record, found in partners.items()
-        if not record.venue
-        and any(
-            places_conflict(a, b) and not same_code(a, b)
-            for a, b in combinations([b for _, b in found if gap(record, b) <= 120], 2)
-        )
-    }
-    return [(a, b) for a, b in pairs if same_code(a, b) or torn.isdisjoint((a, b))]
+        rarest = sorted(record.words, key=lambda word: len(index[word]))[:1]
+        sharing = {m for key in [*names[n], *rarest] for m in index[key]} - {n}
+        candidates |= {(min(n, m), max(n, m)) for m in sharing}
+    pairs = ((records[n], records[m]) for n, m in sorted(candidates))
+    return [pair for pair in pairs if alike(*pair)]
 
 
 def group_day(records: Sequence[Record]) -> list[Group]:
     """One day's records as shows. Codes join first, then the nearest times, then the untimed."""
-    home = {record: [record] for record in records}
     pairs = sorted(alike_pairs(records), key=lambda pair: (not same_code(*pair), gap(*pair)))
-    mixed = []
-    for a, b in pairs:
+    places: defaultdict[Record, dict[object, Record]] = defaultdict(dict)
+    for a, b in chain(pairs, (pair[::-1] for pair in pairs)):
+        if not a.venue and gap(a, b) <= 120:
+            places[a][b.area, *b.venue] = b
+    torn = {  # with no venue, and fitting shows in two places: it belongs to neither for sure
+        record
+        for record, found in places.items()
+        if any(places_conflict(*two) and not alike(*two) for two in combinations(found.values(), 2))
+    }
+    home, mixed = {record: [record] for record in records}, []
+    for a, b in (pair for pair in pairs if same_code(*pair) or torn.isdisjoint(pair)):
         if (a.minutes is None) != (b.minutes is None):
             mixed.append((a, b) if a.minutes is None else (b, a))
         elif home[a] is not home[b] and can_join(home[a], home[b]):
             home[a] += home[b]
             home.update(dict.fromkeys(home[b], home[a]))
-    groups = {id(group): group for group in home.values()}
-    taken: dict[int, list[Group]] = {}
-    for untimed, timed in mixed:  # with no time, it joins each sitting of its show
-        sittings = taken.get(id(home[untimed]), [])
-        new = all(home[timed] is not one and alike(timed, one[0]) for one in sittings)
-        if new and can_join(home[untimed], home[timed]):
+    sittings: dict[Record, Group] = {}  # the timed records that each untimed group has joined
+    for untimed, timed in mixed:
+        joined = sittings.get(home[untimed][0], [])
+        is_new = all(home[timed] is not home[one] and same_billing(timed, one) for one in joined)
+        if is_new and can_join(home[untimed], home[timed]):
             home[timed] += home[untimed]
-            taken[id(home[untimed])] = [*sittings, home[timed]]
-    return [group for key, group in groups.items() if key not in taken]
+            sittings[home[untimed][0]] = [*joined, timed]
+    return [group for first, group in home.items() if group[0] is first and first not in sittings]
 
 
-def group_all(records: Sequence[Record], today: str) -> list[tuple[Group, Group]]:
+def group_all(records: Sequence[Record], today: str) -> Iterator[tuple[Group, Group]]:
     """Every show's records, with those of the ranges that lend it their links."""
-    days = grouped((one for one in records if not one.entry.end_date), lambda one: one.entry.date)
-    starts = grouped(
-        (one for one in records if one.entry.end_date), lambda one: max(one.entry.date or "", today)
-    )
-    spans = [(start, span) for start, found in starts.items() for span in group_day(found)]
-    shows, lent = [], defaultdict(set)
-    for day, found in days.items():
-        running = {
-            one: span for start, span in spans if start <= day <= last_day(span) for one in span
-        }
-        pairs = alike_pairs([*found, *running]) if running else []
-        offers = grouped(((a, running[b]) for a, b in pairs if b in running), lambda pair: pair[0])
-        for group in group_day(found):
-            lenders = [span for one in group for _, span in offers.get(one, ())]
-            shows.append((group, list(chain(*lenders))))
-            for span in lenders:
-                lent[id(span)].add(day)
-    return shows + [
-        (span, [])
-        for start, span in spans
-        if len(lent[id(span)]) <= days_between(start, last_day(span))
+    ranges = [record for record in records if record.entry.end_date]
+    spans = [
+        (first, max(record.entry.end_date or "" for record in span), span, set[str]())
+        for first, found in grouped(ranges, lambda one: max(one.entry.date or "", today)).items()
+        for span in group_day(found)
     ]
-
-
-def last_day(group: Group) -> str:
-    return max(record.entry.end_date or "" for record in group)
+    singles = (record for record in records if not record.entry.end_date)
+    for day, found in grouped(singles, lambda record: record.entry.date).items():
+        active = ((span, lent) for first, last, span, lent in spans if first <= day <= last)
+        running = {record: (span, lent) for span, lent in active for record in span}
+        pairs = alike_pairs([*found, *running]) if running else []
+        offers = grouped((pair for pair in pairs if pair[1] in running), lambda pair: pair[0])
+        for group in group_day(found):
+            lenders = [running[lender] for one in group for _, lender in offers.get(one, ())]
+            for _, lent in lenders:
+                lent.add(day)
+            yield group, [record for span, _ in lenders for record in span]
+    for first, last, span, lent in spans:
+        if len(lent) <= days_between(first, last):  # one of its days has no event of its own
+            yield span, []
 
 
 def settle(group: Group) -> Event:
     """One event's facts. Records kept from an earlier day give only what the newer ones lack."""
-    group = sorted(
-        group,
-        key=lambda one: (
-            not one.artists,
-            one.entry.name.isupper(),
-            len(one.entry.name),
-            repr(one.entry),
-        ),
-    )
+
+    def plainness(record: Record) -> tuple[Any, ...]:
+        name = record.entry.name
+        return not record.artists, name.isupper(), len(name), repr(record.entry)
+
+    def stating(fact: str) -> Group:
+        found = [record for record in group if getattr(record.entry, fact)]
+        newest = max((record.entry.seen for record in found), default="")
+        return [record for record in found if record.entry.seen == newest]
 
     def said(fact: str) -> list[Any]:
-        stating = [record.entry for record in group if getattr(record.entry, fact)]
-        newest = max((entry.seen for entry in stating), default="")
-        return [getattr(entry, fact) for entry in stating if entry.seen == newest]
+        return [getattr(record.entry, fact) for record in stating(fact)] or [None]
 
-    statuses, guessed = said("status"), [record.artists for record in group]
+    group, statuses = sorted(group, key=plainness), said("status")
     if "scheduled" in statuses:
         statuses = [status for status in statuses if status != "sold_out"]
-    known = [
-        record.entry
-        for record in group
-        if record.is_known_venue and record.entry.venue in said("venue")
-    ]
+    place = max(stating("venue") or group, key=lambda record: record.is_known_venue).entry
     return Event(
         id="",
         name=said("name")[0],
         date=min(said("date")),
-        time=min(said("time"), default=None),
-        end_date=max(said("end_date"), default=None),
-        venue=known[0].venue
-        if known
-        else max(said("venue"), key=lambda name: not name.isupper(), default=None),
-        city=(known and known[0].city) or next(iter(said("city")), None),
-        artists=max(said("artists") or guessed, key=len),
-        pulep=next(iter(said("pulep")), None),
+        time=min(said("time")),
+        end_date=max(said("end_date")),
+        venue=place.venue,
+        city=place.city or said("city")[0],
+        artists=max(unique(said("artists")) or [record.artists for record in group], key=len),
+        pulep=said("pulep")[0],
         status=gravest(statuses) or "scheduled",
         links=[],
     )
 
 
+def offered_links(entry: Entry, settings: Settings) -> Iterator[tuple[int, str, str]]:
+    """An entry's links, each with how far it is from the seller's own page for the event."""
+    source = settings.sources[entry.source]
+
+    def owner(url: str) -> str | None:
+        if is_under(url, source.hosts):
+            return source.name
+        owners = (one.name for one in settings.sources.values() if is_under(url, one.hosts))
+        return min(owners, default=None)
+
+    url = entry.found_on if is_under(entry.url, settings.never_link) else entry.url
+    seller = owner(url) or source.name
+    yield 2 if entry.is_card and url == entry.found_on else int(seller != source.name), seller, url
+    for url in entry.tickets:
+        if (seller := owner(url) or host_of(url).removeprefix("www.")) != source.name:
+            yield 1, seller, url
+
+
 def links_of(event_id: str, entries: Sequence[Entry], settings: Settings) -> list[dict[str, str]]:
     """One link per seller, in an order that favours none. `entries` come best first."""
-    sources = {source.id: source for source in settings.sources}
-
-    def owner(url: str, source: Source) -> str | None:
-        named = chain([source], sorted(settings.sources, key=lambda other: other.name))
-        return next((one.name for one in named if is_under(url, one.hosts)), None)
-
-    best: dict[str, tuple[int, str]] = {}
-    for entry in entries:
-        source = sources[entry.source]
-        page = entry.found_on if is_under(entry.url, settings.never_link) else entry.url
-        seller = source.name if page == entry.found_on else owner(page, source) or source.name
-        offered = [
-            (
-                2 if page == entry.found_on and entry.is_card else int(seller != source.name),
-                seller,
-                page,
-            )
-        ]
-        for url in entry.tickets:
-            seller = owner(url, source) or host_of(url).removeprefix("www.")
-            offered += [(1, seller, url)] * (seller != source.name)
-        for rank, seller, url in offered:
-            if not is_under(url, settings.never_link) and rank < best.get(seller, (3, ""))[0]:
-                best[seller] = rank, link(url, "") or url
+    offers = (offer for entry in entries for offer in offered_links(entry, settings))
+    best: dict[str, str] = {}
+    for _, seller, url in sorted(offers, key=lambda offer: offer[0]):
+        if not is_under(url, settings.never_link):
+            best.setdefault(seller, without_tracking(url))
     sellers = sorted(best, key=lambda seller: digest(f"{event_id} {seller}"))
-    return [{"seller": seller, "url": best[seller][1]} for seller in sellers]
+    return [{"seller": seller, "url": best[seller]} for seller in sellers]
 
 
-def choose_ids(
-    events: Sequence[Event], groups: Sequence[Group], memory: Json, now: str
-) -> list[str]:
+# -- Ids. Each page's shows are remembered as [date, time, name's digest, when the id was made, id].
+
+
+def recall(shows: Sequence[list[Any]], known: Sequence[list[Any]], shared: bool) -> Iterator[Any]:
+    """Match one page's shows, each with its event's number last, to those remembered for it."""
+    tests: list[tuple[int, ...]] = [(0, 1, 2), (0, 2), (0, 1)]
+    if len(known) == len(shows) == 1:  # an only show is still itself, unless on a listing
+        tests += [(0,), (2,)] if shared else [()]
+    for rank, test in enumerate(tests):
+        free, left = defaultdict(list), []
+        for slot in known:
+            free[tuple(slot[n] for n in test)].append(slot)
+        for show in shows:
+            if slots := free[tuple(show[n] for n in test)]:
+                yield *slots.pop(0)[3:], rank, show[3]
+            else:
+                left.append(show)
+        shows, known = left, list(chain(*free.values()))
+
+
+def choose_ids(shows: Sequence[tuple[Event, Group]], memory: Json, now: str) -> dict[int, str]:
     """Give each event the oldest id that its pages had, else a new one, and remember them all."""
-    pages: defaultdict[str, dict[tuple[int, Any], bool]] = defaultdict(dict)
-    for n, group in enumerate(groups):
+    pages: defaultdict[str, list[list[Any]]] = defaultdict(list)
+    listings = set()
+    for n, (event, group) in enumerate(shows):
         for entry in (record.entry for record in group):
-            marks = entry.date, entry.time or events[n].time, digest(fold(entry.name))[:8]
-            pages[f"{entry.source} {entry.page}"][n, marks] = (
-                entry.is_card and entry.page == entry.found_on
-            )
-    claims = []
-    for key, shows in pages.items():
-        known, waiting = list(memory.get(key, {}).get("shows", [])), list(shows)
-        tests: list[tuple[int, ...]] = [(0, 1, 2), (0, 2), (0, 1)]  # of date, time and name
-        if len(known) == len(shows) == 1:
-            tests += [(0,), (2,)] if any(shows.values()) else [()]
-        for rank, test in enumerate(tests):
-            free = grouped(known, lambda slot, test=test: tuple(slot[i] for i in test))  # type: ignore[misc]
-            left = []
-            for n, marks in waiting:
-                if slots := free.get(tuple(marks[i] for i in test)):
-                    *_, born, name = slots.pop(0)
-                    claims.append((born, name, rank, n))
-                else:
-                    left.append((n, marks))
-            known, waiting = list(chain(*free.values())), left
-    chosen: dict[int, str] = {}
-    births: dict[str, str] = {}
-    for born, name, _, n in sorted(claims):
-        if n not in chosen and name not in births:
-            chosen[n], births[name] = name, born
-    for n, event in enumerate(events):
+            key = f"{entry.source} {entry.page}"
+            show = [entry.date, entry.time or event.time, digest(fold(entry.name))[:8], n]
+            pages[key] += [show] if show not in pages[key][-5:] else []
+            listings |= {key} if entry.is_card and entry.page == entry.found_on else set()
+    remembered = (key for key in pages if key in memory)
+    claims = (recall(pages[key], memory[key]["shows"], key in listings) for key in remembered)
+    ids: dict[int, str] = {}
+    made: dict[str, str] = {}
+    for moment, name, _, n in sorted(chain(*claims)):
+        if n not in ids and name not in made:
+            ids[n], made[name] = name, moment
+    for n, (event, _) in enumerate(shows):
         name = fold(f"{event.date} {event.time} {event.name} {event.venue} {event.city}")
-        while n not in chosen:
-            if (name := digest(name)[:12]) not in births:
-                chosen[n], births[name] = name, now
-    for key, shows in pages.items():
-        slots = [[*marks, births[chosen[n]], chosen[n]] for n, marks in shows]
+        while n not in ids:
+            if (name := digest(name)[:12]) not in made:
+                ids[n], made[name] = name, now
+    for key, found in pages.items():
+        slots = [[*marks, made[ids[n]], ids[n]] for *marks, n in found]
         memory[key] = {"seen": now[:10], "shows": slots}
-    return [chosen[n] for n in range(len(events))]
+    return ids
 
 
-def merge(
-    entries: Iterable[Entry], settings: Settings, memory: Json, today: str, now: str
-) -> tuple[list[Event], Counter[str]]:
-    """The feed, whatever order the entries come in, and how many of its events each source has."""
+def merge(entries: Iterable[Entry], settings: Settings, memory: Json, now: str) -> Feed:
+    """The feed, whatever order the entries come in. `now` is the day, then the moment."""
     known = {venue.name for venues in settings.venues.values() for venue in venues}
-    shows = group_all([Record(entry, known) for entry in sorted(set(entries), key=repr)], today)
-    events, counts = [settle(group) for group, _ in shows], Counter[str]()
-    ids = choose_ids(events, [group for group, _ in shows], memory, now)
-    for n, (group, lenders) in enumerate(shows):
-        best = sorted(
-            (one.entry for one in group),
-            key=lambda one: (one.seen, bool(one.time), one.status != "sold_out"),
-            reverse=True,
-        )
+    records = [Record(entry, known) for entry in sorted(set(entries), key=repr)]
+    groups = list(group_all(records, now[:10]))
+    shows = [(settle(group), group) for group, _ in groups]
+    ids, events = choose_ids(shows, memory, now), []
+    for n, (group, lenders) in enumerate(groups):
+        best = [record.entry for record in group]
+        best.sort(key=lambda it: (it.seen, bool(it.time), it.status != "sold_out"), reverse=True)
         best += [record.entry for record in lenders]
-        events[n] = replace(events[n], id=ids[n], links=links_of(ids[n], best, settings))
-        counts.update({entry.source for entry in best})
-    return sorted(events, key=lambda one: (one.date, one.time or "", one.name, one.id)), counts
+        event = replace(shows[n][0], id=ids[n], links=links_of(ids[n], best, settings))
+        events.append((event, {entry.source for entry in best}))
+    return sorted(events, key=lambda it: (it[0].date, it[0].time or "", it[0].name, it[0].id))
 
 
 # == 13. Settings ==================================================================================
@@ -2590,11 +2491,8 @@ Check = Callable[[Any, str], Any]
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
-    choices = sorted(choices)
-    close = difflib.get_close_matches(word.lower(), choices, n=1)
-    return (
-        f"did you mean {close[0]!r}?" if close else f"use one of: {', '.join(choices) or '(none)'}"
-    )
+    close = difflib.get_close_matches(word.lower(), choices := sorted(choices), n=1)
+    return f"did you mean {close[0]!r}?" if close else f"use one of: {', '.join(choices)}"
 
 
 def scalar(kind: Any, expected: str, read: Callable[[Any], Any] = lambda value: value) -> Check:
@@ -2618,14 +2516,14 @@ def shaped(pattern: str, expected: str) -> Check:
     return scalar(str, expected, lambda text: text if re.fullmatch(pattern, text) else None)
 
 
-def between(low: int, high: int, unit: str, kind: Any = int) -> Check:
-    expected = f"a {'whole ' * (kind is int)}number of {unit} from {low} to {high:,}"
+def between(low: float, high: float, expected: str, kind: Any = int) -> Check:
+    expected += f" from {low:g} to {high:g}"
     return scalar(kind, expected, lambda number: number if low <= number <= high else None)
 
 
 def one_of(choices: Collection[str]) -> Check:
     def check(value: Any, place: str) -> Any:
-        if TEXT(value, place) not in choices or value not in choices:
+        if scalar(str, "a text")(value, place) not in choices:
             raise BadUsage(f"{place}: {value!r} is unknown; {nearest(value, choices)}")
         return value
 
@@ -2633,12 +2531,9 @@ def one_of(choices: Collection[str]) -> Check:
 
 
 def list_of(item: Check, least: int = 0) -> Check:
-    def check(value: Any, place: str) -> Any:
-        expected = "a list in [ ]" + " that is not empty" * least
-        values = scalar(list, expected, lambda given: given if len(given) >= least else None)
-        return tuple(item(one, f"{place}[{n}]") for n, one in enumerate(values(value, place)))
-
-    return check
+    expected = "a list in [ ] that is not empty" if least else "a list in [ ]"
+    whole = scalar(list, expected, lambda values: values if len(values) >= least else None)
+    return lambda value, at: [item(one, f"{at}[{n}]") for n, one in enumerate(whole(value, at))]
 
 
 def table(required: str, **fields: Check) -> Check:
@@ -2656,7 +2551,7 @@ def table(required: str, **fields: Check) -> Check:
 
 
 def typed_url(text: str) -> str:
-    """An address as a person types it. Without a scheme, https, unless it names another port."""
+    """An address as a person types it. Without a scheme: https, unless it names another port."""
     text = text.strip().strip("<>\"'")
     if not re.match(r"[A-Za-z][\w+.-]*:(?!\d+(/|\?|$))", text):
         plain_port = re.match(r"(//)?[^/]*:(?!8?443\b)\d+(/|\?|$)", text)
@@ -2667,33 +2562,26 @@ def typed_url(text: str) -> str:
 def read_place(text: str) -> str:
     """A host, or a URL prefix where it has a path."""
     url = typed_url(text.strip().removeprefix("*").removeprefix("."))
-    return host_of(url) if spelling(url).split("/", 1)[1] == "" else url
+    return url if spelling(url).partition("/")[2] else host_of(url)
 
 
-def read_start(url: str) -> str | None:
-    bare = url.replace("{year}", "1").replace("{next_year}", "1")
-    if "{" in bare or is_private(normalise(bare)):
-        raise ValueError(
-            "only {year} and {next_year} are filled in, and no shop or sign-in is read"
-        )
+def read_start(url: str) -> str:
+    if "{" in (bare := url.replace("{year}", "2000").replace("{next_year}", "2001")):
+        raise ValueError("only {year} and {next_year} are filled in")
+    normalise(bare)
     return url
-
-
-def read_pattern(pattern: str) -> str:
-    re.compile(pattern, re.IGNORECASE)
-    return pattern
 
 
 def read_xpath(path: str) -> str:
     """lxml finds an unknown name only when it gets there, so each is tried by itself."""
-    nothing, names = etree.Element("html"), re.sub(r"""'[^']*'|"[^"]*\"""", "''", path)
+    nothing, bare = etree.Element("html"), re.sub("'[^']*'|\"[^\"]*\"", "''", path)
     xpath(path)(nothing)
-    for name in re.findall(r"\$?[\w-]++(?::[\w-]++)?(?= ?\()|\$\w+|(?<![\w-])[\w-]++:\w+", names):
+    for name in re.findall(r"(?<![\w-])[\w-]++(?: ?\(|:\w+)|\$\w+", bare):
         try:
-            nothing.xpath(f"{name}()" if re.fullmatch(r"[\w-]+", name) else name)
+            nothing.xpath(f"self::*[{name.replace('(', '()')}]")
         except etree.XPathError as error:
-            if name not in ("has-class", "and", "or") and "number of arg" not in str(error):
-                raise ValueError(f"{name} is unknown") from None
+            if not re.match(r"has-class|and\b|or\b", name) and "number of arg" not in str(error):
+                raise ValueError(f"{name.rstrip('(')} is unknown") from None
     return path
 
 
@@ -2704,33 +2592,30 @@ def read_loopback(text: str) -> IPv4Network | IPv6Network | None:
 
 TEXT = scalar(str, "a text that is not blank", lambda text: clean(text) or None)
 URL = scalar(str, "an http(s) address", typed_url)
-PLACES = list_of(scalar(str, "a host or a URL prefix", read_place))
 HOST = scalar(str, "a host name", lambda text: host_of(typed_url(text)))
 ADDRESS = scalar(str, "an IP address", lambda text: str(ip_address(text)))
-PATTERNS = list_of(scalar(str, "a regular expression", read_pattern))
-AGENT = shaped(
-    r"[A-Za-z0-9][ -~]*(?<! )", "a user agent in plain ASCII, such as MyBot/1.0 (contact)"
-)
-SELECT_KEYS = "card name date url time venue city status category tickets next"
+PLACES = list_of(scalar(str, "a host or a URL prefix", read_place))
+PATTERNS = list_of(scalar(str, "a regular expression", lambda text: re.compile(text).pattern))
+AGENT = shaped(r"[A-Za-z0-9][ -~]*(?<! )", "a user agent in plain ASCII, as in MyBot/1.0 (contact)")
+XPATH = scalar(str, "an XPath", read_xpath)
+SELECT = words("card name date url time venue city status category tickets next")
 SOURCE = table(
     "id name start extract cap",
     id=shaped(r"\w[\w.-]{0,63}", "a short name of letters, digits, - and _"),
     name=TEXT,
     start=list_of(scalar(str, "an http(s) address", read_start), least=1),
     extract=one_of(EXTRACTORS),
-    cap=between(1, 1_000_000, "requests"),
-    delay=between(int(MIN_REST), int(LONG_WAIT), "seconds", int | float),
+    cap=between(1, 999_999, "a whole number of requests"),
+    delay=between(MIN_REST, LONG_WAIT, "a number of seconds", int | float),
     follow=PATTERNS,
     hosts=list_of(HOST),
-    select=table(
-        "card name date", **dict.fromkeys(SELECT_KEYS.split(), scalar(str, "an XPath", read_xpath))
-    ),
+    select=table("card name date", **dict.fromkeys(SELECT, XPATH)),
     venue=TEXT,
     city=TEXT,
     times=one_of(["offset", "local", "utc", "none"]),
     include=PATTERNS,
     exclude=PATTERNS,
-    revisit_days=between(1, 365, "days"),
+    revisit_days=between(1, 365, "a whole number of days"),
     enabled=scalar(bool, "true or false"),
     note=scalar(str, "a text"),
 )
@@ -2745,9 +2630,9 @@ SETTINGS = table(
         schedule=shaped(r"([01][0-9]|2[0-3]):[0-5][0-9]", 'a UTC time such as "11:15"'),
     ),
     sources=list_of(SOURCE),
-    timezone=scalar(str, 'a time zone that this machine knows, such as "America/Bogota"', ZoneInfo),
-    timeout=scalar(int | float, "seconds, up to 600", lambda n: n if 0 < n <= 600 else None),
-    retention_days=between(1, 3650, "days"),
+    timezone=scalar(str, 'a time zone that this machine knows, as in "America/Bogota"', ZoneInfo),
+    timeout=between(0.1, LONG_WAIT, "a number of seconds", int | float),
+    retention_days=between(1, 3650, "a whole number of days"),
     bind=ADDRESS,
     allow_networks=list_of(scalar(str, "a loopback range such as 127.0.0.0/8", read_loopback)),
     never=PLACES,
@@ -2756,11 +2641,12 @@ SETTINGS = table(
     watch=list_of(URL),
     venues=list_of(table("name", name=TEXT, city=TEXT, aliases=list_of(TEXT))),
 )
+DEFAULTS = {"timezone": "America/Bogota", "timeout": 30, "retention_days": 45}
+INSTALLED_SETTINGS = "oidobot-sources.json"  # what a wheel calls the shipped ones
 
 
 def shipped_settings() -> Path:
-    """An installed copy has them beside the module, under a name that is its own."""
-    installed = Path(__file__).resolve().with_name("oidobot-sources.json")
+    installed = Path(__file__).resolve().with_name(INSTALLED_SETTINGS)
     return installed if installed.exists() else installed.with_name("sources.json")
 
 
@@ -2776,45 +2662,34 @@ def parse_settings(data: bytes) -> Settings:
         given = SETTINGS(json.loads(text, object_pairs_hook=without_twins), "")
     except (ValueError, RecursionError) as error:
         raise BadUsage(f"it is not valid JSON: {error}") from None
+    given |= {key: value for key, value in DEFAULTS.items() if key not in given}
     sources: dict[str, Source] = {}
     delays: dict[str, float] = {}
-    for n, values in enumerate(given["sources"]):
-        source = Source(**values)
+    for n, source in enumerate(Source(**values) for values in given["sources"]):
         if source.id in sources:
             raise BadUsage(f"sources[{n}]: the id {source.id!r} is repeated: give it another")
         if source.extract == "cards" and not source.select:
             raise BadUsage(f"sources[{n}] ({source.id}): `cards` needs `select`: add it")
-        hosts = [*chain(*map(site_hosts, source.starts("2000"))), *source.hosts]
-        sources[source.id] = replace(source, hosts=unique(hosts))
+        hosts = unique(chain(*map(site_hosts, source.starts("2000")), source.hosts))
+        sources[source.id] = replace(source, hosts=hosts)
         for host in hosts if source.enabled else ():
             delays[host] = max(source.delay, delays.get(host, 0))
-    venues: defaultdict[str, list[Venue]] = defaultdict(list)
+    venues: dict[str, list[Venue]] = {}
     for venue in (Venue(**values) for values in given.get("venues", ())):
         for key in unique(map(venue_key, [venue.name, *venue.aliases])):
-            venues[key].append(venue)
-    return Settings(
-        Policy(
-            given["identity"]["agents"],
-            delays,
-            given.get("never", ()),
-            given.get("allow_networks", ()),
-            given.get("bind"),
-            given.get("timeout", 30),
-            given.get("timezone") or ZoneInfo("America/Bogota"),
-        ),
-        {"schedule": "11:15", **given["identity"]},
-        list(sources.values()),
-        dict(venues),
-        given.get("never_link", ()),
-        given.get("retention_days", 45),
-        given.get("webhook"),
-        unique(given.get("watch", ())),
+            venues.setdefault(key, []).append(venue)
+    policy = Policy(
+        agents=given["identity"]["agents"],
+        delays=delays,
+        never=given.get("never", ()),
+        allow_networks=given.get("allow_networks", ()),
+        bind=given.get("bind"),
+        timeout=given["timeout"],
+        zone=ZoneInfo(str(given["timezone"])),
     )
-
-
-def site_hosts(url: str) -> list[str]:
-    bare = host_of(url).removeprefix("www.")
-    return [bare, f"www.{bare}"]
+    identity, watch = {"schedule": "11:15"} | given["identity"], unique(given.get("watch", ()))
+    others = given.get("never_link", ()), given["retention_days"], given.get("webhook")
+    return Settings(policy, identity, sources, venues, *others, watch)
 
 
 def load_settings(file: Path) -> Settings:
@@ -2830,16 +2705,28 @@ def load_settings(file: Path) -> Settings:
 
 STATE_VERSION = 1
 KEEP_DAYS = 7  # how long an event stays after a listing last gave it, while its source is broken
-NEAR_DAYS = 14  # a show this close is read every day
+NEAR_DAYS = 14  # the page of a show this close is read every day
 FAILURES = 3  # in a row, to end a source's pass
-REVISITS = 40  # unchanged pages a day, at the least; more wait a day, so that they spread out
+REVISITS = 40  # a day's share of unchanged pages is at least this; the others wait, and spread out
 BAD_STATES = ("refused", "failed", "empty")
+NEXT_STEPS = {
+    "capped": "The rest is read tomorrow; if this lasts, raise `cap` or `revisit_days`.",
+    "blocked": "The site or `never` asks not to be read: leave it, or ask its owner.",
+    "waiting": "It is left alone until then, as its Retry-After or Crawl-delay asks.",
+    "refused": "It is tried again tomorrow; if this lasts, ask the site's owner or disable it.",
+    "failed": "It is tried again tomorrow; `log {host}` shows what was asked.",
+    "empty": "See what the page holds with `extract --source {id} --url {url}`.",
+}
 
 
 def say(message: str) -> None:
     """One plain line on stderr, over the progress line where there is one."""
     with suppress(OSError):
-        sys.stderr.write("\r\x1b[K" * sys.stderr.isatty() + clean(message) + "\n")
+        sys.stderr.write(("\r\x1b[K" if sys.stderr.isatty() else "") + clean(message) + "\n")
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, default=vars, ensure_ascii=False, indent=indent)
 
 
 def write_file(path: Path, data: bytes, mode: int = 0o600) -> None:
@@ -2858,8 +2745,7 @@ def write_file(path: Path, data: bytes, mode: int = 0o600) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
 
 
-def to_json(value: Any, indent: int | None = None) -> str:
-    return json.dumps(value, default=vars, ensure_ascii=False, indent=indent)
+# -- The store
 
 
 @dataclass
@@ -2873,10 +2759,13 @@ class Lead:
 
     def mark(self) -> str:
         """Changes when the cards do, but not when the settings that read them do."""
-        facts = {
-            f"{one.name}|{one.printed}|{one.venue}|{one.city}|{one.status}" for one in self.cards
-        }
-        return digest("\n".join(sorted(facts))) if facts else ""
+        facts = {str([it.name, it.printed, it.venue, it.city, it.status]) for it in self.cards}
+        return digest("".join(sorted(facts))) if facts else ""
+
+    def is_wanted(self, source: Source) -> bool:
+        """Whether to read its page. `include` waits for the page where a card has no category."""
+        judges = (source if card.categories else replace(source, include=()) for card in self.cards)
+        return not (self.cards and all(map(why_unwanted, self.cards, judges)))
 
 
 @dataclass
@@ -2884,7 +2773,7 @@ class Stored:
     """What is known of one page. It lies in `pages/<source>/`, beside its newest body."""
 
     url: str
-    is_listing: bool = False
+    is_listing: bool = False  # a start page, or named as a listing by another
     route: list[str] = field(default_factory=list)  # through its redirects, to where the body is
     content_type: str = ""
     body: str = ""  # the digest
@@ -2892,14 +2781,19 @@ class Stored:
     confirmed: str = ""  # the day of its last 200 or 304
     tried: str = ""  # the day of its last request, then the moment
     fault: str = ""  # why that failed
-    recipe: str = ""  # of the program and settings that last read the body
+    recipe: str = ""  # the digest of the program and settings that last read the body
     blank: bool = False  # the body gave nothing
-    good: str = ""  # the last day that it gave something, and what
-    gave: Listing = field(default_factory=Listing)
-    mark: str = ""  # of its cards on that day
-    former: dict[str, Lead] = field(
-        default_factory=dict
-    )  # what it listed before, not yet ruled out
+    good: str = ""  # the last day that it gave something,
+    gave: Listing = field(default_factory=Listing)  # what that was,
+    mark: str = ""  # and its cards' mark on that day
+    former: dict[str, Lead] = field(default_factory=dict)  # listed before, and not yet ruled out
+
+    def open(self, body: bytes, source: Source, zone: ZoneInfo) -> Page:
+        day = date.fromisoformat(self.downloaded)
+        return Page(self.route[-1], body, self.content_type, source, day, zone, self.is_listing)
+
+    def is_broken(self) -> bool:
+        return bool(self.fault or (self.blank and self.good))
 
     def lists(self) -> bool:
         """A page without a card is a listing too, if it is about no one show and leads on."""
@@ -2915,24 +2809,27 @@ class Stored:
             leads.setdefault(key, Lead(card.page, self.good)).cards.append(card)
         return leads
 
-    @staticmethod
-    def parse(data: bytes) -> Stored:
-        def entries(rows: list[Json]) -> list[Entry]:
-            lists = "artists", "categories", "tickets"
-            return [Entry(**row | {key: tuple(row[key]) for key in lists}) for row in rows]
 
-        given = json.loads(data)
-        gave = Listing(**given["gave"] | {"entries": entries(given["gave"]["entries"])})
-        former = {
-            key: Lead(**one | {"cards": entries(one["cards"])})
-            for key, one in given["former"].items()
-        }
-        return Stored(**given | {"gave": gave, "former": former})
+def revive(row: Json) -> object:
+    """Turn the objects in a stored page's JSON back into its records."""
+    for key, kind in ("found_on", Entry), ("warnings", Listing), ("cards", Lead), ("gave", Stored):
+        if key in row:
+            for name in row.keys() & {"artists", "categories", "tickets"}:
+                row[name] = tuple(row[name])
+            return kind(**row)
+    return row
 
 
-@cache
-def program_digest() -> str:
-    return digest(Path(__file__).read_bytes())
+def leads_of(listings: Iterable[Stored]) -> list[Lead]:
+    """What some listings have, each show as those that gave it last have it."""
+    leads: dict[str, Lead] = {}
+    for key, lead in chain(*((page.former | page.leads()).items() for page in listings)):
+        if (known := leads.get(key)) and known.seen == lead.seen:
+            both = without_repeats(known.cards + lead.cards)
+            leads[key] = Lead(lead.url, lead.seen, both, known.followed or lead.followed)
+        elif not known or known.seen < lead.seen:
+            leads[key] = lead
+    return list(leads.values())
 
 
 class Shelf:
@@ -2942,11 +2839,11 @@ class Shelf:
         self.folder = folder
         self.pages: dict[str, Stored] = {}
         self.damaged: list[Path] = []
-        for file in sorted(folder.glob("*.json")):
+        for file in folder.glob("*.json"):
             try:
-                page = Stored.parse(file.read_bytes())
+                page = json.loads(file.read_bytes(), object_hook=revive)
                 self.pages[page.url] = page
-            except (ValueError, KeyError, TypeError, AttributeError):
+            except (ValueError, TypeError, AttributeError):
                 self.damaged.append(file)
 
     def file(self, url: str, suffix: str) -> Path:
@@ -2960,38 +2857,24 @@ class Shelf:
         return None
 
     def save(self, page: Stored, body: bytes | None = None) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
+        if not self.pages:
+            self.folder.mkdir(parents=True, exist_ok=True)
         if body is not None:
-            write_file(self.file(page.url, ".gz"), gzip.compress(body, 3))
+            write_file(self.file(page.url, ".gz"), gzip.compress(body, 1))
         write_file(self.file(page.url, ".json"), to_json(page).encode())
         self.pages[page.url] = page
 
     def remove(self, unwanted: Callable[[Stored], bool]) -> None:
-        for page in [page for page in self.pages.values() if unwanted(page)]:
+        for page in list(filter(unwanted, self.pages.values())):
             del self.pages[page.url]
             for suffix in (".json", ".gz"):
                 self.file(page.url, suffix).unlink(missing_ok=True)
 
     def tidy(self) -> None:
         """Delete what belongs to no page: damaged records, and the leavings of a kill."""
-        kept = set(map(digest, self.pages))
-        for file in self.folder.glob("*"):
-            if file.stem not in kept:
-                file.unlink()
-        self.damaged = []
-
-    def leads(self, listings: Iterable[Stored] | None = None) -> dict[str, Lead]:
-        """What the listings have, each show as the one that gave it last has it."""
-        leads: dict[str, Lead] = {}
-        for page in listings or sorted(self.pages.values(), key=lambda page: page.url):
-            for key, lead in (page.former | page.leads()).items():
-                known = leads.get(key)
-                if known and known.seen == lead.seen:
-                    both = list(unique(known.cards + lead.cards))
-                    leads[key] = Lead(lead.url, lead.seen, both, known.followed or lead.followed)
-                elif not known or known.seen < lead.seen:
-                    leads[key] = lead
-        return leads
+        kept, self.damaged = set(map(digest, self.pages)), []
+        for file in (file for file in self.folder.glob("*") if file.stem not in kept):
+            file.unlink()
 
 
 class Store:
@@ -3002,83 +2885,71 @@ class Store:
         self.file = folder / "state.json"
         self.state: Json = {key: {} for key in ("ledger", "sources", "robots", "ids", "watch")}
         self.shelves: dict[str, Shelf] = {}
+        with suppress(FileNotFoundError):
+            self.load(self.file.read_bytes())
+        self.ledger = Ledger(folder / "log", self.state["ledger"], settings.policy, clock)
+        self.today = self.ledger.today()
+
+    def load(self, data: bytes) -> None:
         try:
-            saved = json.loads(self.file.read_bytes()) if self.file.exists() else None
-            if self.file.exists():
-                self.state = self.checked(saved)
-            self.ledger = Ledger(folder / "log", self.state["ledger"], settings.policy, clock)
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            saved = json.loads(data)
+            if saved["version"] > STATE_VERSION:
+                raise Trouble(
+                    f"{self.file} has format version {saved['version']}, from a newer oidobot; "
+                    f"this one reads {STATE_VERSION}. Upgrade oidobot. Nothing was changed."
+                )
+            self.state = {key: saved[key] for key in self.state}
+            if saved["check"] != digest(json.dumps(self.state, sort_keys=True)):
+                raise ValueError("its checksum does not match")
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise Trouble(
                 f"{self.file} is damaged ({type(error).__name__}: {error}), and is left as it is. "
                 "Restore it from a backup, or move it aside and run again: counts and rests are "
                 "then rebuilt from the request log, and events from the stored pages."
             ) from None
-        self.today = self.ledger.today()
 
-    def checked(self, saved: Any) -> Json:
-        if saved["version"] > STATE_VERSION:
-            raise Trouble(
-                f"{self.file} was written by a newer oidobot (format version {saved['version']}; "
-                f"this one reads {STATE_VERSION}). Upgrade oidobot; nothing was changed."
-            )
-        state = {key: dict(saved[key]) for key in self.state}
-        if saved["check"] != digest(json.dumps(state, sort_keys=True)):
-            raise ValueError("its checksum does not match")
-        return state
+    def save(self) -> None:
+        text = json.dumps(self.state | {"ledger": self.ledger.checkpoint()}, sort_keys=True)
+        head = f'{{"version": {STATE_VERSION}, "check": "{digest(text)}", '
+        write_file(self.file, (head + text[1:]).encode())
 
     def shelf(self, source_id: str) -> Shelf:
         if source_id not in self.shelves:
             self.shelves[source_id] = Shelf(self.folder / "pages" / source_id)
         return self.shelves[source_id]
 
-    def save(self) -> None:
-        state = self.state | {"ledger": self.ledger.checkpoint()}
-        whole = {
-            "version": STATE_VERSION,
-            "check": digest(json.dumps(state, sort_keys=True)),
-            **state,
-        }
-        write_file(self.file, json.dumps(whole).encode())
+    def now(self) -> str:
+        """The day, then the moment: it sorts by time, and starts with the day that counts."""
+        return f"{self.today} {stamp(self.clock.now(), 'microseconds')}"
 
     def expire(self) -> None:
         """Delete what has not been confirmed for `retention_days`, and what `never` forbids."""
         oldest = str(date.fromisoformat(self.today) - timedelta(self.settings.retention_days))
-        never, held = self.settings.policy.never, set()
-        for folder in self.folder.glob("pages/*/"):
-            shelf = self.shelf(folder.name)
+        never, enabled = self.settings.policy.never, [source.id for source in self.settings.enabled]
+        for shelf in (self.shelf(folder.name) for folder in self.folder.glob("pages/*/")):
             shelf.remove(lambda page: (page.good or page.confirmed or page.tried[:10]) <= oldest)
             shelf.remove(lambda page: any(is_under(url, never) for url in [page.url, *page.route]))
-            held |= {page.body for page in shelf.pages.values()}
-            if not shelf.damaged or folder.name not in (
-                one.id for one in self.settings.sources if one.enabled
-            ):
+            if shelf.folder.name not in enabled:  # the others are tidied by their pass
                 shelf.tidy()
-        for name in ("robots", "ids", "sources"):
-            self.state[name] = {
-                key: one for key, one in self.state[name].items() if one["seen"] > oldest
-            }
-        for visit in self.state["watch"].values():
-            if visit["confirmed"] <= oldest:
-                visit["summary"] = None
-        watched = self.state["watch"].items()
-        self.state["watch"] = {
-            url: one
-            for url, one in watched
-            if one["summary"] or days_between(one["visited"], self.today) < WATCH_DAYS
-        }
+        for part in (self.state[name] for name in ("sources", "robots", "ids")):
+            for key in [key for key in part if part[key]["seen"] <= oldest]:
+                del part[key]
+        for url, visit in list(self.state["watch"].items()):
+            visit["summary"] = visit["summary"] if visit["seen"] > oldest else None
+            if not visit["summary"] and days_between(visit["visited"], self.today) >= WATCH_DAYS:
+                del self.state["watch"][url]
+        held = {page.body for shelf in self.shelves.values() for page in shelf.pages.values()}
         for robots in self.state["robots"].values():
             held |= {digest(copy.encode("latin-1")) for copy in robots["copies"].values()}
         validators = self.ledger.validators.items()
         self.ledger.validators = {key: one for key, one in validators if key.split()[0] in held}
-        for file in self.ledger.folder.glob("*.jsonl"):
-            if file.stem <= oldest:
-                file.unlink()
+        for file in (file for file in self.ledger.folder.glob("*.jsonl") if file.stem <= oldest):
+            file.unlink()
 
 
 @contextmanager
 def open_store(folder: Path, settings: Settings, clock: Clock) -> Iterator[Store]:
     """The store, for one process at a time."""
-    is_new = not (folder / "log").exists() and not (folder / "state.json").exists()
     folder.mkdir(0o700, parents=True, exist_ok=True)
     with (folder / "lock").open("a") as lock:
         try:
@@ -3086,132 +2957,106 @@ def open_store(folder: Path, settings: Settings, clock: Clock) -> Iterator[Store
         except BlockingIOError:
             say(f"Waiting for the lock: another oidobot is using {folder}")
             fcntl.flock(lock, fcntl.LOCK_EX)
-        store = Store(folder, settings, clock)
-        store.ledger.folder.mkdir(exist_ok=True)
-        if is_new:
-            say(
-                f"Starting a new state folder, {folder}: counts and rests kept elsewhere are unknown here"
-            )
-        elif not store.file.exists():
-            say(f"{store.file} is missing: rebuilding it from the request log and the stored pages")
+        store, log = Store(folder, settings, clock), folder / "log"
+        if not store.file.exists():
+            lost = f"{store.file} is missing: rebuilding it from the request log and stored pages"
+            new = f"Starting a new state folder, {folder}: counts and rests start from nothing here"
+            say(lost if log.exists() else new)
+            store.save()
+        log.mkdir(exist_ok=True)
         if store.today > store.ledger.calendar_day():
             say(
                 f"The clock is behind the request log, so it is still {store.today} here. Set the "
-                f"clock; if it is the log that is wrong, remove its future days from {store.ledger.folder}"
+                f"clock; if it is the log that is wrong, remove its future days from {log}"
             )
-        if not store.file.exists():
-            store.save()
         yield store
+
+
+# -- From stored pages to entries
+
+
+@cache
+def program_digest() -> str:
+    return digest(Path(__file__).read_bytes())
 
 
 class Reading:
     """One source's stored pages, read by today's program and settings. It makes no request."""
 
     def __init__(self, source: Source, store: Store) -> None:
-        self.source, self.settings, self.today = source, store.settings, store.today
+        self.source, self.store, self.today = source, store, store.today
         self.shelf, self.zone = store.shelf(source.id), store.settings.policy.zone
         how = source.extract, source.follow, source.select, source.times, self.zone.key
         self.recipe = digest(program_digest() + repr(how))
+        self.warnings: list[str] = []
         known = (entry for page in self.shelf.pages.values() for entry in page.gave.entries)
-        self.first_years = {self.show_key(entry): entry for entry in known if entry.date}
+        self.first_seen = {self.yearless(entry): entry for entry in known}
 
     @staticmethod
-    def show_key(entry: Entry) -> tuple[str, ...]:
+    def yearless(entry: Entry) -> tuple[str, ...]:
         page = entry.name if entry.page == entry.found_on else entry.page
         return page, entry.printed, (entry.date or "")[5:], (entry.end_date or "")[5:]
 
-    def read(self, page: Stored, body: bytes, is_new: bool) -> None:
-        """Extract a body. Where it gives nothing, what the page last gave stays."""
-        day = date.fromisoformat(page.downloaded)
-        try:
-            gave = extract(
-                Page(
-                    page.route[-1],
-                    body,
-                    page.content_type,
-                    self.source,
-                    day,
-                    self.zone,
-                    page.is_listing,
-                )
-            )
-        except Failure as failure:
-            gave = Listing(warnings=[str(failure)])
-        for warning in gave.warnings:
-            self.warn(f"{page.url}: {warning}")
-        page.recipe = self.recipe
-        page.blank = not (
-            gave.pages
-            or any(entry.date or not page.is_listing for entry in gave.entries)
-            or (gave.listings and is_sitemap(body))
-        )
-        if page.blank:
-            return
-        entries = []
-        for entry in gave.entries:  # a card that lingers keeps the year that it was first given
-            first = self.first_years.get(self.show_key(entry), entry)
-            entries.append(replace(entry, date=first.date, end_date=first.end_date))
-        before = page.former | page.leads() if is_new else page.former
-        page.gave, page.good = replace(gave, entries=entries), page.confirmed
-        now = page.leads()
-        page.former = {
-            key: lead for key, lead in before.items() if key not in now and self.is_recent(lead)
-        }
+    def with_first_year(self, entry: Entry) -> Entry:
+        """A card that lingers after its date keeps the year that it was first given."""
+        first = self.first_seen.get(self.yearless(entry), entry)
+        return replace(entry, date=first.date, end_date=first.end_date)
 
     def warn(self, message: str) -> None:
+        self.warnings.append(message)
         say(f"{self.source.id}: warning: {message}")
 
     def is_recent(self, lead: Lead) -> bool:
         return days_between(lead.seen, self.today) <= KEEP_DAYS
+
+    def read(self, page: Stored, body: bytes, listed_before: dict[str, Lead]) -> None:
+        """Extract a body. Where it gives nothing, what the page last gave stays."""
+        try:
+            gave = extract(page.open(body, self.source, self.zone))
+        except Failure as failure:
+            gave = Listing(warnings=[str(failure)])
+        for warning in gave.warnings:
+            self.warn(f"{page.url}: {warning}")
+        shows = any(entry.date or not page.is_listing for entry in gave.entries)
+        page.blank = not (shows or gave.pages or (gave.listings and is_sitemap(body)))
+        page.recipe = self.recipe
+        if not page.blank:
+            page.gave = replace(gave, entries=list(map(self.with_first_year, gave.entries)))
+            page.good, before = page.confirmed, page.former | listed_before
+            gone = before.keys() - page.leads().keys()
+            page.former = {key: before[key] for key in sorted(gone) if self.is_recent(before[key])}
 
     def refresh(self) -> None:
         """Apply a changed program or setting to the pages that are stored."""
         for page in self.shelf.pages.values():
             if page.body and page.recipe != self.recipe:
                 if (body := self.shelf.body(page)) is None:
-                    self.warn(
-                        f"the stored copy of {page.url} is damaged; the next pass reads it anew"
-                    )
+                    self.warn(f"the stored copy of {page.url} is damaged: a pass will read it anew")
                 else:
-                    self.read(page, body, is_new=False)
+                    self.read(page, body, {})
                     self.shelf.save(page)
 
     def shows(self, lead: Lead) -> list[Entry]:
         """A lead's entries: its cards, as far as its page does not know better."""
-        page, cards = (
-            self.shelf.pages.get(lead.url),
-            [replace(one, seen=lead.seen, is_card=True) for one in lead.cards],
-        )
-        if not (lead.followed and page and page.good and not page.lists()):
+        page, source = self.shelf.pages.get(lead.url), self.source.id
+        cards = [replace(one, source=source, seen=lead.seen, is_card=True) for one in lead.cards]
+        if not (lead.followed and page and page.good) or page.lists():
             return cards
-        vouched = cards and not (page.fault or page.blank)
-        entries = [
-            replace(one, seen=lead.seen if vouched else min(lead.seen, page.good))
-            for one in page.gave.entries
-        ]
-        here = [one for one in entries if same_page(one.page, page.url) or one.page == one.found_on]
-        own = here if here and is_one_show(here) else entries if not cards and not here else here
-        if cards and not is_one_show(here):
-            title = frozenset(title_terms(cards[0].name))
-            own = [
-                one for one in here or entries if nested(title, frozenset(title_terms(one.name)))
-            ]
-        others = [one for one in entries if one not in own and (one.is_part or one in here)]
-        own = [replace(one, page=lead.url) for one in own]
-        return (combine(cards, own, lead.mark() != page.mark) if cards else own) + others
+        seen = lead.seen if cards and not page.is_broken() else min(lead.seen, page.good)
+        entries = [replace(one, source=source, seen=seen) for one in page.gave.entries]
+        return combine(cards, entries, lead.url, new=lead.mark() != page.mark)
 
-    def entries(self, since: str = "") -> list[Entry]:
+    def entries(self, since: str = "") -> Iterator[Entry]:
         """What the source gives the feed."""
-        leads = [
-            lead
-            for lead in self.shelf.leads().values()
-            if self.is_recent(lead) and lead.seen >= since
-        ]
-        shows = (
-            replace(entry, source=self.source.id) for lead in leads for entry in self.shows(lead)
-        )
-        located = (locate(entry, self.source, self.settings.venues) for entry in shows)
-        return [entry for entry in located if not why_dropped(entry, self.source, self.today)]
+        leads = leads_of(page for _, page in sorted(self.shelf.pages.items()))
+        for lead in (lead for lead in leads if self.is_recent(lead) and lead.seen >= since):
+            for entry in self.shows(lead):
+                entry = locate(entry, self.source, self.store.settings.venues)
+                if not why_dropped(entry, self.source, self.today):
+                    yield entry
+
+
+# -- The pass
 
 
 class Pass(Reading):
@@ -3220,35 +3065,21 @@ class Pass(Reading):
     def __init__(self, source: Source, store: Store, again: bool) -> None:
         super().__init__(source, store)
         copies = dict(store.state["robots"].get(source.id, {}).get("copies", {}))
-        self.gate = Gate(
-            self.settings.policy,
-            store.ledger,
-            "bot",
-            source.hosts,
-            source.id,
-            source.cap,
-            source.delay,
-            copies,
-        )
-        self.again, self.clock = again, store.clock
-        self.starts = source.starts(self.today)
+        limits = source.id, source.cap, source.delay
+        self.gate = Gate(store.settings.policy, store.ledger, "bot", source.hosts, *limits, copies)
+        self.again, self.starts = again, source.starts(self.today)
         self.queue = deque((url, True) for url in self.starts)  # listings, and if named as such
         self.visited: set[str] = set()
-        self.listings: list[Stored] = []  # read well today
-        self.broken: list[str] = []
+        self.listings: list[Stored] = []  # those read well today
+        self.broken: list[str] = []  # the listings that failed
         self.blocked: list[str] = []
-        self.warnings: list[str] = []
-        self.whole, self.failures = True, 0
-
-    def warn(self, message: str) -> None:
-        self.warnings.append(message)
-        super().warn(message)
+        self.whole, self.failures = True, 0  # whole: no listing leaves a doubt
 
     def run(self) -> tuple[str, str]:
         """Read the source, and return its state and the cause."""
+        halt = None
         self.shelf.tidy()
         self.refresh()
-        halt = None
         try:
             while self.queue:
                 while self.queue:
@@ -3261,201 +3092,141 @@ class Pass(Reading):
             halt = error
         finally:
             self.shelf.remove(lambda page: any(map(self.gate.forbids, [page.url, *page.route])))
-        alive = bool(self.entries(since=self.today))
+        alive = any(self.entries(since=self.today))
         if self.whole and not self.queue and (alive or self.blocked):
             self.withdraw()
-        if halt and halt.state in BAD_STATES:
+        faults = [*self.gate.closed.values(), *self.broken]
+        if halt and (halt.state in BAD_STATES or not faults):
             return halt.state, str(halt)
-        if causes := [*self.gate.closed.values(), *self.broken]:
-            return "failed", causes[0]
-        if halt:
-            return halt.state, str(halt)
-        if self.blocked and not alive:
-            return "blocked", self.blocked[0]
+        if faults or (self.blocked and not alive):
+            return ("failed", faults[0]) if faults else ("blocked", self.blocked[0])
+        warned = [f"{len(self.warnings)} warning(s), first: {one}" for one in self.warnings[:1]]
         if not alive:
-            return "empty", "today's listings led to no event" + "".join(
-                f" ({one})" for one in self.warnings[:1]
-            )
-        return (
-            "ok",
-            f"{len(self.warnings)} warning(s), the first: {self.warnings[0]}"
-            if self.warnings
-            else "",
-        )
+            return "empty", "; ".join(["today's listings led to no event", *warned])
+        return "ok", "".join(warned)
 
     def withdraw(self) -> None:
         """Every listing was read well, so what none of them has is gone."""
         self.shelf.remove(lambda page: page.lists() and page.url not in self.visited)
-        for page in self.shelf.pages.values():
-            if page.former:
-                page.former = {}
-                self.shelf.save(page)
-
-    def visit(self, url: str, is_listing: bool, mark: str = "") -> Stored:
-        """Request a page, unless this day's interrupted pass already did, and store the outcome."""
-        self.visited.add(url)
-        page = self.shelf.pages.get(url) or Stored(url, is_listing)
-        if page.tried.startswith(self.today) and not self.again and page.is_listing == is_listing:
-            return page
-        held = self.shelf.body(page) if page.body else None
-        if page.body and held is None:
-            self.warn(f"the stored copy of {url} is damaged, so it is read anew")
-        tried = f"{self.today} {stamp(self.clock.now(), 'microseconds')}"
-        may_be_sitemap = is_listing and re.search(r"sitemap|feed|rss|\.(xml|gz|txt)\b", url)
-        try:
-            reply = self.gate.get(
-                url,
-                "page",
-                SITEMAP_BYTES if may_be_sitemap else PAGE_BYTES,
-                "" if held is None else page.body,
-            )
-            if len(reply.body) > PAGE_BYTES and not is_sitemap(reply.body):
-                raise Failure(f"too large: over the limit of {PAGE_BYTES // 1_000_000} MB")
-        except Forbidden:
-            self.shelf.remove(lambda stored: stored is page)
-            raise
-        except (Failure, Halt) as error:
-            if isinstance(error, Failure) or (
-                error.answered and not error.answered.endswith("/robots.txt")
-            ):
-                page.tried, page.fault = tried, clean(str(error))
-                self.shelf.save(page)
-            raise
-        body = reply.body if held is None or reply.status != 304 else held
-        route, changed = [*reply.route, reply.url], body != held
-        stale = changed or route != page.route or is_listing != page.is_listing
-        page.tried, page.fault, page.confirmed, page.route = tried, "", self.today, route
-        page.is_listing = is_listing
-        if changed:
-            page.body, page.downloaded = digest(body), self.today
-            page.content_type = clean(reply.headers.get("Content-Type", ""))
-        if stale:
-            self.read(page, body, is_new=True)
-        page.mark = page.mark if page.blank and page.good else mark
-        page.good = page.good if page.blank else self.today
-        self.shelf.save(page, body if changed else None)
-        return page
-
-    def attempt(self, url: str, is_listing: bool, mark: str = "") -> Stored | None:
-        """Visit a page so that its failure costs only itself, until there are too many in a row."""
-        try:
-            page = self.visit(url, is_listing, mark)
-        except Forbidden as refusal:
-            self.blocked.append(str(refusal))
-            return None
-        except Failure as failure:
-            if not self.is_not_yet_there(url):
-                self.warn(f"{url}: {failure}")
-                self.failures += 1
-            if self.failures == FAILURES:
-                raise Halt(
-                    "failed", f"{FAILURES} failures in a row, the last at {url}: {failure}"
-                ) from None
-            return self.shelf.pages[url]
-        self.failures = 0
-        return page
-
-    def is_not_yet_there(self, url: str) -> bool:
-        return self.starts.get(url, False) and self.shelf.pages[url].fault in (
-            "HTTP 404",
-            "HTTP 410",
-        )
-
-    def visit_listing(self, url: str, is_named: bool) -> None:
-        if url in self.visited or not self.is_own(url) or not (page := self.attempt(url, is_named)):
-            return
-        if page.fault and not self.is_not_yet_there(url):
-            self.whole = False
-            self.broken.append(f"the listing {url} failed: {page.fault}")
-        elif not (page.fault or page.blank):
-            self.accept(page)
-        elif any(self.is_recent(lead) and not self.is_over(lead) for lead in page.leads().values()):
-            self.whole = False
-            self.warn(f"the listing {url} suddenly gives nothing")
-
-    def visit_page(self, lead: Lead) -> None:
-        page = self.attempt(lead.url, False, lead.mark())
-        if page and not page.fault and not page.blank:
-            self.accept(page)
-        elif page and not page.fault and page.good:
-            self.warn(f"{page.url} suddenly gives nothing, so what it last gave stays")
-
-    def accept(self, page: Stored) -> None:
-        if page.lists():
-            self.listings.append(page)
-            self.queue.extend((url, True) for url in page.gave.listings)
-
-    def is_own(self, url: str) -> bool:
-        return host_of(url) in self.source.hosts and not is_private(url)
-
-    def is_over(self, lead: Lead) -> bool:
-        return bool(lead.cards) and all(
-            why_dropped(card, self.source, self.today) == "past" for card in lead.cards
-        )
-
-    def is_wanted(self, lead: Lead) -> bool:
-        """A page is spared where its cards rule it out. `include` waits for the page's category."""
-        lenient = replace(self.source, include=())
-        return not lead.cards or not all(
-            why_unwanted(card, self.source if card.categories else lenient) for card in lead.cards
-        )
-
-    def may_wait(self, lead: Lead, page: Stored) -> bool:
-        """Whether the page's cards are unchanged, and none of its shows is near."""
-        if self.source.revisit_days == 1 or page.fault or page.mark != lead.mark():
-            return False
-        shows = [(one.date, one.end_date or one.date) for one in self.shows(lead) if one.date]
-        near = any(
-            last >= self.today and days_between(self.today, first) <= NEAR_DAYS
-            for first, last in shows
-        )
-        return bool(shows) and not near and not (page.blank and page.good)
+        for page in (page for page in self.shelf.pages.values() if page.former):
+            page.former = {}
+            self.shelf.save(page)
 
     def due(self) -> list[Lead]:
         """The pages to ask for: never read, then the longest unread, then those that failed."""
-        leads = self.shelf.leads(self.listings).values() if self.listings else ()
-        due, waiting = [], []
-        for lead in leads:
-            if (
-                lead.followed
-                and lead.seen == self.today
-                and lead.url not in self.visited
-                and self.is_own(lead.url)
-                and self.is_wanted(lead)
-            ):
-                page = self.shelf.pages.get(lead.url) or Stored(lead.url)
+        due: list[tuple[Stored, Lead]] = []
+        resting: list[tuple[Stored, Lead]] = []
+        for lead in leads_of(self.listings):
+            page = self.shelf.pages.get(lead.url) or Stored(lead.url)
+            current = lead.followed and lead.seen == self.today and lead.url not in self.visited
+            if current and self.source.owns(lead.url) and lead.is_wanted(self.source):
                 if page.lists() and not lead.cards:
                     self.queue.append((page.url, page.is_listing))
                 else:
-                    (waiting if page.tried and self.may_wait(lead, page) else due).append(
-                        (page, lead)
-                    )
+                    (resting if self.may_rest(lead, page) else due).append((page, lead))
         if self.queue:
-            return []  # listings first
-        self.visited |= {lead.url for _, lead in waiting}
-        share = max(REVISITS, math.ceil(len(waiting) / self.source.revisit_days))
-        ripe = [
-            pair
-            for pair in waiting
-            if days_between(pair[0].confirmed, self.today) >= self.source.revisit_days
-        ]
-        due += sorted(ripe, key=lambda pair: pair[0].tried)[:share]
-        due.sort(
-            key=lambda pair: (
-                bool(pair[0].fault or (pair[0].blank and pair[0].good)),
-                pair[0].tried,
-            )
-        )
-        return [lead for _, lead in due]
+            return []  # listings come first
+        self.visited |= {lead.url for _, lead in resting}
+        days = self.source.revisit_days
+        ripe = [pair for pair in resting if days_between(pair[0].confirmed, self.today) >= days]
+        ripe.sort(key=lambda pair: pair[0].tried)
+        due += ripe[: max(REVISITS, math.ceil(len(resting) / days))]
+        return [lead for _, lead in sorted(due, key=lambda it: (it[0].is_broken(), it[0].tried))]
+
+    def may_rest(self, lead: Lead, page: Stored) -> bool:
+        """Whether `revisit_days` applies: the cards are unchanged, and no show is near."""
+        if self.source.revisit_days == 1 or not page.confirmed or page.is_broken():
+            return False
+        days = [(one.date, one.end_date or one.date) for one in self.shows(lead) if one.date]
+        ahead = [days_between(self.today, first) for first, last in days if last >= self.today]
+        return bool(days) and page.mark == lead.mark() and all(n > NEAR_DAYS for n in ahead)
+
+    def is_not_there_yet(self, page: Stored) -> bool:
+        return self.starts.get(page.url, False) and page.fault in ("HTTP 404", "HTTP 410")
+
+    def visit_listing(self, url: str, is_named: bool) -> None:
+        if url in self.visited or not (page := self.visit(url, is_named, "")):
+            return
+        if page.fault and not self.is_not_there_yet(page):
+            self.whole = False
+            self.broken.append(f"the listing {url} failed: {page.fault}")
+        elif page.is_broken() and any(map(self.is_missed, page.leads().values())):
+            self.whole = False
+            self.warn(f"the listing {url} suddenly gives nothing")
+
+    def is_missed(self, lead: Lead) -> bool:
+        shows = self.shows(lead) if self.is_recent(lead) else []
+        return not all(why_dropped(entry, self.source, self.today) for entry in shows)
+
+    def visit_page(self, lead: Lead) -> None:
+        page = self.visit(lead.url, False, lead.mark())
+        if page and page.is_broken() and not page.fault:
+            self.warn(f"{page.url} suddenly gives nothing, so what it last gave stays")
+
+    def visit(self, url: str, is_listing: bool, mark: str) -> Stored | None:
+        """Bring a page up to date, unless today's interrupted pass did. None if it is forbidden."""
+        self.visited.add(url)
+        page = self.shelf.pages.get(url) or Stored(url, is_listing)
+        if self.again or not page.tried.startswith(self.today) or page.is_listing != is_listing:
+            try:
+                self.download(page, is_listing, mark)
+                self.failures = 0
+            except Forbidden as refusal:
+                self.blocked.append(str(refusal))
+                self.shelf.remove(lambda stored: stored is page)
+                return None
+            except Failure as failure:
+                self.note_fault(page, failure)
+            except Halt as halt:
+                if halt.answered and not halt.answered.endswith("/robots.txt"):
+                    self.note_fault(page, halt)  # so that it goes last tomorrow
+                raise
+        if page.lists() and not (page.fault or page.blank):
+            self.listings.append(page)
+            self.queue.extend((url, True) for url in page.gave.listings if self.source.owns(url))
+        return page
+
+    def note_fault(self, page: Stored, error: Failure | Halt) -> None:
+        page.tried, page.fault = self.store.now(), clean(str(error))
+        self.shelf.save(page)
+        if isinstance(error, Failure) and not self.is_not_there_yet(page):
+            self.warn(f"{page.url}: {error}")
+            self.failures += 1
+            if self.failures == FAILURES:
+                raise Halt("failed", f"{FAILURES} failures in a row, last at {page.url}: {error}")
+
+    def download(self, page: Stored, is_listing: bool, mark: str) -> None:
+        held = self.shelf.body(page) if page.body else None
+        if page.body and held is None:
+            self.warn(f"the stored copy of {page.url} is damaged, so it is read anew")
+        may_be_sitemap = is_listing and re.search(r"sitemap|feed|rss|\.(xml|gz|txt)\b", page.url)
+        limit = SITEMAP_BYTES if may_be_sitemap else PAGE_BYTES
+        reply = self.gate.get(page.url, "page", limit, "" if held is None else page.body)
+        if len(reply.body) > PAGE_BYTES and not is_sitemap(reply.body):
+            raise Failure(f"too large: over the limit of {PAGE_BYTES // 1_000_000} MB")
+        body = reply.body if held is None or reply.status != 304 else held
+        before, route = page.leads(), [*reply.route, reply.url]
+        unchanged = (body, route, is_listing) == (held, page.route, page.is_listing)
+        page.tried, page.fault, page.confirmed = self.store.now(), "", self.today
+        page.route, page.is_listing = route, is_listing
+        if body != held:
+            page.body, page.downloaded = digest(body), self.today
+            page.content_type = clean(reply.headers.get("Content-Type", ""))
+        if not unchanged:
+            self.read(page, body, before)
+        page.mark = page.mark if page.is_broken() else mark
+        page.good = page.good if page.blank else self.today
+        self.shelf.save(page, None if body == held else body)
 
 
-def run(store: Store, chosen: Sequence[Source], again: bool) -> bool:
-    """Read the sources side by side, once a day unless `again`. False if a signal cut it short."""
-    reports, clock = store.state["sources"], store.clock
-    due = [one for one in chosen if again or reports.get(one.id, {}).get("seen") != store.today]
-    for source in (source for source in chosen if source not in due):
-        say(f"{source.id}: already read today; `--source {source.id}` reads it again")
-    passes = [Pass(source, store, again) for source in due]
+def run(store: Store, chosen: Sequence[Source], again: bool) -> None:
+    """Read the sources side by side: once a day, unless `again`."""
+    passes, clock = [], store.clock
+    for source in chosen:
+        if again or store.state["sources"].get(source.id, {}).get("ended") != store.today:
+            passes.append(Pass(source, store, again))
+        else:
+            say(f"{source.id}: already read today; `--source {source.id}` reads it again")
     results: queue.SimpleQueue[tuple[Pass, Any]] = queue.SimpleQueue()
 
     def work(visit: Pass) -> None:
@@ -3474,107 +3245,93 @@ def run(store: Store, chosen: Sequence[Source], again: bool) -> bool:
             visit, result = results.get(timeout=0.5)
             passes.remove(visit)
             if isinstance(result, BaseException):
-                disk_fault = result if isinstance(result, OSError) else disk_fault
-                raise KeyboardInterrupt
-            note_result(store, visit, *result)
+                raise result
+            end_pass(visit, *result)
             unsaved = True
         except queue.Empty:
+            show_progress(passes)
             if unsaved:
                 store.save()
             unsaved = False
-            show_progress(passes)
-        except KeyboardInterrupt:  # a request still under way after two seconds is abandoned
+        except (KeyboardInterrupt, OSError) as error:
+            disk_fault = error if isinstance(error, OSError) else disk_fault
             clock.stopping.set()
-            last_call = min(last_call, clock.now() + 2)
+            last_call = min(last_call, clock.now() + 2)  # then a request under way is abandoned
     if disk_fault:
         raise disk_fault
-    return not clock.stopping.is_set()
 
 
 def show_progress(passes: Sequence[Pass]) -> None:
     if sys.stderr.isatty():
         counts = (f"{one.source.id} {one.gate.ledger.counts[one.source.id]}" for one in passes)
         width = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
-        sys.stderr.write("\r\x1b[K" + f"Reading (requests): {', '.join(counts)}"[:width])
+        sys.stderr.write("\r\x1b[K" + f"Reading (requests so far): {', '.join(counts)}"[:width])
         sys.stderr.flush()
 
 
-NEXT_STEPS = {
-    "capped": "The rest is read tomorrow; if this lasts, raise `cap` or `revisit_days`.",
-    "blocked": "The site or `never` asks not to be read: leave it, or ask its owner.",
-    "waiting": "It is left alone until then; there is nothing to do.",
-    "refused": "It is tried again tomorrow; if this lasts, ask the site's owner or disable it.",
-    "failed": "It is tried again tomorrow; `log {host}` shows what was asked.",
-    "empty": "See what the page holds with `extract --source {id} --url {url}`.",
-}
+def note_state(store: Store, source: Source, state: str, detail: str) -> Json:
+    report: Json = store.state["sources"].setdefault(source.id, {})
+    since = report["since"] if report.get("state") == state else store.today
+    report |= {"state": state, "detail": clean(detail), "since": since, "seen": store.today}
+    return report
 
 
-def note_result(store: Store, visit: Pass, state: str, cause: str) -> None:
-    """Record that a source's pass has ended today."""
-    source, today, url = visit.source, store.today, next(iter(visit.starts))
-    before = store.state["sources"].get(source.id, {})
+def end_pass(visit: Pass, state: str, cause: str) -> None:
+    store, source, url = visit.store, visit.source, next(iter(visit.starts))
     step = NEXT_STEPS.get(state, "").format(id=source.id, url=url, host=host_of(url))
-    went_well = state == "ok" or (state == "capped" and visit.listings)
-    store.state["sources"][source.id] = before | {
-        "seen": today,
-        "state": state,
-        "detail": clean(f"{cause[:1].upper()}{cause[1:]}. {step}" if cause else ""),
-        "since": before["since"] if before.get("state") == state else today,
-        "last_ok": today if went_well else before.get("last_ok"),
-    }
-    store.state["robots"][source.id] = {"seen": today, "copies": visit.gate.copies}
+    report = note_state(store, source, state, cause and f"{cause}. {step}")
+    report["ended"] = store.today
+    if state == "ok" or (state == "capped" and visit.listings):
+        report["last_ok"] = store.today
+    store.state["robots"][source.id] = {"seen": store.today, "copies": visit.gate.copies}
     say(f"{source.id}: {state} after {store.ledger.counts[source.id]} request(s) today")
 
 
 def build_feed(store: Store) -> list[Event]:
     """The feed from what is stored, with each source's count noted in its report."""
-    entries, reports = [], store.state["sources"]
-    for source in (source for source in store.settings.sources if source.enabled):
+    entries: list[Entry] = []
+    reports = store.state["sources"]
+    for source in store.settings.sources.values():
+        if not source.enabled:
+            note_state(store, source, "disabled", source.note)
+            continue
         reading, report = Reading(source, store), reports.get(source.id, {})
-        if reading.shelf.damaged:
+        for file in reading.shelf.damaged:
             raise Trouble(
-                f"the stored page {reading.shelf.damaged[0]} is damaged, so the feed is left as it "
-                f"was. `run --source {source.id}` reads it anew, and so does tomorrow's pass."
+                f"the stored page {file} is damaged, so the feed is left as it was. "
+                f"`run --source {source.id}` reads it anew, and so does tomorrow's pass."
             )
         reading.refresh()
         entries += reading.entries()
-        if report.get("state") == "empty" and reading.entries(since=report["seen"]):  # mended
-            report |= {"state": "ok", "detail": "", "since": store.today, "last_ok": report["seen"]}
-    now = f"{store.today} {stamp(store.clock.now(), 'microseconds')}"
-    events, counts = merge(entries, store.settings, store.state["ids"], store.today, now)
+        if report.get("state") == "empty" and any(reading.entries(since=report["ended"])):
+            note_state(store, source, "ok", "")["last_ok"] = report["ended"]  # mended offline
+    feed = merge(entries, store.settings, store.state["ids"], store.now())
+    counts = Counter(chain(*(sources for _, sources in feed)))
     for source_id, report in reports.items():
         before, report["events"] = report.get("events", 0), counts[source_id]
         if report["state"] == "ok" and before >= 4 and 0 < counts[source_id] <= before / 2:
-            fall = f"Its events fell from {before} to {counts[source_id]}: check its listing."
+            fall = f"its events fell from {before} to {counts[source_id]}: check its listing."
             report["detail"] = f"{fall} {report['detail']}".strip()
             say(f"{source_id}: warning: {fall}")
-    return events
+    return [event for event, _ in feed]
 
 
 # == 15. Outputs ===================================================================================
 
+STATUS_LABELS = {"sold_out": "Agotado", "postponed": "Aplazado", "cancelled": "Cancelado"}
+
 
 def source_reports(store: Store) -> list[Json]:
     rows = []
-    for source in store.settings.sources:
-        unread = {"state": "waiting", "detail": "No pass has ended yet: `run` reads it."}
-        report = store.state["sources"].get(source.id, unread)
+    for source in store.settings.sources.values():
+        row = {"id": source.id, "state": "waiting", "detail": "", "events": 0, "last_ok": None}
+        row |= {"since": None, "requests": store.ledger.counts[source.id], "cap": source.cap}
+        saved = store.state["sources"].get(source.id, {})
+        if source.enabled != (saved.get("state", "disabled") == "disabled"):
+            row |= {key: saved[key] for key in row if key in saved}
         if not source.enabled:
-            report = report | {
-                "state": "disabled",
-                "detail": clean(source.note),
-                "events": 0,
-                "since": None,
-            }
-        rows.append(
-            {"id": source.id, "state": report["state"], "detail": report["detail"]}
-            | {"requests": store.ledger.counts[source.id], "cap": source.cap}
-            | {
-                "events": report.get("events", 0),
-                "last_ok": report.get("last_ok"),
-                "since": report.get("since"),
-            }
-        )
+            row |= {"state": "disabled", "detail": clean(source.note)}
+        rows.append(row)
     return rows
 
 
@@ -3589,10 +3346,9 @@ def publish(store: Store, events: Sequence[Event], folder: Path) -> None:
         "status.json": to_json(head | {"sources": source_reports(store)}, indent=1) + "\n",
         "events.json": to_json(feed).replace('{"id": ', '\n{"id": ') + "\n",  # an event a line
     }
-    for path in reversed([folder, *folder.parents]):
-        if not path.exists():
-            path.mkdir()
-            path.chmod(0o755)
+    for path in (path for path in reversed([folder, *folder.parents]) if not path.exists()):
+        path.mkdir()
+        path.chmod(0o755)  # whatever the umask, the web server has to get in
     for name, text in files.items():
         write_file(folder / name, text.encode(), 0o644)
 
@@ -3601,202 +3357,178 @@ def site_name(settings: Settings) -> str:
     return str(settings.identity.get("name") or settings.policy.robots_name("bot"))
 
 
-# -- iCalendar
-
-STATUS_LABELS = {"sold_out": "Agotado", "postponed": "Aplazado", "cancelled": "Cancelado"}
-
-
 def calendar(events: Sequence[Event], settings: Settings, now: str) -> str:
-    def text(value: str) -> str:
-        return re.sub(r"[\\;,]", r"\\\g<0>", value).replace("\n", "\\n")
+    def text(*parts: str | None, between: str = ", ") -> str:
+        return re.sub(r"[\\;,]", r"\\\g<0>", between.join(unique(parts))).replace("\n", "\\n")
 
-    def folded(line: str) -> str:  # at 75 octets, never inside a character
-        pieces = re.findall(rb".{1,74}(?![\x80-\xbf])", line.encode())
-        return b"\r\n ".join(pieces).decode() + "\r\n"
+    def folded(line: str) -> bytes:  # at 75 octets, never inside a character
+        return b"\r\n ".join(re.findall(rb".{1,74}(?![\x80-\xbf])", line.encode())) + b"\r\n"
 
     lines = ["BEGIN:VCALENDAR", "VERSION:2.0", f"PRODID:-//oidobot//{__version__}//ES"]
     lines += [f"X-WR-CALNAME:{text(site_name(settings))}"]
+    states = {"cancelled": "CANCELLED", "postponed": "TENTATIVE"}
     for event in events:
-        lines += ["BEGIN:VEVENT", f"UID:{event.id}@oidobot", f"DTSTAMP:{re.sub('[-:]', '', now)}"]
+        facts = {"UID": f"{event.id}@oidobot", "DTSTAMP": re.sub("[-:]", "", now)}
+        start = datetime.fromisoformat(f"{event.date}T{event.time or '00:00'}")
         if event.time and not event.end_date:
-            local = datetime.fromisoformat(f"{event.date}T{event.time}")
-            lines += [
-                f"DTSTART:{local.replace(tzinfo=settings.policy.zone).astimezone(UTC):%Y%m%dT%H%M%SZ}"
-            ]
+            start = start.replace(tzinfo=settings.policy.zone).astimezone(UTC)
+            facts["DTSTART"] = f"{start:%Y%m%dT%H%M%SZ}"
         else:
             after = date.fromisoformat(event.end_date or event.date) + timedelta(1)
-            lines += [
-                f"DTSTART;VALUE=DATE:{event.date.replace('-', '')}",
-                f"DTEND;VALUE=DATE:{after:%Y%m%d}",
-            ]
-        notes = [
-            STATUS_LABELS.get(event.status),
-            *(f"{one['seller']}: {one['url']}" for one in event.links),
-        ]
-        facts = {
-            "SUMMARY": text(event.name),
-            "LOCATION": text(", ".join(unique([event.venue, event.city]))),
-            "DESCRIPTION": text("\n".join(unique(notes))),
-            "URL": event.links[0]["url"] if event.links else "",
-            "STATUS": {"cancelled": "CANCELLED", "postponed": "TENTATIVE"}.get(
-                event.status, "CONFIRMED"
-            ),
-        }
-        lines += [*(f"{name}:{value}" for name, value in facts.items() if value), "END:VEVENT"]
-    return "".join(map(folded, [*lines, "END:VCALENDAR"]))
+            facts["DTSTART;VALUE=DATE"] = f"{start:%Y%m%d}"
+            facts["DTEND;VALUE=DATE"] = f"{after:%Y%m%d}"
+        sellers = (f"{one['seller']}: {one['url']}" for one in event.links)
+        facts |= {"SUMMARY": text(event.name), "LOCATION": text(event.venue, event.city)}
+        facts["DESCRIPTION"] = text(STATUS_LABELS.get(event.status), *sellers, between="\n")
+        facts["URL"] = event.links[0]["url"] if event.links else ""
+        facts["STATUS"] = states.get(event.status, "CONFIRMED")
+        lines += ["BEGIN:VEVENT", *(f"{key}:{it}" for key, it in facts.items() if it), "END:VEVENT"]
+    return b"".join(map(folded, [*lines, "END:VCALENDAR"])).decode()
 
 
 # -- The two web pages
 
-PAGE = """<!doctype html>
-<html lang="es-CO"><head><meta charset="utf-8"><title>{title}</title>
+PAGE = Template("""<!doctype html>
+<html lang="es-CO"><head><meta charset="utf-8"><title>$title</title>
 <meta name="viewport" content="width=device-width, initial-scale=1"><style>
-:root{{color-scheme:light dark;--paper:#fffdf9;--ink:#211d1a;--soft:#665e57;--mark:#a8321a}}
-@media(prefers-color-scheme:dark){{:root{{--paper:#181513;--ink:#f2ece5;--soft:#b3a99f;--mark:#ff9d80}}}}
-body{{font:1rem/1.45 system-ui,sans-serif;max-width:46rem;margin:auto;padding:0 1rem 3rem;
-background:var(--paper);color:var(--ink);overflow-wrap:anywhere}}
-[hidden]{{display:none!important}} a{{color:var(--mark)}} h1{{margin-bottom:0}}
-h2{{font-size:1.1rem;margin:2rem 0 0;padding-bottom:.3rem;border-bottom:2px solid var(--mark)}}
-form{{display:flex;gap:.5rem;position:sticky;top:0;padding:.6rem 0;background:var(--paper)}}
-input,select{{font:inherit;padding:.5rem;min-width:0}} input{{flex:1}} select{{max-width:48%}}
-section ul{{list-style:none;margin:0;padding:0}} section p{{margin:0;color:var(--soft)}}
-section li{{padding:.7rem 0 .3rem;border-bottom:1px solid #8884}} h3{{font-size:1rem;margin:0}}
-section a{{display:inline-block;padding:.4rem 1rem .4rem 0}} pre{{white-space:pre-wrap}}
-mark{{background:var(--mark);color:var(--paper);padding:0 .4rem;border-radius:.3rem}}
-th,td{{text-align:left;vertical-align:top;padding:.3rem .8rem .3rem 0}} th{{overflow-wrap:normal}}
-</style></head><body><main><h1>{title}</h1>
-{body}
+:root{color-scheme:light dark;--paper:#fffdf9;--ink:#211d1a;--soft:#665e57;--mark:#a8321a}
+@media(prefers-color-scheme:dark){:root{--paper:#181513;--ink:#f2ece5;--soft:#b3a99f;--mark:#f98}}
+body{font:1rem/1.45 system-ui,sans-serif;max-width:46rem;margin:auto;padding:0 1rem 3rem;
+background:var(--paper);color:var(--ink);overflow-wrap:anywhere}
+[hidden]{display:none!important} a{color:var(--mark)} h1{margin-bottom:0}
+h2{font-size:1.1rem;margin:2rem 0 0;padding-bottom:.3rem;border-bottom:2px solid var(--mark)}
+form{display:flex;gap:.5rem;position:sticky;top:0;padding:.6rem 0;background:var(--paper)}
+input,select{font:inherit;padding:.5rem;min-width:0} input{flex:1} select{max-width:48%}
+section ul{list-style:none;margin:0;padding:0} section p{margin:0;color:var(--soft)}
+section li{padding:.7rem 0 .3rem;border-bottom:1px solid #8884} h3{font-size:1rem;margin:0}
+section a{display:inline-block;padding:.4rem 1rem .4rem 0} pre{white-space:pre-wrap}
+mark{background:var(--mark);color:var(--paper);padding:0 .4rem;white-space:nowrap}
+th,td{text-align:left;vertical-align:top;padding:.3rem .8rem .3rem 0} th{overflow-wrap:normal}
+</style></head><body><main><h1>$title</h1>
+$body
 </main></body></html>
-"""
-INDEX = """<p>Conciertos al {today}. No vendemos boletas: confirme los datos con la boletería.
+""")
+INDEX = Template(r"""<p>Agenda al $today. No vendemos boletas: confirme los datos con la boletería.
 <a href="events.ics">Calendario</a> · <a href="bot.html">Cómo leemos las agendas</a></p>
-<form hidden role="search"><select aria-label="Ciudad"><option value="">Toda ciudad</option>{cities}
+<form hidden role="search"><select aria-label="Ciudad"><option value="">Todo el país</option>$cities
 </select><input type="search" aria-label="Buscar" placeholder="Artista o lugar"></form>
-<p role="status">{count}</p>
-{days}
-<script>
+<p role="status">$count</p>
+$days<script>
 const one = (tag) => document.querySelector(tag), form = one("form");
-const fold = (text) => text.normalize("NFD").replace(/\\p{{M}}/gu, "").toLowerCase();
-const days = [...document.querySelectorAll("section")].map((day) => [day,
-  [...day.querySelectorAll("li")].map((li) => [li, fold(li.textContent)])]);
-form.oninput = () => {{
-  const city = one("select").value, words = fold(one("input").value).split(/\\s+/);
+const fold = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
+const days = [...document.querySelectorAll("section")].map((day) =>
+  [day, [...day.querySelectorAll("li")].map((li) => [li, fold(li.textContent)])]);
+onpageshow = form.oninput = form.onchange = () => {
+  const city = one("select").value, words = fold(one("input").value).split(/\s+/);
   let count = 0;
-  for (const [day, shows] of days) {{
+  for (const [day, shows] of days) {
     const before = count;
-    for (const [li, text] of shows) {{
-      li.hidden = !((!city || li.dataset.city.split("|").includes(city))
-        && words.every((word) => text.includes(word)));
+    for (const [li, text] of shows) {
+      const there = !city || li.dataset.city.split("|").includes(city);
+      li.hidden = !(there && words.every((word) => text.includes(word)));
       count += !li.hidden;
-    }}
+    }
     day.hidden = count == before;
-  }}
+  }
   one("[role=status]").textContent = count + (count == 1 ? " concierto" : " conciertos");
-}};
+};
 form.onsubmit = () => false;
 form.hidden = false;
-onpageshow = form.oninput;
-</script>"""
+</script>""")
+BOT = Template("""<p>Este robot lee agendas públicas de conciertos para $name, una guía gratuita de
+música en vivo. Lo opera $operator. No vende boletas: publica solo los datos de cartelera (nombre,
+fecha, hora, lugar, artistas y código PULEP) y enlaza a cada boletería, sin preferir ninguna.</p>
+<h2>Cómo se identifica y qué lee</h2>
+<p><code>$bot</code><br>La visita diaria: las agendas de la tabla y las páginas de sus eventos. No
+entra a inicios de sesión ni a compras, y no evade filas ni desafíos.</p>
+<p><code>$reader</code><br>Una sola página, cuya dirección escribió una persona; si esta lo pide,
+también robots.txt y hasta $sitemaps mapas del sitio. Revisa páginas propias cada $watch días.</p>
+<p><code>$check</code><br>A pedido de una persona, para redactar un llms.txt: robots.txt, los mapas
+del sitio y hasta $llms páginas, incluida la portada.</p>
+<p><code>$webhook</code><br>No lee nada: envía un aviso (POST) a una dirección que escribió una
+persona. Todas las demás solicitudes son GET, sin cookies, credenciales ni formularios.</p>
+<h2>Cuándo y desde dónde</h2>
+<p>Una vez al día, a las $utc UTC ($local, hora de $zone). También puede ejecutarse a mano, dentro
+del mismo tope diario.$origin</p>
+<h2>A qué ritmo</h2>
+<p>Hace una solicitud a la vez por servidor, con una pausa mínima de $rest s, y sigue hasta
+$redirects redirecciones. Pide las páginas comprimidas y solo si cambiaron. Ante un 429 o un 503
+espera lo que indique <code>Retry-After</code> ($busy s si no lo dice) y reintenta máximo $retries
+veces. Un 401 o un 403 detiene la visita por el resto del día.</p>
+<table><tr><th>Agenda<th>Pausa<th>Solicitudes al día, máximo
+$sources</table>
+<h2>Cómo frenarlo o bloquearlo</h2>
+<p>Consulta robots.txt al comienzo de cada visita y pide una página solo si la permiten tanto su
+grupo como el grupo <code>*</code>. Si robots.txt no responde con claridad, no pide nada más. Lo que
+haya leído en una página que usted prohíba se borra en la visita siguiente. Para que vaya más
+despacio:</p>
+<pre>User-agent: $bot_name\nCrawl-delay: 10</pre>
+<p>Para bloquear la visita diaria y la herramienta de llms.txt (que aun así lee la portada que
+escribió la persona):</p>
+<pre>User-agent: $bot_name\nDisallow: /\n\nUser-agent: $check_name\nDisallow: /</pre>
+<p>Al igual que un navegador, $reader_name no le pide permiso a robots.txt, y $webhook_name tampoco.
+Para detenerlos, bloquee esos nombres en su servidor o escríbanos y excluiremos su sitio.</p>
+<h2>Qué guarda</h2>
+<p>Las páginas de la visita diaria y el registro de solicitudes se borran $retention días después de
+su última confirmación. Las demás herramientas no guardan páginas.</p>
+<h2>Contacto</h2>
+<p>Para pedir que vaya más despacio, que use otra ruta o que no vuelva, escriba a $contact. Indique
+su sitio y la hora aproximada de la visita.</p>""")
 
 
 def spanish_day(day: str) -> str:
     when = date.fromisoformat(day)
-    weekday = next(name for name, n in WEEKDAYS.items() if n == when.isoweekday())
+    weekday = ("lunes", "martes", "miércoles", "jueves", "viernes", "sábado", "domingo")
     month = next(name for name, n in MONTHS.items() if n == when.month)
-    weekday = weekday.replace("mie", "mié").replace("sab", "sáb")
-    return f"{weekday} {when.day} de {month} de {when.year}"
+    return f"{weekday[when.weekday()]} {when.day} de {month} de {when.year}"
 
 
 def spanish_time(clock: str) -> str:
-    hour, minute = int(clock[:2]), clock[3:5]
-    return f"{hour % 12 or 12}:{minute}\xa0{'a' if hour < 12 else 'p'}.\xa0m."
+    hour = int(clock[:2])
+    return f"{hour % 12 or 12}{clock[2:]}\xa0{'a' if hour < 12 else 'p'}.\xa0m."
 
 
 def index_page(events: Sequence[Event], settings: Settings, today: str) -> str:
-    def cities(event: Event) -> tuple[str, ...]:
-        return unique([event.city, event.city and CITIES.get(fold(event.city), ("", ""))[1]])
+    def cities(event: Event) -> tuple[str, ...]:  # a show in Sabaneta is found under Medellín too
+        return unique([event.city, CITIES.get(fold(event.city or ""), ("", ""))[1]])
 
     def item(event: Event) -> str:
         until = event.end_date and f"hasta el {spanish_day(event.end_date)}"
         guests = ", ".join(name for name in event.artists if fold(name) not in fold(event.name))
         facts = [event.time and spanish_time(event.time), until, guests, event.venue, event.city]
-        label = (
-            f" <mark>{STATUS_LABELS[event.status]}</mark>" if event.status in STATUS_LABELS else ""
-        )
-        links = (
-            f'<a href="{html.escape(one["url"])}">{html.escape(one["seller"])}</a>'
-            for one in event.links
-        )
+        label = STATUS_LABELS.get(event.status)
+        links = (f'<a href="{safe(one["url"])}">{safe(one["seller"])}</a>' for one in event.links)
         return (
-            f'<li data-city="{html.escape("|".join(map(fold, cities(event))))}">'
-            f"<h3>{html.escape(event.name)}{label}</h3> "
-            f"<p>{html.escape(' · '.join(unique(facts)))}</p> {' '.join(links)}</li>\n"
+            f'<li data-city="{safe("|".join(map(fold, cities(event))))}">'
+            f"<h3>{safe(event.name)}{f' <mark>{label}</mark>' if label else ''}</h3> "
+            f"<p>{safe(' · '.join(unique(facts)))}</p> {' '.join(links)}</li>\n"
         )
 
-    days = grouped(events, lambda event: max(event.date, today))
-    names = {fold(city): city for event in events for city in cities(event)}
-    body = INDEX.format(
+    def section(day: str, shows: Sequence[Event]) -> str:
+        heading = spanish_day(day).capitalize()
+        return f"<section><h2>{heading}</h2><ul>\n{''.join(map(item, shows))}</ul></section>\n"
+
+    safe, days = html.escape, grouped(events, lambda event: max(event.date, today))
+    names = sorted({fold(city): city for event in events for city in cities(event)}.items())
+    body = INDEX.substitute(
         today=spanish_day(today),
-        count=f"{len(events)} concierto{'s' * (len(events) != 1)}",
-        cities="".join(
-            f'<option value="{html.escape(key)}">{html.escape(names[key])}</option>'
-            for key in sorted(names)
-        ),
-        days="".join(
-            f"<section><h2>{spanish_day(day).capitalize()}</h2><ul>\n{''.join(map(item, shows))}</ul></section>\n"
-            for day, shows in days.items()
-        ),
+        count=f"{len(events)} concierto{'' if len(events) == 1 else 's'}",
+        cities="".join(f'<option value="{safe(key)}">{safe(name)}</option>' for key, name in names),
+        days="".join(map(section, days, days.values())),
     )
-    return PAGE.format(title=html.escape(site_name(settings)), body=body)
-
-
-BOT = """<p>Este robot lee agendas públicas de conciertos para {name}, una guía gratuita de música en
-vivo. Lo opera {operator}. No vende boletas: publica solo los datos de cartelera (nombre, fecha, hora,
-lugar, artistas y código PULEP) y enlaza a cada boletería, sin preferir ninguna.</p>
-<h2>Cómo se identifica y qué lee</h2>
-<p><code>{bot}</code><br>La visita diaria: las agendas de la tabla y las páginas de sus eventos. No
-entra a inicios de sesión ni a compras, y no evade filas ni desafíos.</p>
-<p><code>{reader}</code><br>Una sola página, cuya dirección escribió una persona; si esta lo pide,
-también robots.txt y hasta {sitemaps} mapas del sitio. Revisa páginas propias cada {watch} días.</p>
-<p><code>{check}</code><br>A pedido de una persona, para redactar un llms.txt: robots.txt, los mapas
-del sitio y hasta {llms} páginas, incluida la portada.</p>
-<p><code>{webhook}</code><br>No lee nada: envía un aviso (POST) a una dirección que escribió una
-persona. Todas las demás solicitudes son GET, sin cookies, credenciales ni formularios.</p>
-<h2>Cuándo y desde dónde</h2>
-<p>Una vez al día, a las {utc} UTC ({local}, hora de {zone}). También puede ejecutarse a mano, dentro
-del mismo tope diario.{origin}</p>
-<h2>A qué ritmo</h2>
-<p>Hace una solicitud a la vez por servidor, con una pausa mínima de {rest:g} s, y sigue hasta
-{redirects} redirecciones. Pide las páginas comprimidas y solo si cambiaron. Ante un 429 o un 503
-espera lo que indique <code>Retry-After</code> ({busy:g} s si no lo dice) y reintenta máximo {retries}
-veces. Un 401 o un 403 detiene la visita por el resto del día.</p>
-<table><tr><th>Agenda<th>Pausa<th>Tope diario de solicitudes
-{sources}</table>
-<h2>Cómo frenarlo o bloquearlo</h2>
-<p>Consulta robots.txt al comienzo de cada visita y pide una página solo si la permiten tanto su grupo
-como el grupo <code>*</code>. Si robots.txt no responde con claridad, no pide nada más. Una página que
-usted prohíba sale de la guía en la visita siguiente. Para que vaya más despacio:</p>
-<pre>User-agent: {bot_name}\nCrawl-delay: 10</pre>
-<p>Para bloquear la visita diaria y la herramienta de llms.txt (que aun así lee la portada que escribió
-la persona):</p>
-<pre>User-agent: {bot_name}\nDisallow: /\n\nUser-agent: {check_name}\nDisallow: /</pre>
-<p>Al igual que un navegador, {reader_name} no le pide permiso a robots.txt, y {webhook_name} tampoco.
-Para detenerlos, bloquee esos nombres en su servidor o escríbanos y excluiremos su sitio.</p>
-<h2>Qué guarda</h2>
-<p>Las páginas de la visita diaria y el registro de solicitudes se borran {retention} días después de
-su última confirmación. Las demás herramientas no guardan páginas.</p>
-<h2>Contacto</h2>
-<p>Para pedir que vaya más despacio, que use otra ruta o que no vuelva, escriba a {contact}. Indique
-su sitio y la hora aproximada de la visita.</p>"""
+    return PAGE.substitute(title=safe(site_name(settings)), body=body)
 
 
 def bot_page(settings: Settings, today: str) -> str:
     who, policy = settings.identity, settings.policy
     start = datetime.fromisoformat(f"{today}T{who['schedule']}Z").astimezone(policy.zone)
     origin = ", ".join(unique([*who.get("addresses", ()), policy.bind, who.get("location")]))
-    facts = {
+    facts: Json = {
         **policy.agents,
         **{f"{role}_name": policy.robots_name(role) for role in ROLES},
+        **{"sitemaps": SITEMAP_FILES, "watch": WATCH_DAYS, "llms": LLMS_PAGES, "rest": MIN_REST},
+        **{"redirects": REDIRECTS, "busy": BUSY_REST, "retries": TRIES - 1},
+        "retention": settings.retention_days,
         "name": site_name(settings),
         "operator": who.get("operator", "el responsable de este sitio").rstrip("."),
         "contact": who.get("contact", "la dirección que aparece en su agente de usuario"),
@@ -3805,30 +3537,18 @@ def bot_page(settings: Settings, today: str) -> str:
         "zone": policy.zone.key.split("/")[-1].replace("_", " ").replace("Bogota", "Bogotá"),
         "origin": f" Sus solicitudes salen de {origin}." if origin else "",
     }
-    rows = (
-        f"<tr><td>{html.escape(one.name)}<br><small>{', '.join(unique(host.removeprefix('www.') for host in one.hosts))}</small><td>{one.delay:g}\xa0s<td>{one.cap}\n"
-        for one in settings.sources
-        if one.enabled
-    )
-    body = BOT.format(
-        **{key: html.escape(value) for key, value in facts.items()},
-        sources="".join(rows),
-        sitemaps=SITEMAP_FILES,
-        watch=WATCH_DAYS,
-        llms=LLMS_PAGES,
-        rest=MIN_REST,
-        redirects=REDIRECTS,
-        busy=BUSY_REST,
-        retries=TRIES - 1,
-        retention=settings.retention_days,
-    )
-    return PAGE.format(title=html.escape(policy.robots_name("bot")), body=body)
+    facts = {key: html.escape(str(value)) for key, value in facts.items()} | {"sources": ""}
+    for source in settings.enabled:
+        hosts = ", ".join(unique(host.removeprefix("www.") for host in source.hosts))
+        facts["sources"] += f"<tr><td>{html.escape(source.name)}<br><small>{hosts}</small>"
+        facts["sources"] += f"<td>{source.delay:g}\xa0s<td>{source.cap}\n"
+    return PAGE.substitute(title=facts["bot_name"], body=BOT.substitute(facts))
 
 
 # -- systemd
 
-SERVICE = """[Unit]
-Description=oidobot {job}
+SERVICE = Template("""[Unit]
+Description=oidobot $job
 Wants=network-online.target
 After=network-online.target
 
@@ -3836,13 +3556,13 @@ After=network-online.target
 Type=oneshot
 User=oidobot
 Group=oidobot
-ExecStart={command}
+ExecStart=$command
 EnvironmentFile=-/etc/oidobot.env
-TimeoutStartSec={seconds}
-ReadWritePaths={folders}
+TimeoutStartSec=$seconds
+ReadWritePaths=$folders
 UMask=0077
 ProtectSystem=strict
-ProtectHome={home}
+ProtectHome=$home
 ProtectProc=invisible
 ProcSubset=pid
 CapabilityBoundingSet=
@@ -3851,20 +3571,19 @@ SystemCallArchitectures=native
 SystemCallFilter=@system-service
 SystemCallFilter=~@privileged @resources
 SystemCallErrorNumber=EPERM
-"""
+$safeguards""")
 SAFEGUARDS = """NoNewPrivileges PrivateTmp PrivateDevices PrivateUsers ProtectClock ProtectHostname
     ProtectControlGroups ProtectKernelLogs ProtectKernelModules ProtectKernelTunables RemoveIPC
     RestrictNamespaces RestrictRealtime RestrictSUIDSGID LockPersonality MemoryDenyWriteExecute"""
-TIMER = """[Unit]
-Description=oidobot {job}, daily
+TIMER = Template("""[Unit]
+Description=oidobot $job, daily
 
 [Timer]
-OnCalendar=*-*-* {time}:00 UTC
-Persistent=false
+OnCalendar=*-*-* $time:00 UTC
 
 [Install]
 WantedBy=timers.target
-"""
+""")  # not Persistent: a missed pass is not made up at another hour
 
 
 def units(settings: Settings, config: Path, state: Path, out: Path) -> dict[str, str]:
@@ -3874,23 +3593,21 @@ def units(settings: Settings, config: Path, state: Path, out: Path) -> dict[str,
         pieces = (str(part).replace("%", "%%") for part in parts)
         return " ".join(one if re.fullmatch(r"[\w/.%-]+", one) else to_json(one) for one in pieces)
 
-    program = [sys.executable, Path(__file__).resolve()]
-    in_a_home = any(
-        re.match("/(home|root)/", str(path))
-        for path in [*program, config, state, out, Path(sys.base_prefix)]
-    )
+    program = sys.executable, Path(__file__).resolve()
+    places = "--config", config, "--state", state, "--out", out
+    homes = [re.match("/(home|root)/", str(path)) for path in [*program, *places, sys.base_prefix]]
     files, start = {}, settings.identity["schedule"]
     later = f"{(int(start[:2]) + 3) % 24:02}{start[2:]}"
     for name, job, hour in ("oidobot", "run", start), ("oidobot-watch", "watch", later):
-        command = quoted(*program, job, "--config", config, "--state", state, "--out", out)
-        files[f"{name}.timer"] = TIMER.format(job=job, time=hour)
-        files[f"{name}.service"] = SERVICE.format(
+        files[f"{name}.timer"] = TIMER.substitute(job=job, time=hour)
+        files[f"{name}.service"] = SERVICE.substitute(
             job=job,
-            command=command.replace("$", "$$"),
+            command=quoted(*program, job, *places).replace("$", "$$"),
             seconds=SOURCE_SECONDS + 3600,
             folders=quoted(state, out),
-            home="read-only" if in_a_home else "yes",
-        ) + "".join(f"{safeguard}=yes\n" for safeguard in SAFEGUARDS.split())
+            home="read-only" if any(homes) else "yes",
+            safeguards="".join(f"{safeguard}=yes\n" for safeguard in SAFEGUARDS.split()),
+        )
     return files
 
 
@@ -3898,26 +3615,28 @@ def units(settings: Settings, config: Path, state: Path, out: Path) -> dict[str,
 
 # -- Accessibility, by axe-core's rule names
 
-HIDING_STYLE = re.compile(r"(?i)(^|;)\s*(display\s*:\s*none|visibility\s*:\s*(hidden|collapse))")
+HIDING_STYLE = re.compile(r"(?i)(^|;)\s*+(display\s*:\s*none|visibility\s*:\s*(hidden|collapse))")
 NATIVE_ROLES = {
     **dict.fromkeys(["h1", "h2", "h3", "h4", "h5", "h6"], "heading"),
     **dict.fromkeys(["input submit", "input reset", "input button", "button"], "button"),
     **{"input image": "input image", "input hidden": "", "input": "textbox", "textarea": "textbox"},
     **{"select": "combobox", "img": "img", "iframe": "iframe", "frame": "iframe"},
 }
+CONTROLS = words("button input select textarea")
 TEXT_BOXES = words("textbox searchbox combobox listbox slider spinbutton")
 FIELDS = TEXT_BOXES | words("checkbox radio switch menuitemcheckbox menuitemradio")
+GRAPHICS = words("img graphics-document graphics-symbol")
 LINKS = words("link doc-backlink doc-biblioref doc-glossref doc-noteref")
 GLOBAL_ARIA = re.compile("aria-(label|labelledby|describedby|controls|current|details|live|owns)")
-NAME_RULES = [  # the rule, the roles that need a name, in SVG or not, and the mend
-    ("svg-img-alt", words("img graphics-document graphics-symbol"), "graphic", "a <title>"),
-    ("image-alt", words("img"), "image", 'an alt text, or alt="" if it is decoration'),
+NAME_RULES = [  # the rule, the roles that need a name, what they are called, and the mend
+    ("svg-img-alt", GRAPHICS, "graphic", "a <title>"),  # only inside <svg>
+    ("image-alt", {"img"}, "image", 'an alt text, or alt="" if it is decoration'),
     ("input-image-alt", {"input image"}, "image button", "an alt text that says what it does"),
     ("link-name", LINKS, "link", "a text, or an alt text on its image"),
-    ("button-name", words("button"), "button", "a text or an aria-label"),
+    ("button-name", {"button"}, "button", "a text or an aria-label"),
     ("label", FIELDS, "form field", "a <label for> or an aria-label"),
-    ("frame-title", words("iframe"), "frame", "a title that says what it shows"),
-    ("empty-heading", words("heading"), "heading", "a text, or remove it"),
+    ("frame-title", {"iframe"}, "frame", "a title that says what it shows"),
+    ("empty-heading", {"heading"}, "heading", "a text, or remove it"),
 ]
 UNDECIDED = (
     "Static HTML decides nothing about colour contrast, keyboard use, or what scripts and style "
@@ -3929,33 +3648,31 @@ def finding(rule: str, message: str, where: Element | None = None) -> Json:
     return {"rule": rule, "message": message, "line": None if where is None else where.sourceline}
 
 
+def metas(root: Element, name: str, key: str = "name") -> list[Element]:
+    return [meta for meta in find(root, "//meta") if meta.get(key, "").strip().lower() == name]
+
+
+def titles(root: Element) -> list[Element]:
+    return find(root, "//title[not(ancestor::svg or ancestor::template)]")
+
+
 def is_hidden(element: Element) -> bool:
     muted = element.get("aria-hidden", "").strip().lower() == "true" or element.tag in UNSEEN_TAGS
     styled = HIDING_STYLE.search(element.get("style", ""))
-    return muted or bool(styled) or element.get("hidden") is not None
+    return muted or bool(styled) or "hidden" in element.attrib
 
 
 def role_of(element: Element) -> str:
-    kind = f"{element.tag} {element.get('type', '').strip().lower()}"
-    is_link = element.tag in ("a", "area") and element.get("href") is not None
-    native = "link" if is_link else NATIVE_ROLES.get(kind, NATIVE_ROLES.get(element.tag, ""))
-    stated = [*element.get("role", "").lower().split(), ""][0]
+    tag, given = element.tag, element.attrib
+    native = NATIVE_ROLES.get(f"{tag} {element.get('type', '').lower()}", NATIVE_ROLES.get(tag, ""))
+    native = "link" if tag in ("a", "area") and "href" in given else native
+    stated = [*element.get("role", "").lower().replace("presentation", "none").split(), ""][0]
     if native == "iframe":
-        return (
-            ""
-            if stated in ("none", "presentation") or element.get("tabindex", "").startswith("-")
-            else native
-        )
-    if stated in ("none", "presentation") or (
-        native == "img" and not stated and element.get("alt") == ""
-    ):
-        control = (
-            element.tag in ("button", "input", "select", "textarea")
-            and element.get("disabled") is None
-        )
-        focusable = is_link or control or element.get("tabindex") is not None
-        labelled = any(GLOBAL_ARIA.fullmatch(str(name)) for name in element.attrib)
-        return native if (focusable and stated) or labelled else "none"
+        return "" if stated == "none" or element.get("tabindex", "").startswith("-") else native
+    if stated == "none" or (tag == "img" and not stated and element.get("alt") == ""):
+        focusable = native == "link" or (tag in CONTROLS and "disabled" not in given)
+        labelled = any(GLOBAL_ARIA.fullmatch(str(name)) for name in given)
+        return native if labelled or (stated and (focusable or "tabindex" in given)) else "none"
     return stated or native
 
 
@@ -3975,7 +3692,7 @@ class Names:
         targets = [] if referred else element.get("aria-labelledby", "").split()
         yield from (self.of(self.ids[name], True) for name in targets if name in self.ids)
         yield element.get("aria-label", "")
-        if tag in ("input", "select", "textarea", "button") and not referred:
+        if tag in CONTROLS and not referred:
             around = [one for one in element.iterancestors("label") if one.get("for") is None]
             labels = self.labels.get(element.get("id"), []) + around
             yield from (self.of(label, True) for label in labels if not is_hidden(label))
@@ -3983,38 +3700,20 @@ class Names:
             yield "" if role == "none" else element.get("alt", "")
         elif tag == "input" and role == "button":
             yield element.get("value", kind if kind in ("submit", "reset") else "")
-        yield from (text_of(title) for title in element.iterchildren("title"))
-        if not (
-            role in TEXT_BOXES
-            or role.startswith("graphics")
-            or role in ("img", "iframe")
-            or tag in ("svg", "select", "textarea")
-        ):
+        yield from map(text_of, element.iterchildren("title"))
+        if role not in TEXT_BOXES | GRAPHICS and tag not in ("svg", "select", "textarea", "iframe"):
             yield element.text or ""
             for child in element:
                 shown = not is_hidden(child) or (referred and is_hidden(element))
                 yield (self.of(child, referred) if shown else "") + (child.tail or "")
-        if role != "none":
-            yield element.get("title", "")
+        yield "" if role == "none" else element.get("title", "")
         yield element.get("placeholder", "")
-
-
-def metas(root: Element, name: str, key: str = "name") -> list[Element]:
-    return [meta for meta in find(root, "//meta") if meta.get(key, "").strip().lower() == name]
-
-
-def titles(root: Element) -> list[Element]:
-    return find(root, "//title[not(ancestor::svg or ancestor::template)]")
 
 
 def forbids_zoom(viewport: str) -> bool:
     def number(value: str) -> float:
-        found = re.match(r"-?\d*\.?\d+", value)
-        return (
-            float(found[0])
-            if found
-            else {"yes": 1, "device-width": 10, "device-height": 10}.get(value, 0)
-        )
+        found, named = re.match(r"-?\d*\.?\d+", value), 10 if value.startswith("device-") else 0
+        return float(found[0]) if found else 1 if value == "yes" else named
 
     given = dict(re.findall(r"([\w-]++)\s*=\s*([^\s,;]+)", viewport[:500].lower()))
     fixed = abs(number(given.get("user-scalable", "yes"))) < 1
@@ -4026,17 +3725,12 @@ def accessibility(root: Element) -> Iterator[Json]:
         yield finding("document-title", "The page has no title: add a <title>.", root)
     if not root.get("lang", "").strip():
         yield finding("html-has-lang", 'The page names no language: add lang="es" to <html>.', root)
-    for meta in metas(root, "viewport"):
-        if forbids_zoom(meta.get("content", "")):
-            yield finding(
-                "meta-viewport", "Zoom is limited: remove user-scalable and maximum-scale.", meta
-            )
+    for meta in (meta for meta in metas(root, "viewport") if forbids_zoom(meta.get("content", ""))):
+        yield finding("meta-viewport", "Zoom is limited: drop user-scalable, maximum-scale.", meta)
     for meta in metas(root, "refresh", "http-equiv"):
-        if delay := re.match(r"\s*([0-9]{1,9})[0-9.]*(?:$|[\s;,])", meta.get("content", "")):
+        if delay := re.match(r"\s*([0-9]{1,9})[0-9.]*+(?:$|[\s;,])", meta.get("content", "")):
             if 1 <= int(delay[1]) <= 72000:
-                yield finding(
-                    "meta-refresh", "The page reloads or moves by itself: remove the refresh.", meta
-                )
+                yield finding("meta-refresh", "The page reloads by itself: drop the refresh.", meta)
             break
     names, todo = Names(root), [(one, False) for one in reversed(find(root, "/*"))]
     while todo:
@@ -4054,72 +3748,49 @@ def accessibility(root: Element) -> Iterator[Json]:
 # -- read
 
 
-def site_check(reply: Reply, page: Page) -> Iterator[Json]:
-    root, header = page.root, reply.headers.get
-    for name, tags, shortest, longest in (
-        ("title", titles(root), 10, 60),
-        ("description", metas(root, "description"), 50, 160),
-    ):
+def check_texts(root: Element) -> Iterator[Json]:
+    rules = ("title", titles(root), 10, 60), ("description", metas(root, "description"), 50, 160)
+    for name, tags, least, most in rules:
         length = len(clean(tags[0].get("content") or text_of(tags[0]))) if tags else 0
         if not length:
             yield finding(f"{name}-missing", f"The {name} is missing: add one.", root)
-        elif not shortest <= length <= longest:
-            fault = "short" if length < shortest else "long"
-            message = (
-                f"The {name} is too {fault}, {length} characters: aim at {shortest} to {longest}."
-            )
+        elif not least <= length <= most:
+            fault = "short" if length < least else "long"
+            message = f"The {name} is too {fault}, {length} characters: aim at {least} to {most}."
             yield finding(f"{name}-too-{fault}", message, tags[0])
         for extra in tags[1:]:
             yield finding(f"{name}-repeated", f"The {name} is repeated: keep one.", extra)
-    canonical = find(root, "//link[translate(@rel, 'CANOIL', 'canoil') = 'canonical']")
-    targets = unique(link(one.get("href"), page.base) for one in canonical)
-    noindex = [
-        one
-        for one in metas(root, "robots")
-        if re.search(r"(?i)noindex|none", one.get("content", ""))
-    ]
+
+
+def check_site(reply: Reply, page: Page) -> Iterator[Json]:
+    root, size = page.root, len(reply.body)
+    canonical = [one for one in find(root, "//link") if one.get("rel", "").lower() == "canonical"]
+    elsewhere = [one for one in canonical if link(one.get("href"), page.base) != link(page.url, "")]
+    closed = re.compile(r"(?i)noindex|(?<![:\w])none").search
+    noindex = [one for one in metas(root, "robots") if closed(one.get("content", ""))]
     headings = find(root, "//h1 | //h2 | //h3 | //h4 | //h5 | //h6")
     tops = [one for one in headings if one.tag == "h1"]
     skips = [b for a, b in pairwise(headings) if int(b.tag[1]) > int(a.tag[1]) + 1]
     checks: list[tuple[str, Any, str]] = [  # the rule, its faulty elements or a truth, and the mend
-        (
-            "redirects",
-            reply.route,
-            f"It redirects {len(reply.route)} time(s): link to {reply.url}.",
-        ),
-        ("https", reply.url.startswith("http:"), "It is not served over https: add a certificate."),
+        ("redirects", reply.route, f"It redirects {len(reply.route)} time(s): link to {page.url}."),
+        ("https", page.url.startswith("http:"), "It is not served over https: add a certificate."),
         ("slow", reply.seconds > 2, f"It took {reply.seconds:.1f} s: cache it, aiming under 2 s."),
-        ("size", len(reply.body) > 1_000_000, "Its HTML is over 1 MB: trim it or split it."),
-        (
-            "compression",
-            reply.size >= len(reply.body) > 1000,
-            "It is not compressed: turn on gzip.",
-        ),
+        ("size", size > 1_000_000, "Its HTML is over 1 MB: trim it or split it."),
+        ("compression", reply.size >= size > 1000, "It is not compressed: turn on gzip."),
         ("validators", not conditions(reply.headers), "It has no ETag or Last-Modified: send one."),
-        ("canonical", not targets, 'It names no canonical address: add <link rel="canonical">.'),
-        (
-            "canonical",
-            set(targets) - {reply.url} and canonical,
-            f"Its canonical address is {', '.join(targets)}: check that this is meant.",
-        ),
-        (
-            "noindex",
-            noindex or "noindex" in header("X-Robots-Tag", "").lower(),
-            "`noindex` keeps it out of search engines: remove it unless that is meant.",
-        ),
+        ("canonical", not canonical, 'It names no canonical address: add <link rel="canonical">.'),
+        ("canonical", elsewhere, "Its canonical address is another: check that this is meant."),
+        ("noindex", noindex, "It asks search engines not to list it: drop noindex unless meant."),
+        ("noindex", closed(reply.headers.get("X-Robots-Tag", "")), "X-Robots-Tag says noindex."),
         ("headings", not tops, "It has no <h1>: add one that names the page."),
         ("headings", tops[1:], "It has more than one <h1>: keep one."),
         ("headings", skips, "This heading skips a level: use the next one down."),
-        (
-            "viewport",
-            not metas(root, "viewport"),
-            "It has no viewport for phones: add one with width=device-width.",
-        ),
+        ("viewport", not metas(root, "viewport"), "It has no viewport: add one, for phones."),
     ]
     for rule, fault, message in checks:
-        places = fault if isinstance(fault, list) else [None] * bool(fault)
+        places = fault if isinstance(fault, list) else [None] if fault else []
         yield from (finding(rule, message, place) for place in places)
-    for script, _ in json_ld(page):
+    for script in json_ld_scripts(page):
         try:
             json.loads(script.text or "")
         except (ValueError, RecursionError) as error:
@@ -4132,42 +3803,34 @@ def plain_source(url: str, using: str = "schema") -> Source:
 
 def preview(page: Page, settings: Settings, today: str) -> Json:
     """What the pass would make of a page."""
-    listing, events = extract(page), []
-    for entry in (locate(one, page.source, settings.venues) for one in listing.entries):
+    source, listing, events = page.source, extract(page), []
+    for entry in (locate(one, source, settings.venues) for one in listing.entries):
         facts = {key: getattr(entry, key) for key in Event.__annotations__ if hasattr(entry, key)}
-        facts |= {
-            "artists": entry.artists or title_artists(entry.name),
-            "status": entry.status or "scheduled",
-        }
-        events.append(facts | {"url": entry.url, "dropped": why_dropped(entry, page.source, today)})
-    follow = [url for url in [*listing.listings, *listing.pages] if not is_private(url)]
+        facts["artists"] = entry.artists or title_artists(entry.name)
+        facts["status"] = entry.status or "scheduled"
+        events.append(facts | {"url": entry.url, "dropped": why_dropped(entry, source, today)})
+    leads = Stored(page.url, True, gave=listing).leads().values()
+    pages = [lead.url for lead in leads if lead.followed and lead.is_wanted(source)]
+    follow = [url for url in [*listing.listings, *pages] if not source.id or source.owns(url)]
     return {"events": events, "follow": follow, "warnings": list(listing.warnings)}
 
 
 def open_page(gate: Gate, url: str, settings: Settings, kind: str = "typed") -> tuple[Reply, Page]:
     """One HTML page, to be read as the source that owns its host would read it."""
     reply = gate.get(url, kind)
-    content_type = clean(reply.headers.get("Content-Type", ""))
-    if reply.body.startswith(b"%PDF") or "html" not in (content_type.lower() or "html"):
-        what = "a PDF" if reply.body.startswith(b"%PDF") else content_type
-        raise Failure(f"it is not an HTML page but {what}")
-    owners = (one for one in settings.sources if one.enabled and host_of(reply.url) in one.hosts)
-    source, today = next(owners, plain_source(reply.url)), gate.ledger.today()
-    is_listing = any(same_page(start, reply.url) for start in source.starts(today))
-    day = date.fromisoformat(today)
-    return reply, Page(
-        reply.url, reply.body, content_type, source, day, settings.policy.zone, is_listing
-    )
+    url, label = reply.url, clean(reply.headers.get("Content-Type", ""))
+    if reply.body.startswith(b"%PDF") or "html" not in (label.lower() or "html"):
+        raise Failure(f"it is not HTML but {'a PDF' if reply.body[:4] == b'%PDF' else label}")
+    source = next((one for one in settings.enabled if one.owns(url)), plain_source(url))
+    today, zone = date.fromisoformat(gate.ledger.today()), settings.policy.zone
+    is_listing = bool(source.id) and url in source.starts(str(today))
+    return reply, Page(url, reply.body, label, source, today, zone, is_listing)
 
 
 def summary(page: Page) -> Json:
-    title = [text_of(one) for one in titles(page.root)]
-    described = [clean(one.get("content", "")) for one in metas(page.root, "description")]
-    return {
-        "url": page.url,
-        "title": [*title, ""][0] or None,
-        "description": [*described, ""][0] or None,
-    }
+    title = next(map(text_of, titles(page.root)), "")
+    described = (clean(one.get("content", "")) for one in metas(page.root, "description"))
+    return {"url": page.url, "title": title or None, "description": next(described, "") or None}
 
 
 def read_page(gate: Gate, url: str, settings: Settings) -> Json:
@@ -4178,109 +3841,76 @@ def read_page(gate: Gate, url: str, settings: Settings) -> Json:
         "redirects": list(reply.route),
         "seconds": round(reply.seconds, 3),
         "bytes": len(reply.body),
-        "findings": [*site_check(reply, page), *accessibility(page.root)],
+        "findings": [*check_texts(page.root), *check_site(reply, page), *accessibility(page.root)],
+        "undecided": UNDECIDED,
         "events": found["events"],
         "warnings": found["warnings"],
-        "undecided": UNDECIDED,
     }
 
 
 # -- links and llms
 
-NOT_A_PAGE = re.compile(
-    r"(?i)\.(jpe?g|png|gif|webp|svg|ico|pdf|zip|gz|xml|txt|css|js|json|ics|mp[34]|docx?|xlsx?)$"
-)
+NOT_A_PAGE = re.compile(r"\.(jpe?g|png|gif|webp|svg|pdf|zip|gz|xml|txt|json|ics|mp[34]|docx?)$")
 
 
-def page_key(url: str) -> str:
-    return spelling(url).rstrip("/")
-
-
-def own_pages(urls: Iterable[str], base: str) -> Iterator[str]:
-    """The pages of `base`'s site among some addresses, each once, without `base` itself."""
-    hosts, seen = site_hosts(base), {page_key(base)}
+def own_pages(urls: Iterable[str], base: str) -> dict[str, str]:
+    """The other public pages of `base`'s site among some addresses, by `page_key`."""
+    hosts, pages = site_hosts(base), dict[str, str]()
     for url in filter(None, (link(url, base) for url in urls)):
-        if (
-            host_of(url) in hosts
-            and not NOT_A_PAGE.search(url.split("?")[0])
-            and (key := page_key(url)) not in seen
-        ):
-            seen.add(key)
-            yield url
+        if host_of(url) in hosts and not NOT_A_PAGE.search(url.split("?")[0].lower()):
+            pages.setdefault(page_key(url), url)
+    pages.pop(page_key(base), None)
+    return {key: url for key, url in pages.items() if not is_private(url)}
 
 
-def read_sitemaps(gate: Gate, base: str) -> tuple[list[str], list[str], list[str]]:
-    """The URLs in a site's sitemaps, notes on the reading, and the sitemaps that failed."""
-    named, notes, faults = [], [], []
+def read_sitemaps(gate: Gate, base: str, report: Json) -> list[str]:
+    """The URLs in a site's sitemaps. What goes wrong joins the report's `warnings` or `errors`."""
+    usual, named = normalise("/sitemap.xml", base), tuple[str, ...]()
     try:
-        named = list(unique(link(url, base) for url in gate.rules(base).sitemaps))
+        named = unique(link(url, base) for url in gate.rules(base).sitemaps)
     except Failure as failure:
-        notes.append(str(failure))
-    usual = normalise("/sitemap.xml", base)
-    todo, urls, asked = deque(named or [usual]), [], set[str]()
-    while todo:
-        if (url := todo.popleft()) in asked:
-            continue
-        if len(asked) == SITEMAP_FILES:
-            notes.append(
-                f"The limit of {SITEMAP_FILES} sitemap files was reached; the rest were not read."
-            )
-            break
-        asked.add(url)
+        report["warnings"].append(str(failure))
+    todo, urls = list(named or [usual]), []
+    for url in islice(todo, SITEMAP_FILES):  # an index adds to the list while it is walked
         try:
             pages, more = read_sitemap(gate.get(url, "page", SITEMAP_BYTES).body)
             urls += pages
-            todo += unique(link(one, url) for one in more)
+            todo[:] = unique([*todo, *(link(one, url) for one in more)])
         except Failure as failure:
-            if failure.status in (404, 410) and url == usual and not named:
-                notes.append(
-                    f"The site has no sitemap: robots.txt names none, and {url} is missing."
-                )
-            else:
-                faults.append(f"sitemap {url}: {failure}")
-    return urls, notes, faults
+            absent = url == usual and not named and failure.status in (404, 410)
+            kind = "warnings" if absent or isinstance(failure, Forbidden) else "errors"
+            report[kind].append(f"{'no sitemap at' if absent else 'the sitemap'} {url}: {failure}")
+    if len(todo) > SITEMAP_FILES:
+        left = len(todo) - SITEMAP_FILES
+        report["warnings"].append(f"the limit of {SITEMAP_FILES} sitemap files left {left} unread")
+    return urls
 
 
 def check_links(gate: Gate, url: str, settings: Settings) -> Json:
-    _, page = open_page(gate, url, settings)
-    gate.hosts = site_hosts(page.url)
-    urls, notes, faults = read_sitemaps(gate, page.url)
-    if faults and not urls:
-        raise Trouble(faults[0])
-    linked = {page_key(one): one for one in own_pages(page.links(page.root, "//a/@href"), page.url)}
-    known = {page_key(one): one for one in own_pages(urls, page.url)}
-
     def topics(text: str) -> set[str]:
-        return {word for word in re.findall("[a-z]{3,}", fold(text))} - CONNECTORS - {"html", "php"}
+        return set(re.findall("[a-z]{3,}", fold(text))) - CONNECTORS - {"html", "php"}
 
-    about = topics(
-        " ".join([page_key(page.url).partition("/")[2], *texts(page.root, "//title | //h1")])
-    )
-    shared = {key: about & topics(key.partition("/")[2]) for key in known}
+    _, page = open_page(gate, url, settings)
+    report: Json = {"url": page.url, "warnings": [], "errors": []}
+    gate.hosts = site_hosts(page.url)
+    urls = read_sitemaps(gate, page.url, report)
+    if report["errors"] and not urls:
+        raise Trouble(report["errors"][0])
+    linked = own_pages(page.links(page.root, "//a/@href"), page.url)
+    known, heads = own_pages(urls, page.url), texts(page.root, "//title | //h1")
+    about = topics(" ".join([page_key(page.url).partition("/")[2], *heads]))
+    shared = {key: sorted(about & topics(key.partition("/")[2])) for key in known}
     counts = Counter(chain(*shared.values()))  # a word that few addresses have tells more
-    scores = {
-        key: sum(1 / counts[word] for word in sorted(found))
-        for key, found in shared.items()
-        if found and key not in linked
-    }
-    return {
-        "url": page.url,
-        "sitemap": urls,
-        "not_in_sitemap": [
-            one for key, one in linked.items() if key not in known and not is_private(one)
-        ],
-        "suggestions": [known[key] for key in sorted(scores, key=lambda key: -scores[key])[:10]],
-        "warnings": notes,
-        "errors": faults,
-    }
+    related = [key for key in known if shared[key] and key not in linked]
+    related.sort(key=lambda key: -sum(1 / counts[word] for word in shared[key]))
+    report |= {"sitemap": urls, "suggestions": [known[key] for key in related[:10]]}
+    return report | {"not_in_sitemap": [one for key, one in linked.items() if key not in known]}
 
 
 def by_section(urls: Sequence[str]) -> Iterator[tuple[str, str]]:
     """A page of each section in turn: the largest sections and their shallowest pages first."""
-    paths = {
-        url: re.sub("^/[a-z]{2}(-[A-Za-z]{2})?/", "/", urlsplit(url).path).strip("/").split("/")
-        for url in urls
-    }
+    language = re.compile("^/[a-z]{2}(-[A-Za-z]{2})?/")
+    paths = {url: language.sub("/", urlsplit(url).path).strip("/").split("/") for url in urls}
     deep = {path[0] for path in paths.values() if len(path) > 1 and not path[0].isdigit()}
     ordered = sorted(urls, key=lambda url: ("?" in url, len(paths[url])))
     sections = grouped(ordered, lambda url: paths[url][0] if paths[url][0] in deep else "")
@@ -4293,95 +3923,75 @@ def write_llms(gate: Gate, url: str, settings: Settings) -> Json:
     def inline(text: str) -> str:
         return text.replace("[", "(").replace("]", ")")[:300]
 
-    def item(found: Json) -> str:
-        address = found["url"].replace("(", "%28").replace(")", "%29")
-        note = f": {inline(found['description'])}" if found["description"] else ""
-        return f"- [{inline(found['title'] or address)}]({address}){note}"
+    def item(page: Json) -> str:
+        address = page["url"].replace("(", "%28").replace(")", "%29")
+        note = f": {inline(page['description'])}" if page["description"] else ""
+        return f"- [{inline(page['title'] or address)}]({address}){note}"
 
     _, front = open_page(gate, url, settings)
-    gate.hosts, home = site_hosts(front.url), summary(front)
-    sections, notes, faults = {"": {front.url: item(home)}}, [], []
+    report: Json = {"url": front.url, "warnings": [], "errors": []}
+    gate.hosts, home, host = site_hosts(front.url), summary(front), host_of(front.url)
+    pages = {front.url: ("", item(home))}
     try:
-        urls, notes, faults = (
-            read_sitemaps(gate, front.url) if gate.rules(front.url) else ([], [], [])
-        )
-        near = own_pages(chain(front.links(front.root, "//a/@href"), urls), front.url)
-        allowed = [one for one in near if not is_private(one) and not gate.forbids(one)]
-        for _, (section, one) in zip(range(LLMS_PAGES - 1), by_section(allowed), strict=False):
+        gate.rules(front.url)  # without them, nothing more is read
+        urls = [*front.links(front.root, "//a/@href"), *read_sitemaps(gate, front.url, report)]
+        allowed = [one for one in own_pages(urls, front.url).values() if not gate.forbids(one)]
+        for section, one in islice(by_section(allowed), LLMS_PAGES - 1):
             try:
-                found = summary(open_page(gate, one, settings, "page")[1])
-                if not any(found["url"] in items for items in sections.values()):
-                    sections.setdefault(section, {})[found["url"]] = item(found)
+                page = summary(open_page(gate, one, settings, "page")[1])
+                pages.setdefault(page["url"], (section, item(page)))
             except Failure as failure:
-                notes.append(f"{one}: {failure}")
+                report["warnings"].append(f"{one}: {failure}")
     except (Failure, Halt) as error:
-        notes.append(f"Nothing more was read: {error}")
-    spanish, host = not front.root.get("lang", "").lower().startswith("en"), host_of(front.url)
+        report["warnings"].append(f"nothing more was read: {error}")
+    english = front.root.get("lang", "").lower().startswith("en")
+    intro, general = ("The main pages of", "Pages") if english else ("Lo esencial de", "Páginas")
     lines = [f"# {inline(home['title'] or host)}", "", f"> {home['description'] or host}", ""]
-    lines += [
-        f"Páginas principales de {host}, por sección."
-        if spanish
-        else f"The main pages of {host}, by section."
-    ]
-    for section, items in sections.items():
-        heading = " ".join(re.findall(r"[^\W_]+", unquote(section))).capitalize()
-        lines += ["", f"## {heading or ('Páginas' if spanish else 'Pages')}", "", *items.values()]
-    refused = [fault for fault in faults if "forbids" in fault]
-    return {
-        "url": front.url,
-        "text": "\n".join(lines),
-        "warnings": notes + refused,
-        "errors": [one for one in faults if one not in refused],
-    }
+    lines += [f"{intro} {host}."]
+    for section, items in grouped(pages.values(), lambda pair: pair[0]).items():
+        heading = " ".join(re.findall(r"[^\W_]+", unquote(section))).capitalize() or general
+        lines += ["", f"## {heading}", "", *(line for _, line in items)]
+    return report | {"text": "\n".join(lines)}
 
 
-# -- watch
+# -- watch and webhooks
 
 
 def watch_page(store: Store, url: str) -> Json:
     """Visit a page if it is due, and hold what it is now against its last good summary."""
-    visit = store.state["watch"].get(url, {"visited": "", "confirmed": "", "summary": None})
+    visit = store.state["watch"].get(url, {"visited": "", "seen": "", "summary": None})
     report: Json = {"url": url, "due": True, "first": False, "changes": [], "error": None}
     if visit["visited"] and days_between(visit["visited"], store.today) < WATCH_DAYS:
         return report | {"due": False}
-    gate, old = Gate(store.settings.policy, store.ledger, "reader"), visit["summary"]
+    gate = Gate(store.settings.policy, store.ledger, "reader")
+    old = visit["summary"] and visit["summary"] | {"status": visit["status"]}
     try:
         page = read_page(gate, url, store.settings)
         rules = Counter(one["rule"] for one in page["findings"] if one["rule"] != "slow")
         new = {key: page[key] for key in ("status", "title", "description")}
         new["findings"] = [f"{rule} ({count})" for rule, count in sorted(rules.items())]
-        old = old and old | {"status": visit.get("status", old["status"])}
-        visit = {"confirmed": store.today, "summary": new}
+        visit = {"seen": store.today, "summary": new}
     except (Failure, Halt) as error:
-        new, report["error"] = {"status": getattr(error, "status", 0) or None}, str(error)
-        visit = visit | new
+        new, report["error"] = {"status": getattr(error, "status", 0) or None}, clean(str(error))
     if gate.servers:  # a request was made
-        store.state["watch"][url] = visit | {"visited": store.today}
+        store.state["watch"][url] = visit | {"visited": store.today, "status": new["status"]}
         store.save()
-    changes = [
-        {"field": key, "old": old[key], "new": new[key]}
-        for key in new
-        if old and old[key] != new[key]
-    ]
+    changed = [key for key in new if old and old[key] != new[key]]
+    changes = [{"field": key, "old": old[key], "new": new[key]} for key in changed]
     return report | {"first": not old, "changes": changes}
-
-
-# -- Webhooks
 
 
 def notify(store: Store, url: str, command: str, data: Json) -> None:
     """Send one notice, signed as Standard Webhooks. Its failure is reported and costs nothing."""
-    now, secret = store.clock.now(), os.environ.get("OIDOBOT_WEBHOOK_SECRET", "").strip()
+    now, name = int(store.clock.now()), f"msg_{os.urandom(12).hex()}"
     body = to_json({"type": f"{command}.finished", "timestamp": stamp(now), "data": data}).encode()
-    name = f"msg_{os.urandom(12).hex()}"
     headers = {"Content-Type": "application/json", "Content-Length": str(len(body))}
-    headers |= {"webhook-id": name, "webhook-timestamp": str(int(now))}
+    headers |= {"webhook-id": name, "webhook-timestamp": str(now)}
     try:
-        if secret:
-            key = base64.b64decode(secret.removeprefix("whsec_").rstrip("=").encode() + b"==")
-            if not re.fullmatch(r"(whsec_)?[A-Za-z0-9+/]+=*", secret):
-                raise ValueError
-            signature = hmac.digest(key, f"{name}.{int(now)}.".encode() + body, "sha256")
+        if secret := os.environ.get("OIDOBOT_WEBHOOK_SECRET", "").strip():
+            encoded = secret.removeprefix("whsec_").rstrip("=")
+            key = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+            signature = hmac.digest(key, f"{name}.{now}.".encode() + body, "sha256")
             headers["webhook-signature"] = f"v1,{base64.b64encode(signature).decode()}"
         else:
             say("warning: the webhook is unsigned, as OIDOBOT_WEBHOOK_SECRET is not set")
@@ -4396,26 +4006,23 @@ def notify(store: Store, url: str, command: str, data: Json) -> None:
 # == 17. Command line ==============================================================================
 
 
-class Invocation:
+class Call:
     """One command's arguments, and the files that they name."""
 
-    def __init__(self, args: argparse.Namespace, clock: Clock) -> None:
-        self.args, self.clock = args, clock
-        local = Path("sources.json")
-        self.config: Path = (
-            args.config or (local if local.exists() else shipped_settings())
-        ).resolve()
-        home = Path.cwd() if self.config.name == "oidobot-sources.json" else self.config.parent
-        self.state: Path = (args.state or home / "state").resolve()
-        self.out: Path = (args.out or home / "public").resolve()
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.args, self.clock, local = args, Clock(), Path("sources.json")
+        usual = local if local.exists() else shipped_settings()
+        self.config = Path(args.config or usual).resolve()
+        home = Path.cwd() if self.config.name == INSTALLED_SETTINGS else self.config.parent
+        self.state = Path(args.state or home / "state").resolve()
+        self.out = Path(args.out or home / "public").resolve()
 
     @cached_property
     def settings(self) -> Settings:
         return load_settings(self.config)
 
     def source(self, source_id: str) -> Source:
-        sources = {source.id: source for source in self.settings.sources}
-        return sources[one_of(sources)(source_id, "--source")]
+        return self.settings.sources[one_of(self.settings.sources)(source_id, "--source")]
 
     def look(self) -> Store:
         """The store as it lies, with no lock, for commands that change nothing."""
@@ -4424,44 +4031,27 @@ class Invocation:
     @contextmanager
     def job(self, requests: bool = True) -> Iterator[tuple[Store, Json]]:
         """The locked store, and the data for the webhook that is sent once the job has ended."""
-        webhook = (
-            URL(self.args.webhook, "--webhook") if self.args.webhook else self.settings.webhook
-        )
+        webhook = self.args.webhook or self.settings.webhook
+        webhook = webhook and URL(webhook, "--webhook")
         bind, data = self.settings.policy.bind, dict[str, Any]()
-        if bind and (requests or webhook) and not has_address(bind):
-            if requests:
-                raise BadUsage(
-                    f"`bind` in {self.config} is {bind}, which this machine does not have, so "
-                    "nothing was requested. To run a bot of your own, start with `init NAME CONTACT`."
-                )
-            say(f"warning: no webhook is sent, as this machine does not have the address {bind}")
-            webhook = None
+        if requests and bind and not has_address(bind):
+            raise BadUsage(
+                f"`bind` in {self.config} is {bind}, which this machine does not have, so nothing "
+                "was requested. To run a bot of your own, start with `init NAME CONTACT`."
+            )
         with open_store(self.state, self.settings, self.clock) as store:
             try:
                 yield store, data
             except Trouble as trouble:
-                data["error"] = str(trouble)
+                data["error"] = clean(str(trouble))
                 raise
             finally:
                 if webhook and data and not self.clock.stopping.is_set():
                     notify(store, webhook, self.args.command, data)
 
-    def show(self, report: Json, lines: Iterable[str]) -> None:
-        if getattr(self.args, "json", False):
-            print(json.dumps(report, indent=1, ensure_ascii=sys.stdout.encoding.lower() != "utf-8"))
-        else:
-            print("\n".join(UNPRINTABLE.sub("", line).rstrip() for line in lines))
-
-    def tool(
-        self,
-        role: str,
-        work: Callable[[Gate, str, Settings], Json],
-        lines: Callable[[Json], Iterable[str]],
-    ) -> int:
-        try:
-            url = typed_url(self.args.url)
-        except Failure as failure:
-            raise BadUsage(str(failure)) from None
+    def tool(self, role: str, work: Callable[..., Json], lines: Callable[[Json], Any]) -> int:
+        """Run a site tool on the typed address. `lines` puts its report into words."""
+        url = URL(self.args.url, "URL")
         with self.job() as (store, data):
             store.expire()
             store.save()
@@ -4474,182 +4064,147 @@ class Invocation:
                 say(f"warning: {note}")
         return 1 if data.get("errors") else 0
 
+    def show(self, report: Json, lines: Iterable[str]) -> None:
+        if getattr(self.args, "json", False):
+            is_utf8 = str(sys.stdout.encoding).lower() == "utf-8"
+            print(json.dumps(report, indent=1, ensure_ascii=not is_utf8))
+        else:
+            print("\n".join(UNPRINTABLE.sub("", line).rstrip() for line in lines))
 
-def columns(rows: Sequence[Sequence[object]]) -> list[str]:
-    cells = [["-" if cell is None else clean(str(cell)) for cell in row] for row in rows]
-    widths = [min(60, max(map(len, column))) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)) for row in cells]
+
+def columns(keys: str, items: Sequence[Json]) -> list[str]:
+    """A table with a column for each key."""
+
+    def cell(value: Any) -> str:
+        text = ", ".join(value) if isinstance(value, tuple) else str(value)
+        return "-" if value in (None, "", ()) else clean(text)
+
+    rows = [keys.split(), *([cell(item[key]) for key in keys.split()] for item in items)]
+    widths = [min(60, max(map(len, column))) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)) for row in rows]
 
 
 def source_lines(reports: Sequence[Json]) -> list[str]:
-    rows = [
-        [one["id"], one["state"], f"{one['requests']}/{one['cap']}", one["events"], one["last_ok"]]
-        for one in reports
-    ]
-    details = [
-        f"{one['id']}: {one['detail']}"
-        for one in reports
-        if one["detail"] and one["state"] != "disabled"
-    ]
-    return (
-        columns([["source", "state", "requests", "events", "last good pass"], *rows])
-        + [""] * bool(details)
-        + details
-    )
+    rows = [one | {"requests": f"{one['requests']}/{one['cap']}"} for one in reports]
+    explained = (one for one in reports if one["detail"] and one["state"] != "disabled")
+    details = [f"{one['id']}: {one['detail']}" for one in explained]
+    return columns("id state requests events last_ok", rows) + (["", *details] if details else [])
 
 
 def event_lines(events: Sequence[Json]) -> list[str]:
-    keys = "date", "time", "end_date", "name", "venue", "city", "pulep", "status", "dropped"
-    rows = [[*(one[key] for key in keys), ", ".join(one["artists"]) or None] for one in events]
+    keys = "date time end_date name venue city artists pulep status dropped"
     none = "No event was found. The bot reads schema.org Event markup with a name and a startDate."
-    return columns([[*keys, "artists"], *rows]) if rows else [none]
+    return columns(keys, events) if events else [none]
 
 
-def command_run(call: Invocation) -> int:
+def command_run(call: Call) -> int:
     """read the sources, then write the feed (the default)"""
     named = [call.source(source_id) for source_id in unique(call.args.source)]
     for source in (source for source in named if not source.enabled):
         raise BadUsage(f"{source.id} is disabled: set `enabled` to true in {call.config}")
-    chosen = named or [source for source in call.settings.sources if source.enabled]
+    chosen = named or call.settings.enabled
     with call.job(requests=not call.args.offline) as (store, data):
-        finished = call.args.offline or run(store, chosen, again=bool(named))
-        store.expire()
+        if not call.args.offline:
+            run(store, chosen, again=bool(named))
         try:
+            store.expire()
             events = build_feed(store)
         finally:
             store.save()
         publish(store, events, call.out)
         data |= {"events": len(events), "sources": source_reports(store)}
-        call.show(
-            data,
-            [
-                *source_lines(data["sources"]),
-                "",
-                f"{len(events)} event(s) in {call.out / 'events.json'}",
-            ],
-        )
-    if not finished:
+        feed = f"{len(events)} event(s) in {call.out / 'events.json'}"
+        call.show(data, [*source_lines(data["sources"]), "", feed])
+    if call.clock.stopping.is_set():
         raise KeyboardInterrupt
     failed = {one["id"] for one in data["sources"] if one["state"] in BAD_STATES}
-    return int(
-        any(source.id in failed for source in chosen) or store.today > store.ledger.calendar_day()
-    )
+    clock_is_behind = store.today > store.ledger.calendar_day()
+    return int(clock_is_behind or any(source.id in failed for source in chosen))
 
 
-def command_init(call: Invocation) -> int:
+def command_init(call: Call) -> int:
     """write settings with the shipped sources and your own bot name"""
     name, contact = clean(call.args.name), clean(call.args.contact)
     token = re.sub(r"[^A-Za-z0-9_-]", "", unicodedata.normalize("NFKD", name))
-    given = json.loads(shipped_settings().read_bytes())
-    if not token[:1].isalpha() or fold(token).startswith("oidoenvivo"):
+    if not token[:1].isalpha() or "oidoenvivo" in "".join(terms(token)):
         raise BadUsage(f"NAME must be a bot name of your own, such as MiAgendaBot, not {name!r}")
-    is_mail = re.fullmatch(r"[\w.+-]+@[\w-]+(\.[\w-]+)+", contact, re.ASCII)
-    if not (
-        is_mail or re.fullmatch(r"(https?://)?[\w-]+(\.[\w-]+)+(/[!-'*-~]*)?", contact, re.ASCII)
-    ):
+    if not re.fullmatch(r"(?a)([\w.+-]+@|https?://)?[\w-]+(\.[\w-]+)+(/[!-'*-~]*)?", contact):
         raise BadUsage(f"CONTACT must be an e-mail or web address in plain ASCII, not {contact!r}")
-    ending = f"/{__version__.rsplit('.', 1)[0]} ({'+' * (not is_mail)}{contact})"
-    agents = {role: token + f"-{role.title()}" * (role != "bot") + ending for role in ROLES}
-    given["identity"] = {"name": name, "contact": contact, "schedule": "11:15", "agents": agents}
-    given.pop("bind", None)
-    file = call.args.config or Path("sources.json")
-    if file.exists() or file.is_symlink():
+    if os.path.lexists(file := call.args.config or Path("sources.json")):
         raise BadUsage(f"{file} exists, and is never overwritten: name another with --config")
+    ending = f"/{__version__.rsplit('.', 1)[0]} ({'' if '@' in contact else '+'}{contact})"
+    agents = {role: f"{token}-{role.title()}{ending}" for role in ROLES} | {"bot": token + ending}
+    given = json.loads(shipped_settings().read_bytes())
+    given["identity"] = {"name": name, "contact": contact, "schedule": "11:15", "agents": agents}
+    given = {key: value for key, value in given.items() if key not in ("bind", "webhook", "watch")}
     file.parent.mkdir(parents=True, exist_ok=True)
     write_file(file, to_json(given, indent=2).encode() + b"\n", 0o644)
     print(f"Wrote {file}. Sites will see: {agents['bot']}")
     return 0
 
 
-def command_extract(call: Invocation) -> int:
+def stored_copy(store: Store, sources: Iterable[str], url: str) -> tuple[Stored, bytes]:
+    for shelf in map(store.shelf, sources):
+        for page in (page for page in shelf.pages.values() if url in (page.url, *page.route)):
+            if (body := shelf.body(page)) is not None:
+                return page, body
+    raise Trouble(f"{store.folder} holds no whole copy of {url}: save the page and name its FILE")
+
+
+def command_extract(call: Call) -> int:
     """show what an extractor makes of a saved page, with no request"""
     args, settings, url = call.args, call.settings, URL(call.args.url, "--url")
-    if args.using == "cards":
-        raise BadUsage("`cards` needs a source's `select`: use --source ID")
-    source = (
-        call.source(args.source)
-        if args.source
-        else plain_source(url, one_of(EXTRACTORS)(args.using, "--using"))
-    )
-    today = str(args.today or datetime.fromtimestamp(call.clock.now(), settings.policy.zone).date())
-    stored = Stored(url, url in source.starts(today) and bool(args.source), [url], downloaded=today)
-    try:
-        if args.file:
-            body: bytes | None = unpack(args.file.read_bytes(), SITEMAP_BYTES)
-        else:
-            store = call.look()
-            shelves = [
-                store.shelf(one.id) for one in ([source] if args.source else settings.sources)
-            ]
-            copies = (
-                (shelf.body(page), page)
-                for shelf in shelves
-                for page in shelf.pages.values()
-                if url in (page.url, *page.route)
-            )
-            body, stored = next(copies, (None, stored))
-        if body is None:
-            raise Trouble(
-                f"{call.state} holds no whole copy of {url}: save the page and name its FILE"
-            )
-        day = args.today or date.fromisoformat(stored.downloaded)
-        page = Page(
-            stored.route[-1],
-            body,
-            stored.content_type,
-            source,
-            day,
-            settings.policy.zone,
-            stored.is_listing,
-        )
-        report = preview(page, settings, today)
-    except (OSError, EOFError, zlib.error) as error:
-        raise BadUsage(f"cannot read {args.file or url}: {error}") from None
-    except Failure as failure:
-        raise Trouble(f"{args.file or url}: {failure}") from None
-    notes = [f"follow: {url}" for url in report["follow"]] + [
-        f"warning: {one}" for one in report["warnings"]
-    ]
+    if len(args.source) + bool(args.using) != 1 or args.using == "cards":
+        raise BadUsage("extract needs one --source ID or --using NAME, and `cards` needs a source")
+    if args.using:
+        source = plain_source(url, one_of(EXTRACTORS)(args.using, "--using"))
+    else:
+        source = call.source(args.source[0])
+    today = args.today or datetime.fromtimestamp(call.clock.now(), settings.policy.zone).date()
+    if args.file:
+        is_start = not args.using and url in source.starts(str(today))
+        copy = Stored(url, is_start, [url], downloaded=str(today))
+        try:
+            body = unpack(args.file.read_bytes(), SITEMAP_BYTES)
+        except (OSError, EOFError, zlib.error) as error:
+            raise BadUsage(f"cannot read {args.file}: {error}") from None
+    else:
+        copy, body = stored_copy(call.look(), args.source or settings.sources, url)
+    copy.downloaded = str(args.today or copy.downloaded)
+    report = preview(copy.open(body, source, settings.policy.zone), settings, str(today))
+    notes = [f"follow: {one}" for one in report["follow"]]
+    notes += [f"warning: {one}" for one in report["warnings"]]
     call.show(report, event_lines(report["events"]) + notes)
     return 0
 
 
-def command_status(call: Invocation) -> int:
+def command_status(call: Call) -> int:
     """check the settings, and show how each source is doing"""
     reports = source_reports(call.look())
     call.show({"sources": reports}, [f"{call.config} is valid.", "", *source_lines(reports)])
     return 0
 
 
-def command_log(call: Invocation) -> int:
-    """list every request made to a host and to those below it"""
-    host, requests, sent = HOST(call.args.host, "HOST").removeprefix("www."), [], {}
-    for file in sorted((call.state / "log").glob(f"{call.args.date or '*'}.jsonl")):
-        for entry in read_log(file):
-            if "role" in entry and (host in entry["server"] or is_under(entry["url"], [host])):
-                facts = {key: entry[key] for key in ("role", "source", "url")}
-                sent[entry["url"]] = {
-                    "time": stamp(entry["at"]),
-                    **facts,
-                    "status": None,
-                    "bytes": None,
-                    "fault": "no reply was logged",
-                }
-                requests.append(sent[entry["url"]])
-            elif "status" in entry and entry["url"] in sent:
-                sent.pop(entry["url"]).update(
-                    status=entry["status"] or None,
-                    bytes=entry["bytes"],
-                    fault=entry["fault"] or None,
-                )
-    keys = "time", "role", "status", "bytes", "url", "fault"
-    rows = [[one[key] for key in keys] for one in requests]
-    none = f"No request to {host} is in {call.state / 'log'}."
-    call.show({"requests": requests}, columns([keys, *rows]) if rows else [none])
+def command_log(call: Call) -> int:
+    """list every request made to a host, or to one below it"""
+    host, folder = HOST(call.args.host, "HOST").removeprefix("www."), call.state / "log"
+    requests: list[Json] = []
+    unanswered: Json = {}
+    for entry in chain(*map(read_log, sorted(folder.glob(f"{call.args.date or '*'}.jsonl")))):
+        if "role" in entry and (host in entry["server"] or is_under(entry["url"], [host])):
+            request = {key: entry[key] for key in ("role", "source", "url")}
+            request |= {"status": None, "bytes": None, "fault": "no reply was logged"}
+            requests.append({"time": stamp(entry["at"])} | request)
+            unanswered[entry["url"]] = requests[-1]
+        elif "status" in entry and entry["url"] in unanswered:
+            reply = {key: entry[key] or None for key in ("status", "fault")}
+            unanswered.pop(entry["url"]).update(reply, bytes=entry["bytes"])
+    table = columns("time role status bytes url fault", requests)
+    call.show({"requests": requests}, table if requests else [f"No request to {host} in {folder}."])
     return 0
 
 
-def command_systemd(call: Invocation) -> int:
+def command_systemd(call: Call) -> int:
     """write systemd services and timers for this installation"""
     files = units(call.settings, call.config, call.state, call.out)
     call.args.dir.mkdir(parents=True, exist_ok=True)
@@ -4660,89 +4215,73 @@ def command_systemd(call: Invocation) -> int:
     return 0
 
 
-def command_read(call: Invocation) -> int:
+def command_read(call: Call) -> int:
     """read one page: title, description, site check, accessibility and events"""
 
     def lines(page: Json) -> Iterator[str]:
-        yield f"{page['url']}: HTTP {page['status']}, {page['bytes']:,} bytes in {page['seconds']} s"
-        yield from columns([["Title:", page["title"]], ["Description:", page["description"]]])
-        rows = [[one["line"], one["rule"], one["message"]] for one in page["findings"]]
-        yield from [
-            "",
-            *(columns([["line", "rule", "finding"], *rows]) if rows else ["No findings."]),
-        ]
-        yield from [UNDECIDED, "", *event_lines(page["events"])]
+        yield f"{page['url']}: HTTP {page['status']}, {page['bytes']:,} bytes, {page['seconds']} s"
+        yield from (f"{key.title()}: {page[key] or '(none)'}" for key in ("title", "description"))
+        findings = columns("line rule message", page["findings"])
+        yield from ["", *(findings if page["findings"] else ["No findings."]), UNDECIDED]
+        yield from ["", *event_lines(page["events"])]
 
     return call.tool("reader", read_page, lines)
 
 
-def command_links(call: Invocation) -> int:
+def command_links(call: Call) -> int:
     """hold a page's internal links against the site's sitemaps"""
 
     def lines(report: Json) -> Iterator[str]:
         yield f"The sitemaps list {len(report['sitemap']):,} URL(s)."
-        headings = {
-            "not_in_sitemap": "Links that they lack:",
-            "suggestions": "Related pages to link to:",
-        }
-        for key, heading in headings.items():
+        parts = {"not_in_sitemap": "Links that they lack:", "suggestions": "Related, not linked:"}
+        for key, heading in parts.items():
             yield from ["", heading, *(f"  {url}" for url in report[key] or ["(none)"])]
 
     return call.tool("reader", check_links, lines)
 
 
-def command_llms(call: Invocation) -> int:
+def command_llms(call: Call) -> int:
     """print an llms.txt for a site"""
     return call.tool("check", write_llms, lambda report: report["text"].split("\n"))
 
 
-def command_watch(call: Invocation) -> int:
+def command_watch(call: Call) -> int:
     """read the `watch` pages that are due, and report what changed"""
 
-    def lines(pages: Sequence[Json]) -> Iterator[str]:
-        for page in pages:
-            news = "first visit" if page["first"] else "changed" if page["changes"] else "no change"
-            news = (
-                f"failed: {page['error']}" if page["error"] else news if page["due"] else "not due"
-            )
-            yield f"{page['url']}: {news}"
-            for change in page["changes"]:
-                yield f"  {change['field']}: {to_json(change['old'])} -> {to_json(change['new'])}"
-        yield from [] if pages else ["No page is listed under `watch` in the settings."]
+    def lines(page: Json) -> Iterator[str]:
+        news = "first visit" if page["first"] else "changed" if page["changes"] else "no change"
+        news = f"failed: {page['error']}" if page["error"] else news if page["due"] else "not due"
+        yield f"{page['url']}: {news}"
+        for change in page["changes"]:
+            yield f"  {change['field']}: {to_json(change['old'])} -> {to_json(change['new'])}"
 
     with call.job(requests=bool(call.settings.watch)) as (store, data):
         pages = [watch_page(store, url) for url in call.settings.watch]
         store.expire()
         store.save()
-        data["pages"] = pages
-        call.show(data, lines(pages))
+        data |= {"pages": pages} if any(page["due"] for page in pages) else {}
+        call.show({"pages": pages}, [*chain(*map(lines, pages))] or ["`watch` lists no page."])
     return int(any(page["error"] for page in pages))
 
 
+def day(text: str) -> date:
+    if not re.fullmatch(r"(19|20|21)\d\d-\d\d-\d\d", text):
+        raise argparse.ArgumentTypeError(f"write the day as 2027-03-05, not {text!r}")
+    return date.fromisoformat(text)
+
+
 ARGUMENTS: dict[str, Json] = {
-    "--config": {
-        "type": Path,
-        "metavar": "FILE",
-        "help": "settings (./sources.json, else the shipped)",
-    },
-    "--state": {
-        "type": Path,
-        "metavar": "DIR",
-        "help": "state folder (state/ beside the settings)",
-    },
-    "--out": {
-        "type": Path,
-        "metavar": "DIR",
-        "help": "output folder (public/ beside the settings)",
-    },
+    "--config": {"type": Path, "metavar": "FILE", "help": "./sources.json, else the shipped one"},
+    "--state": {"type": Path, "metavar": "DIR", "help": "state/ beside the settings"},
+    "--out": {"type": Path, "metavar": "DIR", "help": "public/ beside the settings"},
     "--json": {"action": "store_true", "help": "print one JSON object"},
     "--webhook": {"metavar": "URL", "help": "send a notice there when the job has ended"},
     "--source": {"action": "append", "default": [], "metavar": "ID", "help": "only this source"},
     "--offline": {"action": "store_true", "help": "rebuild from stored pages, with no request"},
     "--url": {"required": True, "help": "the address of the page"},
     "--using": {"metavar": "NAME", "help": f"or this extractor: {', '.join(EXTRACTORS)}"},
-    "--today": {"type": date.fromisoformat, "metavar": "DATE", "help": "the day it was saved"},
-    "--date": {"type": date.fromisoformat, "metavar": "DATE", "help": "only this local day"},
+    "--today": {"type": day, "metavar": "DATE", "help": "the day that it was saved"},
+    "--date": {"type": day, "metavar": "DATE", "help": "only this local day"},
     "file": {"type": Path, "nargs": "?", "metavar": "FILE", "help": "else the stored copy"},
     "dir": {"type": Path, "metavar": "DIR", "help": "such as /etc/systemd/system"},
     "name": {"metavar": "NAME", "help": "your bot's name, as robots.txt would name it"},
@@ -4766,43 +4305,26 @@ COMMANDS = {
 
 def parse_arguments(argv: list[str]) -> argparse.Namespace:
     """The command may stand after the options, or be left out."""
-    epilog = "Exit status: 0 fine, 1 a source or job failed, 2 bad usage or settings."
-    parser = argparse.ArgumentParser(
-        prog="oidobot", description="A polite crawler of concert agendas.", epilog=epilog
-    )
+    parser = argparse.ArgumentParser("oidobot", description="A polite crawler of concert agendas.")
+    parser.epilog = "Exit status: 0 fine, 1 a source or job failed, 2 bad usage or settings."
     parser.add_argument("--version", action="version", version=f"oidobot {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, (function, arguments) in COMMANDS.items():
         command = commands.add_parser(name, help=function.__doc__, description=function.__doc__)
         for argument in [*arguments.split(), "--config", "--state", "--out"]:
             command.add_argument(argument, **ARGUMENTS[argument])
-    valued = [
-        name
-        for name, how in ARGUMENTS.items()
-        if name[0] == "-" and "store_true" not in how.values()
-    ]
-    bare = [
-        n
-        for n, word in enumerate(argv)
-        if word[:1] != "-" and (n == 0 or argv[n - 1] not in valued)
-    ]
-    if bare and argv[bare[0]] not in COMMANDS:
-        parser.error(f"unknown command {argv[bare[0]]!r}; {nearest(argv[bare[0]], COMMANDS)}")
-    first = (
-        [argv.pop(bare[0])] if bare else [] if {"-h", "--help", "--version"} & {*argv} else ["run"]
-    )
-    args = parser.parse_args(
-        first
-        + sorted(argv, key=lambda word: not first and word not in ("-h", "--help", "--version"))
-    )
-    if args.command == "extract":
-        if len(args.source) + bool(args.using) != 1:
-            parser.error("extract needs either one --source ID or --using NAME")
-        args.source = "".join(args.source)
-    return args
+    valued = [name for name in ARGUMENTS if re.match("--(?!json|offline)", name)]
+    for n, (before, word) in enumerate(pairwise(["", *argv])):
+        if word in ("-h", "--help", "--version"):
+            return parser.parse_args([word])
+        if not word.startswith("-") and before not in valued:
+            if word not in COMMANDS:
+                parser.error(f"unknown command {word!r}; {nearest(word, COMMANDS)}")
+            return parser.parse_args([argv.pop(n), *argv])
+    return parser.parse_args(["run", *argv])
 
 
-def main(argv: Sequence[str] | None = None, *, _clock: Clock | None = None) -> int:
+def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     args = parse_arguments(list(sys.argv[1:] if argv is None else argv))
     if threading.current_thread() is threading.main_thread():
@@ -4810,12 +4332,12 @@ def main(argv: Sequence[str] | None = None, *, _clock: Clock | None = None) -> i
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
-        status = COMMANDS[args.command][0](Invocation(args, _clock or Clock()))
+        status = COMMANDS[args.command][0](Call(args))
         sys.stdout.flush()
         return status
-    except Trouble as trouble:
-        say(f"oidobot: {trouble}")
-        return trouble.exit_status
+    except (Trouble, Failure) as error:
+        say(f"oidobot: {error}")
+        return 2 if isinstance(error, BadUsage) else 1
     except KeyboardInterrupt:
         say("oidobot: stopped. What was read is kept, and the next run goes on from there.")
     except BrokenPipeError:  # as after `| head`
@@ -4823,12 +4345,10 @@ def main(argv: Sequence[str] | None = None, *, _clock: Clock | None = None) -> i
     except OSError as error:
         say(
             f"oidobot: cannot use {error.filename or 'the state folder'}: {error.strerror}. Free "
-            "some disk space or mend the permissions, and run again: nothing is lost."
+            "some disk space or mend the permissions, and run again: the old feed is still whole."
         )
     except Exception as error:
-        say(
-            f"oidobot: unexpected {type(error).__name__}: {error}. Please report it, with the command."
-        )
+        say(f"oidobot: unexpected {type(error).__name__}: {error}. Please report it.")
     return 1
 
 

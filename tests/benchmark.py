@@ -1,0 +1,154 @@
+"""What a pass costs, beside Scrapy and as the catalogue grows. It needs Linux's /proc.
+
+benchmark.py [scrapy] [events] [stored] [sitemap]
+"""
+
+import json
+import os
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date, timedelta
+from pathlib import Path
+
+from bots import ROOT, Bot, midday_zone
+from markup import document, index, json_ld, node, programme, sitemap
+from sites import Site
+
+SERVERS, PAGES, LATENCY = 20, 15, 0.1
+FLOOR = (PAGES + 2) * LATENCY + (PAGES + 1) * 1.0  # every answer and every rest of one server
+SCRATCH = tempfile.TemporaryDirectory()
+
+
+def new_bot(*sources):
+    return Bot(tempfile.mkdtemp(dir=SCRATCH.name)).configure(*sources, timezone=midday_zone())
+
+
+def measure(*command):
+    """Wall seconds, processor seconds and peak megabytes of a Python process."""
+    began, peak = time.monotonic(), 0
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process = subprocess.Popen([sys.executable, *command], **quiet)
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        marks = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+        peak = max([peak, *map(int, marks)])
+        time.sleep(0.01)
+    process.returncode = ended[1]
+    assert process.returncode == 0, command
+    return time.monotonic() - began, ended[2].ru_utime + ended[2].ru_stime, peak / 1024
+
+
+def oidobot(bot, *args):
+    return measure(ROOT / "oidobot.py", *args, "--config", bot.config)
+
+
+def padded(pages, kilobytes):
+    """The pages with the clutter of real ones: many small blocks, links and images."""
+    chance, words = (
+        random.Random(0),
+        "noche gira sala boleta fila entrada aforo puerta tarima".split(),
+    )
+    block = (
+        '<li class="item n{0}"><a href="/otro/{0}"><img src="/{0}.png" alt=""></a><p>{1}</p></li>'
+    )
+    blocks = (
+        block.format(n, " ".join(chance.choices(words, k=25))) for n in range(kilobytes * 43 // 10)
+    )
+    clutter = "".join(blocks) + "</body>"
+    return {path: page.replace("</body>", clutter) for path, page in pages.items()}
+
+
+def two_days(program):
+    sites = [
+        Site(padded(programme(PAGES, f"Grupo{n}"), 120), latency=LATENCY) for n in range(SERVERS)
+    ]
+    bot, days = new_bot(*(site.source(f"s{n}") for n, site in enumerate(sites))), []
+    for again in ([], [f"--source=s{n}" for n in range(SERVERS)]):
+        if program == "oidobot":
+            wall, processor, peak = oidobot(bot, *again)
+            found = bot.events
+        else:
+            wall, processor, peak = measure(ROOT / "tests" / "scrapy_peer.py", bot.folder)
+            found = json.loads((bot.folder / "items.json").read_text())
+        assert len(found) == SERVERS * PAGES
+        rest = min(min(site.rests) for site in sites)
+        sent = sum(request.size for site in sites for request in site.log) / 1e6
+        days.append((wall / FLOOR, rest, processor, peak, sent))
+        for site in sites:
+            site.log.clear()
+        time.sleep(2)
+    return days
+
+
+def scrapy():
+    with ThreadPoolExecutor() as pool:
+        ours, theirs = pool.map(two_days, ["oidobot", "scrapy"])
+    print(f"{'':28}{'oidobot':>9}{'Scrapy':>9}{'ratio':>7}")
+    for day in (0, 1):
+        names = (
+            "wall / floor",
+            "shortest rest, s",
+            "processor, s",
+            "peak memory, MB",
+            "downloaded, MB",
+        )
+        for name, one, other in zip(names, ours[day], theirs[day], strict=True):
+            ratio = f"{one / other:7.2f}" if other else ""
+            print(f"day {day + 1}: {name:21}{one:9.3f}{other:9.3f}{ratio}")
+
+
+def catalogue(count):
+    """Two sellers with the same shows, 500 to a listing."""
+    days = [date.today() + timedelta(2 + n % 360) for n in range(count)]
+    sources = []
+    for seller, title in ("a", "Yarumo {}"), ("b", "YARUMO {} | CENIZA TOUR"):
+        shows = [
+            node(title.format(n), f"{day}T20:00", f"Sala {n % 40}", url=f"/show/{n}")
+            for n, day in enumerate(days)
+        ]
+        site = Site({f"/{n}": document(json_ld(shows[n : n + 500])) for n in range(0, count, 500)})
+        sources.append(site.source(seller, start=[f"{site.url}/{n}" for n in range(0, count, 500)]))
+    return sources
+
+
+def events():
+    costs = []
+    for count in (2_000, 20_000):
+        sources = catalogue(count)
+        bot, site = new_bot(*sources), Site({})
+        costs.append(oidobot(bot)[1])
+        assert len(bot.events) == count
+        print(f"{count:6} events from two sellers: {costs[-1]:.1f} s of processor time")
+        site.pages |= programme(30)
+        bot.configure(*sources, site.source(), timezone=midday_zone())
+        oidobot(bot, "--source=sala")
+        late = sorted(site.rests)[len(site.rests) // 2] - 1
+        print(
+            f"{'':7}with that state, a request leaves {late * 1000:.1f} ms after its rest (median)"
+        )
+    print(f"ten times the events cost {costs[1] / costs[0]:.1f} times as much")
+
+
+def stored():
+    for count in (2, 20):
+        sites = [Site(padded(programme(count, f"Grupo{n}"), 1000)) for n in range(2)]
+        bot = new_bot(*(site.source(f"s{n}") for n, site in enumerate(sites)))
+        print(f"{2 * count + 2:3} stored pages of 1 MB: peak memory {oidobot(bot)[2]:.0f} MB")
+
+
+def large_sitemap():
+    site = Site({"/": index("/suelta")})
+    urls = (f"{site.url}/agenda/concierto-de-la-temporada-{n}" for n in range(50_000))
+    site.pages["/sitemap.xml"] = sitemap(*urls)
+    wall, _, peak = oidobot(new_bot(), "links", site.url, "--json")
+    print(f"`links` on a sitemap of 50,000 URLs: {wall:.1f} s with 2 s of rest, {peak:.0f} MB")
+
+
+if __name__ == "__main__":
+    parts = {"scrapy": scrapy, "events": events, "stored": stored, "sitemap": large_sitemap}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,0 +1,120 @@
+"""An installation of the bot in a folder, and a clock on which rests take no time."""
+
+import io
+import json
+import subprocess
+import sys
+import threading
+import time
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from unittest.mock import patch
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT))
+
+import oidobot  # noqa: E402
+
+FIRST_DAY = datetime(2027, 3, 1, 11, 15, tzinfo=UTC)  # a Monday
+AGENTS = {
+    "bot": "PruebaBot/1.0 (agenda de prueba; +https://prueba.example/bot)",
+    "reader": "Prueba-Reader/1.0",
+    "check": "Prueba-Check/1.0",
+    "webhook": "Prueba-Webhook/1.0",
+}
+
+
+class QuickClock(oidobot.Clock):
+    """Sleeping moves the clock on at once. Sites read it too, so they see every rest in full."""
+
+    def __init__(self):
+        super().__init__()
+        self.lock = threading.Lock()
+        self.set(0)
+
+    def set(self, day, hours=0):
+        self.origin = FIRST_DAY.timestamp() + (day * 24 + hours) * 3600 - time.monotonic()
+
+    def sleep(self, seconds):
+        super().sleep(0)
+        with self.lock:
+            self.origin += seconds
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+class Bot:
+    def __init__(self, folder, clock=None):
+        self.folder, self.clock = Path(folder), clock
+        self.config = self.folder / "sources.json"
+        self.state, self.public = self.folder / "state", self.folder / "public"
+        self.configure()
+
+    def configure(self, *sources, **settings):
+        usual = {"identity": {"agents": AGENTS}, "allow_networks": ["127.0.0.0/8"]}
+        self.config.write_text(json.dumps({**usual, "sources": sources, **settings}))
+        return self
+
+    def run(self, *args, day=None, hours=0):
+        """Run a command in this process, on the quick clock. Without `day`, time goes on."""
+        if day is not None:
+            self.clock.set(day, hours)
+        self.clock.stopping.clear()
+        out, err = io.StringIO(), io.StringIO()
+        with patch.object(oidobot, "Clock", lambda: self.clock):
+            with redirect_stdout(out), redirect_stderr(err):
+                try:
+                    status = oidobot.main([*map(str, args), "--config", str(self.config)])
+                except SystemExit as stop:
+                    status = stop.code
+        assert "unexpected" not in out.getvalue() + err.getvalue(), err.getvalue() + out.getvalue()
+        return Result(status, out.getvalue(), err.getvalue())
+
+    def spawn(self, *args, **options):
+        """Start a command as a process of its own, on the real clock."""
+        command = [sys.executable, ROOT / "oidobot.py", *args, "--config", self.config]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(command, **pipes | options)
+
+    def extract(self, page, *args, url="https://sala.example/p"):
+        file = self.folder / "saved.html"
+        file.write_bytes(page.encode() if isinstance(page, str) else page)
+        return self.run(
+            "extract", file, "--url", url, "--json", *args or ["--using", "schema"]
+        ).json
+
+    @property
+    def events(self):
+        return json.loads((self.public / "events.json").read_bytes())["events"]
+
+    @property
+    def names(self):
+        return sorted(event["name"] for event in self.events)
+
+    def report(self, source="sala"):
+        reports = json.loads((self.public / "status.json").read_bytes())["sources"]
+        return next(report for report in reports if report["id"] == source)
+
+
+def midday_zone():
+    """A time zone in which no new day begins while a test runs on the real clock."""
+    return f"Etc/GMT{datetime.now(UTC).hour - 12:+d}"
+
+
+def shipped():
+    return json.loads((ROOT / "sources.json").read_bytes())
+
+
+def pick(events, fields):
+    return [tuple(event[name] for name in fields.split()) for event in events]

@@ -1,0 +1,211 @@
+from datetime import date, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from oidobot import read_dates
+
+TODAY = date(2027, 3, 1)
+
+
+def read(text, today=TODAY, times="offset"):
+    shows = read_dates(text, today, ZoneInfo("America/Bogota"), times)
+    parts = ([one.date, one.time, one.end_date and f"to {one.end_date}"] for one in shows)
+    return ", ".join(" ".join(filter(None, part)) for part in parts).replace("2027-", "")
+
+
+def table(text):
+    return [tuple(cell.strip() for cell in line.split("=>")) for line in text.strip().splitlines()]
+
+
+@pytest.mark.parametrize(
+    ("text", "shows"),
+    table("""
+    VIERNES 12 DE MARZO DEL 2027                            => 03-12
+    vie. 12 mar. 2027, 20:30 h                              => 03-12 20:30
+    12-mar-27                                               => 03-12
+    12/Mar/2027 8PM                                         => 03-12 20:00
+    12-03-2027 20h30                                        => 03-12 20:30
+    12.03.27 8.30 p.m.                                      => 03-12 20:30
+    12 / 03 / 2027                                          => 03-12
+    12MAR                                                   => 03-12
+    12 - Marzo - 2027                                       => 03-12
+    2027/03/12                                              => 03-12
+    12 de marzo de 2.027                                    => 03-12
+    1° de mayo                                              => 05-01
+    1.º de mayo                                             => 05-01
+    1ro de mayo a las ocho y media de la noche              => 05-01 20:30
+    primero de mayo, 7 de la noche                          => 05-01 19:00
+    Marzo 12 de 2027 - 8:00 P. M.                           => 03-12 20:00
+    Marzo 12 - 8 pm                                         => 03-12 20:00
+    Marzo 12, 18 años                                       => 03-12
+    Friday, March 12th, 2027 7:30 PM                        => 03-12 19:30
+    Fri, 12 Mar 2027 01:00:00 GMT                           => 03-11 20:00
+    Sept. 4                                                 => 09-04
+    Mar 9                                                   => 03-09
+    Mar 9 Mar                                               => 03-09
+    9 Mar Mar 9 Mar                                         => 03-09
+    Mar, Mar 9                                              => 03-09
+    Mar. 6 de abril                                         => 04-06
+    Mar 06/04                                               => 04-06
+    Mar 6 y Mié 7 de abril                                  => 04-06, 04-07
+    Mar 9 - Mar 11                                          => 03-09 to 03-11
+    Mar 28 - Abr 2                                          => 03-28 to 04-02
+    9 Mar Mar 9 Mar hasta 11 Mar Jue 11 Mar                 => 03-09 to 03-11
+    12 Mar Vie 14 Mar Dom                                   => 03-12, 03-14
+    12 de marzo (viernes)                                   => 03-12
+    12 de marzo, sábado 13 de marzo                         => 03-12, 03-13
+    Marzo 12, 13 y 14 de 2027                               => 03-12, 03-13, 03-14
+    Marzo 31 y abril 1                                      => 03-31, 04-01
+    12 - 13 - 14 de marzo                                   => 03-12, 03-13, 03-14
+    12/13 de marzo                                          => 03-12, 03-13
+    12, 13 de marzo y 2, 3 de abril                         => 03-12, 03-13, 04-02, 04-03
+    12 y 13/03/2027                                         => 03-12, 03-13
+    12-14 marzo                                             => 03-12 to 03-14
+    Marzo 12 al 14                                          => 03-12 to 03-14
+    del viernes 12 al domingo 14 de marzo, 8 pm             => 03-12 20:00 to 03-14
+    del 30 al 2 de mayo                                     => 04-30 to 05-02
+    Desde el 12 de marzo hasta el 3 de abril                => 03-12 to 04-03
+    Entre el 12 y el 14 de marzo                            => 03-12 to 03-14
+    12/03 - 14/03                                           => 03-12 to 03-14
+    12/03/2027-14/03/2027                                   => 03-12 to 03-14
+    Del 1 al 30 de abril, viernes y sábados                 => 04-01 to 04-30
+    12 al 14 y 19 al 21 de marzo                            => 03-12 to 03-14, 03-19 to 03-21
+    28 de diciembre al 3 de enero de 2028                   => 12-28 to 2028-01-03
+    10 de noviembre al 20 de marzo                          => 2026-11-10 to 03-20
+    31 de diciembre de 2027 y 1 de enero                    => 12-31, 2028-01-01
+    15 de enero y 20 de marzo                               => 01-15, 03-20
+    12 de marzo 9 pm - 13 de marzo 3 am                     => 03-12 21:00
+    12 de marzo 9 pm - 13 de marzo 6 am                     => 03-12 21:00 to 03-13
+    12 de marzo, 3:00 pm y 8:00 pm                          => 03-12 15:00, 03-12 20:00
+    12 de marzo, 5 y 8 p. m.                                => 03-12 17:00, 03-12 20:00
+    12 de marzo 11 am, 3 pm y 6 pm                          => 03-12 11:00, 03-12 15:00, 03-12 18:00
+    12 y 13 de marzo, 8 pm                                  => 03-12 20:00, 03-13 20:00
+    viernes 12, 8 pm y sábado 13 de marzo, 6 pm             => 03-12 20:00, 03-13 18:00
+    12 de marzo 8 pm / 13 de marzo 6 pm                     => 03-12 20:00, 03-13 18:00
+    marzo 12 @ 8:00 pm - marzo 14 @ 11:00 pm                => 03-12 20:00 to 03-14
+    8:00 p. m. | 12 de marzo                                => 03-12 20:00
+    8:00 p. m. - 12 de marzo                                => 03-12 20:00
+    12 de marzo de 7 a 9 pm                                 => 03-12 19:00
+    12 de marzo, 10:00 - 1:00 pm                            => 03-12 10:00
+    12 de marzo, de 8 pm a 2 am                             => 03-12 20:00
+    12 de marzo hasta las 2 am                              => 03-12
+    12 de marzo, entre las 2 pm y las 7 pm                  => 03-12 14:00
+    12 de marzo, 8 pm (puertas 6 pm)                        => 03-12 20:00
+    12 de marzo, 6 pm puertas / 8 pm show                   => 03-12 20:00
+    12 de marzo. Show: 9 pm. Apertura: 7 pm                 => 03-12 21:00
+    12 de marzo, ingreso al evento 6 pm, inicio 8 pm        => 03-12 20:00
+    12 de marzo, puertas 7 pm                               => 03-12 19:00
+    12 de marzo, 12 del mediodía                            => 03-12 12:00
+    12 de marzo, 12:30 m                                    => 03-12 12:30
+    12 de marzo, 12 de la noche                             => 03-12
+    12 de marzo 00:00                                       => 03-12
+    12 de marzo 8:00                                        => 03-12
+    12 de marzo a las 8                                     => 03-12
+    12 de marzo 25:00                                       => 03-12
+    12 de marzo, duración 2 horas                           => 03-12
+    12 de marzo, 8 pm, duración 1h30                        => 03-12 20:00
+    Sala 2, 12 de marzo                                     => 03-12
+    12 de marzo · Calle 10 # 5-32 · $50.000                 => 03-12
+    Teatro Julio Mario Santo Domingo 12 de marzo            => 03-12
+    12 de marzo, 8 pm. Preventa: 2 de marzo 10 am           => 03-12 20:00
+    12 de marzo, nueva fecha: 9 de abril                    => 04-09
+    Antes 12 de marzo, ahora 9 de abril                     => 04-09
+    30 de enero                                             => 01-30
+    29 de enero                                             => 2028-01-29
+    29 de febrero                                           => 2028-02-29
+    jueves 12 de marzo                                      => 2026-03-12
+    domingo 12 de marzo                                     => 2028-03-12
+    lunes 12 de marzo                                       =>
+    Hasta el 12 de marzo                                    =>
+    Preventa: martes 2 de marzo                             =>
+    03/25/2027                                              =>
+    marzo de 2027                                           =>
+    Todos los viernes 8 pm                                  =>
+    Mañana                                                  =>
+    """),
+)
+def test_a_printed_date(text, shows):
+    assert read(text) == shows
+
+
+@pytest.mark.parametrize(
+    ("times", "text", "shows"),
+    table("""
+    offset => 2027-03-13T01:00:00.000Z      => 03-12 20:00
+    offset => 2027-03-12T20:00              => 03-12 20:00
+    offset => 2027-03-12 20:00:00 -0500     => 03-12 20:00
+    offset => 2027-03-12 8:00 pm            => 03-12 20:00
+    offset => 2027-03-12 20:00-22:00        => 03-12 20:00
+    offset => 2027-3-12T20:00+1:00          => 03-12 14:00
+    offset => 20270312T200000               => 03-12 20:00
+    offset => 2027-03-12T00:00:00Z          => 03-12
+    offset => 2027-03-12T05:00:00Z          => 03-12
+    offset => 2027-3-12T10-10-00-00         => 03-12
+    offset => 2027-03-12T20:00+5.5:00       => 03-12
+    offset => 2027-03-12T31:00              => 03-12
+    offset => 2027-02-30T20:00              =>
+    offset => 0001-01-01T00:00:00           =>
+    offset => 1970-01-01T00:00:00Z          => 1970-01-01
+    local  => 2027-03-12T20:00:00Z          => 03-12 20:00
+    utc    => 2027-03-13T01:00              => 03-12 20:00
+    utc    => 2027-03-13T00:00:00Z          => 03-12 19:00
+    utc    => 2027-03-13                    => 03-13
+    none   => 2027-03-12T20:00:00Z          => 03-12
+    none   => 2027-03-12 , 8 pm             => 03-12 20:00
+    none   => 2027-03-12T01:00Z , 8 pm      => 03-12 20:00
+    """),
+)
+def test_a_machine_date(times, text, shows):
+    assert read(text, times=times) == shows
+
+
+MONTHS = """enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre
+    diciembre""".split()
+WEEKDAYS = "lunes martes miércoles jueves viernes sábado domingo".split()
+DAY_FORMS = [
+    "{weekday}, {d.day} de {month} de {d.year}",
+    "{weekday:.3}. {d.day} {month:.3}. {d.year}",
+    "{weekday:.3} {d:%d/%m/%Y}",
+    "{d:%d.%m.%y}",
+    "{d:%Y-%m-%d}",
+    "{month} {d.day} de {d.year}",
+    "{weekday} {month} {d.day}",
+    "{d.day} {month:.3} {weekday:.3}",
+    "{d:%a, %b %d, %Y}",
+    "{d.day} de {month}",
+    "{d:%d/%m}",
+]
+TIME_FORMS = [
+    ", {t:%H:%M}",
+    " - {t:%I:%M %p}",
+    " a las {hour}:{t:%M} {half}.\xa0m.",
+    " | {t:%Hh%M}",
+]
+DAYS = st.dates(TODAY - timedelta(30), TODAY + timedelta(330))
+CASES = st.sampled_from([str, str.upper, str.title])
+
+
+def write(form, day):
+    return form.format(d=day, weekday=WEEKDAYS[day.weekday()], month=MONTHS[day.month - 1])
+
+
+def short(day):
+    return str(day).replace("2027-", "")
+
+
+@given(DAYS, st.times(), st.sampled_from(DAY_FORMS), st.sampled_from(TIME_FORMS), CASES)
+def test_any_form_of_a_date_reads_back(day, clock, day_form, time_form, case):
+    hour = time_form.format(t=clock, hour=clock.hour % 12 or 12, half="ap"[clock.hour >= 12])
+    expected = f"{short(day)} {clock:%H:%M}".removesuffix(" 00:00")
+    assert read(case(write(day_form, day) + hour)) == expected
+
+
+@given(DAYS, st.integers(1, 25), st.sampled_from(DAY_FORMS), CASES)
+def test_any_form_of_a_range_or_a_list_reads_back(last, length, form, case):
+    first = last - timedelta(length)
+    one, other = write(form, first), write(form, last)
+    assert read(case(f"del {one} al {other}")) == f"{short(first)} to {short(last)}"
+    assert read(case(f"{one} y {other}")) == f"{short(first)}, {short(last)}"

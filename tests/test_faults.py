@@ -1,0 +1,173 @@
+"""The machine misbehaves: the cap holds, the old feed stays whole, the message says what to do."""
+
+import errno
+import json
+import os
+import signal
+import threading
+import time
+
+import kills
+import pytest
+from bots import midday_zone
+from markup import programme, show
+from sites import Answer
+
+import oidobot
+
+
+@pytest.fixture
+def site(bot, serve):
+    """A source whose first pass has used up its cap."""
+    site = serve(programme(4))
+    bot.configure(site.source(cap=5)).run()
+    assert len(site.log) == 5 and len(bot.events) == 3
+    return site
+
+
+def test_a_new_state_folder_is_announced_once(bot):
+    assert "new state folder" in bot.run().err and "new state folder" not in bot.run().err
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text[:99],
+        lambda _: "",
+        lambda _: "[]",
+        lambda text: text.replace('"sala": 5', '"sala": 1'),
+    ],
+)
+def test_a_damaged_state_file_is_left_alone(bot, site, damage):
+    file, feed = bot.state / "state.json", bot.events
+    file.write_text(text := damage(file.read_text()))
+    result = bot.run("--source", "sala")
+    assert result.status == 1 and "move it aside" in result.err
+    assert (file.read_text(), len(site.log), bot.events) == (text, 5, feed)
+
+
+def test_a_missing_state_file_is_rebuilt(bot, site):
+    feed = bot.events
+    (bot.state / "state.json").unlink()
+    assert "rebuilding" in bot.run().err
+    assert (len(site.log), bot.events) == (5, feed)
+    bot.run(day=1)
+    assert site.log[6].status == 304
+
+
+def test_a_long_rest_outlives_the_state_file(bot, serve):
+    site = serve({"/": Answer(429, headers={"Retry-After": "400000"})})
+    bot.configure(site.source()).run()
+    (bot.state / "state.json").unlink()
+    bot.run(day=3)
+    assert len(site.log) == 2
+
+
+def test_state_from_a_newer_version(bot, site):
+    (bot.state / "state.json").write_text('{"version": 2}')
+    result = bot.run(day=1)
+    assert result.status == 1 and "Upgrade" in result.err and len(site.log) == 5
+    assert (bot.state / "state.json").read_text() == '{"version": 2}'
+
+
+def test_a_torn_log_line(bot, serve):
+    site = serve(programme(1))
+    bot.configure(site.source(cap=5)).run()
+    with next(bot.state.glob("log/*")).open("a") as log:
+        log.write('{"time": "2027-03-')
+    bot.run("--source", "sala")
+    (bot.state / "state.json").unlink()
+    bot.run("--source", "sala")
+    assert len(site.log) == len(bot.run("log", site.address, "--json").json["requests"]) == 5
+
+
+def test_a_clock_set_back(bot, site):
+    feed, result = bot.events, bot.run("--source", "sala", day=-3)
+    assert result.status == 1 and "Set the clock" in result.err
+    assert (len(site.log), bot.events) == (5, feed)
+
+
+def test_a_clock_set_back_an_hour_still_rests(bot, serve):
+    site = serve({"/": show("Grupo")})
+    bot.run("read", site.url, day=0, hours=1)
+    bot.clock.set(0)
+    began = bot.clock.now()
+    assert bot.run("read", site.url).status == 0 and 1 <= site.log[1].began - began < 60
+
+
+def test_a_damaged_body_is_downloaded_again(bot, site):
+    for file in bot.state.rglob("*.gz"):
+        file.write_bytes(file.read_bytes()[:30])
+    bot.configure(site.source(times="local"))
+    assert "damaged" in bot.run("--offline").err and len(bot.events) == 3
+    bot.run(day=1)
+    assert [request.status for request in site.log[6:]] == [200] * 5 and len(bot.events) == 4
+
+
+def test_a_damaged_record_keeps_the_old_feed_until_it_is_read_again(bot, site):
+    for file in bot.state.glob("pages/*/*.json"):
+        file.write_text("{")
+    result = bot.run("--offline")
+    assert result.status == 1 and "--source sala" in result.err and len(bot.events) == 3
+    assert bot.configure(site.source()).run(day=1).status == 0 and len(bot.events) == 4
+
+
+@pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
+@pytest.mark.parametrize("writes_left", range(0, 15, 2))
+def test_a_disk_that_fails_at_any_write(bot, site, monkeypatch, code, writes_left):
+    feed, real, left = bot.events, os.fsync, iter(range(writes_left))
+
+    def fsync(descriptor):
+        if next(left, None) is None:
+            raise OSError(code, os.strerror(code))
+        real(descriptor)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(os, "fsync", fsync)
+        result = bot.run(day=1)
+    assert result.status == 1 and os.strerror(code) in result.err and "run again" in result.err
+    assert bot.events == feed and list(bot.folder.rglob("*.tmp")) == []
+    assert bot.run().status == 0 and len(site.log) <= 10 and len(bot.events) >= 3
+
+
+def test_no_request_leaves_unless_it_can_be_logged(bot, site):
+    (bot.state / "log" / "2027-03-02.jsonl").symlink_to(bot.folder / "nowhere" / "log")
+    assert bot.run(day=1).status == 1 and len(site.log) == 5
+
+
+def test_a_crash_in_one_source_stops_no_other(bot, serve, monkeypatch, capsys):
+    real = oidobot.Pass.run
+    monkeypatch.setattr(
+        oidobot.Pass, "run", lambda self: real(self) if self.source.id == "b" else 1 / 0
+    )
+    monkeypatch.setattr(oidobot, "Clock", lambda: bot.clock)
+    bot.configure(serve().source("a"), serve(programme(1)).source("b"))
+    assert oidobot.main(["--config", str(bot.config)]) == 1
+    assert bot.names == ["Grupo 0"] and "ZeroDivisionError" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+def test_a_signal_keeps_what_was_read_and_the_next_run_resumes(bot, serve, number):
+    hanging, over = threading.Event(), threading.Event()
+
+    def hang(_):
+        hanging.set()
+        over.wait(60)
+
+    site = serve(programme(2) | {"/e/1": hang}, now=time.monotonic)
+    process = bot.configure(site.source(), timeout=600, timezone=midday_zone()).spawn()
+    assert hanging.wait(60)
+    process.send_signal(number)
+    assert "Traceback" not in process.communicate(timeout=30)[1]
+    over.set()
+    if number != signal.SIGKILL:
+        assert process.returncode == 1 and bot.names == ["Grupo 0"]
+    site.pages["/e/1"] = show("Grupo 1")
+    bot.spawn().communicate(timeout=60)
+    assert site.paths[4:] == ["/robots.txt", "/e/1"]
+    assert bot.names == ["Grupo 0", "Grupo 1"] and min(site.rests) >= 1
+    assert json.loads((bot.state / "state.json").read_text())["version"] == 1
+
+
+def test_kills_at_random_moments(tmp_path):
+    assert kills.trial(tmp_path, seed=1) == (kills.KILLS_A_TRIAL, [])

@@ -1,0 +1,135 @@
+"""No input makes one of the project's own parsers raise, or give something malformed."""
+
+import json
+import re
+from contextlib import suppress
+from datetime import date
+from email.message import Message
+from zoneinfo import ZoneInfo
+
+from bots import shipped
+from hypothesis import given
+from hypothesis import strategies as st
+from markup import document, json_ld
+
+import oidobot
+
+ZONE = ZoneInfo("America/Bogota")
+
+
+def soup(pieces):
+    """Texts made of a format's own pieces, which get much further than random characters do."""
+    piece = st.sampled_from([*pieces.split("¦"), " ", "\n"])
+    return st.lists(piece | piece | piece | st.text(max_size=3), max_size=25).map("".join)
+
+
+KEYS = (
+    "@type @id @value name startDate endDate location address offers url subEvent performer value"
+)
+JSON = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.floats()
+    | st.sampled_from(["Event", "#a", "2027-03-05", "", "x"]),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS.split()), inner)
+    ),
+    max_leaves=20,
+)
+
+
+@given(soup("http://¦https:¦//¦/¦.¦..¦%¦%2e¦%2F¦a¦ñ¦。¦:¦80¦@¦[¦]¦::1¦?¦#¦\\¦xn--¦\0¦;"))
+def test_urls(text):
+    with suppress(oidobot.Failure):
+        oidobot.typed_url(text)
+    if url := oidobot.link(text, "https://sala.example/a/b"):
+        assert re.fullmatch(r"https?://[^/@]+/[!-~]*", url) and oidobot.normalise(url) == url
+        assert oidobot.is_private(url) in (True, False)
+        assert not oidobot.Rules.allow(oidobot.read_robots(b"User-agent: *\nDisallow: /", "a"), url)
+
+
+@given(
+    soup("User-agent:¦*¦Bot¦Disallow:¦Allow:¦/¦$¦%¦//[¦Crawl-delay:¦Request-rate:¦1¦0¦.¦#"),
+    st.binary(max_size=4),
+)
+def test_robots(text, start):
+    rules = oidobot.read_robots(start + text.encode(), "Bot")
+    assert rules.delay >= 0 and rules.allow("https://sala.example//[a") in (True, False)
+
+
+@given(*[soup("Mon,¦01¦Mar¦2027¦99999999999¦10:00:00¦GMT¦+9999¦-¦.¦²¦0")] * 2)
+def test_retry_after(value, server_date):
+    headers = Message()
+    headers["Retry-After"], headers["Date"] = value, server_date
+    assert 0 <= oidobot.retry_after(headers, 1.8e9) <= 1e10
+
+
+@given(soup('{¦}¦[¦]¦"¦"a"¦:¦,¦;¦\\¦\\u¦/*¦*/¦//¦<!--¦&quot;¦1¦null'))
+def test_json_repair(text):
+    with suppress(ValueError):
+        assert isinstance(oidobot.read_json_ld(text), list)
+
+
+@given(JSON, st.text())
+def test_json_repair_leaves_good_values_alone(value, text):
+    whole = json.dumps({"a": value, "b": text.replace("<!--", "")})
+    assert json.dumps(oidobot.read_json_ld(whole[:-1] + ",}")[0]) == whole
+
+
+@given(st.lists(st.dictionaries(st.sampled_from(KEYS.split()), JSON), max_size=3))
+def test_any_json_ld_maps_without_an_error(nodes):
+    body = document(json_ld([{"name": "A", **node, "@type": "Event"} for node in nodes])).encode()
+    source = oidobot.plain_source("https://sala.example/")
+    listing = oidobot.extract(
+        oidobot.Page(source.start[0], body, "", source, date(2027, 3, 1), ZONE)
+    )
+    assert not [warning for warning in listing.warnings if "an item" in warning]
+
+
+DATES = "1¦5¦12¦31¦00¦2027¦0000¦9999¦mar¦feb¦de¦y¦al¦hasta¦entre¦vie¦pm¦m¦h¦:¦/¦-¦.¦,¦T¦Z¦+¦a las "
+DATES += "¦ocho¦puertas¦show¦preventa¦nueva¦2027-03-05¦5 de marzo¦ 8 pm¦ - ¦ y ¦29 feb¦T23:59-14:00"
+
+
+@given(soup(DATES), soup(DATES), st.sampled_from(["offset", "local", "utc", "none"]))
+def test_dates(text, hour, times):
+    for show in oidobot.read_dates(text, date(2027, 3, 1), ZONE, times, hour):
+        assert date.fromisoformat(show.date) and (show.end_date or "9") > show.date
+        assert re.fullmatch(r"([01]\d|2[0-3]):[0-5]\d|None", str(show.time))
+
+
+@given(soup("LUNA¦Sol¦ | ¦ - ¦ en ¦Cali¦(¦)¦Colombia¦, ¦ y ¦tour¦PULEP¦ABC123¦AGOTADO¦ﬃ¦İ¦́¦Cra 4"))
+def test_titles(title):
+    assert all(name and name in title for name in oidobot.title_artists(title))
+    assert oidobot.title_status(title) in (None, "cancelled", "postponed", "sold_out")
+    assert re.fullmatch("[A-Z]{3}[0-9]{3}|None", str(oidobot.read_pulep(title)))
+    assert all(oidobot.title_terms(title) + oidobot.venue_terms(title))
+
+
+XML = "<urlset>¦</urlset>¦<url>¦</url>¦<loc>¦</loc>¦https://a.example/¦&¦&#0;¦<![CDATA[¦]]>¦<?xml ¦?>¦<!--¦-->"
+
+
+@given(
+    st.sampled_from(["", "<urlset>", "http://"]), soup(XML), st.sampled_from(["utf-8", "utf-16"])
+)
+def test_sitemaps(start, text, encoding):
+    with suppress(oidobot.Failure):
+        pages, _ = oidobot.read_sitemap((start + text).encode(encoding))
+        assert all(url == oidobot.clean(url) for url in pages)
+
+
+@given(st.data(), JSON | soup("//a¦[¦(¦)¦has-class(¦{year}¦{¦https://¦127.0.0.0/8¦../¦\0¦*"))
+def test_settings(data, value):
+    settings = shipped()
+    settings["sources"], holder = settings["sources"][3:5], settings
+    while True:
+        key = data.draw(
+            st.sampled_from(list(holder if isinstance(holder, dict) else range(len(holder))))
+        )
+        if not isinstance(holder[key], dict | list) or data.draw(st.integers(0, 3)) == 0:
+            break
+        holder = holder[key]
+    holder[key] = value
+    try:
+        assert oidobot.parse_settings(json.dumps(settings).encode()).policy.timeout > 0
+    except oidobot.BadUsage as error:
+        assert re.search("must be|unknown|lacks|needs|repeated", str(error))

@@ -1,0 +1,73 @@
+"""The claims that the file makes about itself."""
+
+import ast
+import re
+
+import pytest
+from bots import ROOT
+
+import oidobot
+
+TEXT = (ROOT / "oidobot.py").read_text(encoding="utf-8")
+TREE = ast.parse(TEXT)
+BANNER = TEXT[: TEXT.index("# END OF PART I")].count("\n")
+
+
+def names_in(nodes):
+    found = set()
+    for node in nodes:
+        if isinstance(node, ast.Name | ast.Attribute):
+            found.add(ast.unparse(node))
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            module = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            found |= {module + alias.name for alias in node.names}
+    return found
+
+
+def test_nothing_below_the_banner_can_reach_the_network():
+    below = names_in(node for node in ast.walk(TREE) if getattr(node, "lineno", 0) > BANNER)
+    network = r"(socket|ssl|http|urllib\.request|send|resolve|tls|Wire)(\..*)?|.*\.(ask|attempt)"
+    assert "Gate" in below
+    assert [name for name in below if re.fullmatch(network, name)] == []
+
+
+def test_no_other_program_and_no_dynamic_code():
+    banned = (
+        r"(subprocess|importlib|ctypes|pickle|urllib\.request)\b.*|eval|exec|compile|__import__"
+    )
+    banned += r"|os\.(system|popen|exec\w*|spawn\w*)"
+    assert [name for name in names_in(ast.walk(TREE)) if re.fullmatch(banned, name)] == []
+
+
+def test_one_function_connects_and_one_place_calls_it():
+    functions = [node for node in ast.walk(TREE) if isinstance(node, ast.FunctionDef)]
+    callers = [one.name for one in functions if "send" in names_in(ast.walk(one))]
+    assert callers == ["attempt"] and TEXT.count("create_connection(") == 1
+
+
+def test_each_section_uses_only_what_stands_above_it():
+    starts = [TEXT[: found.start()].count("\n") for found in re.finditer(r"(?m)^# == \d+\.", TEXT)]
+    defined, late = {}, set()
+    for node in TREE.body:
+        for target in getattr(node, "targets", [node]):
+            defined[getattr(target, "name", getattr(target, "id", None))] = node.lineno
+    for node in TREE.body:
+        inside = [one for one in ast.walk(node) if isinstance(one, ast.Name | ast.arg)]
+        local = {one.arg for one in inside if isinstance(one, ast.arg)}
+        local |= {one.id for one in inside if isinstance(getattr(one, "ctx", None), ast.Store)}
+        local |= {one.name for one in ast.walk(node) if isinstance(one, ast.FunctionDef)}
+        end = min((start for start in starts if start > node.lineno), default=len(TEXT))
+        late |= {name for name in names_in(inside) - local if defined.get(name, 0) > end}
+    assert len(starts) == 16 and late == set()
+
+
+@pytest.mark.parametrize("number", range(1, 16))
+def test_the_readme_names_each_promise_s_code_and_test(number):
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    code, test = re.search(rf"(?m)^\| {number} \|.*\| (.*) \| `(\w+)` \|$", readme).groups()
+    keepers = re.findall(r"`([\w.]+)`", code)
+    for keeper in keepers:
+        owner, _, method = keeper.partition(".")
+        assert callable(getattr(getattr(oidobot, owner), method or "__call__"))
+    assert re.search(rf"(?m)^ ?{number}\. .* {', '.join(keepers)}\b", oidobot.__doc__)
+    assert f"def {test}" in (ROOT / "tests" / "test_promises.py").read_text(encoding="utf-8")

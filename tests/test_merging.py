@@ -1,0 +1,211 @@
+"""One event for each concert, with every seller, under an id that lasts."""
+
+import json
+from collections import Counter
+
+import pytest
+from bots import AGENTS, pick
+from hypothesis import given
+from hypothesis import strategies as st
+
+import oidobot
+
+NOW = "2027-03-01 11:15"
+
+
+def settings(order="abc", **more):
+    sources = [
+        {
+            "id": id,
+            "name": id.upper(),
+            "start": [f"https://{id}.example/"],
+            "extract": "schema",
+            "cap": 1,
+        }
+        for id in order
+    ]
+    return oidobot.parse_settings(
+        json.dumps({"identity": {"agents": AGENTS}, "sources": sources, **more}).encode()
+    )
+
+
+def entry(source, name="Luna Brava", time="20:00", path="e", **facts):
+    url = f"https://{source}.example/{path}"
+    usual = {"date": "2027-06-05", "venue": "Sala Ceiba", "seen": NOW[:10], "page": url, "url": url}
+    return oidobot.Entry(name, found_on=url, source=source, time=time, **usual | facts)
+
+
+def merge(*entries, memory=None, now=NOW, using=None):
+    feed = oidobot.merge(entries, using or settings(), {} if memory is None else memory, now)
+    return [vars(event) for event, _ in feed]
+
+
+def shape(*entries):
+    events = merge(*entries)
+    return [
+        (one["time"], "".join(sorted(link["seller"] for link in one["links"]))) for one in events
+    ]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ({}, {"name": "LUNA BRAVA EN CONCIERTO - 5 DE JUNIO", "time": "22:00"}),
+        ({}, {"name": "LunaBrava", "venue": "SALA CEIBA - Cra 4 # 2-10"}),
+        ({}, {"name": "Luna Brava - Preventa Banco Guadua", "time": None}),
+        ({"venue": None}, {"name": "Luna Brava Ceniza World Tour"}),
+        ({"name": "Ceniza", "artists": ("Luna Brava",)}, {}),
+        ({"city": "Sabaneta"}, {"city": "Medellín"}),
+        (
+            {"pulep": "ABC123"},
+            {"name": "Otro", "venue": "Otra", "time": "16:00", "pulep": "ABC123"},
+        ),
+    ],
+)
+def test_one_concert(one, other):
+    assert [sellers for _, sellers in shape(entry("a", **one), entry("b", **other))] == ["AB"]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ({}, {"time": "22:01"}),
+        ({}, {"date": "2027-06-06"}),
+        ({}, {"venue": "Sala Guadua"}),
+        ({"city": "Cali"}, {"city": "Pasto"}),
+        ({}, {"name": "Tributo a Luna Brava"}),
+        ({}, {"name": "Luna Nueva"}),
+        ({"name": "Luna", "venue": None}, {}),
+        ({"name": "Rock al Río"}, {"name": "Salsa al Río"}),
+        ({"name": "Grupo A"}, {"name": "Grupo B"}),
+        ({"name": "Noche de jazz"}, {"name": "Noche de jazz: Yarumo"}),
+        ({"name": "LUNA BRAVA | DÍA 1"}, {"name": "LUNA BRAVA | DÍA 2"}),
+        ({"name": "FESTIVAL GUADUA | SOL"}, {"name": "FESTIVAL GUADUA | MAR"}),
+        ({"pulep": "ABC123"}, {"pulep": "ABC124"}),
+        ({"pulep": "ABC123"}, {"pulep": "ABC123", "time": "15:59"}),
+    ],
+)
+def test_two_concerts(one, other):
+    assert sorted(sellers for _, sellers in shape(entry("a", **one), entry("b", **other))) == [
+        "A",
+        "B",
+    ]
+
+
+def test_sittings_stay_apart_and_other_sellers_join_them():
+    sittings = entry("a", time="18:00", pulep="ABC123"), entry("a", time="20:00", pulep="ABC123")
+    others = entry("b", time="19:30"), entry("c", time=None)
+    assert shape(*sittings, *others) == [("18:00", "AC"), ("19:30", "ABC")]
+
+
+def test_a_vague_entry_joins_no_two_concerts():
+    places = entry("a"), entry("b", venue="Sala Guadua")
+    assert len(shape(*places, entry("c", venue=None))) == 3
+    stages = entry("a", "Guadua: Sol"), entry("b", "Guadua: Mar")
+    assert len(shape(*stages, entry("c", "Guadua"))) == 2
+
+
+def test_a_range_lends_its_link_and_stays_until_every_day_has_an_event():
+    span = entry("a", time=None, end_date="2027-06-06")
+    first, second = entry("b"), entry("b", date="2027-06-06")
+    assert shape(span, first) == [(None, "A"), ("20:00", "AB")]
+    assert shape(span, first, second) == [("20:00", "AB")] * 2
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "status"),
+    [
+        ("cancelled", "postponed", "cancelled"),
+        ("scheduled", "postponed", "postponed"),
+        ("sold_out", "scheduled", "scheduled"),
+        ("sold_out", None, "sold_out"),
+    ],
+)
+def test_status_where_sellers_differ(one, other, status):
+    assert merge(entry("a", status=one), entry("b", status=other))[0]["status"] == status
+
+
+def test_a_kept_entry_gives_only_its_link_and_what_is_lacking():
+    old = entry("a", "Luna", "19:00", seen="2027-02-27", status="postponed", pulep="ABC123")
+    [event] = merge(old, entry("b", status="scheduled"))
+    assert pick([event], "name time status pulep") == [
+        ("Luna Brava", "20:00", "scheduled", "ABC123")
+    ]
+    assert len(event["links"]) == 2
+
+
+def test_a_venue_s_pointers_to_sellers():
+    tickets = "https://tienda.b.example/1", "https://www.otro.example/1", "https://viejo.example/1"
+    venue = entry("a", tickets=(*tickets, "https://a.example/boletas"))
+    using = settings(never_link=["viejo.example"])
+    links = {one["seller"]: one["url"] for one in merge(venue, using=using)[0]["links"]}
+    assert links == {"A": "https://a.example/e", "B": tickets[0], "otro.example": tickets[1]}
+    assert {"seller": "B", "url": "https://b.example/e"} in merge(venue, entry("b"))[0]["links"]
+
+
+def test_no_seller_is_first_more_often():
+    events = merge(*(entry(id, f"Grupo {n}", path=n) for id in "abc" for n in range(600)))
+    firsts = Counter(event["links"][0]["seller"] for event in events)
+    assert len(events) == 600 and all(160 < firsts[seller] < 240 for seller in "ABC")
+
+
+def test_only_what_can_match_is_compared(monkeypatch):
+    calls, real = [], oidobot.alike
+    monkeypatch.setattr(oidobot, "alike", lambda a, b: calls.append(1) or real(a, b))
+    assert len(merge(*(entry(id, f"Sol {n}", path=n) for id in "ab" for n in range(1000)))) == 1000
+    assert len(calls) <= 3000
+
+
+def ids(*days):
+    memory = {}
+    feeds = [merge(*day, memory=memory, now=f"{NOW}:0{n}") for n, day in enumerate(days)]
+    return [[event["id"] for event in feed] for feed in feeds]
+
+
+def test_an_id_survives_a_new_title_seller_and_date():
+    moved = {"name": "Ceniza", "date": "2027-07-01"}
+    days = (
+        [entry("a")],
+        [entry("a", **moved)],
+        [entry("a", **moved), entry("b", **moved)],
+        [entry("b")],
+    )
+    assert len({id for [id] in ids(*days)}) == 1
+
+
+def test_events_on_one_page_are_told_apart():
+    first, second, third = (entry("a", date=f"2027-06-0{n}") for n in (5, 6, 7))
+    before, after = ids([first, second], [entry("a", "Ceniza", date="2027-06-06"), third])
+    assert after[0] == before[1] and after[1] not in before
+
+
+def test_the_older_id_stays_and_only_one_half_keeps_it():
+    a, b = entry("a"), entry("b", "Ceniza")
+    [old], both, [joined], split = ids([b], [a, b], [a, entry("b")], [a, b])
+    assert joined == old and len(set(both)) == len(set(split)) == 2 and old in split
+
+
+ENTRIES = st.builds(
+    entry,
+    st.sampled_from("abc"),
+    st.sampled_from(["Luna Brava", "LUNA BRAVA | CENIZA TOUR", "Ceniza", "Luna"]),
+    st.sampled_from([None, "18:00", "19:00", "20:00", "23:00"]),
+    st.sampled_from("xyz"),
+    venue=st.sampled_from([None, "Sala Ceiba", "Sala Guadua"]),
+    pulep=st.sampled_from([None, None, "ABC123", "DEF456"]),
+    status=st.sampled_from([None, "sold_out", "scheduled", "cancelled"]),
+    end_date=st.sampled_from([None, None, None, "2027-06-06"]),
+    seen=st.sampled_from(["2027-02-28", "2027-03-01"]),
+)
+
+
+@given(st.lists(ENTRIES, max_size=9), st.randoms(), st.permutations("abc"))
+def test_the_feed_is_the_same_in_any_order_and_loses_no_seller_or_code(entries, chance, order):
+    memory = {}
+    feed = merge(*entries, memory=memory)
+    assert merge(*chance.sample(entries, len(entries)), using=settings(order)) == feed
+    assert merge(*entries, memory=memory) == feed
+    assert len({event["id"] for event in feed}) == len(feed)
+    sellers = {link["seller"].lower() for event in feed for link in event["links"]}
+    assert sellers == {one.source for one in entries}
+    assert {one.pulep for one in entries} - {None} == {event["pulep"] for event in feed} - {None}

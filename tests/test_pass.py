@@ -1,0 +1,236 @@
+"""What a pass reads, and what it keeps from day to day."""
+
+import gzip
+from datetime import date, timedelta
+
+import pytest
+from bots import pick
+from markup import (
+    CARDS,
+    SELECT,
+    card,
+    cards,
+    document,
+    index,
+    json_ld,
+    node,
+    programme,
+    show,
+    sitemap,
+)
+from sites import Answer
+
+MORE = '<a class="more" href="/2">Más</a>'
+
+
+def test_listings_then_unread_then_longest_unread_then_failed(bot, serve):
+    site = serve(programme(4) | {"/e/0": Answer(500)})
+    bot.configure(site.source(cap=5)).run()
+    site.pages |= {"/": index("/e/0", "/e/2", "/e/1", "/?page=2"), "/?page=2": index("/e/3")}
+    site.log.clear()
+    bot.configure(site.source(follow=["/e/", "page="])).run(day=1)
+    assert site.paths == ["/robots.txt", "/", "/?page=2", "/e/3", "/e/1", "/e/2", "/e/0"]
+
+
+def test_an_event_page_leads_nowhere_but_a_section_does(bot, serve):
+    site = serve({"/": index("/e/junio"), "/e/junio": index("/e/0")})
+    site.pages["/e/0"] = show("Grupo", body=index("/e/viejo"))
+    bot.configure(site.source()).run()
+    bot.run(day=1)
+    assert site.paths == ["/robots.txt", "/", "/e/junio", "/e/0"] * 2 and bot.names == ["Grupo"]
+
+
+def test_a_sitemap_as_the_start(bot, serve):
+    site = serve(programme(2))
+    urls = [f"{site.url}{path}" for path in ("/e/0", "/e/1", "/otra")]
+    site.pages["/sitemap.xml"] = sitemap(f"{site.url}/a.xml.gz", tag="sitemap")
+    site.pages["/a.xml.gz"] = gzip.compress(sitemap(*urls).encode())
+    bot.configure(site.source(start=[f"{site.url}/sitemap.xml"])).run()
+    assert bot.names == ["Grupo 0", "Grupo 1"] and "/otra" not in site.paths
+
+
+def test_next_year_s_page_may_be_missing(bot, serve):
+    site = serve({"/2027": show("Grupo")})
+    result = bot.configure(
+        site.source(start=[site.url + "/{year}", site.url + "/{next_year}"])
+    ).run()
+    assert site.paths[1:] == ["/2027", "/2028"] and result.status == 0 and "warn" not in result.err
+
+
+def test_a_withdrawn_event_leaves_at_once_even_under_the_cap(bot, serve):
+    site = serve(programme(3))
+    bot.configure(site.source()).run()
+    site.pages["/"] = index("/e/0", "/e/1")
+    bot.configure(site.source(cap=2)).run(day=1)
+    assert bot.names == ["Grupo 0", "Grupo 1"] and bot.report()["state"] == "capped"
+
+
+@pytest.mark.parametrize(
+    ("answer", "state"), [(Answer(500), "failed"), (Answer(403), "refused"), (document(), "empty")]
+)
+def test_a_broken_source_keeps_its_events_seven_days(bot, serve, answer, state):
+    site, other = serve(programme(1)), serve(programme(1, "Otro"))
+    bot.configure(site.source(), other.source("otra")).run()
+    site.pages["/"] = answer
+    for day in (1, 7):
+        assert bot.run(day=day).status == 1 and bot.names == ["Grupo 0", "Otro 0"]
+    assert pick([bot.report()], "state since last_ok") == [(state, "2027-03-02", "2027-03-01")]
+    assert site.paths.count("/e/0") == 1
+    bot.run(day=8)
+    assert bot.names == ["Otro 0"]
+
+
+def test_nothing_is_withdrawn_while_one_listing_is_broken(bot, serve):
+    a, b, c = (card(name, "5/6/2040", f"/{name}") for name in ("Sol", "Mar", "Río"))
+    site = serve({"/": cards(a, b, MORE), "/2": cards(c)})
+    bot.configure(site.source(**CARDS)).run()
+    for day, second in (1, Answer(500)), (2, cards()):
+        site.pages |= {"/": cards(a, MORE), "/2": second}
+        bot.run(day=day)
+        assert bot.names == ["Mar", "Río", "Sol"]
+    site.pages["/"] = cards(a)
+    bot.run(day=3)
+    assert bot.names == ["Sol"]
+
+
+def test_three_failures_in_a_row_end_the_pass(bot, serve):
+    site = serve(programme(8) | {f"/e/{n}": Answer(404) for n in (0, 1, 3, 4, 5)})
+    assert bot.configure(site.source()).run().status == 1
+    assert site.paths[-1] == "/e/5" and "log 127." in bot.report()["detail"]
+
+
+def test_one_source_by_hand_leaves_the_others_and_a_disabled_one_leaves_the_feed(bot, serve):
+    site, other = serve(programme(1)), serve(programme(1, "Otro"))
+    bot.configure(site.source(), other.source("otra")).run()
+    bot.run("--source", "sala")
+    assert (len(site.log), len(other.log), len(bot.events)) == (6, 3, 2)
+    bot.configure(site.source(), other.source("otra", enabled=False)).run()
+    assert bot.names == ["Grupo 0"] and bot.report("otra")["state"] == "disabled"
+
+
+def test_a_changed_setting_applies_with_no_download(bot, serve):
+    site = serve({"/": cards(card("Grupo", "2040-06-09T20:00Z"))})
+    bot.configure(site.source(extract="cards", select=SELECT | {"card": "//li"})).run()
+    assert bot.report()["state"] == "empty"
+    assert (
+        bot.configure(site.source(**CARDS, times="local", city="Cali")).run("--offline").status == 0
+    )
+    assert pick(bot.events, "time city") == [("20:00", "Cali")] and len(site.log) == 2
+    stored = bot.run("extract", "--url", site.url, "--source", "sala", "--json").json
+    assert pick(stored["events"], "name") == [("Grupo",)]
+
+
+def test_never_empties_the_store_with_no_request(bot, serve):
+    site = serve(programme(1))
+    bot.configure(site.source()).run()
+    bot.configure(site.source(), never=[site.address]).run("--offline")
+    assert bot.events == [] and list(bot.state.rglob("*.gz")) == []
+
+
+def test_an_unchanged_page_is_not_parsed_again(bot, serve, monkeypatch):
+    bot.configure(serve(programme(2)).source()).run()
+    monkeypatch.delattr("oidobot.extract")
+    assert bot.run(day=1).status == 0 and len(bot.events) == 2
+
+
+def test_a_fall_by_half_is_a_warning(bot, serve):
+    site = serve(programme(6))
+    bot.configure(site.source()).run()
+    site.pages |= programme(2)
+    assert bot.run(day=1).status == 0 and "from 6 to 2" in bot.report()["detail"]
+
+
+def test_a_lingering_card_keeps_its_first_year(bot, serve):
+    site = serve({"/": cards(card("Sol", "5 Mar", "/sol"))})
+    bot.configure(site.source(**CARDS)).run()
+    for day in (30, 60):
+        site.pages["/"] = cards(
+            card("Sol", "5 Mar", "/sol"), card(f"Mar {day}", "5 Mar", f"/{day}")
+        )
+        bot.run(day=day)
+    assert pick(bot.events, "name date") == [("Mar 60", "2028-03-05")]
+
+
+@pytest.fixture
+def carded(bot, serve):
+    def read(listing, page):
+        site = serve({"/": cards(listing), "/e/0": page})
+        bot.configure(site.source(**CARDS)).run()
+        return site
+
+    return read
+
+
+def test_a_page_replaces_its_card_and_inherits_but_bad_news_stands(bot, carded):
+    page = show("Luna Brava", venue="", eventStatus="EventScheduled")
+    carded(card("Luna", "8/6/2040", "/e/0", "Sala Guadua", "Agotado"), page)
+    assert pick(bot.events, "name date time venue status") == [
+        ("Luna Brava", "2040-06-09", "20:00", "Sala Guadua", "sold_out")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("when", "expected"),
+    [
+        ("9 y 10 de junio de 2040", [("2040-06-09", "20:00", None), ("2040-06-10", None, None)]),
+        ("9 al 11 de junio de 2040", [("2040-06-09", "20:00", "2040-06-11")]),
+        ("9/6/2040 5 y 8 pm", [("2040-06-09", "17:00", None), ("2040-06-09", "20:00", None)]),
+        ("pronto", [("2040-06-09", "20:00", None)]),
+    ],
+)
+def test_a_page_with_one_of_a_card_s_dates_improves_only_that(bot, carded, when, expected):
+    carded(card("Luna", when, "/e/0"), show("Luna"))
+    assert pick(bot.events, "date time end_date") == expected
+
+
+def test_a_changed_card_wins_until_its_page_is_read(bot, carded):
+    site = carded(card("Luna", "9/6/2040", "/e/0"), show("Luna", body="PULEP ABC123"))
+    [before] = bot.events
+    site.pages |= {"/": cards(card("Luna", "7/7/2040", "/e/0")), "/e/0": Answer(500)}
+    bot.run(day=1)
+    assert pick(bot.events, "id date time pulep") == [(before["id"], "2040-07-07", None, "ABC123")]
+    site.pages["/e/0"] = show("Luna", "2040-07-08T21:00")
+    bot.run(day=2)
+    assert pick(bot.events, "id date time") == [(before["id"], "2040-07-08", "21:00")]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        cards(card("Otro", "1/1/2041", "/e/9")),
+        document(json_ld([node("Luna"), node("Otro", url="/e/9")])),
+    ],
+)
+def test_the_shows_that_a_page_advertises_are_not_its_own(bot, carded, page):
+    site = carded(card("Luna", "9/6/2040", "/e/0"), page)
+    assert pick(bot.events, "name date") == [("Luna", "2040-06-09")] and len(site.log) == 3
+
+
+def test_the_page_of_an_excluded_card_is_not_requested(bot, serve):
+    listing = cards(
+        card("Sol", "9/6/2040", "/e/0", category="MÚSICA"),
+        card("Ja", "9/6/2040", "/e/1", category="Cine"),
+    )
+    site = serve({"/": listing, "/e/0": show("Sol")})
+    bot.configure(site.source(**CARDS, include=["musica"])).run()
+    assert site.paths[2:] == ["/e/0"] and bot.names == ["Sol"]
+
+
+def test_a_steady_day_asks_for_little(bot, serve):
+    days = [date(2027, 3, 20) + timedelta(n * 365 // 300) for n in range(300)]
+    site = serve({f"/e/{n}": show(f"Grupo {n}", str(day)) for n, day in enumerate(days)})
+    bot.configure(site.source(**CARDS, cap=400, revisit_days=7))
+    titles, asked = [f"Grupo {n}" for n in range(300)], []
+    for today in range(15):
+        changed = range(today % 20, 300, 20)
+        for n in changed:
+            titles[n] += "!"
+        site.pages["/"] = cards(*(card(titles[n], days[n], f"/e/{n}") for n in range(300)))
+        site.log.clear()
+        bot.run(day=today)
+        asked.append(set(site.paths))
+        assert asked[-1] >= {f"/e/{n}" for n in changed}
+    print("requests by day:", [len(paths) for paths in asked])
+    assert max(map(len, asked[1:])) <= 0.3 * len(asked[0])
+    assert "/e/0" in asked[6] and "/e/299" not in set.union(*asked[1:7])
+    assert set.union(*asked[1:]) == asked[0]

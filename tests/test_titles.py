@@ -1,0 +1,138 @@
+"""What is read from titles and labels: artists, status, PULEP codes, places."""
+
+import pytest
+from bots import pick, shipped
+from markup import CARDS, card, cards, show
+
+from oidobot import read_city, read_pulep, read_status, title_artists, title_status
+
+
+@pytest.mark.parametrize(
+    ("title", "artists"),
+    [
+        ("LUNA BRAVA | CENIZA - CALI", ["LUNA BRAVA"]),
+        ("Luna Brava en Bogotá D.C.", ["Luna Brava"]),
+        ("Luna Brava: Gira Ceniza", ["Luna Brava"]),
+        ("Luna Brava - Ceniza World Tour 2027", ["Luna Brava"]),
+        ("Entradas para Luna Brava en vivo", ["Luna Brava"]),
+        ("Luna Brava regresa a Pasto", ["Luna Brava"]),
+        ("07 - Cuarteto Yarumo (Perú), cuerdas", ["Cuarteto Yarumo"]),
+        ("Dúo Guadua y Trío Yarumo (Chile)", ["Dúo Guadua", "Trío Yarumo"]),
+        ("Luna Brava", []),
+        ("Luna y Sol en concierto", []),
+        ("Luna Brava (Agotado)", []),
+        ("CANCELADO | LUNA BRAVA", []),
+        ("CENIZA TOUR | LUNA BRAVA", []),
+        ("LUNA BRAVA | TRIBUTO", []),
+        ("FESTIVAL GUADUA | LUNA BRAVA", []),
+        ("CARMEN | ÓPERA", []),
+        ("MEDELLÍN | LUNA BRAVA", []),
+        ("Navidad en Medellín", []),
+        ("Jueves de boleros en vivo", []),
+        ("Lo mejor de Luna Brava en concierto", []),
+        ("Los éxitos de Luna Brava en vivo", []),
+        ("Orquesta en vivo", []),
+        ("Mozart en Cartagena", []),
+        ("Fuego lento | Obras del Caribe", []),
+    ],
+)
+def test_artists(title, artists):
+    assert list(title_artists(title)) == artists
+
+
+@pytest.mark.parametrize(
+    ("title", "status"),
+    [
+        ("CANCELADO - LUNA BRAVA", "cancelled"),
+        ("Luna Brava [Evento aplazado]", "postponed"),
+        ("¡Agotado! Luna Brava", "sold_out"),
+        ("Luna Brava SOLD OUT", "sold_out"),
+        ("CANCELADO Luna Brava", "cancelled"),
+        ("Amor cancelado", None),
+        ("LOS CANCELADOS", None),
+        ("Luna Brava - Preventa (AGOTADO)", None),
+    ],
+)
+def test_status_in_a_title(title, status):
+    assert title_status(title) == status
+
+
+@pytest.mark.parametrize(
+    ("label", "status"),
+    [
+        ("Boletas agotadas", "sold_out"),
+        ("Comprar entradas", "scheduled"),
+        ("No disponible", None),
+        ("Casi agotado", None),
+        ("Finalizado", None),
+        ("Cancelaciones y cambios", None),
+    ],
+)
+def test_status_in_a_field(label, status):
+    assert read_status(label) == status
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("Código P.U.L.E.P. No. abc 123", "ABC123"),
+        ("PULEP del evento: ABC-123.", "ABC123"),
+        ("pulep#ABC123 y PULEP ABC123", "ABC123"),
+        ("Placa ABC123", None),
+        ("PULEP: ABC1234", None),
+        ("PULEP Nro. 123", None),
+        ("PULEP: ABC123 / PULEP: DEF456", None),
+    ],
+)
+def test_pulep(text, code):
+    assert read_pulep(text) == code
+
+
+@pytest.mark.parametrize(
+    ("text", "city"),
+    [
+        ("BOGOTA, D.C.", "Bogotá"),
+        ("Santiago de Cali", "Cali"),
+        ("Av. 3 # 1-20, Cartagena de Indias, BOL", "Cartagena"),
+        ("Avenida Medellín 12", None),
+    ],
+)
+def test_city(text, city):
+    assert read_city(text) == city
+
+
+def test_the_venues_table_gives_one_spelling_and_the_city(bot):
+    spellings = [
+        "MOVISTAR ARENA",
+        "Teatro Cafam - Av Car 68 No 90",
+        "davi arena",
+        "Teatro Colón, Cali",
+    ]
+    source = {"id": "c", "name": "C", "start": ["https://c.example/"], "cap": 1, **CARDS}
+    page = cards(*(card("Grupo", "5/6/2040", venue=venue) for venue in spellings))
+    bot.configure(source, venues=shipped()["venues"])
+    assert pick(bot.extract(page, "--source", "c")["events"], "venue city") == [
+        ("El Corazón de Bogotá - Arena", "Bogotá"),
+        ("Teatro Cafam", "Bogotá"),
+        ("DAVIarena", "Sabaneta"),
+        ("Teatro Colón, Cali", "Cali"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("page", "reason"),
+    [
+        (show("PARQUEADERO LUNA BRAVA"), "not music"),
+        (show("Luna Brava | Transporte"), "not music"),
+        (show("Luna Brava", venue="Estacionamiento Norte"), "not music"),
+        (show("Luna Brava", **{"@type": "ComedyEvent"}), "not music"),
+        (show("Luna Brava", location={"address": {"addressCountry": "EC"}}), "abroad"),
+        (show("Luna Brava", location={"address": {"addressLocality": "Quito"}}), "abroad"),
+        (show("Luna Brava", "2027-02-28"), "past"),
+        (show("Luna Brava", "pronto"), "no date"),
+        (show("Luna Brava", "2027-02-28", endDate="2027-03-01"), None),
+        (show("Orquesta del Transporte", **{"@type": ["TheaterEvent", "MusicEvent"]}), None),
+    ],
+)
+def test_what_is_left_out(bot, page, reason):
+    assert [event["dropped"] for event in bot.extract(page)["events"]] == [reason]

@@ -1,0 +1,212 @@
+"""read, links, llms, watch and webhooks."""
+
+import base64
+import gzip
+import json
+import time
+
+import pytest
+from bots import pick
+from llms_txt import parse_llms_file
+from markup import document, index, json_ld, node, sitemap
+from sites import Answer, moved
+from standardwebhooks import Webhook
+
+import oidobot
+
+
+def page(title, body="", description="Música en vivo."):
+    return document(
+        body, f'<title>{title}</title><meta name="description" content="{description}">'
+    )
+
+
+def test_read_asks_for_one_page_and_reports_on_it(bot, serve):
+    body = '<h2>A</h2>\n<h4>B</h4><img src="/a.png"><title>Otro</title><meta name="robots" content="noindex">'
+    body += (
+        json_ld(node("Luna Brava", "2020-01-01"))
+        + '<script type="application/ld+json">{,}</script>'
+    )
+    site = serve({"/robots.txt": "User-agent: *\nDisallow: /", "/A%C3%B1o%20x": page("Sala", body)})
+    report = bot.run("read", f" {site.address}:{site.port}/Año x ", "--json").json
+    assert len(site.log) == 1 and (report["title"], report["description"]) == (
+        "Sala",
+        "Música en vivo.",
+    )
+    rules = "title-too-short title-repeated description-too-short https canonical noindex headings"
+    rules += " headings viewport json-ld image-alt"
+    assert [one["rule"] for one in report["findings"]] == rules.split()
+    assert pick(report["events"], "name dropped") == [("Luna Brava", "past")]
+    assert "contrast" in bot.run("read", report["url"]).out
+
+
+@pytest.mark.parametrize("command", ["read", "links", "llms"])
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (b"%PDF-1.7", "a PDF"),
+        (Answer(200, "x", {"Content-Type": "image/png"}), "image/png"),
+        (Answer(404), "404"),
+        (Answer(403), "403"),
+        (moved("/"), "redirects"),
+    ],
+)
+def test_a_bad_page_gets_one_line(bot, serve, command, answer, cause):
+    bot.run("--offline")
+    result = bot.run(command, serve({"/": answer}).url)
+    assert (result.status, result.out, result.err.count("\n")) == (1, "", 1) and cause in result.err
+
+
+A, B = "https://a.example/x?a=1&b=2", "https://a.example/año"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"\ufeff\n <?xml version='1.0'?><!-- x -->{sitemap(A, B)}",
+        sitemap(f"<![CDATA[{A}]]>", f" {B} ").replace(
+            "</url>", "<image><loc>/i</loc></image></url>"
+        ),
+        sitemap(A, B).encode("utf-16"),
+        f"<?xml version='1.0' encoding='ISO-8859-1'?>{sitemap(A, B)}".encode("latin-1"),
+        f"{A}\r\n\r\n{B}",
+        f"<rss><channel><link>/no</link><item><link>{A}</link></item><item><link>{B}</link></item></channel></rss>",
+        f'<feed><entry><link rel="edit" href="/no"/><link href="{A}"/></entry><entry><link href="{B}"/></entry></feed>',
+    ],
+    ids=["bare ampersand", "CDATA and images", "UTF-16", "Latin-1", "text", "RSS", "Atom"],
+)
+def test_every_form_of_sitemap(text):
+    assert oidobot.read_sitemap(text.encode() if isinstance(text, str) else text) == ([A, B], [])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (lambda: page("No está"), "an HTML page"),
+        (lambda: sitemap(A, B)[:-20], "not well-formed"),
+        (lambda: '<!DOCTYPE u [<!ENTITY a "b">]>' + sitemap("&a;"), "DOCTYPE"),
+        (lambda: sitemap(*[A] * 50_001), "50,000"),
+        (lambda: gzip.compress(sitemap(A).encode() + b" " * 50_000_000, 1), "50 MB"),
+    ],
+)
+def test_a_bad_sitemap_gets_one_line(bot, serve, text, cause):
+    bot.run("--offline")
+    result = bot.run("links", serve({"/": page("Sala"), "/sitemap.xml": text()}).url)
+    assert (result.status, result.err.count("\n")) == (1, 1) and cause in result.err
+
+
+def test_links_holds_a_page_against_the_sitemaps(bot, serve):
+    body = index(
+        "/jazz/historia/#arriba",
+        "/suelta",
+        "/foto.jpg",
+        "/login",
+        "https://otro.example/",
+        "mailto:a@b",
+    )
+    site = serve({"/jazz/festival": page("Festival de jazz en Pasto", body)})
+    urls = [
+        site.url + path for path in ("/salsa", "/jazz/historia", "/jazz/clubes", "/pasto/festival")
+    ]
+    site.pages["/robots.txt"] = f"User-agent: *\nDisallow: /\nSitemap: {site.url}/m.gz"
+    site.pages["/m.gz"] = gzip.compress(sitemap(*urls).encode())
+    report = bot.run("links", f"{site.url}/jazz/festival", "--json").json
+    assert (report["sitemap"], report["not_in_sitemap"]) == (urls, [f"{site.url}/suelta"])
+    assert report["suggestions"] == [urls[3], urls[2]]
+    assert len(site.log) == 3 and min(site.rests) >= 1
+
+
+def test_links_says_when_it_reaches_its_limit_and_stays_on_the_site(bot, serve):
+    site, other = serve({"/": page("Sala")}), serve()
+    files = {f"/{n}.xml": sitemap(f"{site.url}/p/{n}") for n in range(30)}
+    named = [f"{other.url}/0.xml", *(site.url + path for path in ["/sitemap.xml", *files])]
+    site.pages |= {"/sitemap.xml": sitemap(*named, tag="sitemap"), **files}
+    result = bot.run("links", site.url, "--json")
+    assert "limit of 10 sitemap files" in result.err and "another site" in result.err
+    assert len(result.json["sitemap"]) == 8 and other.log == []
+
+
+def test_links_on_a_site_with_no_sitemap(bot, serve):
+    site = serve({"/": page("Sala", index("/a"))})
+    result = bot.run("links", site.url)
+    assert result.status == 0 and "no sitemap" in result.err and f"{site.url}/a" in result.out
+
+
+def test_llms_covers_the_sections_in_eight_pages(bot, serve):
+    paths = [f"/es/blog/{n}" for n in range(20)] + [
+        "/es/agenda/a(1)",
+        "/es/salas/b",
+        "/es/contacto",
+    ]
+    site = serve(
+        {path: page(f"[{path}]") for path in paths} | {"/": page("Sala Ceiba", index("/login"))}
+    )
+    site.pages["/sitemap.xml"] = sitemap(*(site.url + path for path in paths))
+    site.pages["/robots.txt"] = "User-agent: Prueba-Check\nDisallow: /es/blog/0\nCrawl-delay: 3"
+    parsed = parse_llms_file(bot.run("llms", site.url).out)
+    assert (parsed.title, parsed.summary) == ("Sala Ceiba", "Música en vivo.")
+    assert {name: len(items) for name, items in parsed.sections.items()} == {
+        "Páginas": 2,
+        "Blog": 4,
+        "Agenda": 1,
+        "Salas": 1,
+    }
+    assert parsed.sections["Agenda"][0].url == f"{site.url}/es/agenda/a%281%29"
+    assert len(site.log) == 10 and "/es/blog/0" not in site.paths and min(site.rests[1:]) >= 3
+
+
+@pytest.mark.parametrize("robots", ["User-agent: *\nDisallow: /", Answer(500), Answer(403)])
+def test_llms_reads_only_the_front_page_of_a_closed_site(bot, serve, robots):
+    site = serve({"/": page("Sala", index("/a")), "/robots.txt": robots})
+    result = bot.run("llms", site.url)
+    assert site.paths == ["/", "/robots.txt"] and parse_llms_file(result.out).title == "Sala"
+
+
+def test_watch_reports_old_beside_new_and_survives_a_failed_visit(bot, serve):
+    site = serve({"/": page("Antes")})
+    bot.configure(watch=[site.url])
+    assert "first visit" in bot.run("watch").out and "not due" in bot.run("watch", day=29).out
+    site.pages["/"] = Answer(500)
+    failed = bot.run("watch", day=30)
+    assert failed.status == 1 and "status: 200 -> 500" in failed.out
+    site.pages["/"] = page("Ahora", "<img>")
+    [report] = bot.run("watch", "--json", day=60).json["pages"]
+    assert pick(report["changes"][:2], "field old new") == [
+        ("status", 500, 200),
+        ("title", "Antes", "Ahora"),
+    ]
+    assert "image-alt (1)" in report["changes"][2]["new"] and len(site.log) == 3
+
+
+@pytest.mark.parametrize("command", ["run", "read", "links", "llms", "watch"])
+def test_every_job_sends_a_notice_that_verifies(bot, serve, monkeypatch, command):
+    secret = "whsec_" + base64.b64encode(b"una clave de prueba larga").decode()
+    monkeypatch.setenv("OIDOBOT_WEBHOOK_SECRET", secret)
+    site, hook = serve({"/": page("Sala")}), serve({"/": Answer(204)})
+    bot.configure(watch=[site.url], webhook=hook.url)
+    bot.clock.origin = time.time() - time.monotonic()
+    bot.run(command, *[site.url] * (command not in ("run", "watch")))
+    [notice] = hook.log
+    verified = Webhook(secret).verify(notice.body, dict(notice.headers))
+    assert (
+        notice.method == "POST" and verified["type"] == f"{command}.finished" and verified["data"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("answer", "tries"), [(Answer(500), 1), (moved("/b"), 1), (Answer(503), 3)]
+)
+def test_a_failed_notice_never_costs_the_result(bot, serve, answer, tries):
+    site, hook = serve({"/": page("Sala")}), serve({"/": answer})
+    result = bot.run("read", site.url, "--json", "--webhook", hook.url)
+    assert (result.status, result.json["title"], len(hook.log)) == (0, "Sala", tries)
+    assert "unsigned" in result.err and "failed" in result.err
+    assert len({notice.headers["webhook-id"] for notice in hook.log}) == 1
+
+
+def test_a_failed_job_sends_its_error_and_a_bad_secret_sends_nothing(bot, serve, monkeypatch):
+    site, hook = serve(), serve({"/": Answer(204)})
+    bot.run("read", site.url, "--webhook", hook.url)
+    assert "404" in json.loads(hook.log[0].body)["data"]["error"]
+    monkeypatch.setenv("OIDOBOT_WEBHOOK_SECRET", "no es base64")
+    assert "not sent" in bot.run("--webhook", hook.url).err and len(hook.log) == 1
