@@ -15,25 +15,25 @@ The promises, and the code that keeps each. No setting or flag loosens them, and
 any request: robots.txt, redirect hops and retries too.
 
 In every role
- 1. Each request carries its role's user agent, exactly as configured.   Gate.headers
- 2. It only reads: GET, no cookies, no credentials. A webhook is a POST. Gate.headers, send
- 3. One request at a time per server, then at least a second of rest.    Ledger.turn, Gate.pace
- 4. A 429 or 503 rests the server as asked; at most two more tries.      Gate.ask, retry_after
- 5. At most three redirects, each hop checked anew.                      Gate.follow
- 6. Only http(s), no internal address, no proxy; `bind` is the source.   normalise, resolve, send
- 7. Nothing under `never` is requested.                                  Gate.check
+ 1. Each request carries its role's user agent, exactly as configured.  Gate.headers
+ 2. It only reads: GET, no cookies, no credentials. A webhook POSTs.    Gate.headers, send
+ 3. One request at a time per server, then at least a second of rest.   Ledger.turn, Gate.pace
+ 4. A 429 or 503 rests the server as asked; at most two more tries.     Gate.ask, retry_after
+ 5. At most three redirects, each hop checked anew.                     Gate.follow
+ 6. Only http(s), no internal address, no proxy; it sends from `bind`.  normalise, resolve, send
+ 7. Nothing under `never` is requested.                                 Gate.check
 
 In the daily pass
- 8. It comes once a day.                                                 run (Part II)
- 9. robots.txt first; both the bot's group and `*` must allow a page.    Gate.check, read_robots
-10. Without a clear answer for robots.txt, the site is left alone.       Gate.rules
-11. A daily cap for each source; a request is logged before it is sent.  Gate.attempt
-12. A 401 or 403 stops the source for the rest of the day.               Gate.ask, Gate.attempt
-13. Requests are conditional and accept gzip.                            Gate.headers
-14. It stays on the source's hosts, out of sign-in, purchase and queues. Gate.check, is_private
+ 8. It comes once a day.                                                run (in Part II)
+ 9. robots.txt first; both the bot's group and `*` must allow a page.   Gate.check, read_robots
+10. Without a clear answer for robots.txt, the site is left alone.      Gate.rules
+11. A daily cap per source; each request is logged before it is sent.   Gate.attempt
+12. A 401 or 403 stops the source for the rest of the day.              Gate.ask, Gate.attempt
+13. Requests are conditional and accept gzip.                           Gate.headers
+14. It keeps to the source's hosts, out of sign-in, shops and queues.   Gate.check, is_private
 
 Afterwards
-15. What was read is deleted `retention_days` after it was confirmed.    Store.expire (Part II)
+15. What was read is deleted `retention_days` after it was confirmed.   Store.expire (in Part II)
 """
 
 from __future__ import annotations
@@ -64,6 +64,7 @@ import unicodedata
 import zlib
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta, timezone
@@ -391,7 +392,8 @@ def send(
 
 def unpack(data: bytes, limit: int, encoding: str = "") -> bytes:
     """Undo gzip, known by its bytes (a `.gz` file may be packed again), up to the limit."""
-    if encoding.strip().lower() not in ("", "identity") and not data.startswith(b"\x1f\x8b"):
+    is_packed = re.search("gzip|deflate|compress|br|zstd", encoding.lower())
+    if is_packed and data and not data.startswith(b"\x1f\x8b"):
         raise ValueError(f"it is marked as {encoding}, and is not gzip")
     for _ in range(2):
         if data.startswith(b"\x1f\x8b"):
@@ -524,6 +526,7 @@ class Ledger:
         self.validators: dict[str, Json] = dict(saved.get("validators", {}))
         self.counts: Counter[str] = Counter()
         self.refused: dict[str, str] = {}
+        self.files: dict[str, io.FileIO] = {}
         files = sorted(folder.glob("????-??-??.jsonl"))
         self.day = files[-1].stem if files else ""
         self.today()
@@ -560,15 +563,22 @@ class Ledger:
         """Log an entry, and rest `server` from now. A request is on the disk when this returns."""
         moment = self.clock.now()
         entry = {"time": stamp(moment, "microseconds"), **facts, "server": server, "rest": rest}
-        with ExitStack() as stack:
-            with self.lock:
-                log = stack.enter_context(open(self.folder / f"{self.today()}.jsonl", "a+b"))
-                self.apply(entry | {"at": moment}, self.day)
-                torn = log.tell() and os.pread(log.fileno(), 1, log.tell() - 1) != b"\n"
-                log.write(b"\n" * torn + json.dumps(entry).encode() + b"\n")
-                log.flush()
-            if "role" in facts or rest > LONG_WAIT:
-                os.fsync(log.fileno())
+        line = json.dumps(entry).encode() + b"\n"
+        with self.lock:
+            log = self.files.pop(day := self.today(), None) or self.open(day)
+            self.apply(entry | {"at": moment}, day)
+            while line:  # a full disk takes a part, then raises, and the file is opened anew
+                line = line[log.write(line) :]
+            self.files[day] = log
+        if "role" in facts or rest > LONG_WAIT:
+            os.fsync(log.fileno())
+
+    def open(self, day: str) -> io.FileIO:
+        """A day's log, to append to. A line that was left torn is ended first."""
+        log = io.FileIO(self.folder / f"{day}.jsonl", "a+")
+        if log.tell() and os.pread(log.fileno(), 1, log.tell() - 1) != b"\n":
+            log.write(b"\n")
+        return log
 
     def slow(self, server: Sequence[str], rest: float) -> None:
         """Lengthen the rest that `server` is in, once its robots.txt has asked for that."""
@@ -1122,7 +1132,7 @@ def read_microdata(scope: Element, depth: int = 0) -> Json:
         else:
             value = read_microdata(element, depth + 1)
             names = names or (["location"] if "/Place" in element.get("itemtype", "") else [])
-        for name in names:
+        for name in (name for name in names if value or len(item.get(name, ())) < 100):
             is_address = name in ("url", "availability", "eventStatus") or element.tag == "link"
             sources = ["content", "datetime", *["href"] * is_address]
             given = value or next(filter(None, map(element.get, sources)), None)
@@ -1590,7 +1600,7 @@ FILLER = CONNECTORS | words("""
     concierto conciertos concert vivo live tour gira world mundial latam latinoamerica colombia
     presenta presentan llega regresa boletas entradas invitados invitado especiales show evento""")
 NOISE = re.compile(  # dates, times, sale phases and notices
-    rf"\b(?:\d\d? (?:de )?{MONTH}|\d\d?[./]\d\d?[./]\d+|20\d\d|\d\d?(?::\d\d)? ?[ap]\.? ?m"
+    rf"\b(?:\d\d? (?:de )?{MONTH}|\d\d?[./]\d\d?[./]\d+|\d\d?(?::\d\d)? ?[ap]\.? ?m"
     rf"|(?:nueva|primera|segunda|tercera|unica) fecha|venta general|preventa[^-–|()]*|{BAD_NEWS}"
     r"|pulep\W*\w+)\b"
 )
@@ -1635,17 +1645,19 @@ def title_artists(title: str) -> tuple[str, ...]:
 def is_name(text: str) -> bool:
     """Whether `text` can be one artist's name: no list, no sentence, no word of the trade."""
     parts, folded = set(terms(text)) - CONNECTORS, fold(text)
-    odd = re.search(rf"[|:,/+&()!?¿¡\"“#–—]| - | (?:y|e|x|con|en|and) |^{CITY}$", folded)
+    odd = re.search(rf"[|:,/+&()!?¿¡\"“#–—]| - | (?:y|e|x|con|en|and) |\d{{4}}|^{CITY}$", folded)
     of_the_trade = parts & (FILLER | GENRES | REPERTOIRE) or parts <= COMMON or NOISE.search(folded)
     return len(parts) <= 4 and not odd and not of_the_trade
 
 
-def title_terms(title: str, city: str | None = None, venue: str | None = None) -> list[str]:
-    """A title's distinctive words, in order: not its date, its place or the trade's filler."""
+def title_terms(title: str, entry: Entry) -> list[str]:
+    """A title's distinctive words, in order: not its entry's date or place, nor filler."""
     found = terms(NOISE.sub(" ", fold(title)))
     kept = [term for term in found if term not in FILLER or (len(term) == 1 and term == found[-1])]
-    place = {*terms(city), *terms(area_of(city)), *terms(venue), "dc"}
-    return [term for term in kept if term not in place] or kept
+    year = int((entry.date or "0")[:4])
+    place = terms(" ".join(unique([entry.city, area_of(entry.city), "dc", entry.venue])))
+    given = {*place, *map(str, range(year - 1, year + 2))}
+    return [term for term in kept if term not in given] or kept
 
 
 # == 11. Extract functions =========================================================================
@@ -1681,8 +1693,27 @@ class Page:
         return parse_html(self.text)
 
     @cached_property
+    def lowered(self) -> bytes:
+        """For a quick look at what the page holds, before the cost of parsing it."""
+        return self.text.encode(errors="replace").lower()
+
+    @cached_property
+    def mentions_pulep(self) -> bool:
+        return any(label in self.lowered for label in (b"pulep", b"p.u.l", b"p. u. l", b"p u l e"))
+
+    @cached_property
+    def markup(self) -> Element:
+        """As much of the page as holds its schema.org markup: often little more than its head."""
+        needs_all = self.is_listing or self.mentions_pulep or b"itemscope" in self.lowered
+        end = self.lowered.find(b"</script", self.lowered.rfind(b"ld+json"))
+        end = max(end, self.lowered.find(b"<body"))
+        if needs_all or end < 0 or "root" in vars(self):
+            return self.root
+        return parse_html(self.text.encode(errors="replace")[:end].decode() + "</script>")
+
+    @cached_property
     def base(self) -> str:
-        return link(first_text(self.root, "/html/head/base/@href"), self.url) or self.url
+        return link(first_text(self.markup, "/html/head/base/@href"), self.url) or self.url
 
     def links(self, node: Element, path: str) -> tuple[str, ...]:
         """The addresses that a path selects, as attributes or as elements that hold links."""
@@ -1739,8 +1770,7 @@ def extract(page: Page) -> Listing:
     found = unique(each([page], EXTRACTORS[page.source.extract]))
     entries, links = entries_in(found), [one for one in found if isinstance(one, Link)]
     one_show = is_one_show(entries) and (not page.is_listing or entries[0].page == page.url)
-    labelled = b"pulep" in page.body.translate(None, b". \0").lower()  # a quick look first
-    if one_show and labelled and not any(entry.pulep for entry in entries):
+    if one_show and page.mentions_pulep and not any(entry.pulep for entry in entries):
         code = read_pulep(" ".join(texts(page.root, "/*", " ")))
         entries = [replace(entry, pulep=code) for entry in entries]
     if follow and (page.is_listing or not one_show):
@@ -1892,7 +1922,8 @@ class Graph:
 
 
 def json_ld_scripts(page: Page) -> list[Element]:
-    return [one for one in find(page.root, "//script") if "ld+json" in one.get("type", "").lower()]
+    scripts = find(page.markup, "//script")
+    return [script for script in scripts if "ld+json" in script.get("type", "").lower()]
 
 
 @extractor
@@ -1904,7 +1935,7 @@ def schema(page: Page, times: str = "") -> Found:
             blocks.append(read_json_ld(script.text or ""))
         except ValueError as error:
             yield f"the JSON-LD on line {script.sourceline} is broken: {error}"
-    scopes = find(page.root, "//@itemscope/parent::*[not(@itemprop and ancestor::*/@itemscope)]")
+    scopes = find(page.markup, "//@itemscope/parent::*[not(@itemprop and ancestor::*/@itemscope)]")
     graphs = [Graph(page, data, times) for data in (blocks, list(map(read_microdata, scopes)))]
     found = [list(each(graph.events, graph.entries)) for graph in graphs]
     yield from (one for one in chain(*found) if isinstance(one, str))
@@ -2176,8 +2207,8 @@ def combine(cards: Sequence[Entry], entries: Sequence[Entry], url: str, new: boo
     here = [one for one in entries if page_key(one.page) in map(page_key, (one.found_on, url))]
     own = here or list(entries)  # and not the other shows that the page advertises
     if cards and not is_one_show(here):
-        title = frozenset(title_terms(cards[0].name))
-        own = [one for one in own if nested(title, frozenset(title_terms(one.name)))]
+        title = frozenset(title_terms(cards[0].name, cards[0]))
+        own = [one for one in own if nested(title, frozenset(title_terms(one.name, one)))]
     taken = set(own)
     parts = [one for one in unique([*here, *(e for e in entries if e.is_part)]) if one not in taken]
     own = [replace(one, page=url) for one in own]
@@ -2218,9 +2249,9 @@ class Record:
     def __init__(self, entry: Entry, known_venues: Collection[str]) -> None:
         self.entry, self.code = entry, entry.pulep
         self.artists = entry.artists or title_artists(entry.name)
-        title = title_terms(entry.name, entry.city, entry.venue)
+        title = title_terms(entry.name, entry)
         self.words, self.title = frozenset(title), "".join(title) or fold(entry.name)
-        self.acts = frozenset(unique("".join(title_terms(name)) for name in self.artists))
+        self.acts = frozenset(unique("".join(title_terms(name, entry)) for name in self.artists))
         self.numbers = frozenset(word for word in title if word.isdigit() or word in ORDINALS)
         self.area, self.venue = area_of(entry.city), venue_terms(entry.venue)
         self.is_known_venue = entry.venue in known_venues
@@ -2306,7 +2337,8 @@ def alike_pairs(records: Sequence[Record]) -> list[tuple[Record, Record]]:
 
 def group_day(records: Sequence[Record]) -> list[Group]:
     """One day's records as shows. Codes join first, then the nearest times, then the untimed."""
-    pairs = sorted(alike_pairs(records), key=lambda pair: (not same_code(*pair), gap(*pair)))
+    pairs = alike_pairs(records)
+    pairs.sort(key=lambda two: (not same_code(*two), gap(*two), two[0].title != two[1].title))
     places: defaultdict[Record, dict[object, Record]] = defaultdict(dict)
     for a, b in chain(pairs, (pair[::-1] for pair in pairs)):
         if not a.venue and gap(a, b) <= 120:
@@ -2729,19 +2761,20 @@ def to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, default=vars, ensure_ascii=False, indent=indent)
 
 
-def write_file(path: Path, data: bytes, mode: int = 0o600) -> None:
-    """Replace a file whole or not at all."""
-    draft = path.with_name(f".{path.name}.tmp")
+def write_file(path: Path, data: bytes, mode: int = 0o600, sync: bool = True) -> None:
+    """Replace a file whole or not at all. With `sync`, that holds through a power cut too."""
+    draft = f"{path.parent}/.{path.name}.tmp"
     try:
-        with draft.open("wb") as file:
+        with io.FileIO(draft, "w") as file:
             os.fchmod(file.fileno(), mode)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+            while data:
+                data = data[file.write(data) :]
+            if sync:
+                os.fsync(file.fileno())
+        os.replace(draft, path)
     except OSError as error:
         with suppress(OSError):
-            draft.unlink()
+            os.unlink(draft)
         raise OSError(error.errno, error.strerror, str(path)) from None
 
 
@@ -2776,7 +2809,8 @@ class Stored:
     is_listing: bool = False  # a start page, or named as a listing by another
     route: list[str] = field(default_factory=list)  # through its redirects, to where the body is
     content_type: str = ""
-    body: str = ""  # the digest
+    body: str = ""  # its digest,
+    packed: str = ""  # and that of its file
     downloaded: str = ""
     confirmed: str = ""  # the day of its last 200 or 304
     tried: str = ""  # the day of its last request, then the moment
@@ -2849,19 +2883,22 @@ class Shelf:
     def file(self, url: str, suffix: str) -> Path:
         return self.folder / f"{digest(url)}{suffix}"
 
-    def body(self, page: Stored) -> bytes | None:
-        """The stored body, unless it is missing or damaged."""
-        with suppress(OSError, EOFError, zlib.error):
-            body = gzip.decompress(self.file(page.url, ".gz").read_bytes())
-            return body if digest(body) == page.body else None
+    def packed(self, page: Stored) -> bytes | None:
+        """The stored body in gzip, unless it is missing or damaged."""
+        with suppress(OSError), io.FileIO(self.file(page.url, ".gz")) as file:
+            packed = file.readall()
+            return packed if digest(packed) == page.packed else None
         return None
 
     def save(self, page: Stored, body: bytes | None = None) -> None:
+        """Neither file is synced: if a power cut damages one, the page is downloaded again."""
         if not self.pages:
             self.folder.mkdir(parents=True, exist_ok=True)
         if body is not None:
-            write_file(self.file(page.url, ".gz"), gzip.compress(body, 1))
-        write_file(self.file(page.url, ".json"), to_json(page).encode())
+            packed = gzip.compress(body, 1, mtime=0)
+            write_file(self.file(page.url, ".gz"), packed, sync=False)
+            page.packed = digest(packed)
+        write_file(self.file(page.url, ".json"), to_json(page).encode(), sync=False)
         self.pages[page.url] = page
 
     def remove(self, unwanted: Callable[[Stored], bool]) -> None:
@@ -2974,6 +3011,8 @@ def open_store(folder: Path, settings: Settings, clock: Clock) -> Iterator[Store
 
 # -- From stored pages to entries
 
+PARSER = ThreadPoolExecutor(1)  # one page's tree in memory at a time, however many sources are read
+
 
 @cache
 def program_digest() -> str:
@@ -3012,7 +3051,7 @@ class Reading:
     def read(self, page: Stored, body: bytes, listed_before: dict[str, Lead]) -> None:
         """Extract a body. Where it gives nothing, what the page last gave stays."""
         try:
-            gave = extract(page.open(body, self.source, self.zone))
+            gave = PARSER.submit(lambda: extract(page.open(body, self.source, self.zone))).result()
         except Failure as failure:
             gave = Listing(warnings=[str(failure)])
         for warning in gave.warnings:
@@ -3030,10 +3069,10 @@ class Reading:
         """Apply a changed program or setting to the pages that are stored."""
         for page in self.shelf.pages.values():
             if page.body and page.recipe != self.recipe:
-                if (body := self.shelf.body(page)) is None:
+                if not (packed := self.shelf.packed(page)):
                     self.warn(f"the stored copy of {page.url} is damaged: a pass will read it anew")
                 else:
-                    self.read(page, body, {})
+                    self.read(page, gzip.decompress(packed), {})
                     self.shelf.save(page)
 
     def shows(self, lead: Lead) -> list[Entry]:
@@ -3070,10 +3109,11 @@ class Pass(Reading):
         self.again, self.starts = again, source.starts(self.today)
         self.queue = deque((url, True) for url in self.starts)  # listings, and if named as such
         self.visited: set[str] = set()
-        self.listings: list[Stored] = []  # those read well today
-        self.broken: list[str] = []  # the listings that failed
+        self.listings: list[Stored] = []  # those read well today,
+        self.blank: list[Stored] = []  # those that gave nothing,
+        self.broken: list[str] = []  # and why the others failed
         self.blocked: list[str] = []
-        self.whole, self.failures = True, 0  # whole: no listing leaves a doubt
+        self.failures = 0  # in a row
 
     def run(self) -> tuple[str, str]:
         """Read the source, and return its state and the cause."""
@@ -3092,18 +3132,35 @@ class Pass(Reading):
             halt = error
         finally:
             self.shelf.remove(lambda page: any(map(self.gate.forbids, [page.url, *page.route])))
-        alive = any(self.entries(since=self.today))
-        if self.whole and not self.queue and (alive or self.blocked):
+        return self.conclude(halt)
+
+    def conclude(self, halt: Halt | None) -> tuple[str, str]:
+        alive, silent = (
+            any(self.entries(since=self.today)),
+            list(filter(self.is_silent, self.blank)),
+        )
+        if not (self.queue or self.broken or silent) and (alive or self.blocked):
             self.withdraw()
         faults = [*self.gate.closed.values(), *self.broken]
-        if halt and (halt.state in BAD_STATES or not faults):
-            return halt.state, str(halt)
-        if faults or (self.blocked and not alive):
-            return ("failed", faults[0]) if faults else ("blocked", self.blocked[0])
         warned = [f"{len(self.warnings)} warning(s), first: {one}" for one in self.warnings[:1]]
-        if not alive:
-            return "empty", "; ".join(["today's listings led to no event", *warned])
-        return "ok", "".join(warned)
+        if halt and (halt.state in BAD_STATES or not (faults or silent)):
+            return halt.state, str(halt)
+        if faults:
+            return "failed", faults[0]
+        if silent:
+            return "empty", "; ".join([f"{silent[0].url} suddenly gives nothing", *warned])
+        if alive:
+            return "ok", "".join(warned)
+        if self.blocked:
+            return "blocked", self.blocked[0]
+        return "empty", "; ".join(["today's listings led to no event", *warned])
+
+    def is_silent(self, listing: Stored) -> bool:
+        """Whether a listing that gives nothing last gave a coming show that no other has today."""
+        missed = listing.leads().keys() - chain(*(page.leads() for page in self.listings))
+        leads = (lead for key, lead in listing.leads().items() if key in missed)
+        shows = chain(*map(self.shows, filter(self.is_recent, leads)))
+        return not all(why_dropped(entry, self.source, self.today) for entry in shows)
 
     def withdraw(self) -> None:
         """Every listing was read well, so what none of them has is gone."""
@@ -3128,7 +3185,7 @@ class Pass(Reading):
             return []  # listings come first
         self.visited |= {lead.url for _, lead in resting}
         days = self.source.revisit_days
-        ripe = [pair for pair in resting if days_between(pair[0].confirmed, self.today) >= days]
+        ripe = [it for it in resting if not 0 <= days_between(it[0].confirmed, self.today) < days]
         ripe.sort(key=lambda pair: pair[0].tried)
         due += ripe[: max(REVISITS, math.ceil(len(resting) / days))]
         return [lead for _, lead in sorted(due, key=lambda it: (it[0].is_broken(), it[0].tried))]
@@ -3148,15 +3205,9 @@ class Pass(Reading):
         if url in self.visited or not (page := self.visit(url, is_named, "")):
             return
         if page.fault and not self.is_not_there_yet(page):
-            self.whole = False
             self.broken.append(f"the listing {url} failed: {page.fault}")
-        elif page.is_broken() and any(map(self.is_missed, page.leads().values())):
-            self.whole = False
-            self.warn(f"the listing {url} suddenly gives nothing")
-
-    def is_missed(self, lead: Lead) -> bool:
-        shows = self.shows(lead) if self.is_recent(lead) else []
-        return not all(why_dropped(entry, self.source, self.today) for entry in shows)
+        elif page.is_broken():
+            self.blank.append(page)
 
     def visit_page(self, lead: Lead) -> None:
         page = self.visit(lead.url, False, lead.mark())
@@ -3196,27 +3247,28 @@ class Pass(Reading):
                 raise Halt("failed", f"{FAILURES} failures in a row, last at {page.url}: {error}")
 
     def download(self, page: Stored, is_listing: bool, mark: str) -> None:
-        held = self.shelf.body(page) if page.body else None
-        if page.body and held is None:
+        packed = self.shelf.packed(page) if page.body else None
+        if page.body and not packed:
             self.warn(f"the stored copy of {page.url} is damaged, so it is read anew")
         may_be_sitemap = is_listing and re.search(r"sitemap|feed|rss|\.(xml|gz|txt)\b", page.url)
         limit = SITEMAP_BYTES if may_be_sitemap else PAGE_BYTES
-        reply = self.gate.get(page.url, "page", limit, "" if held is None else page.body)
+        reply = self.gate.get(page.url, "page", limit, page.body if packed else "")
         if len(reply.body) > PAGE_BYTES and not is_sitemap(reply.body):
             raise Failure(f"too large: over the limit of {PAGE_BYTES // 1_000_000} MB")
-        body = reply.body if held is None or reply.status != 304 else held
+        is_new = not packed or (reply.status != 304 and digest(reply.body) != page.body)
         before, route = page.leads(), [*reply.route, reply.url]
-        unchanged = (body, route, is_listing) == (held, page.route, page.is_listing)
+        moved = (route, is_listing) != (page.route, page.is_listing)
         page.tried, page.fault, page.confirmed = self.store.now(), "", self.today
         page.route, page.is_listing = route, is_listing
-        if body != held:
-            page.body, page.downloaded = digest(body), self.today
+        if is_new:
+            page.body, page.downloaded = digest(reply.body), self.today
             page.content_type = clean(reply.headers.get("Content-Type", ""))
-        if not unchanged:
-            self.read(page, body, before)
+            self.read(page, reply.body, before)
+        elif moved and packed:
+            self.read(page, gzip.decompress(packed), before)
         page.mark = page.mark if page.is_broken() else mark
         page.good = page.good if page.blank else self.today
-        self.shelf.save(page, None if body == held else body)
+        self.shelf.save(page, reply.body if is_new else None)
 
 
 def run(store: Store, chosen: Sequence[Source], again: bool) -> None:
@@ -3303,7 +3355,8 @@ def build_feed(store: Store) -> list[Event]:
             )
         reading.refresh()
         entries += reading.entries()
-        if report.get("state") == "empty" and any(reading.entries(since=report["ended"])):
+        whole = not any(page.lists() and page.is_broken() for page in reading.shelf.pages.values())
+        if report.get("state") == "empty" and whole and any(reading.entries(report["ended"])):
             note_state(store, source, "ok", "")["last_ok"] = report["ended"]  # mended offline
     feed = merge(entries, store.settings, store.state["ids"], store.now())
     counts = Counter(chain(*(sources for _, sources in feed)))
@@ -3324,10 +3377,11 @@ STATUS_LABELS = {"sold_out": "Agotado", "postponed": "Aplazado", "cancelled": "C
 def source_reports(store: Store) -> list[Json]:
     rows = []
     for source in store.settings.sources.values():
-        row = {"id": source.id, "state": "waiting", "detail": "", "events": 0, "last_ok": None}
-        row |= {"since": None, "requests": store.ledger.counts[source.id], "cap": source.cap}
+        row: Json = {"id": source.id, "state": "waiting", "detail": "not read yet; `run` reads it."}
+        row |= {"requests": store.ledger.counts[source.id], "cap": source.cap}
+        row |= {"events": 0, "last_ok": None, "since": None}
         saved = store.state["sources"].get(source.id, {})
-        if source.enabled != (saved.get("state", "disabled") == "disabled"):
+        if source.enabled != (saved.get("state") == "disabled"):  # else it was just switched
             row |= {key: saved[key] for key in row if key in saved}
         if not source.enabled:
             row |= {"state": "disabled", "detail": clean(source.note)}
@@ -3396,6 +3450,7 @@ PAGE = Template("""<!doctype html>
 body{font:1rem/1.45 system-ui,sans-serif;max-width:46rem;margin:auto;padding:0 1rem 3rem;
 background:var(--paper);color:var(--ink);overflow-wrap:anywhere}
 [hidden]{display:none!important} a{color:var(--mark)} h1{margin-bottom:0}
+::placeholder{color:var(--soft)}
 h2{font-size:1.1rem;margin:2rem 0 0;padding-bottom:.3rem;border-bottom:2px solid var(--mark)}
 form{display:flex;gap:.5rem;position:sticky;top:0;padding:.6rem 0;background:var(--paper)}
 input,select{font:inherit;padding:.5rem;min-width:0} input{flex:1} select{max-width:48%}
@@ -3442,7 +3497,8 @@ fecha, hora, lugar, artistas y código PULEP) y enlaza a cada boletería, sin pr
 <p><code>$bot</code><br>La visita diaria: las agendas de la tabla y las páginas de sus eventos. No
 entra a inicios de sesión ni a compras, y no evade filas ni desafíos.</p>
 <p><code>$reader</code><br>Una sola página, cuya dirección escribió una persona; si esta lo pide,
-también robots.txt y hasta $sitemaps mapas del sitio. Revisa páginas propias cada $watch días.</p>
+también robots.txt y hasta $sitemaps mapas del sitio. Cada $watch días revisa las páginas de quien
+lo opera.</p>
 <p><code>$check</code><br>A pedido de una persona, para redactar un llms.txt: robots.txt, los mapas
 del sitio y hasta $llms páginas, incluida la portada.</p>
 <p><code>$webhook</code><br>No lee nada: envía un aviso (POST) a una dirección que escribió una
@@ -3682,10 +3738,17 @@ class Names:
     def __init__(self, root: Element) -> None:
         self.ids = {element.get("id"): element for element in reversed(find(root, "//*[@id]"))}
         self.labels = grouped(find(root, "//label[@for]"), lambda label: label.get("for"))
+        self.known: dict[tuple[Element, bool], str] = {}
 
     def of(self, element: Element, referred: bool = False) -> str:
         """The first source that is not blank. `referred`: aria-labelledby or a label led here."""
-        return next((text for text in self.sources(element, referred) if text.strip()), "")
+        if (element, referred) not in self.known:
+            try:
+                name = next(filter(str.strip, self.sources(element, referred)), "")
+            except RecursionError:
+                name = "?"  # too deep to work out, which is not the same as missing
+            self.known[element, referred] = name
+        return self.known[element, referred]
 
     def sources(self, element: Element, referred: bool) -> Iterator[str]:
         tag, role, kind = element.tag, role_of(element), element.get("type", "").lower()
@@ -3693,7 +3756,7 @@ class Names:
         yield from (self.of(self.ids[name], True) for name in targets if name in self.ids)
         yield element.get("aria-label", "")
         if tag in CONTROLS and not referred:
-            around = [one for one in element.iterancestors("label") if one.get("for") is None]
+            around = find(element, "ancestor::label[1][not(@for)]")
             labels = self.labels.get(element.get("id"), []) + around
             yield from (self.of(label, True) for label in labels if not is_hidden(label))
         if tag in ("img", "area") or (tag == "input" and kind == "image"):
@@ -3740,9 +3803,8 @@ def accessibility(root: Element) -> Iterator[Json]:
         in_svg, role = in_svg or element.tag == "svg", role_of(element)
         todo += [(child, in_svg) for child in reversed(element)]
         rules = (rule for rule in NAME_RULES[0 if in_svg else 1 :] if role in rule[1])
-        with suppress(RecursionError):  # a name too deep to work out is not a missing one
-            if (rule := next(rules, None)) and not names.of(element):
-                yield finding(rule[0], f"This {rule[2]} has no name: give it {rule[3]}.", element)
+        if (rule := next(rules, None)) and not names.of(element):
+            yield finding(rule[0], f"This {rule[2]} has no name: give it {rule[3]}.", element)
 
 
 # -- read
@@ -3961,7 +4023,7 @@ def watch_page(store: Store, url: str) -> Json:
     """Visit a page if it is due, and hold what it is now against its last good summary."""
     visit = store.state["watch"].get(url, {"visited": "", "seen": "", "summary": None})
     report: Json = {"url": url, "due": True, "first": False, "changes": [], "error": None}
-    if visit["visited"] and days_between(visit["visited"], store.today) < WATCH_DAYS:
+    if visit["visited"] and 0 <= days_between(visit["visited"], store.today) < WATCH_DAYS:
         return report | {"due": False}
     gate = Gate(store.settings.policy, store.ledger, "reader")
     old = visit["summary"] and visit["summary"] | {"status": visit["status"]}
@@ -4087,7 +4149,8 @@ def columns(keys: str, items: Sequence[Json]) -> list[str]:
 def source_lines(reports: Sequence[Json]) -> list[str]:
     rows = [one | {"requests": f"{one['requests']}/{one['cap']}"} for one in reports]
     explained = (one for one in reports if one["detail"] and one["state"] != "disabled")
-    details = [f"{one['id']}: {one['detail']}" for one in explained]
+    causes = grouped(explained, lambda one: one["detail"]).items()
+    details = [f"{', '.join(one['id'] for one in found)}: {cause}" for cause, found in causes]
     return columns("id state requests events last_ok", rows) + (["", *details] if details else [])
 
 
@@ -4146,8 +4209,8 @@ def command_init(call: Call) -> int:
 def stored_copy(store: Store, sources: Iterable[str], url: str) -> tuple[Stored, bytes]:
     for shelf in map(store.shelf, sources):
         for page in (page for page in shelf.pages.values() if url in (page.url, *page.route)):
-            if (body := shelf.body(page)) is not None:
-                return page, body
+            if packed := shelf.packed(page):
+                return page, gzip.decompress(packed)
     raise Trouble(f"{store.folder} holds no whole copy of {url}: save the page and name its FILE")
 
 

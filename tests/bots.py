@@ -72,12 +72,12 @@ class Bot:
             self.clock.set(day, hours)
         self.clock.stopping.clear()
         out, err = io.StringIO(), io.StringIO()
-        with patch.object(oidobot, "Clock", lambda: self.clock):
-            with redirect_stdout(out), redirect_stderr(err):
-                try:
-                    status = oidobot.main([*map(str, args), "--config", str(self.config)])
-                except SystemExit as stop:
-                    status = stop.code
+        quick = patch.object(oidobot, "Clock", lambda: self.clock)
+        with quick, redirect_stdout(out), redirect_stderr(err):
+            try:
+                status = oidobot.main([*map(str, args), "--config", str(self.config)])
+            except SystemExit as stop:
+                status = stop.code
         assert "unexpected" not in out.getvalue() + err.getvalue(), err.getvalue() + out.getvalue()
         return Result(status, out.getvalue(), err.getvalue())
 

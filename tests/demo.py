@@ -81,9 +81,8 @@ def main():
     print("\nThe feed:")
     for event in bot.events:
         sellers = " + ".join(link["seller"] for link in event["links"])
-        print(
-            f"  {event['date']} {event['time'] or '':5}  {event['name']:26} {event['status']:10} {sellers}"
-        )
+        when = f"{event['date']} {event['time'] or '':5}"
+        print(f"  {when}  {event['name']:22} {event['status']:10} {sellers}")
     print(f"\nOpen {(bot.public / 'index.html').as_uri()}\nEverything is in {bot.folder}")
     return status
 

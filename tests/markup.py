@@ -99,7 +99,8 @@ def latiquetera_card(name, path, when, city, kind="Concierto"):
         f'<div class="item-box item-box-event"><div class="item-box-tags"><span>{city}</span></div>'
         f'<span class="item-box-balloon-extra">{kind}</span>'
         f'<h3 class="item-box-content-title">{escape(name)}</h3>'
-        f'<div class="item-box-content-subtitle">{when}</div><a class="cover" href="{path}"></a></div>'
+        f'<div class="item-box-content-subtitle">{when}</div>'
+        f'<a class="cover" href="{path}"></a></div>'
     )
 
 

@@ -71,7 +71,7 @@ class Handler(socketserver.StreamRequestHandler):
         if status == 200:
             headers["ETag"] = f'"{zlib.crc32(body)}"'
             headers["Last-Modified"] = "Tue, 05 Jan 2027 10:00:00 GMT"
-            headers["Cache-Control"] = "no-cache"
+            headers["Cache-Control"] = "max-age=0"
             if self.seen.headers.get("If-None-Match") == headers["ETag"]:
                 status, body = 304, b""
         headers |= {"Content-Length": len(body), **page.headers}

@@ -1,7 +1,7 @@
 import pytest
 from markup import document
 
-from oidobot import accessibility, parse_html
+from oidobot import Names, accessibility, parse_html
 
 
 def faults(page):
@@ -57,6 +57,17 @@ def faults(page):
 def test_a_rule_and_its_line(rule, bad, good):
     assert faults(document(f"\n\n{bad}", "<title>Sala</title>")) == [(rule, 3)]
     assert faults(document(good, "<title>Sala</title>")) == []
+
+
+def test_a_name_is_worked_out_once_however_deep_the_page(monkeypatch):
+    calls, real = [], Names.sources
+    monkeypatch.setattr(Names, "sources", lambda *args: calls.append(1) or real(*args))
+    assert (
+        len(faults(document('<b role="heading">' * 100, "<title>Sala</title>")))
+        == len(calls)
+        == 100
+    )
+    assert faults(document('<b role="heading">' * 2000 + "Hola", "<title>Sala</title>")) == []
 
 
 @pytest.mark.parametrize("page", ["", '<html lang=" "><svg><title>Logo</title></svg>'])

@@ -113,17 +113,17 @@ def test_a_damaged_record_keeps_the_old_feed_until_it_is_read_again(bot, site):
 
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
-@pytest.mark.parametrize("writes_left", range(0, 15, 2))
+@pytest.mark.parametrize("writes_left", range(10))
 def test_a_disk_that_fails_at_any_write(bot, site, monkeypatch, code, writes_left):
-    feed, real, left = bot.events, os.fsync, iter(range(writes_left))
+    feed, real, left = bot.events, os.replace, iter(range(writes_left))
 
-    def fsync(descriptor):
+    def replace(*paths):
         if next(left, None) is None:
             raise OSError(code, os.strerror(code))
-        real(descriptor)
+        real(*paths)
 
     with monkeypatch.context() as patched:
-        patched.setattr(os, "fsync", fsync)
+        patched.setattr(os, "replace", replace)
         result = bot.run(day=1)
     assert result.status == 1 and os.strerror(code) in result.err and "run again" in result.err
     assert bot.events == feed and list(bot.folder.rglob("*.tmp")) == []

@@ -102,10 +102,13 @@ def test_titles(title):
     assert all(name and name in title for name in oidobot.title_artists(title))
     assert oidobot.title_status(title) in (None, "cancelled", "postponed", "sold_out")
     assert re.fullmatch("[A-Z]{3}[0-9]{3}|None", str(oidobot.read_pulep(title)))
-    assert all(oidobot.title_terms(title) + oidobot.venue_terms(title))
+    assert all(
+        oidobot.title_terms(title, oidobot.Entry(title, "", "")) + oidobot.venue_terms(title)
+    )
 
 
-XML = "<urlset>¦</urlset>¦<url>¦</url>¦<loc>¦</loc>¦https://a.example/¦&¦&#0;¦<![CDATA[¦]]>¦<?xml ¦?>¦<!--¦-->"
+XML = "<urlset>¦</urlset>¦<url>¦</url>¦<loc>¦</loc>¦https://a.example/"
+XML += "¦&¦&#0;¦<![CDATA[¦]]>¦<?xml ¦?>¦<!--¦-->"
 
 
 @given(

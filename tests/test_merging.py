@@ -77,6 +77,7 @@ def test_one_concert(one, other):
         ({}, {"name": "Luna Nueva"}),
         ({"name": "Luna", "venue": None}, {}),
         ({"name": "Rock al Río"}, {"name": "Salsa al Río"}),
+        ({"name": "Yarumo 2000"}, {"name": "Yarumo 2010"}),
         ({"name": "Grupo A"}, {"name": "Grupo B"}),
         ({"name": "Noche de jazz"}, {"name": "Noche de jazz: Yarumo"}),
         ({"name": "LUNA BRAVA | DÍA 1"}, {"name": "LUNA BRAVA | DÍA 2"}),

@@ -84,13 +84,21 @@ def test_nothing_is_withdrawn_while_one_listing_is_broken(bot, serve):
     a, b, c = (card(name, "5/6/2040", f"/{name}") for name in ("Sol", "Mar", "Río"))
     site = serve({"/": cards(a, b, MORE), "/2": cards(c)})
     bot.configure(site.source(**CARDS)).run()
-    for day, second in (1, Answer(500)), (2, cards()):
+    for day, second, state in (1, Answer(500), "failed"), (2, cards(), "empty"):
         site.pages |= {"/": cards(a, MORE), "/2": second}
         bot.run(day=day)
-        assert bot.names == ["Mar", "Río", "Sol"]
+        assert bot.names == ["Mar", "Río", "Sol"] and bot.report()["state"] == state
     site.pages["/"] = cards(a)
     bot.run(day=3)
     assert bot.names == ["Sol"]
+
+
+def test_a_last_page_that_empties_as_its_shows_move_up_is_no_fault(bot, serve):
+    a, b, c = (card(name, "5/6/2040", f"/{name}") for name in ("Sol", "Mar", "Río"))
+    site = serve({"/": cards(a, b, MORE), "/2": cards(c)})
+    bot.configure(site.source(**CARDS)).run()
+    site.pages |= {"/": cards(b, c, MORE), "/2": cards()}
+    assert bot.run(day=1).status == 0 and bot.names == ["Mar", "Río"]
 
 
 def test_three_failures_in_a_row_end_the_pass(bot, serve):

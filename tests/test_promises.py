@@ -127,6 +127,9 @@ def test_promise_09_robots_txt_first_and_both_groups(bot, serve):
     assert site.paths == ["/robots.txt", "/", "/e/2"] and min(site.rests) >= 4
     assert bot.names == ["Grupo 2"]
     assert not any(b"Grupo 0" in file.read_bytes() for file in bot.state.rglob("*.json"))
+    site.pages["/robots.txt"] = "User-agent: *\nDisallow: /e/"
+    bot.configure(site.source(cap=1)).run(day=2)  # a page that is not reached leaves too
+    assert bot.names == []
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,8 @@ def block(text):
 
 def microdata(name, start, more=""):
     return (
-        f'<div itemscope itemtype="https://schema.org/Event"><a itemprop="name" href="/x">{name}</a>'
+        f'<div itemscope itemtype="https://schema.org/Event">'
+        f'<a itemprop="name" href="/x">{name}</a>'
         f'<time itemprop=" startDate " datetime="{start}">pronto</time>{more}</div>'
     )
 

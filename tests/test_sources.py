@@ -73,17 +73,21 @@ SOURCES = {
         ["/api/eventos_estado/1?page=2", "/api/evento/luna"],
     ),
     "ticketmaster": (
-        """<div class="grid_element"><a href="../event/luna"><div class="item_title">Luna Brava</div>
+        """<div class="grid_element"><a href="../event/luna">
+        <div class="item_title">Luna Brava</div>
         <div class="details"><strong>12 de Marzo 2027</strong><span>Bogotá</span></div>
-        <div class="grid-label"><span class="sr-only">Lugar</span> Movistar Arena</div></a></div>""",
+        <div class="grid-label"><span class="sr-only">Lugar</span> Movistar Arena</div>
+        </a></div>""",
         (None, "El Corazón de Bogotá - Arena", "Bogotá", "/event/luna"),
         ["/event/luna"],
     ),
     "teatromayor": (
         '<div class="view-content">'
         + pair(
-            """<div class="views-row"><p class="views-field-field-event-title"><a href="/es/e">{0}</a></p>
-            <p class="views-field-field-date"><span content="2027-03-12T20:00:00-05:00">Vie</span></p>
+            """<div class="views-row">
+            <p class="views-field-field-event-title"><a href="/es/e">{0}</a></p>
+            <p class="views-field-field-date">
+            <span content="2027-03-12T20:00:00-05:00">Vie</span></p>
             <p class="views-field-field-event-field-section-name">{1}</p></div>""",
             "Música",
             "Teatro",
@@ -133,7 +137,8 @@ SOURCES = {
     "pablotobon": (
         pair(
             """<div class="card"><b class="chips__chip">{1}</b><b class="chips__chip">Concierto</b>
-            <h2 class="card__title">{0}</h2><p class="card__details">Viernes 12 de marzo<br>7:30 p.m.</p>
+            <h2 class="card__title">{0}</h2>
+            <p class="card__details">Viernes 12 de marzo<br>7:30 p.m.</p>
             <a href="/evento/x/">Ver</a></div>""",
             "Música",
             "Títeres",
@@ -145,7 +150,8 @@ SOURCES = {
     "metropolitano": (
         pair(
             """<article class="event-card"><b class="event-card__tag">{1}</b>
-            <h3 class="event-card__title">{0}</h3><p class="event-card__date">12 Mar. 2027 8:00 pm</p>
+            <h3 class="event-card__title">{0}</h3>
+            <p class="event-card__date">12 Mar. 2027 8:00 pm</p>
             <a href="/programacion/eventos/x">Ver</a></article>""",
             "Concierto",
             "Danza",

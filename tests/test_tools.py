@@ -22,7 +22,8 @@ def page(title, body="", description="Música en vivo."):
 
 
 def test_read_asks_for_one_page_and_reports_on_it(bot, serve):
-    body = '<h2>A</h2>\n<h4>B</h4><img src="/a.png"><title>Otro</title><meta name="robots" content="noindex">'
+    body = '<h2>A</h2>\n<h4>B</h4><img src="/a.png"><title>Otro</title>'
+    body += '<meta name="robots" content="noindex">'
     body += (
         json_ld(node("Luna Brava", "2020-01-01"))
         + '<script type="application/ld+json">{,}</script>'
@@ -71,7 +72,8 @@ A, B = "https://a.example/x?a=1&b=2", "https://a.example/año"
         f"<?xml version='1.0' encoding='ISO-8859-1'?>{sitemap(A, B)}".encode("latin-1"),
         f"{A}\r\n\r\n{B}",
         f"<rss><channel><link>/no</link><item><link>{A}</link></item><item><link>{B}</link></item></channel></rss>",
-        f'<feed><entry><link rel="edit" href="/no"/><link href="{A}"/></entry><entry><link href="{B}"/></entry></feed>',
+        f'<feed><entry><link rel="edit" href="/no"/><link href="{A}"/></entry>'
+        f'<entry><link href="{B}"/></entry></feed>',
     ],
     ids=["bare ampersand", "CDATA and images", "UTF-16", "Latin-1", "text", "RSS", "Atom"],
 )
