@@ -1241,7 +1241,8 @@ DATE_TOKEN = re.compile(
         | \d++\ ?(?:anos|min|%)                                # numbers that are not days
         | (?:sala|salon|piso|calle|cll?|carrera|cra|kr|km|vol|no|local|etapa|edad)\W{{1,2}}\d+\b )
     | (?P<day>\d\d?) (?: (?P<by>[/.-]|\ /\ )(?P<month>\d\d?|{MONTH})(?P=by)(?P<year>\d{{4}}|\d\d)
-        | /(?P<month_alone>\d\d?) ) (?![\d:] | (?<!\d{{4}})(?:/\d\d?)?\ (?:de\ )?{MONTH}\b)
+        | (?:/ | \.(?=(?:0[1-9]|1[0-2])(?!\ ?(?:[ap]\.?\ ?m|h)))) (?P<month_alone>\d\d?) )
+        (?![\d:] | (?<!\d{{4}})(?:/\d\d?)?\ (?:de\ )?{MONTH}\b)
     | (?P<word> 2\.0\d\d | \d{{3,}} | hasta\ las?\b | medio\ dia | (?!(?:{"|".join(HOURS)})\b)[a-z]+
         | [-–—‒−→~,/|·•;&] )
     | (?P<hour>\d\d?|[a-z]+)                                                   # a day or an hour
@@ -1256,7 +1257,7 @@ MACHINE_TIME = re.compile(
     r" ?(?:(z|utc)|([+-])(0?\d|1[0-4]):?([0-5]\d)?|-\d\d:\d\d)?$)?"
 )
 DATE_CLAUSE = re.compile(
-    r"""(?P<weekday> W[-,]? )?
+    r"""(?: ^Y[-,]? )? (?P<weekday> W[-,]? )?
     (?: D (?:[-,>]?T){0,6} W? (?: ,?[-,>&] (?:W,?)? D (?:[-,>]?T){0,6} ){0,31}  # the days,
         (?:[-,](?=M(?!D)))? M                                                   # then their month;
       | M [-,]? D (?: ,?[-,>&] W? D (?!M) ){0,31} )                             # or the other way
@@ -1320,7 +1321,8 @@ def number_token(found: re.Match[str]) -> Token:
     hour, half = HOURS.get(found["hour"]) or int(found["hour"]), found["half"] or ""
     minute = int(found["minute"] or {"media": 30, "cuarto": 15}.get(found["part"], 0))
     announced = re.search(r"\b(las|hora:?) $", found.string[: found.start()][-8:])
-    if not (half or found["unit"] or announced or found["mark"] in (":", "h")):
+    marked = found["mark"] and (found["mark"] != "." or hour > 12)
+    if not (half or found["unit"] or announced or marked):
         return ("D", hour) if found["hour"].isdigit() and not found["mark"] else ("x", None)
     if hour > 23 or minute > 59 or (half in ("m", "md") and hour != 12):
         return "x", None
@@ -1382,8 +1384,10 @@ def read_clause(clause: re.Match[str], values: list[Any]) -> list[Mention]:
         others, step = (days[n:], 1) if where["M"] < where["D"] else (days[:n], -1)
         for day in others:  # "del 30 al 2 de mayo" starts in April
             day.month = (day.month - 1 + step) % 12 + 1
-    days[0].start, days[-1].end = clause.start(), clause.end()
-    days[-1].year = values[where["Y"][0]] if "Y" in where else None
+    days[0].start = clause.start()
+    if "T" not in clause.string[days[-1].end : clause.end()]:
+        days[-1].end = clause.end()
+    days[-1].year = values[where["Y"][-1]] if "Y" in where else None
     return days
 
 
@@ -2139,7 +2143,7 @@ def latiquetera(page: Page) -> Found:
         tips = " , ".join(unique(texts(block, classed("event-tip-date"))))
         yield from page.shows(
             own.name,
-            part(block, "event-date-details-date") or tips or own.printed,
+            part(block, "event-date-details-date") or tips or own.date or "",
             hour=part(block, "event-tips-hour"),
             venue=part(page.root, "event-tips-place") or own.venue,
             city=own.city,
@@ -2183,12 +2187,15 @@ def page_over_cards(entries: Sequence[Entry], cards: Sequence[Entry]) -> Iterato
             card = replace(card, status=None)  # it is about another date
         labels = unique([*entry.categories, card.name, card.url])  # for `include` and `exclude`
         show = replace(entry, status=gravest([entry.status, card.status]), categories=labels)
-        if len(entries) == 1 and fitting:  # one of the cards' several dates: the others stay
-            if card.end_date and not entry.end_date and card.date == entry.date:
-                show = replace(show, end_date=card.end_date)
-            is_spent = show.end_date or not card.end_date
-            others = (one for one in cards if not (one is card and is_spent))
-            yield from (one.filled(replace(show, time=None, status=None)) for one in others)
+        if (
+            len(entries) == 1 and card.date and fitting
+        ):  # one of the cards' several dates: the others stay
+            if card.date == entry.date:
+                show = replace(show, end_date=entry.end_date or card.end_date)
+            for other in cards:
+                is_told = other is card or (show.end_date and covers(show, other))
+                if not is_told or (other.end_date and not show.end_date):
+                    yield replace(other, categories=show.filled(other).categories)
         yield show.filled(card)
 
 
@@ -2859,8 +2866,8 @@ def leads_of(listings: Iterable[Stored]) -> list[Lead]:
     leads: dict[str, Lead] = {}
     for key, lead in chain(*((page.former | page.leads()).items() for page in listings)):
         if (known := leads.get(key)) and known.seen == lead.seen:
-            both = without_repeats(known.cards + lead.cards)
-            leads[key] = Lead(lead.url, lead.seen, both, known.followed or lead.followed)
+            followed = known.followed or lead.followed
+            leads[key] = Lead(lead.url, lead.seen, known.cards + lead.cards, followed)
         elif not known or known.seen < lead.seen:
             leads[key] = lead
     return list(leads.values())
@@ -3083,7 +3090,7 @@ class Reading:
             return cards
         seen = lead.seen if cards and not page.is_broken() else min(lead.seen, page.good)
         entries = [replace(one, source=source, seen=seen) for one in page.gave.entries]
-        return combine(cards, entries, lead.url, new=lead.mark() != page.mark)
+        return combine(without_repeats(cards), entries, lead.url, new=lead.mark() != page.mark)
 
     def entries(self, since: str = "") -> Iterator[Entry]:
         """What the source gives the feed."""
@@ -3294,17 +3301,18 @@ def run(store: Store, chosen: Sequence[Source], again: bool) -> None:
     unsaved, last_call, disk_fault = False, math.inf, None
     while passes and clock.now() < last_call:
         try:
-            visit, result = results.get(timeout=0.5)
-            passes.remove(visit)
-            if isinstance(result, BaseException):
-                raise result
-            end_pass(visit, *result)
-            unsaved = True
-        except queue.Empty:
+            with suppress(queue.Empty):
+                visit, result = results.get(timeout=0.5)
+                passes.remove(visit)
+                if isinstance(result, BaseException):
+                    raise result
+                end_pass(visit, *result)
+                unsaved = True
+                continue
             show_progress(passes)
-            if unsaved:
+            if unsaved:  # in a quiet moment, so that sources that end together cost one write
+                unsaved = False
                 store.save()
-            unsaved = False
         except (KeyboardInterrupt, OSError) as error:
             disk_fault = error if isinstance(error, OSError) else disk_fault
             clock.stopping.set()
@@ -4322,8 +4330,8 @@ def command_watch(call: Call) -> int:
         pages = [watch_page(store, url) for url in call.settings.watch]
         store.expire()
         store.save()
-        data |= {"pages": pages} if any(page["due"] for page in pages) else {}
-        call.show({"pages": pages}, [*chain(*map(lines, pages))] or ["`watch` lists no page."])
+        data["pages"] = pages
+        call.show(data, [*chain(*map(lines, pages))] or ["`watch` lists no page."])
     return int(any(page["error"] for page in pages))
 
 

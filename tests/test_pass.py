@@ -191,6 +191,18 @@ def test_a_page_with_one_of_a_card_s_dates_improves_only_that(bot, carded, when,
     assert pick(bot.events, "date time end_date") == expected
 
 
+def test_a_page_s_range_replaces_the_days_that_it_covers(bot, carded):
+    carded(card("Luna", "9, 10 y 20 de junio de 2040", "/e/0"), show("Luna", endDate="2040-06-10"))
+    assert pick(bot.events, "date end_date") == [("2040-06-09", "2040-06-10"), ("2040-06-20", None)]
+
+
+def test_a_show_on_two_listings_is_one_card(bot, serve):
+    site = serve({"/b": cards(card("LUNA", "9/6/2040", "/e/0")), "/e/0": show("Luna Brava")})
+    site.pages["/a"] = cards(card("Luna", "9 de junio de 2040", "/e/0"))
+    bot.configure(site.source(**CARDS, start=[f"{site.url}/b", f"{site.url}/a"])).run()
+    assert pick(bot.events, "name time") == [("Luna Brava", "20:00")] and len(site.log) == 4
+
+
 def test_a_changed_card_wins_until_its_page_is_read(bot, carded):
     site = carded(card("Luna", "9/6/2040", "/e/0"), show("Luna", body="PULEP ABC123"))
     [before] = bot.events
