@@ -1710,10 +1710,10 @@ class Page:
         """As much of the page as holds its schema.org markup: often little more than its head."""
         needs_all = self.is_listing or self.mentions_pulep or b"itemscope" in self.lowered
         end = self.lowered.find(b"</script", self.lowered.rfind(b"ld+json"))
-        end = max(end, self.lowered.find(b"<body"))
         if needs_all or end < 0 or "root" in vars(self):
             return self.root
-        return parse_html(self.text.encode(errors="replace")[:end].decode() + "</script>")
+        end = max(end + len(b"</script"), self.lowered.find(b"<body"))  # the head holds <base>
+        return parse_html(self.text.encode(errors="replace")[:end].decode() + ">")
 
     @cached_property
     def base(self) -> str:

@@ -5,6 +5,8 @@ import pytest
 from bots import pick
 from markup import document, json_ld, node, show
 
+from oidobot import parse_html, read_microdata
+
 WHOLE = json.dumps(node("Luna Brava"))
 
 
@@ -137,3 +139,17 @@ def test_a_page_s_pulep_belongs_only_to_its_one_show(bot):
     assert pick(bot.extract(show("A", body=text))["events"], "pulep") == [("ABC123",)]
     both = document(text, json_ld([node("A"), node("B")]))
     assert pick(bot.extract(both)["events"], "pulep") == [(None,), (None,)]
+
+
+def test_a_property_repeated_without_end_is_read_only_so_often():
+    scope = parse_html("<p itemscope>" + '<b itemprop="name">a' * 1000).find(".//p")
+    assert len(read_microdata(scope)["name"]) == 100
+
+
+def test_markup_is_found_wherever_it_stands(bot):
+    head = json_ld(node("Sol", url="a")) + '<base href="https://base.example/">'
+    late = "<p>ñ</p><script>x</script>" + json_ld(node("Mar", url="b")) + "<p>ld+json</p>"
+    assert pick(bot.extract(document("<p>x</p>", head))["events"], "url") == [
+        ("https://base.example/a",)
+    ]
+    assert pick(bot.extract(document(late, head))["events"], "name") == [("Sol",), ("Mar",)]
