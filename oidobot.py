@@ -1045,8 +1045,10 @@ def without_tracking(url: str) -> str:
 
 
 def link(href: Any, base: str) -> str | None:
-    """An http(s) address without its tracking parameters, or None."""
+    """An http(s) address without its tracking parameters, or None. `base` is normalised."""
     if isinstance(href, str) and href.strip() and len(href) < 2000:
+        if re.fullmatch(r"(/[A-Za-z0-9_-]++)++/?", href):  # most links, and nothing to mend
+            return base[: base.index("/", len("https://"))] + href
         with suppress(Failure):
             return without_tracking(normalise(href, base))
     return None
@@ -1703,7 +1705,7 @@ class Page:
 
     @cached_property
     def mentions_pulep(self) -> bool:
-        return any(label in self.lowered for label in (b"pulep", b"p.u.l", b"p. u. l", b"p u l e"))
+        return b"pulep" in self.lowered or bool(re.search(rb"u[. ]{1,2}l[. ]{1,2}e", self.lowered))
 
     @cached_property
     def markup(self) -> Element:
@@ -3262,13 +3264,14 @@ class Pass(Reading):
         reply = self.gate.get(page.url, "page", limit, page.body if packed else "")
         if len(reply.body) > PAGE_BYTES and not is_sitemap(reply.body):
             raise Failure(f"too large: over the limit of {PAGE_BYTES // 1_000_000} MB")
-        is_new = not packed or (reply.status != 304 and digest(reply.body) != page.body)
+        newest = page.body if reply.status == 304 else digest(reply.body)
+        is_new = not packed or newest != page.body
         before, route = page.leads(), [*reply.route, reply.url]
         moved = (route, is_listing) != (page.route, page.is_listing)
         page.tried, page.fault, page.confirmed = self.store.now(), "", self.today
         page.route, page.is_listing = route, is_listing
         if is_new:
-            page.body, page.downloaded = digest(reply.body), self.today
+            page.body, page.downloaded = newest, self.today
             page.content_type = clean(reply.headers.get("Content-Type", ""))
             self.read(page, reply.body, before)
         elif moved and packed:
@@ -3835,7 +3838,8 @@ def check_texts(root: Element) -> Iterator[Json]:
 def check_site(reply: Reply, page: Page) -> Iterator[Json]:
     root, size = page.root, len(reply.body)
     canonical = [one for one in find(root, "//link") if one.get("rel", "").lower() == "canonical"]
-    elsewhere = [one for one in canonical if link(one.get("href"), page.base) != link(page.url, "")]
+    here = without_tracking(page.url)
+    elsewhere = [one for one in canonical if link(one.get("href"), page.base) != here]
     closed = re.compile(r"(?i)noindex|(?<![:\w])none").search
     noindex = [one for one in metas(root, "robots") if closed(one.get("content", ""))]
     headings = find(root, "//h1 | //h2 | //h3 | //h4 | //h5 | //h6")

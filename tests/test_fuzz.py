@@ -44,6 +44,7 @@ def test_urls(text):
         oidobot.typed_url(text)
     if url := oidobot.link(text, "https://sala.example/a/b"):
         assert re.fullmatch(r"https?://[^/@]+/[!-~]*", url) and oidobot.normalise(url) == url
+        assert url == oidobot.without_tracking(oidobot.normalise(text, "https://sala.example/a/b"))
         assert oidobot.is_private(url) in (True, False)
         assert not oidobot.Rules.allow(oidobot.read_robots(b"User-agent: *\nDisallow: /", "a"), url)
 
