@@ -990,7 +990,8 @@ def decode(data: bytes, content_type: str = "") -> str:
 
 
 def parse_html(text: str) -> Element:
-    parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
+    options: Json = {"remove_comments": True, "remove_pis": True, "huge_tree": True}
+    parser = etree.HTMLParser(encoding="utf-8", **options)
     root = etree.fromstring(text.encode(errors="replace").replace(b"\0", b"") or b" ", parser)
     return etree.Element("html") if root is None else root
 
@@ -2189,9 +2190,7 @@ def page_over_cards(entries: Sequence[Entry], cards: Sequence[Entry]) -> Iterato
             card = replace(card, status=None)  # it is about another date
         labels = unique([*entry.categories, card.name, card.url])  # for `include` and `exclude`
         show = replace(entry, status=gravest([entry.status, card.status]), categories=labels)
-        if (
-            len(entries) == 1 and card.date and fitting
-        ):  # one of the cards' several dates: the others stay
+        if len(entries) == 1 and card.date and fitting:  # the cards' other dates stay
             if card.date == entry.date:
                 show = replace(show, end_date=entry.end_date or card.end_date)
             for other in cards:
@@ -3144,10 +3143,8 @@ class Pass(Reading):
         return self.conclude(halt)
 
     def conclude(self, halt: Halt | None) -> tuple[str, str]:
-        alive, silent = (
-            any(self.entries(since=self.today)),
-            list(filter(self.is_silent, self.blank)),
-        )
+        alive = any(self.entries(since=self.today))
+        silent = list(filter(self.is_silent, self.blank))
         if not (self.queue or self.broken or silent) and (alive or self.blocked):
             self.withdraw()
         faults = [*self.gate.closed.values(), *self.broken]
