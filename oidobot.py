@@ -2862,10 +2862,10 @@ def revive(row: Json) -> object:
     return row
 
 
-def leads_of(listings: Iterable[Stored]) -> list[Lead]:
+def newest_leads(listings: Iterable[dict[str, Lead]]) -> list[Lead]:
     """What some listings have, each show as those that gave it last have it."""
     leads: dict[str, Lead] = {}
-    for key, lead in chain(*((page.former | page.leads()).items() for page in listings)):
+    for key, lead in chain(*(listing.items() for listing in listings)):
         if (known := leads.get(key)) and known.seen == lead.seen:
             followed = known.followed or lead.followed
             leads[key] = Lead(lead.url, lead.seen, known.cards + lead.cards, followed)
@@ -3095,7 +3095,8 @@ class Reading:
 
     def entries(self, since: str = "") -> Iterator[Entry]:
         """What the source gives the feed."""
-        leads = leads_of(page for _, page in sorted(self.shelf.pages.items()))
+        pages = (page for _, page in sorted(self.shelf.pages.items()))
+        leads = newest_leads(page.former | page.leads() for page in pages)
         for lead in (lead for lead in leads if self.is_recent(lead) and lead.seen >= since):
             for entry in self.shows(lead):
                 entry = locate(entry, self.source, self.store.settings.venues)
@@ -3129,7 +3130,7 @@ class Pass(Reading):
         self.shelf.tidy()
         self.refresh()
         try:
-            while self.queue:
+            while self.queue:  # a page may turn out to be one more listing
                 while self.queue:
                     self.visit_listing(*self.queue[0])
                     self.queue.popleft()
@@ -3179,9 +3180,9 @@ class Pass(Reading):
         """The pages to ask for: never read, then the longest unread, then those that failed."""
         due: list[tuple[Stored, Lead]] = []
         resting: list[tuple[Stored, Lead]] = []
-        for lead in leads_of(self.listings):
+        for lead in newest_leads(map(Stored.leads, self.listings)):
             page = self.shelf.pages.get(lead.url) or Stored(lead.url)
-            current = lead.followed and lead.seen == self.today and lead.url not in self.visited
+            current = lead.followed and lead.url not in self.visited
             if current and self.source.owns(lead.url) and lead.is_wanted(self.source):
                 if page.lists() and not lead.cards:
                     self.queue.append((page.url, page.is_listing))

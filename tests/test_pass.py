@@ -93,6 +93,14 @@ def test_nothing_is_withdrawn_while_one_listing_is_broken(bot, serve):
     assert bot.names == ["Sol"]
 
 
+def test_a_page_withdrawn_since_this_morning_is_not_requested(bot, serve):
+    site = serve(programme(2))
+    bot.configure(site.source()).run()
+    site.pages["/"] = index("/e/1")
+    bot.run("--source", "sala")
+    assert site.paths[4:] == ["/robots.txt", "/", "/e/1"] and bot.names == ["Grupo 1"]
+
+
 def test_a_last_page_that_empties_as_its_shows_move_up_is_no_fault(bot, serve):
     a, b, c = (card(name, "5/6/2040", f"/{name}") for name in ("Sol", "Mar", "Río"))
     site = serve({"/": cards(a, b, MORE), "/2": cards(c)})
