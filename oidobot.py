@@ -1048,7 +1048,7 @@ def without_tracking(url: str) -> str:
 def link(href: Any, base: str) -> str | None:
     """An http(s) address without its tracking parameters, or None. `base` is normalised."""
     if isinstance(href, str) and href.strip() and len(href) < 2000:
-        if re.fullmatch(r"(/[A-Za-z0-9_-]++)++/?", href):  # most links, and nothing to mend
+        if re.fullmatch(r"(/[A-Za-z0-9_-]++)+/?", href):  # most links, and nothing to mend
             return base[: base.index("/", len("https://"))] + href
         with suppress(Failure):
             return without_tracking(normalise(href, base))
@@ -1074,9 +1074,9 @@ def listed(value: Any) -> list[Any]:
 
 
 JSON_PIECE = re.compile(
-    r"""  "(?P<inside> (?: [^"\\] | \\.? | "(?!  # a quote ends a string only where JSON goes on
+    r"""  "(?P<inside> (?: [^"\\]++ | \\.? | "(?!  # a quote ends a string only where JSON goes on
                 \s*+ (?: :\s*+(?:["{\[},\d-]|\w++\s*+[,}]) | [}\]] | /[/*] | $ )
-                | \s*+ [,;] \s*+ (?:["{\[\]},/\d-]|\w++[,\]]|$) | [ \t\r]*+\n\s*+" ) )*+ )
+                | \s*+ [,;] \s*+ (?:["{\[\]},/\d-]|\w++[,\]]|$) | [ \t\r]*+\n\s*+" ) )* )
             "? (?P<lacks_comma> (?=\s*+") )?
         | (?P<dropped> /\*.*?(?:\*/|$) | //[^\n]* | [,;][\s,;]*+(?=[}\]]) )
         | (?P<lacks_value> :\s*+(?=[,}]) ) | [,;][\s,;]*+""",
@@ -1490,7 +1490,7 @@ def read_dates(text: str, today: date, zone: ZoneInfo, times: str, hour: str = "
 
 PULEP = re.compile(
     r"\bp\.? ?u\.? ?l\.? ?e\.? ?p\b"
-    r"(?:[\W_º]|(?:c[oó]digo|cod|n[uú]mero|nro|no?|del?|evento|es)\b){0,12}+"
+    r"(?>(?:[\W_º]|(?:c[oó]digo|cod|n[uú]mero|nro|no?|del?|evento|es)\b){0,12})"
     r"([a-z]{3})[ .-]{0,3}([0-9]{3})(?!\w)",
     re.IGNORECASE,
 )
@@ -1815,7 +1815,7 @@ NOT_MUSIC_TYPES = words("""
     EducationEvent ExhibitionEvent FoodEvent Hackathon LiteraryEvent OnDemandEvent PublicationEvent
     SaleEvent ScreeningEvent SportsEvent TheaterEvent VisualArtsEvent""")
 EVENT_TYPE = re.compile(r"(?i)\w*Event|Festival|EventSeries|Hackathon|CourseInstance")
-NO_ONE = re.compile(r"organi[sz]ation|performer|n/?a|tb[ad]|(artistas? ?|varios ?)++|por \w+ar")
+NO_ONE = re.compile(r"organi[sz]ation|performer|n/?a|tb[ad]|(artistas? ?|varios ?)+|por \w+ar")
 
 
 def plain(value: Any, key: str = "name") -> str:

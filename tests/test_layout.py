@@ -39,6 +39,11 @@ def test_no_other_program_and_no_dynamic_code():
     assert [name for name in names_in(ast.walk(TREE)) if re.fullmatch(banned, name)] == []
 
 
+def test_no_group_is_repeated_possessively():
+    """Python before 3.11.5, which Debian 12 has, matches those wrongly."""
+    assert re.findall(r".*\)(?:[*+?]|\{[\d,]+\})\+.*", TEXT) == []
+
+
 def test_one_function_connects_and_one_place_calls_it():
     functions = [node for node in ast.walk(TREE) if isinstance(node, ast.FunctionDef)]
     callers = [one.name for one in functions if "send" in names_in(ast.walk(one))]

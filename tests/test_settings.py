@@ -53,7 +53,7 @@ def test_bad_settings_name_the_place_and_the_mend(bot, change, message):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [('{"a": 1,\n}', "line 2"), ("", "not valid JSON"), ('{"a": 1, "a": 2}', "twice")],
+    [('{"a": 1,\nb}', "line 2"), ("", "not valid JSON"), ('{"a": 1, "a": 2}', "twice")],
 )
 def test_a_file_that_is_not_json(bot, text, message):
     bot.config.write_text(text)
