@@ -222,7 +222,7 @@ def escape(text: str) -> str:
         decoded = unquote(found[0])
         return decoded if re.fullmatch(r"[\w.~-]", decoded) else found[0]
 
-    quoted = quote(text, safe="%/:?@!$&'()*+,;=[]", errors="surrogateescape")
+    quoted = quote(text, safe="%/:?@!$&'(),;=[]*+", errors="surrogateescape")
     return re.sub(r"%([0-9A-Fa-f]{2})?", respell, quoted)
 
 
