@@ -863,6 +863,10 @@ class Entry:
     source: str = ""
     seen: str = ""  # the last day that its source vouched for it
 
+    @property
+    def has_own_page(self) -> bool:
+        return self.page != self.found_on
+
     def filled(self, other: Entry) -> Entry:
         """This entry, with what it lacks taken from another record of the same show."""
         facts = ["name", "venue", "city", "artists", "pulep", "status", "tickets", "unfit"]
@@ -1783,8 +1787,9 @@ def extract(page: Page) -> Listing:
     if follow and (page.is_listing or not one_show):
         nexts = page.links(page.root, "//a[@rel='next'] | //link[@rel='next']")
         for url in chain(page.links(page.root, "//a/@href"), nexts, (one.page for one in entries)):
-            is_listing = url in nexts or bool(re.search(r"[?&/]pag(e|ed|ina)?[=/]\d", url))
-            links += [Link(url, is_listing)] if matches(follow, [url]) else []
+            if matches(follow, [url]):
+                is_numbered = re.search(r"[?&/]pag(e|ed|ina)?[=/]\d", url)
+                links.append(Link(url, is_listing=url in nexts or bool(is_numbered)))
     listings = unique(one.url for one in links if one.is_listing and one.url != page.url)
     pages = unique(one.url for one in links if not one.is_listing and one.url != page.url)
     undated = (entry for entry in entries if entry.name and not entry.date)
@@ -2105,10 +2110,11 @@ def tuboleta(page: Page) -> Found:
         facts: Json = {"venue": venue, "city": city or own.city, "status": status}
         yield from page.shows(own.name, block.get("data-date", ""), artists=own.artists, **facts)
 
+    blocks = find(page.root, classed("paragraph-performance-design") + "[@data-date]")
     times = page.source.times if host_of(page.url).startswith("eventos.") else "none"
     marked_up = list(schema(page, times))
     own = [*entries_in(marked_up), Entry(first_text(page.root, "//h1"), page.url, page.url)][0]
-    if blocks := find(page.root, classed("paragraph-performance-design") + "[@data-date]"):
+    if blocks:
         yield from without_repeats(entries_in(each(blocks, read_performance)))
     elif own.printed and not page.is_listing:
         yield from marked_up
@@ -2250,6 +2256,9 @@ def why_dropped(entry: Entry, source: Source, today: str) -> str | None:
 
 # -- One event, every seller
 
+NAME_MINUTES = 120  # how far apart two sellers' times may be, for one name
+CODE_MINUTES = 240  # and for one PULEP code
+
 
 class Record:
     """An entry, with what it is compared by worked out once."""
@@ -2319,9 +2328,14 @@ def can_join(one: Group, other: Group) -> bool:
     def kin(record: Record, group: Group) -> Group:
         return [member for member in group if member is record or same_code(member, record)]
 
+    def leeway(a: Record, b: Record) -> int:
+        if a.entry.source == b.entry.source:
+            return 0  # its other time is another sitting
+        return CODE_MINUTES if same_code(a, b) else NAME_MINUTES
+
     return not any(
         differ(a.code, b.code)
-        or gap(a, b) > (0 if a.entry.source == b.entry.source else 240 if same_code(a, b) else 120)
+        or gap(a, b) > leeway(a, b)
         or not any(alike(*pair) for pair in product(kin(a, one), kin(b, other)))
         for a, b in product(one, other)
     )
@@ -2349,7 +2363,7 @@ def group_day(records: Sequence[Record]) -> list[Group]:
     pairs.sort(key=lambda two: (not same_code(*two), gap(*two), two[0].title != two[1].title))
     places: defaultdict[Record, dict[object, Record]] = defaultdict(dict)
     for a, b in chain(pairs, (pair[::-1] for pair in pairs)):
-        if not a.venue and gap(a, b) <= 120:
+        if not a.venue and gap(a, b) <= NAME_MINUTES:
             places[a][b.area, *b.venue] = b
     torn = {  # with no venue, and fitting shows in two places: it belongs to neither for sure
         record
@@ -2489,7 +2503,8 @@ def choose_ids(shows: Sequence[tuple[Event, Group]], memory: Json, now: str) -> 
             key = f"{entry.source} {entry.page}"
             show = [entry.date, entry.time or event.time, digest(fold(entry.name))[:8], n]
             pages[key] += [show] if show not in pages[key][-5:] else []
-            listings |= {key} if entry.is_card and entry.page == entry.found_on else set()
+            if entry.is_card and not entry.has_own_page:
+                listings.add(key)
     remembered = (key for key in pages if key in memory)
     claims = (recall(pages[key], memory[key]["shows"], key in listings) for key in remembered)
     ids: dict[int, str] = {}
@@ -2681,7 +2696,7 @@ SETTINGS = table(
     watch=list_of(URL),
     venues=list_of(table("name", name=TEXT, city=TEXT, aliases=list_of(TEXT))),
 )
-DEFAULTS = {"timezone": "America/Bogota", "timeout": 30, "retention_days": 45}
+SCHEDULE = "11:15"
 INSTALLED_SETTINGS = "oidobot-sources.json"  # what a wheel calls the shipped ones
 
 
@@ -2702,7 +2717,6 @@ def parse_settings(data: bytes) -> Settings:
         given = SETTINGS(json.loads(text, object_pairs_hook=without_twins), "")
     except (ValueError, RecursionError) as error:
         raise BadUsage(f"it is not valid JSON: {error}") from None
-    given |= {key: value for key, value in DEFAULTS.items() if key not in given}
     sources: dict[str, Source] = {}
     delays: dict[str, float] = {}
     for n, source in enumerate(Source(**values) for values in given["sources"]):
@@ -2724,11 +2738,11 @@ def parse_settings(data: bytes) -> Settings:
         never=given.get("never", ()),
         allow_networks=given.get("allow_networks", ()),
         bind=given.get("bind"),
-        timeout=given["timeout"],
-        zone=ZoneInfo(str(given["timezone"])),
+        timeout=given.get("timeout", 30),
+        zone=given.get("timezone") or ZoneInfo("America/Bogota"),
     )
-    identity, watch = {"schedule": "11:15"} | given["identity"], unique(given.get("watch", ()))
-    others = given.get("never_link", ()), given["retention_days"], given.get("webhook")
+    identity, watch = {"schedule": SCHEDULE} | given["identity"], unique(given.get("watch", ()))
+    others = given.get("never_link", ()), given.get("retention_days", 45), given.get("webhook")
     return Settings(policy, identity, sources, venues, *others, watch)
 
 
@@ -2847,7 +2861,7 @@ class Stored:
             return {}
         leads = {url: Lead(url, self.good, followed=True) for url in self.gave.pages}
         for card in self.gave.entries:
-            key = card.page if card.page != card.found_on else f"{self.url} {fold(card.name)}"
+            key = card.page if card.has_own_page else f"{self.url} {fold(card.name)}"
             leads.setdefault(key, Lead(card.page, self.good)).cards.append(card)
         return leads
 
@@ -3041,7 +3055,7 @@ class Reading:
 
     @staticmethod
     def yearless(entry: Entry) -> tuple[str, ...]:
-        page = entry.name if entry.page == entry.found_on else entry.page
+        page = entry.page if entry.has_own_page else entry.name
         return page, entry.printed, (entry.date or "")[5:], (entry.end_date or "")[5:]
 
     def with_first_year(self, entry: Entry) -> Entry:
@@ -3164,8 +3178,8 @@ class Pass(Reading):
 
     def is_silent(self, listing: Stored) -> bool:
         """Whether a listing that gives nothing last gave a coming show that no other has today."""
-        missed = listing.leads().keys() - chain(*(page.leads() for page in self.listings))
-        leads = (lead for key, lead in listing.leads().items() if key in missed)
+        elsewhere = {key for page in self.listings for key in page.leads()}
+        leads = (lead for key, lead in listing.leads().items() if key not in elsewhere)
         shows = chain(*map(self.shows, filter(self.is_recent, leads)))
         return not all(why_dropped(entry, self.source, self.today) for entry in shows)
 
@@ -3907,8 +3921,8 @@ def summary(page: Page) -> Json:
 
 def read_page(gate: Gate, url: str, settings: Settings) -> Json:
     reply, page = open_page(gate, url, settings)
-    found = preview(page, settings, str(page.today))
-    return summary(page) | {
+    report, found = summary(page), preview(page, settings, str(page.today))
+    return report | {
         "status": reply.status,
         "redirects": list(reply.route),
         "seconds": round(reply.seconds, 3),
@@ -4208,7 +4222,7 @@ def command_init(call: Call) -> int:
     ending = f"/{__version__.rsplit('.', 1)[0]} ({'' if '@' in contact else '+'}{contact})"
     agents = {role: f"{token}-{role.title()}{ending}" for role in ROLES} | {"bot": token + ending}
     given = json.loads(shipped_settings().read_bytes())
-    given["identity"] = {"name": name, "contact": contact, "schedule": "11:15", "agents": agents}
+    given["identity"] = {"name": name, "contact": contact, "schedule": SCHEDULE, "agents": agents}
     given = {key: value for key, value in given.items() if key not in ("bind", "webhook", "watch")}
     file.parent.mkdir(parents=True, exist_ok=True)
     write_file(file, to_json(given, indent=2).encode() + b"\n", 0o644)
