@@ -34,6 +34,9 @@ In the daily pass
 
 Afterwards
 15. What was read is deleted `retention_days` after it was confirmed.   Store.expire (in Part II)
+
+Part II also keeps two halves: the lock that extends 3 across processes is in `open_store`, and
+`Pass.run` deletes the stored pages that 9 newly forbids.
 """
 
 from __future__ import annotations
@@ -720,7 +723,8 @@ class Gate:
         rules = read_robots(data, self.policy.robots_name(self.role))
         if ROLES[self.role].obeys_robots:
             self.crawl_delays[host] = max(rules.delay, self.crawl_delays.get(host, 0))
-            self.ledger.slow(self.servers[host], min(rules.delay, 86400))  # to see a mended file
+            rest = min(rules.delay, 86400)  # after a day, robots.txt alone may be read again
+            self.ledger.slow(self.servers[host], rest)
         return rules
 
     def headers(self, url: str, errand: Errand) -> Json:
