@@ -1,21 +1,74 @@
 """A state folder written by the first release, which every later one has to open whole."""
 
+import json
 import shutil
 
-from bots import ROOT, pick
-from markup import CARDS
+import first_release
+import pytest
+from bots import pick
+from first_release import FOLDER, LAST_DAY, url
 
-URL = "http://127.0.0.1:8471/"
+FACTS = "id name date time end_date venue city pulep status links"
 
 
-def test_format_version_1(bot):
-    shutil.copytree(ROOT / "tests" / "state_v1", bot.state)
-    source = {"id": "sala", "name": "Sala", "start": [URL], "follow": ["/e/"], "cap": 9, **CARDS}
-    bot.configure(source, watch=[URL + "mia"])
-    assert "already read today" in bot.run(day=1, hours=1).err
-    assert pick(bot.events, "id name time pulep") == [
-        ("f6065e938cf7", "Luna Brava", "20:00", "ABC123")
-    ]
-    assert pick([bot.report()], "state requests since") == [("ok", 3, "2027-03-01")]
-    assert len(bot.run("log", URL, "--json").json["requests"]) == 7
-    assert "not due" in bot.run("watch").out
+def released(name):
+    return json.loads((FOLDER / f"{name}.json").read_bytes())
+
+
+@pytest.fixture
+def upgraded(bot):
+    shutil.copytree(FOLDER / "state", bot.state)
+    shutil.copy(FOLDER / "sources.json", bot.config)
+    bot.clock.set(LAST_DAY, 1)
+    return bot
+
+
+def test_the_feed_and_the_reports_are_what_the_release_wrote(upgraded):
+    assert upgraded.run().err.count("already read today") == 6
+    assert len(upgraded.events) == 9
+    assert pick(upgraded.events, FACTS) == pick(released("events")["events"], FACTS)
+    fields = "id state requests events last_ok since"
+    reports = upgraded.run("status", "--json").json["sources"]
+    assert pick(reports, fields) == pick(released("status")["sources"], fields)
+
+
+def test_the_log_of_every_day_is_read(upgraded):
+    requests = upgraded.run("log", "cerrada.test", "--json").json["requests"]
+    assert [one["status"] for one in requests] == [200, 200, 304, 304, 304, 304, 304, 403]
+
+
+def test_no_key_of_format_1_is_lost_in_saving(upgraded):
+    def keys(value, path=""):
+        if isinstance(value, dict):
+            return {found for key in value for found in keys(value[key], f"{path}/{key}")} | {path}
+        if isinstance(value, list):
+            return {found for n, one in enumerate(value) for found in keys(one, f"{path}/{n}")}
+        return {path}
+
+    upgraded.run("--offline")
+    for file in (FOLDER / "state").rglob("*.json"):
+        saved = upgraded.state / file.relative_to(FOLDER / "state")
+        lost = keys(json.loads(file.read_bytes())) - keys(json.loads(saved.read_bytes()))
+        assert [key for key in lost if not key.startswith("/ledger/rests/")] == []
+
+
+def test_what_the_sites_asked_of_the_release_still_binds(upgraded, serve, dns):
+    dns |= first_release.ADDRESSES
+    sites = first_release.start_sites(serve)
+    first_release.stock(sites, LAST_DAY)
+    upgraded.run("--source", "cerrada", "--source", "ocupada")
+    assert sites["cerrada"].log == sites["ocupada"].log == []
+
+    upgraded.run(day=LAST_DAY + 1)
+    assert pick(upgraded.events, FACTS) == pick(released("events")["events"], FACTS)
+    assert [request.status for request in sites["sala"].log] == [304, 304, 302, 304, 304]
+    assert sites["lenta"].paths == ["/robots.txt", "/", "/e/si"] and min(sites["lenta"].rests) >= 7
+    assert sites["ocupada"].log == []
+
+    upgraded.run(day=9)
+    assert "Niebla Fina" not in upgraded.names and "Río Quieto" not in upgraded.names
+    assert upgraded.run("watch").out.count("not due") == 2
+    sites["sala"].pages["/mia"] = sites["sala"].pages["/mia"].replace("Antes", "Ahora")
+    page = upgraded.run("watch", "--json", day=30).json["pages"][0]
+    assert page["url"] == url("sala", "/mia")
+    assert page["changes"] == [{"field": "title", "old": "Antes", "new": "Ahora"}]
