@@ -1,15 +1,15 @@
 """oidobot reads public concert agendas once a day and writes them out as one static feed.
 
-Part I is all that a site ever sees of it. Part II opens no connection itself.
+Part I is all that a site ever sees of it. Part II opens no connection itself. Each section has one
+job and uses only what stands above it; `grep '^# =='` lists them.
 
-    Part I                  Part II
-    1 This summary           8 Records              13 Settings
-    2 Roles and limits       9 Documents            14 The store and the daily pass
-    3 Addresses             10 Spanish              15 Outputs
-    4 The one request       11 Extract functions    16 Site tools
-    5 robots.txt            12 Merging              17 Command line
-    6 The ledger
-    7 The gate
+    Part I              Part II
+    Roles and limits    Records                    Settings     Reports
+    Addresses           Documents                  The store    Outputs
+    The one request     Dates                      Entries      Source tools
+    robots.txt          Titles and places          The pass     Site tools
+    The ledger          Two entries of one show    Merge        Command line
+    The gate            Extract functions          Ids
 
 The promises, and the code that keeps each. No setting or flag loosens them, and a "request" is
 any request: robots.txt, redirect hops and retries too.
@@ -24,7 +24,7 @@ In every role
  7. Nothing under `never` is requested.                                 Gate.check
 
 In the daily pass
- 8. It comes once a day.                                                run (in Part II)
+ 8. It comes once a day.                                                sources_due (in Part II)
  9. robots.txt first; both the bot's group and `*` must allow a page.   Gate.check, read_robots
 10. Without a clear answer for robots.txt, the site is left alone.      Gate.rules
 11. A daily cap per source; each request is logged before it is sent.   Gate.attempt
@@ -64,6 +64,8 @@ import sys
 import threading
 import time
 import unicodedata
+import urllib.error
+import urllib.request
 import zlib
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -73,12 +75,14 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta, timezone
 from email.message import Message
 from email.utils import parsedate_to_datetime
-from functools import cache, cached_property, lru_cache
+from enum import Enum, auto
+from functools import cache, cached_property, lru_cache, partial
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
-from itertools import chain, combinations, islice, pairwise, product, zip_longest
+from itertools import chain, combinations, pairwise, product, zip_longest
+from operator import attrgetter
 from pathlib import Path
 from string import Template
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, unquote, urljoin, urlsplit, urlunsplit
 from zoneinfo import ZoneInfo
 
@@ -92,11 +96,13 @@ __version__ = "0.3.0"
 # PART I. WHAT A SITE SEES
 # ==================================================================================================
 
-# == 2. Roles and limits ===========================================================================
+# == Roles and limits
 
 MIN_REST = 1  # seconds from the end of a reply to the next request
 BUSY_REST = 10  # after a 429 or 503 that does not say how long
 LONG_WAIT = 600  # a longer rest is not sat out: the job ends, and the rest is saved
+LONGEST_REST = 1e10  # three centuries: still a date that can be written
+DAY = 24 * 3600
 TRIES = 3
 REDIRECTS = 3
 SOURCE_SECONDS = 2 * 3600
@@ -107,7 +113,13 @@ SITEMAP_FILES = 10  # for one `links` or `llms` job
 LLMS_PAGES = 8
 WATCH_DAYS = 30
 
+REFUSED = (401, 403)
+BUSY = (429, 503)
+MOVED = (301, 302, 303, 307, 308)
+NOT_MODIFIED = 304
+
 Json = dict[str, Any]
+Headers = Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -140,7 +152,7 @@ class Policy:
         return self.agents[role].split("/")[0].strip()
 
 
-class Failure(Exception):
+class PageError(Exception):
     """One page could not be had. `status` is set where the server refused it in a whole reply."""
 
     def __init__(self, message: str, status: int = 0) -> None:
@@ -148,16 +160,18 @@ class Failure(Exception):
         self.status = status
 
 
-class Forbidden(Failure):
+class Forbidden(PageError):
     """robots.txt or `never` forbids the page."""
 
 
-class Halt(Exception):
-    """Nothing more may be requested in this job. `answered` is the URL whose reply caused it."""
+class StopSource(Exception):
+    """Nothing more may be requested in this job. `url` and `status` are the reply that said so."""
 
-    def __init__(self, state: str, message: str, answered: str = "") -> None:
+    def __init__(self, state: str, message: str, url: str = "", status: int = 0) -> None:
         super().__init__(message)
-        self.state, self.answered = state, answered
+        self.state = state
+        self.url = url
+        self.status = status
 
 
 class Clock:
@@ -170,24 +184,35 @@ class Clock:
     def now(self) -> float:
         return self.origin + time.monotonic()
 
+    def day(self, zone: ZoneInfo) -> str:
+        return datetime.fromtimestamp(self.now(), zone).date().isoformat()
+
     def sleep(self, seconds: float) -> None:
-        if self.stopping.wait(seconds):
+        self.stopping.wait(seconds)
+        self.stop_if_asked()
+
+    def stop_if_asked(self) -> None:
+        if self.stopping.is_set():
             raise KeyboardInterrupt
 
 
 def stamp(moment: float, precision: str = "seconds") -> str:
-    return datetime.fromtimestamp(moment, UTC).isoformat("T", precision).replace("+00:00", "Z")
+    """A Unix time as in 2027-03-01T11:15:00Z."""
+    text = datetime.fromtimestamp(moment, UTC).isoformat(timespec=precision)
+    return text.replace("+00:00", "Z")
 
 
 def digest(data: str | bytes) -> str:
-    return hashlib.sha256(data.encode() if isinstance(data, str) else data).hexdigest()[:24]
+    if isinstance(data, str):
+        data = data.encode()
+    return hashlib.sha256(data).hexdigest()[:24]
 
 
 def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# == 3. Addresses ==================================================================================
+# == Addresses
 
 PORTS = {"http": 80, "https": 443}
 PRIVATE_AREAS = words("""
@@ -196,6 +221,12 @@ PRIVATE_AREAS = words("""
     cart carrito basket checkout buy comprar compra finalizar-compra pago pagar payment
     wp-admin wp-login queue queue-it waitingroom waiting-room sala-de-espera captcha challenge
     cdn-cgi""")
+GLOBAL_IPV6 = IPv6Network("2000::/3")
+NOT_PUBLIC: list[IPv4Network | IPv6Network] = [  # which Python may take for global
+    IPv4Network("192.0.0.0/24"),  # protocol assignments
+    IPv6Network("2002::/16"),  # 6to4 tunnels
+    IPv6Network("3fff::/20"),  # documentation
+]
 
 
 def normalise(url: str, base: str = "") -> str:
@@ -204,26 +235,37 @@ def normalise(url: str, base: str = "") -> str:
         parts = urlsplit(urljoin(base, url.strip()))
         if parts.scheme not in PORTS or "@" in parts.netloc or "%" in parts.netloc:
             raise ValueError("only http(s) addresses without credentials are used")
-        host = (parts.hostname or "").encode("idna").decode().rstrip(".")
-        if ":" in host:
-            host = f"[{IPv6Address(host)}]"
-        elif not re.fullmatch(r"[\w-]+(\.[\w-]+)*", host) or parts.port == 0:
+        server = normalise_host(parts.hostname or "")
+        if parts.port == 0:
             raise ValueError("it has no valid host name and port")
-        port = "" if parts.port in (None, PORTS[parts.scheme]) else f":{parts.port}"
-        path, query = without_dots(escape(parts.path)), escape(parts.query)
+        if parts.port not in (None, PORTS[parts.scheme]):
+            server += f":{parts.port}"
+        path = without_dots(escape(parts.path))
+        query = escape(parts.query)
     except ValueError as error:
-        raise Failure(f"bad address {url[:200]!r}: {error}") from None
-    return urlunsplit((parts.scheme, host + port, path, query, ""))
+        raise PageError(f"bad address {url[:200]!r}: {error}") from None
+    return urlunsplit((parts.scheme, server, path, query, ""))
+
+
+def normalise_host(name: str) -> str:
+    host = name.encode("idna").decode().rstrip(".")
+    if ":" in host:
+        return f"[{IPv6Address(host)}]"
+    if not re.fullmatch(r"[\w-]+(\.[\w-]+)*", host):
+        raise ValueError("it has no valid host name and port")
+    return host
 
 
 def escape(text: str) -> str:
     """Percent-encode what needs it, and decode what does not, so that `%2e` hides no dot."""
 
-    def respell(found: re.Match[str]) -> str:
-        if not found[1]:
+    def respell(match: re.Match[str]) -> str:
+        if match[0] == "%":
             return "%25"
-        decoded = unquote(found[0])
-        return decoded if re.fullmatch(r"[\w.~-]", decoded) else found[0]
+        character = unquote(match[0])
+        if re.fullmatch(r"[\w.~-]", character):
+            return character
+        return match[0]
 
     quoted = quote(text, safe="%/:?@!$&'(),;=[]*+", errors="surrogateescape")
     return re.sub(r"%([0-9A-Fa-f]{2})?", respell, quoted)
@@ -236,37 +278,49 @@ def without_dots(path: str) -> str:
             del kept[-1:]
         elif segment != ".":
             kept.append(segment)
-    return "/" + "/".join([*kept, ""] if path.endswith(("/.", "/..")) else kept)
+    if path.endswith(("/.", "/..")):
+        kept.append("")
+    return "/" + "/".join(kept)
 
 
 def host_of(url: str) -> str:
     return urlsplit(url).hostname or ""
 
 
-def spelling(url: str) -> str:
+def bare_host(url: str) -> str:
+    return host_of(url).removeprefix("www.")
+
+
+def bare_address(url: str) -> str:
     """What two addresses of one page have in common, whatever their scheme, port or `www.`."""
     parts = urlsplit(url)
-    query = f"?{parts.query}" if parts.query else ""
-    return host_of(url).removeprefix("www.") + unquote(parts.path + query)
+    target = parts.path
+    if parts.query:
+        target += f"?{parts.query}"
+    return bare_host(url) + unquote(target)
 
 
 def is_under(url: str, places: Iterable[str]) -> bool:
     """Whether `url` is in one of `places`: hosts, with those below them, or URL prefixes."""
-    return any(
-        spelling(url).startswith(spelling(place))
-        if "/" in place
-        else f".{host_of(url)}".endswith(f".{place}") or place == f"www.{host_of(url)}"
-        for place in places
-    )
+    for place in places:
+        if "/" in place:
+            if bare_address(url).startswith(bare_address(place)):
+                return True
+        elif f".{host_of(url)}".endswith(f".{place}") or place == f"www.{host_of(url)}":
+            return True
+    return False
 
 
 def is_private(url: str) -> bool:
     """Whether `url` belongs to a sign-in, a purchase, a queue or a challenge."""
     parts = urlsplit(url)
+    if re.search(r"add[-_]to[-_]cart", unquote(parts.query), re.IGNORECASE):
+        return True
+    names = host_of(url).split(".")[:-1]
     path = unquote(parts.path).lower().replace("_", "-").replace("ó", "o")
-    segments = [re.split(r"[.;]", segment)[0] for segment in re.split(r"[/\\]", path)]
-    buys = re.search(r"add[-_]to[-_]cart", unquote(parts.query), re.IGNORECASE)
-    return bool(buys) or not PRIVATE_AREAS.isdisjoint(segments + host_of(url).split(".")[:-1])
+    for segment in re.split(r"[/\\]", path):
+        names.append(re.split(r"[.;]", segment)[0])  # login.php is login
+    return not PRIVATE_AREAS.isdisjoint(names)
 
 
 def is_public(address: str) -> bool:
@@ -274,10 +328,11 @@ def is_public(address: str) -> bool:
     if isinstance(ip, IPv6Address):
         if ip.ipv4_mapped:
             return is_public(str(ip.ipv4_mapped))
-        tunnel_or_example = ip in IPv6Network("2002::/16") or ip in IPv6Network("3fff::/20")
-        if tunnel_or_example or ip not in IPv6Network("2000::/3"):
+        if ip not in GLOBAL_IPV6:
             return False
-    return ip.is_global and not ip.is_multicast and ip not in IPv4Network("192.0.0.0/24")
+    if any(ip in network for network in NOT_PUBLIC):
+        return False
+    return ip.is_global and not ip.is_multicast
 
 
 def resolve(host: str, policy: Policy) -> list[str]:
@@ -285,16 +340,33 @@ def resolve(host: str, policy: Policy) -> list[str]:
     try:
         answers = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
     except (OSError, ValueError) as error:
-        raise Failure(f"cannot look up {host}: {error}") from None
-    addresses = list(dict.fromkeys(str(answer[4][0]) for answer in answers))
-    for address in addresses:
+        raise PageError(f"cannot look up {host}: {error}") from None
+    addresses = []
+    for *_, socket_address in answers:
+        address = str(socket_address[0])
         excepted = any(ip_address(address) in network for network in policy.allow_networks)
         if not (excepted or is_public(address)):
-            raise Failure(f"{host} is at an internal address, {address}")
+            raise PageError(f"{host} is at an internal address, {address}")
+        if address not in addresses:
+            addresses.append(address)
     return addresses
 
 
-# == 4. The one request ============================================================================
+def has_address(address: str) -> bool:
+    """Whether this machine can send from `address`. Nothing is sent."""
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    try:
+        with socket.socket(family) as probe:
+            probe.bind((address, 0))
+    except OSError:
+        return False
+    return True
+
+
+# == The one request
+
+CHUNK_BYTES = 65536
+GZIP_MAGIC = b"\x1f\x8b"
 
 
 @dataclass(frozen=True)
@@ -308,24 +380,73 @@ class Reply:
     fault: str  # why the reply is not whole
     route: tuple[str, ...] = ()  # the addresses that redirected here
 
+    @cached_property
+    def body_hash(self) -> str:
+        return digest(self.body)
 
-class Wire(io.RawIOBase):
-    """A socket's incoming bytes, with one deadline for them all, however slowly they drip."""
 
-    def __init__(self, connection: socket.socket, time_left: Callable[[], float]) -> None:
-        self.connection, self.time_left, self.ended = connection, time_left, False
+class Deadline:
+    """One time limit for a whole request. A socket's own starts again with each byte."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self.began = time.monotonic()
+
+    def spent(self) -> float:
+        return time.monotonic() - self.began
+
+    def left(self) -> float:
+        left = self.seconds - self.spent()
+        if left <= 0:
+            raise TimeoutError
+        return left
+
+
+class DeadlineReader(io.RawIOBase):
+    """A socket's incoming bytes, until the deadline, however slowly they drip."""
+
+    def __init__(self, sock: socket.socket, deadline: Deadline) -> None:
+        self.sock = sock
+        self.stream = sock.makefile("rb", buffering=0)  # it stays open when urllib closes `sock`
+        self.deadline = deadline
+        self.has_ended = False
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self.connection.settimeout(self.time_left())
-        count = self.connection.recv_into(buffer)
-        self.ended = count == 0
+        self.sock.settimeout(self.deadline.left())
+        count = self.stream.readinto(buffer) or 0
+        self.has_ended = count == 0
         return count
 
-    def makefile(self, mode: str) -> io.BufferedReader[Wire]:
-        return io.BufferedReader(self, 65536)
+    def close(self) -> None:
+        self.stream.close()
+        super().close()
+
+
+class Response(http.client.HTTPResponse):
+    """A response that keeps to a deadline, and does not take a cut reply for a whole one."""
+
+    def __init__(self, sock: socket.socket, method: str, deadline: Deadline) -> None:
+        super().__init__(sock, method=method)
+        self.reader = DeadlineReader(sock, deadline)
+        self.fp.close()
+        self.fp = io.BufferedReader(self.reader, CHUNK_BYTES)
+
+    def begin(self) -> None:
+        super().begin()
+        while self.status < 200:  # 103 Early Hints and its like are not the answer
+            self.headers = None  # type: ignore[assignment]
+            super().begin()
+
+    def body_pieces(self) -> Iterator[bytes]:
+        if self.reader.has_ended or self.headers.get_payload():
+            raise ValueError("its headers are cut short or malformed")
+        while piece := self.read1(CHUNK_BYTES):
+            yield piece
+        if self.length:
+            raise http.client.IncompleteRead(b"")
 
 
 @cache
@@ -333,113 +454,169 @@ def tls() -> ssl.SSLContext:
     return ssl.create_default_context()
 
 
-def send(
-    url: str, addresses: Sequence[str], headers: Json, notice: bytes, limit: int, policy: Policy
-) -> Reply:
-    """Make one request to a vetted address. Nothing else in this file connects to anything."""
-    parts, began = urlsplit(url), time.monotonic()
-    target = url.removeprefix(f"{parts.scheme}://{parts.netloc}")
-    lines = [f"{'POST' if notice else 'GET'} {target} HTTP/1.1", f"Host: {parts.netloc}"]
-    lines += [f"{name}: {value}" for name, value in headers.items()]
-    status, answered, body, raw, fault = 0, Message(), b"", bytearray(), ""
+class PinnedHandler(urllib.request.AbstractHTTPHandler):
+    """Opens http and https at addresses that were vetted, never by looking the name up again."""
 
-    def time_left() -> float:
-        if (left := began + policy.timeout - time.monotonic()) <= 0:
-            raise TimeoutError
-        return left
+    def __init__(self, addresses: Sequence[str], bind: str | None, deadline: Deadline) -> None:
+        super().__init__()
+        self.addresses = addresses
+        self.source_address = (bind, 0) if bind else None
+        self.deadline = deadline
 
-    def connect(address: str, *others: str) -> socket.socket:
-        peer = address, parts.port or PORTS[parts.scheme]
-        source = (policy.bind, 0) if policy.bind else None
+    def http_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
+        connection: Any = http.client.HTTPConnection(request.host)
+        connection.response_class = partial(Response, deadline=self.deadline)
+        connection.sock = self.open_socket(request.full_url)
+        return self.do_open(lambda *_, **__: connection, request)
+
+    https_open = http_open
+    http_request = https_request = urllib.request.AbstractHTTPHandler.do_request_
+
+    def open_socket(self, url: str) -> socket.socket:
+        parts = urlsplit(url)
+        sock = self.connect(self.addresses, parts.port or PORTS[parts.scheme])
+        sock.settimeout(self.deadline.left())
+        if parts.scheme == "https":
+            return tls().wrap_socket(sock, server_hostname=parts.hostname)
+        return sock
+
+    def connect(self, addresses: Sequence[str], port: int) -> socket.socket:
+        """The first address that answers. Each leaves half of the time to those after it."""
+        address, *others = addresses
+        seconds = self.deadline.left()
+        if others:
+            seconds /= 2
         try:
-            return socket.create_connection(peer, time_left() / (2 if others else 1), source)
+            return socket.create_connection((address, port), seconds, self.source_address)
         except OSError:
             if not others:
                 raise
-            return connect(*others)
+            return self.connect(others, port)
 
+
+def send(
+    url: str, addresses: Sequence[str], headers: Headers, notice: bytes, limit: int, policy: Policy
+) -> Reply:
+    """Make one request. Nothing else in this file connects to anything.
+
+    The opener has our one handler, so it follows no redirect, keeps no cookie and knows no proxy.
+    """
+    deadline = Deadline(policy.timeout)
+    opener = urllib.request.OpenerDirector()
+    opener.add_handler(PinnedHandler(addresses, policy.bind, deadline))
+    method = "POST" if notice else "GET"
+    request = urllib.request.Request(url, notice or None, dict(headers), method=method)
+    status = 0
+    reply_headers = Message()
+    raw = bytearray()
+    body = b""
+    fault = ""
     try:
-        with ExitStack() as stack:
-            connection = stack.enter_context(connect(*addresses))
-            connection.settimeout(time_left())
-            if parts.scheme == "https":
-                connection = tls().wrap_socket(connection, server_hostname=parts.hostname)
-                stack.enter_context(connection)
-            connection.sendall("\r\n".join([*lines, "", ""]).encode("latin-1") + notice)
-            wire: Any = Wire(connection, time_left)
-            response: Any = http.client.HTTPResponse(wire)
-            while status < 200:  # 103 Early Hints and its like are not the answer
-                response.headers = None
-                response.begin()
-                status, answered = response.status, response.headers
-            if wire.ended or answered.get_payload():
-                raise ValueError("its headers are cut short or malformed")
-            while len(raw) <= limit and (chunk := response.read1(65536)):
-                raw += chunk
-            if len(raw) <= limit and response.length:
-                raise http.client.IncompleteRead(b"")
+        with opener.open(request) as response:
+            status = response.status
+            reply_headers = response.headers
+            for piece in response.body_pieces():
+                raw += piece
+                if len(raw) > limit:
+                    break
         if status < 300:
-            body = unpack(bytes(raw), limit, answered.get("Content-Encoding", ""))
-    except TimeoutError:
-        fault = f"timed out: no whole reply within {policy.timeout:g} s"
-    except (http.client.IncompleteRead, EOFError):
-        fault = "the reply was cut short"
-    except (gzip.BadGzipFile, zlib.error) as error:
-        fault = f"the reply is not valid gzip: {error}"
-    except OSError as error:
-        fault = f"the connection failed: {error}"
-    except (http.client.HTTPException, ValueError) as error:
-        fault = f"malformed reply: {str(error)[:100]!r}"
-    return Reply(url, status, answered, body, len(raw), time.monotonic() - began, fault)
+            body = unpack(bytes(raw), limit, reply_headers.get("Content-Encoding", ""))
+    except (OSError, EOFError, ValueError, http.client.HTTPException, zlib.error) as error:
+        fault = describe_fault(error, deadline)
+    return Reply(url, status, reply_headers, body, len(raw), deadline.spent(), fault)
+
+
+def describe_fault(error: object, deadline: Deadline) -> str:
+    if isinstance(error, urllib.error.URLError):
+        error = error.reason
+    if isinstance(error, TimeoutError):
+        return f"timed out: no whole reply within {deadline.seconds:g} s"
+    if isinstance(error, http.client.IncompleteRead | EOFError):
+        return "the reply was cut short"
+    if isinstance(error, gzip.BadGzipFile | zlib.error):
+        return f"the reply is not valid gzip: {error}"
+    if isinstance(error, OSError):
+        return f"the connection failed: {error}"
+    return f"malformed reply: {str(error)[:100]!r}"
 
 
 def unpack(data: bytes, limit: int, encoding: str = "") -> bytes:
     """Undo gzip, known by its bytes (a `.gz` file may be packed again), up to the limit."""
-    is_packed = re.search("gzip|deflate|compress|br|zstd", encoding.lower())
-    if is_packed and data and not data.startswith(b"\x1f\x8b"):
+    says_packed = re.search("gzip|deflate|compress|br|zstd", encoding.lower())
+    if says_packed and data and not data.startswith(GZIP_MAGIC):
         raise ValueError(f"it is marked as {encoding}, and is not gzip")
     for _ in range(2):
-        if data.startswith(b"\x1f\x8b"):
+        if data.startswith(GZIP_MAGIC):
             data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
     return data[: limit + 1]
 
 
-def has_address(address: str) -> bool:
-    """Whether this machine can send from `address`. Nothing is sent."""
-    family = socket.AF_INET6 if ":" in address else socket.AF_INET
-    with suppress(OSError), socket.socket(family) as probe:
-        probe.bind((address, 0))
-        return True
-    return False
+def read_stray_bytes(error: Any) -> tuple[str, int]:
+    stray = error.object[error.start : error.end]
+    return stray.decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("oidobot-windows-1252", read_stray_bytes)
+
+
+def decode(data: bytes) -> str:
+    """Any file as text: by its BOM, else as UTF-8 with each stray byte read as Windows-1252."""
+    return data.decode(json.detect_encoding(data), "oidobot-windows-1252")
+
+
+def http_date(text: str) -> float | None:
+    try:
+        moment = parsedate_to_datetime(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None
 
 
 def retry_after(headers: Message, now: float) -> float:
     """The seconds that a busy server asks for. A date is measured on the server's own clock."""
-
-    def moment(text: str) -> float | None:
-        with suppress(ValueError, OverflowError):
-            parsed = parsedate_to_datetime(text)
-            return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()
-        return None
-
-    def seconds(text: str) -> float:
-        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
-            return max(float(text), BUSY_REST if "." in text else 0)
-        wait = (moment(text) or 0) - (moment(headers.get("Date", "")) or now)
-        return wait if wait > 0 else BUSY_REST
-
-    asked = [seconds(text.strip()) for text in headers.get_all("Retry-After", [""])]
-    return min(max(asked), 1e10)  # three centuries: still a date that can be written
+    server_now = http_date(headers.get("Date", "")) or now
+    waits = [seconds_asked(text.strip(), server_now) for text in headers.get_all("Retry-After", [])]
+    return min(max(waits, default=BUSY_REST), LONGEST_REST)
 
 
-# == 5. robots.txt =================================================================================
+def seconds_asked(text: str, now: float) -> float:
+    if re.fullmatch(r"[0-9]+", text):
+        return float(text)
+    if re.fullmatch(r"[0-9]+\.[0-9]+", text):
+        return max(float(text), BUSY_REST)
+    moment = http_date(text)
+    if moment and moment > now:
+        return moment - now
+    return BUSY_REST
+
+
+def conditions(headers: Message) -> Headers:
+    """The headers that ask whether a reply has changed. Only plain text is ever sent back."""
+    tag = headers.get("ETag", "").strip()
+    if tag.endswith('-gzip"'):  # Apache does not know the tag that it gives a packed reply
+        tag += ", " + tag.removesuffix('-gzip"') + '"'
+    both = {
+        "If-None-Match": tag,
+        "If-Modified-Since": headers.get("Last-Modified", "").strip(),
+    }
+    return {name: value for name, value in both.items() if re.fullmatch(r"[ -~]{1,500}", value)}
+
+
+# == robots.txt
 
 ROBOTS_LINE = re.compile(
-    r"(?:(?P<agent>user[- _]?agent)|(?P<rule>allow|dis+al+[oa]w|diasllow)"
-    r"|(?P<pace>crawl[- ]delay|request[- ]rate)|(?P<sitemap>site-?maps?))"
-    r"(?:\s*:|\s|$)(?P<value>.*)",
-    re.IGNORECASE,
+    r"""[\ufeffï»¿]* \ ?                              # a BOM, or what is left of one
+    (?: (?P<agent> user[-\ _]?agent )
+      | (?P<rule> allow | dis+al+[oa]w | diasllow )   # with the slips that Google accepts
+      | (?P<pace> crawl[-\ ]delay | request[-\ ]rate )
+      | (?P<sitemap> site-?maps? ) )
+    (?: \s*: | \s | $ ) (?P<value> .* )""",
+    re.IGNORECASE | re.VERBOSE,
 )
+ROBOTS_PACE = re.compile(
+    r"(?:(?P<requests>[1-9][0-9]{0,8}) ?/ ?)?(?P<period>[0-9]*[.,]?[0-9]+) ?(?P<unit>[mhd]?)"
+)
+UNIT_SECONDS = {"": 1, "m": 60, "h": 3600, "d": DAY}
 
 
 @dataclass(frozen=True)
@@ -452,188 +629,294 @@ class Rules:
         return all(group.can_fetch(url=url, user_agent="*") for group in self.groups)
 
 
+def robots_address(url: str) -> str:
+    return urljoin(url, "/robots.txt")
+
+
 def robots_lines(data: bytes) -> Iterator[re.Match[str]]:
-    """The known lines among the first ROBOTS_BYTES, however the file was saved."""
-    whole, data = len(data) <= ROBOTS_BYTES, data[:ROBOTS_BYTES]
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = data.decode("utf-16", "replace").encode()
-    lines = re.split(rb"[\r\n]", data)
-    for line in lines if whole else lines[:-1]:
-        line = line.lstrip(codecs.BOM_UTF8).split(b"#")[0]
-        try:
-            text = line.decode()
-        except UnicodeDecodeError:
-            text = line.decode("cp1252", "replace")
-        if found := ROBOTS_LINE.match(" ".join(text.split())):
-            yield found
+    """The known lines among the first ROBOTS_BYTES."""
+    lines = re.split(r"[\r\n]", decode(data[:ROBOTS_BYTES]))
+    if len(data) > ROBOTS_BYTES:
+        lines.pop()  # half a rule could allow more than the whole one
+    for line in lines:
+        without_comment = line.split("#")[0]
+        if match := ROBOTS_LINE.match(" ".join(without_comment.split())):
+            yield match
+
+
+def agent_names(value: str) -> set[str]:
+    """The names that a `User-agent` line may mean: "Bot/1.0", "Bot, Other", "Bot (ours)"."""
+    whole = value.lower().split("/")[0].strip()
+    names = {whole, whole.split(" ")[0], *re.split(r"[,;] ?", whole)}
+    return {name if name == "*" else name.strip("*") for name in names}
 
 
 def read_robots(data: bytes, name: str) -> Rules:
     """Pick the groups of `name` and `*` by exact name. protego only matches their paths."""
     groups: dict[str, list[str]] = {name.lower(): [], "*": []}
-    current: set[str] = set()
-    naming, delay, sitemaps = False, 0.0, []
+    addressed: set[str] = set()  # those of the two that the lines now speak to
+    follows_agent = False
+    delay = 0.0
+    sitemaps = []
     for line in robots_lines(data):
         value = line["value"].strip()
         if line["sitemap"]:
             sitemaps.append(value)
             continue
         if line["agent"]:
-            product_name = value.lower().split("/")[0].strip()
-            names = [product_name, *re.split(r"[,;] ?", product_name), product_name.split(" ")[0]]
-            named = groups.keys() & {one if one == "*" else one.strip("*") for one in names}
-            current = (current if naming else set()) | named
+            if not follows_agent:
+                addressed = set()
+            addressed |= groups.keys() & agent_names(value)
         elif line["rule"]:
-            for group in current:
+            for group in addressed:
                 groups[group].append(f"{line['rule']}: {value}")
-        elif current:
+        elif addressed:
             delay = max(delay, robots_delay(value))
-        naming = bool(line["agent"])
+        follows_agent = bool(line["agent"])
     parsed = [Protego.parse("\n".join(["User-agent: *", *rules])) for rules in groups.values()]
     return Rules(parsed, delay, sitemaps)
 
 
 def robots_delay(value: str) -> float:
     """The seconds between requests in a `Crawl-delay: 2.5` or a `Request-rate: 1/10m`."""
-    found = re.match(r"(?:([1-9][0-9]{0,8}) ?/ ?)?([0-9]*[.,]?[0-9]+) ?([mhd]?)", value.lower())
-    if not found:
+    match = ROBOTS_PACE.match(value.lower())
+    if not match:
         return 0
-    unit = {"": 1, "m": 60, "h": 3600, "d": 86400}[found[3]]
-    return float(found[2].replace(",", ".")) * unit / int(found[1] or 1)
+    period = float(match["period"].replace(",", ".")) * UNIT_SECONDS[match["unit"]]
+    return period / int(match["requests"] or 1)
 
 
-# == 6. The ledger =================================================================================
+# == The ledger
 
 
-def read_log(file: Path) -> Iterator[Json]:
+class Rest(NamedTuple):
+    since: float
+    seconds: float
+
+
+class Version(NamedTuple):
+    """One body of one address, which a 304 can confirm."""
+
+    body_hash: str
+    url: str
+
+
+@dataclass(frozen=True)
+class LogEntry:
+    """A line of the day's log. A request makes two: one before it is sent, and one after."""
+
+    moment: float
+    server: Sequence[str]  # a host name and its addresses,
+    rest: float  # which rest this long from that moment
+    source: str = ""
+    url: str = ""
+    role: str | None = None  # only before
+    status: int | None = None  # only after, as are the rest
+    size: int = 0
+    fault: str = ""
+    validators: Mapping[Version, Headers] = field(default_factory=dict)
+
+
+def dump_validators(validators: Mapping[Version, Headers]) -> Json:
+    return {f"{key.body_hash} {key.url}": headers for key, headers in validators.items()}
+
+
+def load_validators(saved: Json) -> dict[Version, Headers]:
+    return {Version(*key.split(" ", 1)): headers for key, headers in saved.items()}
+
+
+def dump_log_entry(entry: LogEntry) -> bytes:
+    line: Json = {"time": stamp(entry.moment, "microseconds")}
+    if entry.role:
+        line["role"] = entry.role
+    if entry.url:
+        line |= {"source": entry.source, "url": entry.url}
+    if entry.status is not None:
+        line |= {"status": entry.status, "bytes": entry.size, "fault": entry.fault}
+    if entry.validators:
+        line["validators"] = dump_validators(entry.validators)
+    line |= {"server": entry.server, "rest": entry.rest}
+    return json.dumps(line).encode() + b"\n"
+
+
+def load_log_entry(data: bytes) -> LogEntry:
+    line = json.loads(data)
+    return LogEntry(
+        moment=datetime.fromisoformat(line["time"]).timestamp(),
+        server=list(line["server"]),
+        rest=float(line["rest"]),
+        source=line.get("source", ""),
+        url=line.get("url", ""),
+        role=line.get("role"),
+        status=line.get("status"),
+        size=line.get("bytes", 0),
+        fault=line.get("fault", ""),
+        validators=load_validators(line.get("validators", {})),
+    )
+
+
+def log_files(folder: Path) -> list[Path]:
+    """The log of each day, oldest first. A file's stem is its day."""
+    return sorted(folder.glob("????-??-??.jsonl"))
+
+
+def read_log(file: Path) -> Iterator[LogEntry]:
     """A day's entries. A torn line is skipped: its request was not sent, as it was not logged."""
     for line in file.read_bytes().splitlines():
         with suppress(ValueError, KeyError, TypeError):
-            entry = json.loads(line)
-            moment = datetime.fromisoformat(entry["time"]).timestamp()
-            yield entry | {"at": moment, "rest": float(entry["rest"]), "server": [*entry["server"]]}
+            yield load_log_entry(line)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """What the ledger knew when it was last saved."""
+
+    day: str = ""
+    counts: Mapping[str, int] = field(default_factory=dict)  # by source
+    refused: Mapping[str, str] = field(default_factory=dict)  # by source: who answered what
+    rests: Mapping[str, Rest] = field(default_factory=dict)  # by host name or address
+    validators: Mapping[Version, Headers] = field(default_factory=dict)
 
 
 class Ledger:
-    """Rests, counts and stops. Each is first a line in the day's log, which outlives any kill.
+    """Rests, counts and stops. Each is first a line in the day's log, which outlives any kill."""
 
-    A request makes two lines: one with its `role` before it is sent, one with its `status` after.
-    `saved` is the last checkpoint, and the log from that day on is replayed over it.
-    """
-
-    def __init__(self, folder: Path, saved: Json, policy: Policy, clock: Clock) -> None:
-        self.folder, self.zone, self.clock, self.opened = folder, policy.zone, clock, clock.now()
+    def __init__(self, folder: Path, saved: Checkpoint, policy: Policy, clock: Clock) -> None:
+        self.folder = folder
+        self.policy = policy
+        self.clock = clock
+        self.opened = clock.now()
         self.lock = threading.RLock()
         self.turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
-        self.rests: dict[str, list[float]] = dict(saved.get("rests", {}))  # [since, seconds]
-        self.validators: dict[str, Json] = dict(saved.get("validators", {}))
+        self.logs: dict[str, io.FileIO] = {}  # by day
+        self.day = ""
         self.counts: Counter[str] = Counter()
         self.refused: dict[str, str] = {}
-        self.files: dict[str, io.FileIO] = {}
-        files = sorted(folder.glob("????-??-??.jsonl"))
-        self.day = files[-1].stem if files else ""
-        self.today()
-        for file in (file for file in files if file.stem >= min(saved.get("day", ""), self.day)):
-            for entry in read_log(file):
-                if "role" in entry:  # until its reply is read, it lasted as long as it could
-                    entry["at"] = min(entry["at"] + policy.timeout, self.opened)
-                self.apply(entry, file.stem)
-        if saved.get("day") == self.day:
-            self.counts |= Counter(saved["counts"])
-            self.refused |= saved["refused"]
+        self.rests = dict(saved.rests)
+        self.validators = dict(saved.validators)
+        self.replay(saved)
 
-    def calendar_day(self) -> str:
-        return str(datetime.fromtimestamp(self.clock.now(), self.zone).date())
+    def replay(self, saved: Checkpoint) -> None:
+        """Bring a checkpoint up to date with the log from its day on."""
+        files = log_files(self.folder)
+        if files:
+            self.day = files[-1].stem
+        first_day = min(saved.day, self.today())
+        for file in files:
+            if file.stem < first_day:
+                continue
+            for entry in read_log(file):
+                if entry.role:  # until its reply is read, it lasted as long as it could
+                    latest_end = min(entry.moment + self.policy.timeout, self.opened)
+                    entry = replace(entry, moment=latest_end)
+                self.apply(entry, file.stem)
+        if saved.day == self.day:
+            self.counts |= Counter(saved.counts)  # the greater of each
+            self.refused |= saved.refused
 
     def today(self) -> str:
         """The day that requests count against. A clock set back does not bring a new one."""
         with self.lock:
-            if (day := self.calendar_day()) > self.day:
-                self.day, self.counts, self.refused = day, Counter(), {}
+            day = self.clock.day(self.policy.zone)
+            if day > self.day:
+                self.day = day
+                self.counts = Counter()
+                self.refused = {}
             return self.day
 
-    def apply(self, entry: Json, day: str) -> None:
-        for name in entry["server"]:
-            self.rests[name] = [entry["at"], entry["rest"]]
-        if "validators" in entry:
-            self.validators |= entry["validators"]
-        if day == self.day and (source := entry.get("source")):
-            self.counts[source] += "role" in entry
-            if entry.get("status") in (401, 403):
-                self.refused[source] = f"{entry['url']} answered {entry['status']}"
+    def apply(self, entry: LogEntry, day: str) -> None:
+        for name in entry.server:
+            self.rests[name] = Rest(entry.moment, entry.rest)
+        self.validators.update(entry.validators)
+        if day == self.day and entry.source:
+            if entry.role:
+                self.counts[entry.source] += 1
+            if entry.status in REFUSED:
+                self.refused[entry.source] = f"{entry.url} answered {entry.status}"
 
     def write(self, server: Sequence[str], rest: float, **facts: Any) -> None:
         """Log an entry, and rest `server` from now. A request is on the disk when this returns."""
-        moment = self.clock.now()
-        entry = {"time": stamp(moment, "microseconds"), **facts, "server": server, "rest": rest}
-        line = json.dumps(entry).encode() + b"\n"
+        entry = LogEntry(self.clock.now(), server, rest, **facts)
+        line = dump_log_entry(entry)
         with self.lock:
-            log = self.files.pop(day := self.today(), None) or self.open(day)
-            self.apply(entry | {"at": moment}, day)
+            day = self.today()
+            log = self.logs.pop(day, None) or self.open_log(day)
+            self.apply(entry, day)
             while line:  # a full disk takes a part, then raises, and the file is opened anew
                 line = line[log.write(line) :]
-            self.files[day] = log
-        if "role" in facts or rest > LONG_WAIT:
+            self.logs[day] = log
+        if entry.role or rest > LONG_WAIT:
             os.fsync(log.fileno())
 
-    def open(self, day: str) -> io.FileIO:
+    def open_log(self, day: str) -> io.FileIO:
         """A day's log, to append to. A line that was left torn is ended first."""
         log = io.FileIO(self.folder / f"{day}.jsonl", "a+")
-        if log.tell() and os.pread(log.fileno(), 1, log.tell() - 1) != b"\n":
+        size = log.tell()
+        if size and os.pread(log.fileno(), 1, size - 1) != b"\n":
             log.write(b"\n")
         return log
 
     def slow(self, server: Sequence[str], rest: float) -> None:
         """Lengthen the rest that `server` is in, once its robots.txt has asked for that."""
         with self.lock:
-            if names := [name for name in server if self.rests[name][1] < rest]:
-                self.write(names, rest)
+            hurried = [name for name in server if self.rests[name].seconds < rest]
+            if hurried:
+                self.write(hurried, rest)
 
-    def wait(self, server: Sequence[str], pace: float) -> float:
+    def wait(self, server: Sequence[str], pace: float = 0) -> float:
         """The seconds of rest still owed. A rest dated in the future starts again with this run."""
         now = self.clock.now()
-        rests = [self.rests[name] for name in server if name in self.rests]
-        ends = [(at if at <= now else self.opened) + max(rest, pace) for at, rest in rests]
-        return max(ends, default=now) - now
+        end = now
+        for name in server:
+            if rest := self.rests.get(name):
+                since = rest.since if rest.since <= now else self.opened
+                end = max(end, since + max(rest.seconds, pace))
+        return end - now
 
     @contextmanager
     def turn(self, server: Sequence[str], pace: float) -> Iterator[None]:
         """Hold a server, which is a host name and all its addresses, once its rest is over."""
         with self.lock:
-            turns = [self.turns[name] for name in sorted(set(server))]
+            turns = [self.turns[name] for name in sorted(server)]
         with ExitStack() as stack:
             for turn in turns:
                 stack.enter_context(turn)
             while (wait := self.wait(server, pace)) > 0:
                 if wait > LONG_WAIT:
-                    until = stamp(self.clock.now() + min(wait, 1e10))
-                    raise Halt("waiting", f"{server[0]} asked for a rest until {until}")
+                    until = stamp(self.clock.now() + min(wait, LONGEST_REST))
+                    raise StopSource("waiting", f"{server[0]} asked for a rest until {until}")
                 self.clock.sleep(wait)
             yield
 
-    def checkpoint(self) -> Json:
+    def checkpoint(self) -> Checkpoint:
         with self.lock:
-            return {
-                "day": self.today(),
-                "counts": dict(self.counts),
-                "refused": dict(self.refused),
-                "rests": {key: rest for key, rest in self.rests.items() if self.wait([key], 0) > 0},
-                "validators": dict(self.validators),
-            }
+            return Checkpoint(
+                day=self.today(),
+                counts=dict(self.counts),
+                refused=dict(self.refused),
+                rests={name: rest for name, rest in self.rests.items() if self.wait([name]) > 0},
+                validators=dict(self.validators),
+            )
 
 
-# == 7. The gate ===================================================================================
+# == The gate
+
+
+class Purpose(Enum):
+    PAGE = auto()  # an address that the bot found, or that a source starts from
+    ROBOTS = auto()
+    TYPED = auto()  # an address that a person typed
 
 
 @dataclass(frozen=True)
-class Errand:
+class RequestOptions:
     """What a request is for, through all its hops."""
 
-    kind: str  # "page", "robots", or "typed" for an address that a person typed
+    purpose: Purpose = Purpose.PAGE
     limit: int = PAGE_BYTES
-    held: str = ""  # the digest of a stored body, which a 304 would confirm
-    notice: bytes = b""  # a webhook's body and headers
-    headers: Mapping[str, str] = field(default_factory=dict)
+    stored_hash: str = ""  # of the body that a 304 would confirm
+    notice: bytes = b""  # a webhook's body,
+    notice_headers: Headers = field(default_factory=dict)  # and its signature
 
 
 @dataclass
@@ -647,168 +930,187 @@ class Gate:
     source: str = ""  # in the daily pass: the source's id, cap and delay
     cap: float = math.inf
     delay: float = MIN_REST
-    copies: dict[str, str] = field(default_factory=dict)  # robots.txt as last seen, for a 304
+    robots_copies: dict[str, bytes] = field(default_factory=dict)  # as last seen, by URL
 
     def __post_init__(self) -> None:
-        self.deadline = self.ledger.clock.now() + SOURCE_SECONDS
-        self.robots: dict[str, Rules] = {}  # by its URL
+        self.clock = self.ledger.clock
+        self.obeys_robots = ROLES[self.role].obeys_robots
+        self.deadline = self.clock.now() + SOURCE_SECONDS
+        self.robots: dict[str, Rules] = {}  # those read in this job, by URL
         self.closed: dict[str, str] = {}  # by host: why its robots.txt is unknown
-        self.crawl_delays: dict[str, float] = {}
+        self.crawl_delays: dict[str, float] = {}  # by host
         self.servers: dict[str, list[str]] = {}  # those asked so far, by host
 
-    def get(self, url: str, kind: str = "page", limit: int = PAGE_BYTES, held: str = "") -> Reply:
-        """A whole page, or a 304 where it is still the body whose digest is `held`."""
-        reply = self.follow(url, Errand(kind, limit, held))
-        if reply.status not in (200, 203, 304):
-            raise Failure(f"HTTP {reply.status} instead of a page", reply.status)
-        if len(reply.body) > limit:
-            raise Failure(f"too large: over the limit of {limit // 1_000_000} MB")
+    def get(self, url: str, options: RequestOptions) -> Reply:
+        """A whole page, or a 304 where it is still the stored one."""
+        reply = self.follow(url, options)
+        if reply.status not in (200, 203, NOT_MODIFIED):
+            raise PageError(f"HTTP {reply.status} instead of a page", reply.status)
+        if len(reply.body) > options.limit:
+            raise PageError(f"too large: over the limit of {options.limit // 1_000_000} MB")
         return reply
 
-    def follow(self, url: str, errand: Errand) -> Reply:
+    def follow(self, url: str, options: RequestOptions) -> Reply:
         """Go from `url` through its redirects to a 2xx, or to a 304 that was asked for."""
-        url, route = normalise(url), list[str]()
+        url = normalise(url)
+        route: list[str] = []
         while True:
-            self.check(url, errand.kind)
-            reply = self.ask(url, errand)
-            conditional = self.ledger.validators.get(f"{errand.held} {url}")
-            if reply.status < 300 or (reply.status == 304 and conditional):
-                return replace(reply, route=tuple(route))
-            if reply.status not in (301, 302, 303, 307, 308) or "Location" not in reply.headers:
-                raise Failure(f"HTTP {reply.status}", reply.status)
+            self.check(url, options.purpose)
+            reply = self.ask(url, options)
+            is_confirmed = reply.status == NOT_MODIFIED and self.validators(url, options)
+            if reply.status < 300 or is_confirmed:
+                return replace(reply, route=tuple(route)) if route else reply
+            if reply.status not in MOVED or "Location" not in reply.headers:
+                raise PageError(f"HTTP {reply.status}", reply.status)
             if len(route) == ROLES[self.role].redirects:
-                raise Failure(f"too many redirects: at most {len(route)} are followed")
+                raise PageError(f"too many redirects: at most {len(route)} are followed")
             route.append(url)
             location = reply.headers["Location"].encode("latin-1")  # the bytes that were sent
             url = normalise(location.decode(errors="surrogateescape"), url)
 
-    def check(self, url: str, kind: str) -> None:
+    def check(self, url: str, purpose: Purpose) -> None:
         """Refuse a URL that may not be requested."""
-        if kind != "typed" and is_private(url):
-            raise Failure(f"{url} is a sign-in, a purchase or a queue")
-        if kind == "page" and host_of(url) not in self.hosts:
-            raise Failure(f"{url} is on another site")
+        if purpose is not Purpose.TYPED and is_private(url):
+            raise PageError(f"{url} is a sign-in, a purchase or a queue")
+        if purpose is Purpose.PAGE and host_of(url) not in self.hosts:
+            raise PageError(f"{url} is on another site")
         if is_under(url, self.policy.never):
             raise Forbidden(f"{url} is listed under `never`")
-        if kind == "page" and ROLES[self.role].obeys_robots and not self.rules(url).allow(url):
+        if purpose is Purpose.PAGE and self.obeys_robots and not self.rules(url).allow(url):
             raise Forbidden(f"robots.txt forbids {url}")
 
     def forbids(self, url: str) -> bool:
         """Whether `never`, or a robots.txt already read in this job, forbids `url`."""
-        rules = self.robots.get(urljoin(url, "/robots.txt"), Rules())
+        rules = self.robots.get(robots_address(url), Rules())
         return is_under(url, self.policy.never) or not rules.allow(url)
 
     def rules(self, url: str) -> Rules:
         """The robots.txt over `url`, asked for once in each job."""
-        address, host = urljoin(url, "/robots.txt"), host_of(url)
+        address = robots_address(url)
+        host = host_of(url)
         if address not in self.robots and host not in self.closed:
             try:
                 self.robots[address] = self.fetch_rules(address)
-            except Failure as failure:
-                if 400 <= failure.status < 500:  # never 401, 403 or 429: they raise Halt
+            except PageError as error:
+                if 400 <= error.status < 500:  # never 401, 403 or 429: they raise StopSource
                     self.robots[address] = Rules()
                 else:
-                    self.closed[host] = f"{address} gave no clear answer ({failure})"
+                    self.closed[host] = f"{address} gave no clear answer ({error})"
         if host in self.closed:
-            raise Failure(self.closed[host])
+            raise PageError(self.closed[host])
         return self.robots[address]
 
     def fetch_rules(self, address: str) -> Rules:
-        host, copy = host_of(address), self.copies.get(address, "").encode("latin-1")
-        reply = self.follow(address, Errand("robots", ROBOTS_BYTES, digest(copy)))
-        if reply.status not in (200, 203, 204, 304):
-            raise Failure(f"HTTP {reply.status}")
-        data = copy if reply.status == 304 else reply.body
-        self.copies[address] = data.decode("latin-1")
-        rules = read_robots(data, self.policy.robots_name(self.role))
-        if ROLES[self.role].obeys_robots:
+        host = host_of(address)
+        copy = self.robots_copies.get(address, b"")
+        reply = self.follow(address, RequestOptions(Purpose.ROBOTS, ROBOTS_BYTES, digest(copy)))
+        if reply.status not in (200, 203, 204, NOT_MODIFIED):
+            raise PageError(f"HTTP {reply.status}")
+        if reply.status != NOT_MODIFIED:
+            copy = reply.body
+        self.robots_copies[address] = copy
+        rules = read_robots(copy, self.policy.robots_name(self.role))
+        if self.obeys_robots:
             self.crawl_delays[host] = max(rules.delay, self.crawl_delays.get(host, 0))
-            rest = min(rules.delay, 86400)  # after a day, robots.txt alone may be read again
+            rest = min(rules.delay, DAY)  # after a day, robots.txt alone may be read again
             self.ledger.slow(self.servers[host], rest)
         return rules
 
-    def headers(self, url: str, errand: Errand) -> Json:
+    def validators(self, url: str, options: RequestOptions) -> Headers:
+        return self.ledger.validators.get(Version(options.stored_hash, url), {})
+
+    def headers(self, url: str, options: RequestOptions) -> Headers:
         return {
             "User-Agent": self.policy.agents[self.role],
             "Accept": "*/*",
             "Accept-Encoding": "gzip",
-            "Connection": "close",
-            **self.ledger.validators.get(f"{errand.held} {url}", {}),
-            **errand.headers,
+            **self.validators(url, options),
+            **options.notice_headers,
         }
 
     def pace(self, host: str) -> float:
-        delays = self.delay, self.policy.delays.get(host, 0), self.crawl_delays.get(host, 0)
-        return max(MIN_REST, *delays)
+        return max(
+            MIN_REST,
+            self.delay,
+            self.policy.delays.get(host, 0),
+            self.crawl_delays.get(host, 0),
+        )
 
-    def ask(self, url: str, errand: Errand) -> Reply:
+    def ask(self, url: str, options: RequestOptions) -> Reply:
         """A whole reply from one URL, asked for again while the server says that it is busy."""
         for _ in range(TRIES):
-            reply = self.attempt(url, errand)
-            if reply.status in (401, 403) and ROLES[self.role].obeys_robots:
-                raise Halt("refused", f"{url} answered {reply.status}", url)
-            if reply.status not in (429, 503):
+            reply = self.attempt(url, options)
+            answer = f"{url} answered {reply.status}"
+            if reply.status in REFUSED and self.obeys_robots:
+                raise StopSource("refused", answer, url, reply.status)
+            if reply.status not in BUSY:
                 if reply.fault:
-                    raise Failure(reply.fault)
+                    raise PageError(reply.fault)
                 return reply
-            if (wait := self.ledger.wait([host_of(url)], 0)) > LONG_WAIT:
-                until = stamp(self.ledger.clock.now() + wait)
-                raise Halt("waiting", f"{url} answered {reply.status}: rest until {until}", url)
-        raise Halt("failed", f"{url} answered {reply.status} {TRIES} times", url)
+            wait = self.ledger.wait([host_of(url)])
+            if wait > LONG_WAIT:
+                until = stamp(self.clock.now() + wait)
+                raise StopSource("waiting", f"{answer}: rest until {until}", url, reply.status)
+        raise StopSource("failed", f"{answer} {TRIES} times", url, reply.status)
 
-    def attempt(self, url: str, errand: Errand) -> Reply:
-        """One request: stop, cap, address, rest, log, send, log."""
-        ledger, host = self.ledger, host_of(url)
-        ledger.today()
-        if self.source in ledger.refused:
-            raise Halt("refused", ledger.refused[self.source])
-        if ledger.counts[self.source] >= self.cap:
-            raise Halt("capped", f"the daily cap of {self.cap} requests is used up")
+    def attempt(self, url: str, options: RequestOptions) -> Reply:
+        """One request: refusal, cap, address, rest, log, send, log."""
+        self.ledger.today()  # a new day lifts the refusals and the counts
+        if self.source in self.ledger.refused:
+            raise StopSource("refused", self.ledger.refused[self.source])
+        if self.ledger.counts[self.source] >= self.cap:
+            raise StopSource("capped", f"the daily cap of {self.cap} requests is used up")
+        host = host_of(url)
         addresses = resolve(host, self.policy)
-        server, rest = list(dict.fromkeys([host, *addresses])), self.pace(host)
-        with ledger.turn(server, rest):
-            ledger.clock.sleep(0)  # here, and again below, a signal to stop takes effect
-            if ledger.clock.now() > self.deadline:
-                raise Halt("capped", f"the limit of {SOURCE_SECONDS // 3600} hours is reached")
+        server = list(dict.fromkeys([host, *addresses]))
+        rest = self.pace(host)
+        with self.ledger.turn(server, rest):
+            self.clock.stop_if_asked()
+            if self.clock.now() > self.deadline:
+                hours = SOURCE_SECONDS // 3600
+                raise StopSource("capped", f"the limit of {hours} hours is reached")
             self.servers[host] = server
-            ledger.write(server, rest, role=self.role, source=self.source, url=url)
-            headers = self.headers(url, errand)
-            reply = send(url, addresses, headers, errand.notice, errand.limit, self.policy)
-            if reply.status in (429, 503):
-                rest = max(rest, retry_after(reply.headers, ledger.clock.now()))
-            facts: Json = {"status": reply.status, "bytes": reply.size, "fault": reply.fault}
-            if self.source and reply.status == 200 and not reply.fault:
-                facts["validators"] = {f"{digest(reply.body)} {url}": conditions(reply.headers)}
-            ledger.write(server, rest, source=self.source, url=url, **facts)
-        ledger.clock.sleep(0)
+            self.ledger.write(server, rest, role=self.role, source=self.source, url=url)
+            headers = self.headers(url, options)
+            reply = send(url, addresses, headers, options.notice, options.limit, self.policy)
+            self.log_reply(reply, server, rest)
+        self.clock.stop_if_asked()
         return reply
 
-
-def conditions(headers: Message) -> Json:
-    """The headers that ask whether a reply has changed. Only plain text is ever sent back."""
-    tag, modified = headers.get("ETag", "").strip(), headers.get("Last-Modified", "").strip()
-    if tag.endswith('-gzip"'):  # Apache does not know the tag that it gives a packed reply
-        tag += ", " + tag.removesuffix('-gzip"') + '"'
-    both = {"If-None-Match": tag, "If-Modified-Since": modified}
-    return {name: value for name, value in both.items() if re.fullmatch(r"[ -~]{1,500}", value)}
+    def log_reply(self, reply: Reply, server: Sequence[str], rest: float) -> None:
+        if reply.status in BUSY:
+            rest = max(rest, retry_after(reply.headers, self.clock.now()))
+        validators = {}
+        if self.source and reply.status == 200 and not reply.fault:
+            validators[Version(reply.body_hash, reply.url)] = conditions(reply.headers)
+        self.ledger.write(
+            server,
+            rest,
+            source=self.source,
+            url=reply.url,
+            status=reply.status,
+            size=reply.size,
+            fault=reply.fault,
+            validators=validators,
+        )
 
 
 # ==================================================================================================
 # END OF PART I. Nothing below opens a connection: it can only ask a Gate.
 # ==================================================================================================
 
-# == 8. Records ====================================================================================
-# Data goes one way: Source -> Page -> Listing of Entries -> Event -> files. Days are ISO text.
+# == Records
+# Data goes one way: Source -> Page -> Extraction of Entries -> Event -> files. Days are ISO text.
 
 T = TypeVar("T")
 Element = etree._Element
 
 
-class Trouble(Exception):
+class CommandError(Exception):
     """The command cannot go on. The message names the cause and the mend."""
 
 
-class BadUsage(Trouble):
+class BadUsage(CommandError):
     """The settings or the arguments are wrong, and nothing was requested."""
 
 
@@ -832,14 +1134,22 @@ class Source:
     enabled: bool = True
     note: str = ""
 
-    def owns(self, url: str) -> bool:
+    def may_read(self, url: str) -> bool:
         return host_of(url) in self.hosts and not is_private(url)
 
-    def starts(self, today: str) -> dict[str, bool]:
-        """The start addresses, each with whether it may be missing, as next year's may."""
-        this, following = today[:4], str(int(today[:4]) + 1)
-        urls = (url.replace("{year}", this) for url in self.start)
-        return {normalise(url.replace("{next_year}", following)): "{" in url for url in urls}
+    def start_urls(self, today: str) -> tuple[str, ...]:
+        return unique(fill_years(url, today) for url in self.start)
+
+    def may_be_missing(self, url: str, today: str) -> bool:
+        """Whether `url` is next year's page, which a site may not have made yet."""
+        return any("{next_year}" in one and fill_years(one, today) == url for one in self.start)
+
+
+def fill_years(url: str, today: str) -> str:
+    year = int(today[:4])
+    url = url.replace("{year}", str(year))
+    url = url.replace("{next_year}", str(year + 1))
+    return normalise(url)
 
 
 @dataclass(frozen=True)
@@ -863,66 +1173,136 @@ class Entry:
     tickets: tuple[str, ...] = ()
     unfit: str | None = None  # why the markup itself rules it out
     is_part: bool = False  # of a larger event on the same page
+    # The rest is not stored. It is filled in on the way to the feed.
     is_card: bool = False  # it stands on a listing
     source: str = ""
     seen: str = ""  # the last day that its source vouched for it
+    card_name: str = ""  # the name and link of the card that it replaced
+    card_url: str = ""
+    is_known_venue: bool = False
 
     @property
     def has_own_page(self) -> bool:
         return self.page != self.found_on
 
-    def filled(self, other: Entry) -> Entry:
-        """This entry, with what it lacks taken from another record of the same show."""
-        facts = ["name", "venue", "city", "artists", "pulep", "status", "tickets", "unfit"]
-        facts += ["is_part", "time"] if self.date == other.date else []
-        taken = {fact: getattr(self, fact) or getattr(other, fact) for fact in facts}
-        return replace(self, **taken, categories=unique(self.categories + other.categories))
+    @property
+    def last_day(self) -> str:
+        return self.end_date or self.date or ""
+
+    def spans(self, day: str | None) -> bool:
+        """Whether `day` is one of its days. Without a date, any day may be."""
+        return not self.date or self.date <= (day or "") <= self.last_day
 
 
 @dataclass(frozen=True)
-class Link:
-    url: str
-    is_listing: bool = False
-
-
-@dataclass(frozen=True)
-class Listing:
+class Extraction:
     """What one page gave."""
 
     entries: Sequence[Entry] = ()
-    pages: Sequence[str] = ()
-    listings: Sequence[str] = ()
+    pages: Sequence[str] = ()  # links to shows
+    listings: Sequence[str] = ()  # links to more listings
     warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
-class Event:
-    """A concert as the feed has it, field for field."""
+class ListedShow:
+    """What the listings say of one show: its page and its cards."""
 
-    id: str
-    name: str
-    date: str
-    time: str | None
-    end_date: str | None
-    venue: str | None
-    city: str | None
-    artists: Sequence[str]
-    pulep: str | None
-    status: str
-    links: Sequence[Mapping[str, str]]
+    url: str
+    seen: str
+    cards: tuple[Entry, ...] = ()
+    is_followed: bool = False
+
+    @property
+    def cards_hash(self) -> str:
+        """Changes when the cards do, but not when the settings that read them do."""
+        texts = set()
+        for card in self.cards:
+            texts.add(str([card.name, card.printed, card.venue, card.city, card.status]))
+        return digest("".join(sorted(texts))) if texts else ""
 
 
 @dataclass(frozen=True)
-class Venue:
+class CachedPage:
+    """What is known of one page. It is stored beside its newest body."""
+
+    url: str
+    is_listing: bool = False  # a start page, or named as a listing by another
+    route: Sequence[str] = ()  # through its redirects, to where the body is
+    content_type: str = ""
+    body_hash: str = ""
+    file_hash: str = ""  # of the body as it is packed on the disk
+    downloaded: str = ""  # the day that this body first came
+    confirmed: str = ""  # the day of its last 200 or 304
+    tried_day: str = ""  # its last request,
+    tried_at: str = ""
+    error: str = ""  # why that failed,
+    error_status: int = 0  # and with what HTTP status, if any
+    extractor_hash: str = ""  # of the program and settings that last read the body
+    is_blank: bool = False  # the body gave nothing
+    last_good_day: str = ""  # the last day that it gave something,
+    last_result: Extraction = Extraction()  # what that was,
+    cards_hash: str = ""  # and how its cards stood on that day
+    held_over: Mapping[str, ListedShow] = field(default_factory=dict)  # gone, and not ruled out
+
+    @property
+    def addresses(self) -> tuple[str, ...]:
+        return unique([self.url, *self.route])
+
+    @property
+    def is_broken(self) -> bool:
+        return bool(self.error or (self.is_blank and self.last_good_day))
+
+    @property
+    def lists_shows(self) -> bool:
+        """A page without a card is a listing too, if it is about no one show and leads on."""
+        leads_on = self.last_result.pages or self.last_result.listings
+        return self.is_listing or bool(leads_on and not self.cards_hash)
+
+
+class SellerLink(NamedTuple):
+    seller: str
+    url: str
+
+
+@dataclass(frozen=True)
+class Event:
+    """One concert, and the entries that it was made from."""
+
+    facts: Entry
+    origins: Mapping[str, Entry]  # for each known fact, the entry that gave it
+    entries: Sequence[Entry]
+    lenders: Sequence[Entry] = ()  # ranges that lend it their links
+    id: str = ""
+    links: Sequence[SellerLink] = ()
+
+    @property
+    def sources(self) -> set[str]:
+        return {entry.source for entry in chain(self.entries, self.lenders)}
+
+
+class Venue(NamedTuple):
     name: str
     city: str | None = None
     aliases: Sequence[str] = ()
 
 
+class Identity(NamedTuple):
+    """Who runs the bot, for `bot.html` and the timer."""
+
+    name: str | None = None
+    operator: str | None = None
+    contact: str | None = None
+    url: str | None = None
+    addresses: Sequence[str] = ()
+    location: str | None = None
+    schedule: str = "11:15"
+
+
 @dataclass(frozen=True)
 class Settings:
     policy: Policy
-    identity: Json
+    identity: Identity
     sources: Mapping[str, Source]  # by id
     venues: Mapping[str, Sequence[Venue]]  # by `venue_key` of each spelling
     never_link: Sequence[str]
@@ -937,7 +1317,12 @@ class Settings:
 
 def unique(items: Iterable[T | None]) -> tuple[T, ...]:
     """The items that are not blank, each once, in order."""
-    return tuple(dict.fromkeys(item for item in items if item))
+    return tuple(dict.fromkeys(filter(None, items)))
+
+
+def first(items: Iterable[T | None]) -> T | None:
+    """The first item that is not blank."""
+    return next(filter(None, items), None)
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
@@ -953,28 +1338,29 @@ def differ(one: object, other: object) -> bool:
 
 
 def nested(one: frozenset[str], other: frozenset[str]) -> bool:
+    """Whether one set is within the other, and neither is empty."""
     return bool(one and other) and (one <= other or other <= one)
 
 
-def days_between(first: str, last: str) -> int:
-    return (date.fromisoformat(last) - date.fromisoformat(first)).days
+def days_between(first_day: str, last_day: str) -> int:
+    return (date.fromisoformat(last_day) - date.fromisoformat(first_day)).days
 
 
-# == 9. Documents ==================================================================================
+def add_days(day: str, count: int) -> str:
+    return (date.fromisoformat(day) + timedelta(days=count)).isoformat()
+
+
+# == Documents
+
+# -- Text and HTML
 
 UNPRINTABLE = re.compile(
     "[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069"
     "\ud800-\udfff\ufeff\ufffe\uffff]"
 )
-STRAY_BYTES = {0xDC00 + n: bytes([n]).decode("cp1252", "replace") for n in range(128, 256)}
 UNSEEN_TAGS = words("script style template noscript")
 INLINE_TAGS = words("a abbr b bdi cite em font i mark s small span strong sub sup time u wbr")
-TRACKING = re.compile(
-    r"(utm_\w*|mc_[ce]id|_ga|_gl|_hs\w+|(fb|g|d|ms|tt|tw|y)clid|[gw]braid|gad_\w+|igshid|srsltid)"
-    r"(=|$)",
-    re.IGNORECASE,
-)
-SITEMAP_URLS = 50_000
+HAS_CLASS = "contains(concat(' ', normalize-space(@class), ' '), ' {} ')"
 
 
 def clean(text: str) -> str:
@@ -982,26 +1368,26 @@ def clean(text: str) -> str:
     return " ".join(UNPRINTABLE.sub("", text).split())
 
 
-def decode(data: bytes, content_type: str = "") -> str:
-    """By BOM, else as UTF-8 if it is valid, else as declared, else stray bytes as Windows-1252."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    with suppress(UnicodeDecodeError):
-        return data.decode("utf-8-sig")
-    labels = f"{content_type} {data[:4096].decode('latin-1')}"
-    if declared := re.search(r"""charset\s*=\s*["']?([\w-]+)""", labels, re.IGNORECASE):
-        with suppress(LookupError, ValueError):
-            codec = codecs.lookup(declared[1]).name
-            if not codec.startswith(("utf", "ascii")):
-                return data.decode("cp1252" if codec == "iso8859-1" else codec, "replace")
-    return data.decode("utf-8-sig", "surrogateescape").translate(STRAY_BYTES)
+@lru_cache(maxsize=4096)
+def fold(text: str) -> str:
+    """Lower case without accents, for comparing."""
+    letters_and_accents = unicodedata.normalize("NFKD", text.replace("´", "'"))
+    return re.sub("[\u0300-\u036f]", "", letters_and_accents.casefold())
+
+
+def terms(text: str | None) -> list[str]:
+    """The folded words of a text. "D'Aquí" and "D.C." are one word each."""
+    return re.findall(r"[^\W_]+", re.sub("['’.]", "", fold(text or "")))
 
 
 def parse_html(text: str) -> Element:
     options: Json = {"remove_comments": True, "remove_pis": True, "huge_tree": True}
     parser = etree.HTMLParser(encoding="utf-8", **options)
-    root = etree.fromstring(text.encode(errors="replace").replace(b"\0", b"") or b" ", parser)
-    return etree.Element("html") if root is None else root
+    data = text.encode(errors="replace").replace(b"\0", b"")
+    root = etree.fromstring(data or b" ", parser)
+    if root is None:
+        return etree.Element("html")
+    return root
 
 
 @cache
@@ -1010,15 +1396,18 @@ def xpath(path: str) -> etree.XPath:
 
     def spell_out(call: re.Match[str]) -> str:
         names = re.findall(r"""[^\s,'"]+""", call[1])
-        test = "contains(concat(' ', normalize-space(@class), ' '), ' {} ')"
-        return f"({' and '.join(map(test.format, names))})"
+        tests = " and ".join(HAS_CLASS.format(name) for name in names)
+        return f"({tests})"
 
     return etree.XPath(re.sub(r"has-class\(([^()]*)\)", spell_out, path))
 
 
 def find(node: Element, path: str) -> list[Any]:
-    found = xpath(path)(node)
-    return found if isinstance(found, list) else [str(found)]
+    """The elements or texts that a path selects."""
+    result = xpath(path)(node)
+    if isinstance(result, list):
+        return result
+    return [str(result)]
 
 
 def text_of(node: Element | str, between: str = "") -> str:
@@ -1036,15 +1425,32 @@ def text_of(node: Element | str, between: str = "") -> str:
 
 
 def texts(node: Element, path: str, between: str = "") -> list[str]:
-    return [text for found in find(node, path) if (text := text_of(found, between))]
+    """The text of each match that has any."""
+    every_text = [text_of(match, between) for match in find(node, path)]
+    return list(filter(None, every_text))
 
 
 def first_text(node: Element, path: str) -> str:
     """The first match that has text. The pieces that `text()` selects count as one."""
-    found = find(node, path)
-    if all(getattr(one, "is_text", False) or getattr(one, "is_tail", False) for one in found):
-        return clean(" ".join(found))
-    return next(filter(None, map(text_of, found)), "")
+    matches = find(node, path)
+    if all(map(is_text_node, matches)):
+        return clean(" ".join(matches))
+    return first(map(text_of, matches)) or ""
+
+
+def is_text_node(match: object) -> bool:
+    return getattr(match, "is_text", False) or getattr(match, "is_tail", False)
+
+
+# -- Links
+
+TRACKING = re.compile(
+    r"(utm_\w*|mc_[ce]id|_ga|_gl|_hs\w+|(fb|g|d|ms|tt|tw|y)clid|[gw]braid|gad_\w+|igshid|srsltid)"
+    r"(=|$)",
+    re.IGNORECASE,
+)
+PLAIN_PATH = re.compile(r"(/[A-Za-z0-9_-]++)+/?")
+LINK_LENGTH = 2000
 
 
 def without_tracking(url: str) -> str:
@@ -1053,70 +1459,93 @@ def without_tracking(url: str) -> str:
     return f"{address}?{kept}" if kept else address
 
 
-def link(href: Any, base: str) -> str | None:
+def read_link(href: object, base: str) -> str | None:
     """An http(s) address without its tracking parameters, or None. `base` is normalised."""
-    if isinstance(href, str) and href.strip() and len(href) < 2000:
-        if re.fullmatch(r"(/[A-Za-z0-9_-]++)+/?", href):  # most links, and nothing to mend
-            return base[: base.index("/", len("https://"))] + href
-        with suppress(Failure):
-            return without_tracking(normalise(href, base))
-    return None
+    if not isinstance(href, str) or not href.strip() or len(href) >= LINK_LENGTH:
+        return None
+    if PLAIN_PATH.fullmatch(href):  # most links, and nothing to mend
+        site = base[: base.index("/", len("https://"))]
+        return site + href
+    try:
+        return without_tracking(normalise(href, base))
+    except PageError:
+        return None
+
+
+def read_links(hrefs: Iterable[object], base: str) -> tuple[str, ...]:
+    return unique(read_link(href, base) for href in hrefs)
 
 
 def page_key(url: str) -> str:
-    return spelling(url).rstrip("/")
+    """The same for every spelling of one page's address."""
+    return bare_address(url).rstrip("/")
 
 
 def site_hosts(url: str) -> list[str]:
-    bare = host_of(url).removeprefix("www.")
-    return [bare, f"www.{bare}"]
+    return [bare_host(url), f"www.{bare_host(url)}"]
 
 
-def unescape(text: str) -> str:
-    """Decode the entities left in JSON text, even doubled. `R&reggae` holds none."""
-    return re.sub(r"&(?:amp;)*(#?\w{1,30};)", lambda found: html.unescape(f"&{found[1]}"), text)
-
-
-def listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
-
+# -- JSON, JSON-LD and microdata
 
 JSON_PIECE = re.compile(
-    r"""  "(?P<inside> (?: [^"\\]++ | \\.? | "(?!  # a quote ends a string only where JSON goes on
-                \s*+ (?: :\s*+(?:["{\[},\d-]|\w++\s*+[,}]) | [}\]] | /[/*] | $ )
-                | \s*+ [,;] \s*+ (?:["{\[\]},/\d-]|\w++[,\]]|$) | [ \t\r]*+\n\s*+" ) )* )
-            "? (?P<lacks_comma> (?=\s*+") )?
-        | (?P<dropped> /\*.*?(?:\*/|$) | //[^\n]* | [,;][\s,;]*+(?=[}\]]) )
-        | (?P<lacks_value> :\s*+(?=[,}]) ) | [,;][\s,;]*+""",
+    r"""
+      " (?P<string> (?: [^"\\]++ | \\.? | "(?!     # A quote ends a string only where JSON goes on:
+            \s*+ : \s*+ (?: ["{\[},\d-] | \w++\s*+[,}] )          # with a value,
+          | \s*+ (?: [}\]] | /[/*] | $ )                          # an end or a comment,
+          | \s*+ [,;] \s*+ (?: ["{\[\]},/\d-] | \w++[,\]] | $ )   # a comma and more,
+          | [ \t\r]*+ \n \s*+ " ) )* )                            # or a string on the next line.
+      "? (?P<lacks_comma> (?=\s*+") )?
+    | (?P<comment> /\*.*?(?:\*/|$) | //[^\n]* )
+    | (?P<last_comma> [,;][\s,;]*+ (?=[}\]]) )
+    | (?P<lacks_value> :\s*+ (?=[,}]) )
+    | (?P<commas> [,;][\s,;]*+ )
+    """,
     re.DOTALL | re.VERBOSE,
 )
-JSON_ESCAPE = re.compile(r"""(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\'?|\"""")
+JSON_ESCAPE = re.compile(r"""(?P<valid>\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\'?|\"""")
+MENDED_ESCAPES = {'"': '\\"', "\\'": "'", "\\": ""}
+JSON_START = re.compile(r"[{\[]")
+MICRODATA_DEPTH = 8
+MICRODATA_VALUES = 100  # of one property
+MICRODATA_REFERENCES = 10
 
 
 def mend_json(text: str) -> str:
     """Repair what sites really serve: wrappers, comments, stray commas, quotes and backslashes."""
+    if '"' not in text:
+        text = html.unescape(text)
+    text = re.sub(r"<!\[CDATA\[|<!--", "", text)
+    text = JSON_PIECE.sub(mend_json_piece, text)
+    return JSON_PIECE.sub(mend_json_piece, text)  # a comment may have hidden a stray comma
 
-    def mend_escape(found: re.Match[str]) -> str:
-        return found[1] or {'"': '\\"', "\\'": "'"}.get(found[0], "")
 
-    def mend(piece: re.Match[str]) -> str:
-        if piece["inside"] is None:
-            return "" if piece["dropped"] else ":null" if piece["lacks_value"] else ","
-        comma = "" if piece["lacks_comma"] is None else ","
-        return f'"{JSON_ESCAPE.sub(mend_escape, piece["inside"])}"{comma}'
+def mend_json_piece(piece: re.Match[str]) -> str:
+    if piece["comment"] or piece["last_comma"]:
+        return ""
+    if piece["lacks_value"]:
+        return ":null"
+    if piece["commas"]:
+        return ","
+    string = JSON_ESCAPE.sub(mend_json_escape, piece["string"])
+    if piece["lacks_comma"] is None:
+        return f'"{string}"'
+    return f'"{string}",'
 
-    text = re.sub(r"<!\[CDATA\[|<!--", "", text if '"' in text else html.unescape(text))
-    return JSON_PIECE.sub(mend, JSON_PIECE.sub(mend, text))  # a comment may hide a stray comma
+
+def mend_json_escape(match: re.Match[str]) -> str:
+    return match["valid"] or MENDED_ESCAPES[match[0]]
 
 
 def read_json_ld(text: str) -> list[Any]:
     """The values in one block, whatever junk stands around them. Raises ValueError for none."""
-    decoder, values, position = json.JSONDecoder(strict=False), [], 0
+    decoder = json.JSONDecoder(strict=False)
     with suppress(ValueError, RecursionError):
         return [decoder.decode(text)]
     text = mend_json(text)
+    values = []
+    position = 0
     try:
-        while start := re.compile(r"[{\[]").search(text, position):
+        while start := JSON_START.search(text, position):
             value, position = decoder.raw_decode(text, start.start())
             values.append(value)
     except (ValueError, RecursionError) as error:
@@ -1127,99 +1556,194 @@ def read_json_ld(text: str) -> list[Any]:
     return values
 
 
+def as_list(value: Any) -> list[Any]:
+    if isinstance(value, list):
+        return value
+    return [] if value is None else [value]
+
+
+def unescape(text: str) -> str:
+    """Decode the entities left in JSON text, even doubled. `R&reggae` holds none."""
+    return re.sub(r"&(?:amp;)*(#?\w{1,30};)", lambda match: html.unescape(f"&{match[1]}"), text)
+
+
+def json_text(value: Any, key: str = "name") -> str:
+    """The first text in a JSON value, which may be a list or an object with `key`."""
+    for item in as_list(value):
+        if isinstance(item, dict):
+            item = json_text(item.get(key) or item.get("@value"), key)
+        if type(item) in (str, int) and (text := clean(unescape(str(item)))):
+            return text
+    return ""
+
+
+def json_texts(values: Any) -> tuple[str, ...]:
+    return unique(map(json_text, as_list(values)))
+
+
+def json_objects(value: Any) -> Iterator[Json]:
+    """Every object in a JSON value, however nested."""
+    todo = [value]
+    while todo:
+        item = todo.pop()
+        if isinstance(item, dict):
+            yield item
+            todo += reversed(item.values())
+        elif isinstance(item, list):
+            todo += reversed(item)
+
+
 def read_microdata(scope: Element, depth: int = 0) -> Json:
     """An `itemscope` in the shape of JSON-LD, so that one mapper serves both."""
     item: Json = {"@type": scope.get("itemtype", "").split()}
     if scope.get("itemid"):
         item["@id"] = scope.get("itemid")
-    todo = deque(scope)
-    for name in scope.get("itemref", "").split()[:10] if depth < 2 else ():
-        todo.extend(listed(scope.xpath("//*[@id=$name]", name=name))[:1])
-    while todo and depth < 8:
-        element = todo.popleft()
-        names, value = element.get("itemprop", "").split(), None
-        if element.get("itemscope") is None:
-            todo.extendleft(reversed(element))
-        else:
-            value = read_microdata(element, depth + 1)
-            names = names or (["location"] if "/Place" in element.get("itemtype", "") else [])
-        for name in (name for name in names if value or len(item.get(name, ())) < 100):
-            is_address = name in ("url", "availability", "eventStatus") or element.tag == "link"
-            sources = ["content", "datetime", *["href"] * is_address]
-            given = value or next(filter(None, map(element.get, sources)), None)
-            item.setdefault(name.lstrip("@"), []).append(given or text_of(element))
+    if depth == MICRODATA_DEPTH:
+        return item
+    for element in scope_members(scope, with_references=depth < 2):
+        names = element.get("itemprop", "").split()
+        if "itemscope" in element.attrib:
+            inner = read_microdata(element, depth + 1)
+            if not names and "/Place" in element.get("itemtype", ""):
+                names = ["location"]
+            for name in names:
+                item.setdefault(name.lstrip("@"), []).append(inner)
+            continue
+        for name in names:
+            values = item.setdefault(name.lstrip("@"), [])
+            if len(values) < MICRODATA_VALUES:
+                values.append(property_value(element, name))
     return item
+
+
+def scope_members(scope: Element, with_references: bool) -> Iterator[Element]:
+    """The elements that can hold an item's properties: not those inside another item."""
+    todo = deque(scope)
+    if with_references:
+        for name in scope.get("itemref", "").split()[:MICRODATA_REFERENCES]:
+            todo.extend(as_list(scope.xpath("(//*[@id=$name])[1]", name=name)))
+    while todo:
+        element = todo.popleft()
+        yield element
+        if "itemscope" not in element.attrib:
+            todo.extendleft(reversed(element))
+
+
+def property_value(element: Element, name: str) -> str:
+    attributes = ["content", "datetime"]
+    if name in ("url", "availability", "eventStatus") or element.tag == "link":
+        attributes.append("href")
+    return first(map(element.get, attributes)) or text_of(element)
+
+
+# -- Sitemaps
+
+SITEMAP_URLS = 50_000
+XML_PROLOGUE = re.compile(r"<[?!](?:--.*?--|[^>[]*\[.*?\]|[^>]*)>", re.DOTALL)
+SITEMAP_START = re.compile(r"<(\w+:)?(urlset|sitemapindex|rss|feed|RDF)\b|https?://")
+SITEMAP_TAGS = ["{*}url", "{*}sitemap", "{*}item", "{*}entry"]
+SITEMAP_PIECE = re.compile(r".{1,65536}.*?(?:</(?:url|sitemap|item|entry)>|\Z)", re.DOTALL)
+BARE_AMPERSAND = re.compile(
+    r"(?P<cdata><!\[CDATA\[.*?(?:\]\]>|$))|&(?!#|(?:amp|lt|gt|quot|apos);)", re.DOTALL
+)
+
+
+class Link(NamedTuple):
+    url: str
+    is_listing: bool = False
 
 
 def is_sitemap(data: bytes) -> bool:
     """Whether this is a sitemap, an index of them, an RSS or Atom feed, or a list of URLs."""
-    head = re.sub(r"(?s)<[?!](?:--.*?--|[^>[]*\[.*?\]|[^>]*)>", "", decode(data[:8192])).lstrip()
-    return bool(re.match(r"<(\w+:)?(urlset|sitemapindex|rss|feed|RDF)\b|https?://", head))
+    start = XML_PROLOGUE.sub("", decode(data[:8192]))
+    return bool(SITEMAP_START.match(start.lstrip()))
 
 
-def read_sitemap(data: bytes) -> tuple[list[str], list[str]]:
-    """The pages and the further sitemaps that a sitemap names, in its order."""
+def read_sitemap(data: bytes) -> Extraction:
+    """The pages and the further sitemaps that a sitemap names, as written and in its order."""
     if not is_sitemap(data):
-        kind = "an HTML page" if re.search(rb"(?i)<(!doctype )?html", data[:8192]) else "other text"
-        raise Failure(f"it is not a sitemap but {kind}")
-    found: dict[bool, list[str]] = {False: [], True: []}
-    for url, is_index in sitemap_entries(data):
-        if (url := clean(url)).lower().startswith(("http://", "https://", "/")):
-            found[is_index].append(url)
-        if len(found[is_index]) > SITEMAP_URLS:
-            raise Failure(f"too large: over the limit of {SITEMAP_URLS:,} URLs in one sitemap")
-    return found[False], found[True]
+        is_html = re.search(rb"(?i)<(!doctype )?html", data[:8192])
+        raise PageError(f"it is not a sitemap but {'an HTML page' if is_html else 'other text'}")
+    pages: list[str] = []
+    sitemaps: list[str] = []
+    for link in sitemap_links(decode(data).lstrip()):
+        url = clean(link.url)
+        urls = sitemaps if link.is_listing else pages
+        if url.lower().startswith(("http://", "https://", "/")):
+            urls.append(url)
+        if len(urls) > SITEMAP_URLS:
+            raise PageError(f"too large: over the limit of {SITEMAP_URLS:,} URLs in one sitemap")
+    return Extraction(pages=pages, listings=sitemaps)
 
 
-def sitemap_entries(data: bytes) -> Iterator[tuple[str, bool]]:
-    """Each URL, and whether it is a sitemap's. The file is read in pieces, to keep no tree."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = decode(data).encode()
-    if b"<!DOCTYPE" in data[:16384]:
-        raise Failure("a sitemap with a DOCTYPE is refused")
-    data = data.lstrip(codecs.BOM_UTF8 + b" \t\r\n")
-    if not data.startswith(b"<"):
-        yield from ((decode(line), False) for line in io.BytesIO(data.replace(b"\r", b"\n")))
+def sitemap_links(text: str) -> Iterator[Link]:
+    if "<!DOCTYPE" in text[:16384]:
+        raise PageError("a sitemap with a DOCTYPE is refused")
+    if not text.startswith("<"):
+        for line in re.finditer(r"[^\r\n]+", text):
+            yield Link(line[0])
         return
-    tags = ["{*}url", "{*}sitemap", "{*}item", "{*}entry"]
-    parser: Any = etree.XMLPullParser(tag=tags, encoding="utf-8", resolve_entities=False)
-    bare_ampersand = re.compile(r"(?s)(<!\[CDATA\[.*?(?:\]\]>|$))|&(?!#|(?:amp|lt|gt|quot|apos);)")
-    for piece in re.finditer(rb"(?s).{1,65536}.*?(?:</(?:url|sitemap|item|entry)>|\Z)", data):
+    for element in sitemap_elements(text):
+        for child in chain(element.iterchildren("{*}loc"), element.iterchildren("{*}link")):
+            if child.get("rel", "alternate") == "alternate":
+                yield Link(child.text or child.get("href", ""), element.tag.endswith("sitemap"))
+                break
+
+
+def sitemap_elements(text: str) -> Iterator[Element]:
+    """Each element that names a URL. The file is read in pieces, to keep no tree."""
+    parser: Any = etree.XMLPullParser(tag=SITEMAP_TAGS, encoding="utf-8", resolve_entities=False)
+    for piece in SITEMAP_PIECE.finditer(text):
+        mended = BARE_AMPERSAND.sub(lambda match: match["cdata"] or "&amp;", piece[0])
         try:
-            parser.feed(bare_ampersand.sub(lambda it: it[1] or "&amp;", decode(piece[0])).encode())
-            if piece.end() == len(data):
+            parser.feed(mended.encode(errors="replace"))
+            if piece.end() == len(text):
                 parser.close()
         except etree.XMLSyntaxError as error:
-            raise Failure(f"the sitemap is not well-formed XML: {error}") from None
+            raise PageError(f"the sitemap is not well-formed XML: {error}") from None
         for _, element in parser.read_events():
-            for child in chain(element.iterchildren("{*}loc"), element.iterchildren("{*}link")):
-                if child.get("rel", "alternate") == "alternate":
-                    yield child.text or child.get("href", ""), element.tag.endswith("sitemap")
-                    break
+            yield element
             element.clear()
 
 
-# == 10. Spanish ===================================================================================
+# == Dates
+# A text becomes tokens. Each kind of token is a letter, so the grammar is patterns over letters:
+# "vie 5 y 6 de marzo, 8 pm" is WD&DM,T. The days that they name then get their years and times.
+
+DAY_NUMBER = "D"
+MONTH = "M"
+YEAR = "Y"
+WEEKDAY = "W"
+TIME = "T"
+DASH = "~"
+UNTIL = ">"
+AND = "&"
+PAUSE = ","
+BETWEEN = "b"
+DOORS = "d"  # a label for the time at which the doors open,
+SHOWTIME = "s"  # for the show's own,
+END = "e"  # and for its end
+NEW_DATE = "n"  # the date that follows replaces those before it
+OTHER_DATE = "o"  # the date that follows is not the show's
+MAR = "m"  # martes or marzo, until its neighbours tell
+UNKNOWN = "x"
+SKIPPED = ""
+
+LEAD_IN = f"[{DASH}{PAUSE}]"
+JOINER = f"[{DASH}{PAUSE}{UNTIL}{AND}]"
+MONTH_NAMES = """enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre
+    diciembre""".split()
+WEEKDAY_NAMES = "lunes martes miércoles jueves viernes sábado domingo".split()
 
 
-@lru_cache(maxsize=4096)
-def fold(text: str) -> str:
-    """Lower case without accents, for comparing."""
-    parts = unicodedata.normalize("NFKD", text.replace("´", "'")).casefold()
-    return re.sub("[\u0300-\u036f]", "", parts)
+def numbered(spellings: str) -> dict[str, int]:
+    """From "uno one, dos two": uno and one are 1, dos and two are 2."""
+    numbers = {}
+    for number, group in enumerate(spellings.split(","), start=1):
+        for word in group.split():
+            numbers[word] = number
+    return numbers
 
-
-def terms(text: str | None) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub("['’.]", "", fold(text or "")))
-
-
-def numbered(lines: str) -> dict[str, int]:
-    return {word: n for n, line in enumerate(lines.split(","), 1) for word in line.split()}
-
-
-# -- Dates and times. A text becomes tokens, a letter each, and the grammar is patterns over those:
-#    D day   M month   Y year   W weekday   T time   - dash   > "until"   & "and"   , other pause
-#    b "between"   d doors   s show   e end   n a new date follows   o not the show's date   x other
 
 MONTHS = numbered("""enero ene january jan, febrero feb febr february, marzo mar mzo march,
     abril abr april apr, mayo may, junio jun june, julio jul july, agosto ago agto august aug,
@@ -1228,72 +1752,295 @@ MONTHS = numbered("""enero ene january jan, febrero feb febr february, marzo mar
 WEEKDAYS = numbered("""lunes lun monday mon, martes mar tuesday tue tues, miercoles mie mier mierc
     wednesday wed, jueves jue juev thursday thu thur thurs, viernes vie vier friday fri,
     sabado sab saturday sat, domingo dom sunday sun""")
-HOURS = numbered("una, dos, tres, cuatro, cinco, seis, siete, ocho, nueve, diez, once, doce")
-SIGNS = {
-    "": "de del el la las los dia dias of the at on desde from ano proximo este hora h hrs",
-    ">": "al a hasta to until till through",
-    "&": "y e o and &",
-    "-": "- – — ‒ − → ~",
-    ",": ", / | · • ;",
-    "b": "entre between",
-    "d": "puertas puerta apertura abre abren ingreso acceso doors",
-    "s": "show concierto funcion funciones inicio inicia empieza comienza artista evento start",
-    "e": "cierre cierra fin finaliza finalizacion termina duracion ends",
-    "n": "nueva ahora reprogramado reprogramada",
-    "o": "preventa preventas venta ventas antes original anterior publicado actualizado",
+HOUR_WORDS = numbered("una, dos, tres, cuatro, cinco, seis, siete, ocho, nueve, diez, once, doce")
+MINUTE_WORDS = {"cuarto": 15, "media": 30}
+WORDS_OF_KIND = {
+    SKIPPED: words("de del el la las los dia dias of the at on desde from ano proximo este")
+    | words("hora h hrs"),
+    UNTIL: words("al a hasta to until till through"),
+    AND: words("y e o and &"),
+    DASH: words("- – — ‒ − → ~"),
+    PAUSE: words(", / | · • ;"),
+    BETWEEN: words("entre between"),
+    DOORS: words("puertas puerta apertura abre abren ingreso acceso doors"),
+    SHOWTIME: words("show concierto funcion funciones inicio inicia empieza comienza artista")
+    | words("evento start"),
+    END: words("cierre cierra fin finaliza finalizacion termina duracion ends"),
+    NEW_DATE: words("nueva ahora reprogramado reprogramada"),
+    OTHER_DATE: words("preventa preventas venta ventas antes original anterior publicado")
+    | words("actualizado"),
 }
-LETTERS = {word: letter for letter, spellings in SIGNS.items() for word in spellings.split()}
-MONTH = f"(?:{'|'.join(MONTHS)})"
-DATE_TOKEN = re.compile(
-    rf"""(?P<machine> (?:\d{{4}}[-/.]\d\d?[-/.]\d\d? | \d{{8}}(?=t\d)) (?!\d)  # an ISO date, then
-        (?: (?:t|\ (?=\d\d?:\d\d(?![\d:]*\ ?[ap]\.?\ ?m))) \d[\d:.]*           # a time and its zone
-            (?:\ ?z\b | \ ?utc\b | [+-][\d:.-]+ | \ [+-]\d\d:?\d\d\b)? | -[\d:]+:\d\d )? )
-    | (?P<other> santo\ domingo | \$\ ?[\d.,]+ | [#+]\ ?\d+\w?(?:\ ?-\ ?\d+)?
-        | \d++\ ?(?:anos|min|%)                                # numbers that are not days
-        | (?:sala|salon|piso|calle|cll?|carrera|cra|kr|km|vol|no|local|etapa|edad)\W{{1,2}}\d+\b )
-    | (?P<day>\d\d?) (?: (?P<by>[/.-]|\ /\ )(?P<month>\d\d?|{MONTH})(?P=by)(?P<year>\d{{4}}|\d\d)
-        | (?:/ | \.(?=(?:0[1-9]|1[0-2])(?!\ ?(?:[ap]\.?\ ?m|h)))) (?P<month_alone>\d\d?) )
-        (?![\d:] | (?<!\d{{4}})(?:/\d\d?)?\ (?:de\ )?{MONTH}\b)
-    | (?P<word> 2\.0\d\d | \d{{3,}} | hasta\ las?\b | medio\ dia | (?!(?:{"|".join(HOURS)})\b)[a-z]+
-        | [-–—‒−→~,/|·•;&] )
-    | (?P<hour>\d\d?|[a-z]+)                                                   # a day or an hour
-        (?: (?P<mark>[:.h])(?P<minute>\d\d)(?::\d\d)?(?!\d) | \ y\ (?P<part>media|cuarto) )?
-        (?P<unit> \ ?(?:h|hs|hrs?|horas)\b\.? )?
-        (?: \ ?(?P<half> [ap]\.?\ ?m | md? | (?:de|en|por)\ la\ (?:manana|tarde|noche|madrugada)
-            | del\ (?:medio\ ?)?dia )\b | (?:e?ro|er|do|to|mo|vo|no|st|nd|rd|th|\.?o)\b )?""",
-    re.VERBOSE | re.ASCII,
-)
-MACHINE_TIME = re.compile(
-    r"(\d{4})\W?(\d\d?)\W?(\d\d?)(?:[t ]([01]?\d|2[0-4]):?([0-5]\d)(?::?\d\d(?:\.\d+)?)?"
-    r" ?(?:(z|utc)|([+-])(0?\d|1[0-4]):?([0-5]\d)?|-\d\d:\d\d)?$)?"
-)
-DATE_CLAUSE = re.compile(
-    r"""(?: ^Y[-,]? )? (?P<weekday> W[-,]? )?
-    (?: D (?:[-,>]?T){0,6} W? (?: ,?[-,>&] (?:W,?)? D (?:[-,>]?T){0,6} ){0,31}  # the days,
-        (?:[-,](?=M(?!D)))? M                                                   # then their month;
-      | M [-,]? D (?: ,?[-,>&] W? D (?!M) ){0,31} )                             # or the other way
-    (?:[-,]?Y)? (?(weekday) | (?: W(?![->&]W) | [-,]W(?![-,>&]?[WDM]) )? ) (?:,?Y)?""",
-    re.VERBOSE,
-)
-Token = tuple[str, Any]
+ANY_MONTH = f"(?:{'|'.join(MONTHS)})"
+DATE_TEXT_LENGTH = 2000
+NOON = 12 * 60
+DAWN = 6 * 60
 
 
-@dataclass(frozen=True)
-class Show:
+class Show(NamedTuple):
     date: str
     time: str | None = None
     end_date: str | None = None
 
 
-@dataclass(frozen=True)
-class Hour:
-    minutes: int
-    half: str  # "12" with a half of the day, "24" where none is needed, "" or "hidden" if unsure
+class Dial(Enum):
+    """How a time was written, which says how sure its half of the day is."""
+
+    TWELVE = auto()  # "8 pm"
+    TWENTY_FOUR = auto()  # "20:00"
+    BARE = auto()  # "8:00"
+    UNTRUSTED = auto()  # machine-readable, under `times: none`
+
+
+class Hour(NamedTuple):
+    minutes: int  # since midnight
+    dial: Dial
 
     def text(self) -> str | None:
         """Midnight is a filler, and a bare "8:00" could be in either half of the day."""
-        known = self.minutes and self.half in ("12", "24")
-        return f"{self.minutes // 60:02}:{self.minutes % 60:02}" if known else None
+        if self.minutes == 0 or self.dial in (Dial.BARE, Dial.UNTRUSTED):
+            return None
+        return f"{self.minutes // 60:02}:{self.minutes % 60:02}"
+
+
+class Token(NamedTuple):
+    kind: str
+    value: Any = None  # an Hour for a time, a number for the parts of a date
+
+
+def kinds_of(tokens: Iterable[Token]) -> str:
+    return "".join(token.kind for token in tokens)
+
+
+# -- From text to tokens
+
+MACHINE_DATE = r"""
+    (?: \d{4}[-/.]\d\d?[-/.]\d\d? | \d{8}(?=t\d) ) (?!\d)                # 2027-03-05
+    (?: (?: t | \ (?=\d\d?:\d\d(?![\d:]*\ ?[ap]\.?\ ?m)) ) \d[\d:.]*     # T20:00, not " 8:00 pm"
+        (?: \ ?z\b | \ ?utc\b | [+-][\d:.-]+ | \ [+-]\d\d:?\d\d\b )?     # and its zone
+      | -[\d:]+:\d\d )?
+"""
+NOT_A_DATE = r"""
+      santo\ domingo
+    | \$\ ?[\d.,]+                                                       # $50.000
+    | [#+]\ ?\d+\w?(?:\ ?-\ ?\d+)?                                       # # 5-32, +18
+    | \d++\ ?(?:anos|min|%)
+    | (?:sala|salon|piso|calle|cll?|carrera|cra|kr|km|vol|no|local|etapa|edad)\W{1,2}\d+\b
+"""
+NUMERIC_DATE = rf"""
+    (?P<day> \d\d? )
+    (?: (?P<slash> [/.-] | \ /\  ) (?P<month> \d\d? | {ANY_MONTH} )      # 5/3/27, 5-mar-2027
+        (?P=slash) (?P<year> \d{{4}} | \d\d )
+      | (?: / | \.(?=(?:0[1-9]|1[0-2])(?!\ ?(?:[ap]\.?\ ?m|h))) )        # 5/3, 5.03, not 8.10 pm
+        (?P<month_alone> \d\d? ) )
+    (?! [\d:] | (?<!\d{{4}}) (?:/\d\d?)? \ (?:de\ )? {ANY_MONTH}\b )     # not "5/6 de marzo"
+"""
+WORD_OR_SIGN = rf"""
+      2\.0\d\d | \d{{3,}}
+    | hasta\ las?\b | medio\ dia
+    | (?! (?:{"|".join(HOUR_WORDS)})\b ) [a-z]+
+    | [-–—‒−→~,/|·•;&]
+"""
+DAY_OR_HOUR = r"""
+    (?P<number> \d\d? | [a-z]+ )
+    (?: (?P<colon> [:.h] ) (?P<minute> \d\d ) (?::\d\d)? (?!\d)          # 20:30, 20h30
+      | \ y\ (?P<minute_word> media | cuarto ) )?
+    (?P<unit> \ ?(?:h|hs|hrs?|horas)\b\.? )?
+    (?: \ ?(?P<half> [ap]\.?\ ?m | md? | del\ (?:medio\ ?)?dia
+                   | (?:de|en|por)\ la\ (?:manana|tarde|noche|madrugada) )\b
+      | (?:e?ro|er|do|to|mo|vo|no|st|nd|rd|th|\.?o)\b )?                 # 1ro, 12th
+"""
+DATE_TOKEN = re.compile(
+    f"(?P<machine>{MACHINE_DATE}) | {NOT_A_DATE} | {NUMERIC_DATE} | {WORD_OR_SIGN} | {DAY_OR_HOUR}",
+    re.VERBOSE | re.ASCII,
+)
+MACHINE_PARTS = re.compile(
+    r"""(?P<year>\d{4}) \W? (?P<month>\d\d?) \W? (?P<day>\d\d?)
+    (?: [t\ ] (?P<hour>[01]?\d|2[0-4]) :? (?P<minute>[0-5]\d) (?::?\d\d(?:\.\d+)?)? \ ?
+        (?: (?P<utc>z|utc)
+          | (?P<sign>[+-]) (?P<offset_hours>0?\d|1[0-4]) :? (?P<offset_minutes>[0-5]\d)?
+          | -\d\d:\d\d )? $ )?                                           # 20:00-22:00 has no zone
+    """,
+    re.VERBOSE,
+)
+EMAIL_DATE = re.compile(r"[\w, ]{8,20} \d\d:\d\d:\d\d (GMT|UTC|[+-]\d{4})")
+DATE_AFTER_MAR = re.compile(
+    rf"""{PAUSE}? [{MONTH}{MAR}]                                         # "mar, abr 6"
+    | {LEAD_IN}? {DAY_NUMBER} (?: {JOINER} [{WEEKDAY}{MAR}]? {DAY_NUMBER} ){{0,31}} [{MONTH}{MAR}]
+    """,
+    re.VERBOSE,
+)
+
+
+def date_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
+    if EMAIL_DATE.fullmatch(text):
+        with suppress(ValueError, OverflowError):
+            text = parsedate_to_datetime(text).isoformat()
+    folded = fold(clean(text[:DATE_TEXT_LENGTH]))[:DATE_TEXT_LENGTH]
+    tokens = []
+    for match in DATE_TOKEN.finditer(folded):
+        if match["machine"]:
+            tokens += machine_tokens(match[0], times, zone)
+        elif match["day"]:
+            tokens += numeric_tokens(match)
+        elif match["number"]:
+            tokens.append(number_token(match))
+        else:
+            tokens.append(word_token(match[0]))
+    return settle_mar([token for token in tokens if token.kind != SKIPPED])
+
+
+def machine_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
+    """An ISO-like date and time, as a local one. A time in an unknown form is left out."""
+    match = MACHINE_PARTS.match(text)
+    if not match:
+        return [Token(UNKNOWN)]
+    try:
+        moment = local_moment(match, times, zone)
+    except (ValueError, OverflowError):
+        return [Token(UNKNOWN)]
+    tokens = [Token(DAY_NUMBER, moment.day), Token(MONTH, moment.month), Token(YEAR, moment.year)]
+    if match["hour"]:
+        dial = Dial.UNTRUSTED if times == "none" else Dial.TWENTY_FOUR
+        tokens.append(Token(TIME, Hour(moment.hour * 60 + moment.minute, dial)))
+    return tokens
+
+
+def local_moment(match: re.Match[str], times: str, zone: ZoneInfo) -> datetime:
+    """What a machine-readable time means under the source's `times`."""
+
+    def number(part: str) -> int:
+        return int(match[part] or 0)
+
+    day = datetime(number("year"), number("month"), number("day"))
+    written = day.replace(hour=number("hour") % 24, minute=number("minute"))
+    if times == "offset":
+        has_zone = bool(match["utc"] or match["sign"])
+        is_converted = has_zone and written != day  # a written midnight keeps its written date
+    else:
+        is_converted = times == "utc" and bool(match["hour"])
+    if not is_converted:
+        return written
+    offset = timedelta(hours=number("offset_hours"), minutes=number("offset_minutes"))
+    if match["sign"] == "-":
+        offset = -offset
+    return written.replace(tzinfo=timezone(offset)).astimezone(zone)
+
+
+def numeric_tokens(match: re.Match[str]) -> list[Token]:
+    month = match["month"] or match["month_alone"]
+    tokens = [Token(DAY_NUMBER, int(match["day"])), Token(MONTH, MONTHS.get(month) or int(month))]
+    if year := match["year"]:
+        century = 2000 if len(year) == 2 else 0
+        tokens.append(Token(YEAR, century + int(year)))
+    return tokens
+
+
+def number_token(match: re.Match[str]) -> Token:
+    """A small number is a time where something says so, and otherwise a day."""
+    number = HOUR_WORDS.get(match["number"]) or int(match["number"])
+    before = match.string[: match.start()][-8:]
+    is_announced = re.search(r"\b(las|hora:?) $", before)
+    has_colon = match["colon"] and (match["colon"] != "." or number > 12)
+    if match["half"] or match["unit"] or is_announced or has_colon:
+        return time_token(match, number)
+    if match["number"].isdigit() and not match["colon"]:
+        return Token(DAY_NUMBER, number)
+    return Token(UNKNOWN)
+
+
+def time_token(match: re.Match[str], hour: int) -> Token:
+    minute = int(match["minute"] or MINUTE_WORDS.get(match["minute_word"], 0))
+    half = match["half"]
+    if hour > 23 or minute > 59 or (half in ("m", "md") and hour != 12):
+        return Token(UNKNOWN)
+    minutes = hour * 60 + minute
+    if not 1 <= hour <= 12:
+        return Token(TIME, Hour(minutes, Dial.TWENTY_FOUR))
+    if half:
+        start_of_half = 0 if is_morning(hour, half) else NOON
+        return Token(TIME, Hour(start_of_half + minutes % NOON, Dial.TWELVE))
+    if match["minute"] and len(match["number"]) == 2:  # "08:00" and "10:30"
+        return Token(TIME, Hour(minutes, Dial.TWENTY_FOUR))
+    return Token(TIME, Hour(minutes, Dial.BARE))
+
+
+def is_morning(hour: int, half: str) -> bool:
+    if half.endswith("noche"):
+        return hour % 12 < 5  # "2 de la noche"
+    if half.endswith("dia"):
+        return 5 < hour < 12  # "11 del día"
+    return half.startswith("a") or half.endswith(("manana", "madrugada"))
+
+
+def word_token(word: str) -> Token:
+    if re.fullmatch(r"(19|2\.?0|21)\d\d", word):
+        return Token(YEAR, int(word.replace(".", "")))
+    if word in ("mediodia", "medio dia", "noon"):
+        return Token(TIME, Hour(NOON, Dial.TWENTY_FOUR))
+    if word == "medianoche":
+        return Token(TIME, Hour(0, Dial.TWENTY_FOUR))
+    if word == "mar":
+        return Token(MAR)
+    if word in MONTHS:
+        return Token(MONTH, MONTHS[word])
+    if word in WEEKDAYS:
+        return Token(WEEKDAY, WEEKDAYS[word])
+    if word == "primero":
+        return Token(DAY_NUMBER, 1)
+    if word.startswith("hasta la"):
+        return Token(END)
+    for kind, spellings in WORDS_OF_KIND.items():
+        if word in spellings:
+            return Token(kind)
+    return Token(UNKNOWN)
+
+
+def settle_mar(tokens: Sequence[Token]) -> list[Token]:
+    """`Mar` is martes after a whole date ("9 Abr Mar") or before one ("Mar 6 de abril")."""
+    settled = list(tokens)
+    for position, token in enumerate(tokens):
+        if token.kind != MAR:
+            continue
+        before = kinds_of(settled[:position])
+        after = kinds_of(tokens[position + 1 :])
+        follows_date = before.endswith((MONTH, MONTH + DAY_NUMBER, MONTH + YEAR))
+        leads_date = DATE_AFTER_MAR.match(after) and not before.endswith(DAY_NUMBER)
+        if follows_date or leads_date:
+            settled[position] = Token(WEEKDAY, WEEKDAYS["martes"])
+        else:
+            settled[position] = Token(MONTH, MONTHS["marzo"])
+    return settled
+
+
+# -- From tokens to days
+
+DAY_WITH_TIMES = f"{DAY_NUMBER} (?: [{DASH}{PAUSE}{UNTIL}]? {TIME} ){{0,6}}"
+DAYS_THEN_MONTH = f"""
+    {DAY_WITH_TIMES} {WEEKDAY}?                                          # 5, 8 pm
+    (?: {PAUSE}? {JOINER} (?:{WEEKDAY}{PAUSE}?)? {DAY_WITH_TIMES} ){{0,31}}  # y sábado 6, 6 pm
+    (?: {LEAD_IN} (?={MONTH}(?!{DAY_NUMBER})) )? {MONTH}                 # de marzo
+"""
+MONTH_THEN_DAYS = f"""
+    {MONTH} {LEAD_IN}? {DAY_NUMBER}                                      # marzo 5
+    (?: {PAUSE}? {JOINER} {WEEKDAY}? {DAY_NUMBER} (?!{MONTH}) ){{0,31}}  # y 6
+"""
+WEEKDAY_AFTER = f"""
+      {WEEKDAY} (?! [{DASH}{UNTIL}{AND}] {WEEKDAY} )                     # not "viernes y sábados"
+    | {LEAD_IN} {WEEKDAY} (?! {JOINER}? [{WEEKDAY}{DAY_NUMBER}{MONTH}] ) # nor the next date's
+"""
+DATE_CLAUSE = re.compile(  # some days that share a month
+    f"""(?: ^{YEAR} {LEAD_IN}? )?
+    (?P<weekday_before> {WEEKDAY} {LEAD_IN}? )?
+    (?: {DAYS_THEN_MONTH} | {MONTH_THEN_DAYS} )
+    (?: {LEAD_IN}? {YEAR} )?
+    (?(weekday_before) | (?: {WEEKDAY_AFTER} )? )
+    (?: {PAUSE}? {YEAR} )?
+    """,
+    re.VERBOSE,
+)
+RANGE_JOINER = re.compile(
+    f"(?: [{DASH}{UNTIL}] {PAUSE}? | {END} {UNKNOWN}? ) (?: {WEEKDAY} {PAUSE}? )? $", re.VERBOSE
+)
 
 
 @dataclass
@@ -1308,228 +2055,304 @@ class Mention:
     weekday: int | None = None
 
 
-def machine_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
-    """An ISO-like date and time, as a local one. A time in an unknown form is left out."""
-    if not (found := MACHINE_TIME.match(text)):
-        return [("x", None)]
-    year, month, day, hour, minute, utc, sign, hours, minutes = found.groups()
-    try:
-        moment = datetime(int(year), int(month), int(day), int(hour or 0) % 24, int(minute or 0))
-        trusted = times == "offset" and (utc or sign) and (moment.hour or moment.minute)
-        if hour and (trusted or times == "utc"):
-            offset = timedelta(hours=int(hours or 0), minutes=int(minutes or 0))
-            stated = timezone(-offset if sign == "-" else offset)
-            moment = moment.replace(tzinfo=stated).astimezone(zone)
-    except (ValueError, OverflowError):
-        return [("x", None)]
-    tokens: list[Token] = [("D", moment.day), ("M", moment.month), ("Y", moment.year)]
-    clock = Hour(moment.hour * 60 + moment.minute, "hidden" if times == "none" else "24")
-    return [*tokens, ("T", clock)] if hour else tokens
+def find_mentions(tokens: Sequence[Token]) -> list[Mention]:
+    """The show's days in a text: not a presale's, nor those that a new date replaces."""
+    kinds = kinds_of(tokens)
+    days: list[Mention] = []
+    for clause in DATE_CLAUSE.finditer(kinds):
+        for day in read_clause(clause, tokens):
+            if days and is_printed_twice(days[-1], day):
+                days[-1].end = day.end
+                days[-1].year = days[-1].year or day.year
+                days[-1].weekday = days[-1].weekday or day.weekday
+            else:
+                days.append(day)
+    if not days:
+        return []
+    replaced_until = kinds.rfind(NEW_DATE, 0, days[-1].start)
+    current = [day for day in days if day.start > replaced_until]
+    return [day for day in current if not is_other_date(kinds[: day.start])]
 
 
-def number_token(found: re.Match[str]) -> Token:
-    """A small number is a time where something says so, and otherwise a day."""
-    hour, half = HOURS.get(found["hour"]) or int(found["hour"]), found["half"] or ""
-    minute = int(found["minute"] or {"media": 30, "cuarto": 15}.get(found["part"], 0))
-    announced = re.search(r"\b(las|hora:?) $", found.string[: found.start()][-8:])
-    marked = found["mark"] and (found["mark"] != "." or hour > 12)
-    if not (half or found["unit"] or announced or marked):
-        return ("D", hour) if found["hour"].isdigit() and not found["mark"] else ("x", None)
-    if hour > 23 or minute > 59 or (half in ("m", "md") and hour != 12):
-        return "x", None
-    if not 0 < hour <= 12 or (not half and found["minute"] and len(found["hour"]) == 2):
-        return "T", Hour(hour * 60 + minute, "24")
-    if not half:
-        return "T", Hour(hour * 60 + minute, "")
-    morning = half[0] == "a" or half.endswith(("manana", "madrugada"))
-    morning |= hour % 12 < 5 if half.endswith("noche") else half.endswith("dia") and 5 < hour < 12
-    return "T", Hour((hour % 12 + (0 if morning else 12)) * 60 + minute, "12")
+def is_printed_twice(one: Mention, following: Mention) -> bool:
+    is_same_day = (one.day, one.month) == (following.day, following.month)
+    return is_same_day and one.end == following.start
 
 
-def word_token(word: str) -> Token:
-    if re.fullmatch(r"(19|2\.?0|21)\d\d", word):
-        return "Y", int(word.replace(".", ""))
-    if word in ("mediodia", "medio dia", "noon", "medianoche"):
-        return "T", Hour(0 if word == "medianoche" else 12 * 60, "24")
-    if word in MONTHS or word in WEEKDAYS:
-        return "?" if word == "mar" else "M" if word in MONTHS else "W", word
-    if word == "primero":
-        return "D", 1
-    return "e" if word.startswith("hasta la") else LETTERS.get(word, "x"), None
+def is_other_date(kinds_before: str) -> bool:
+    last_own_label = max(kinds_before.rfind(SHOWTIME), kinds_before.rfind(NEW_DATE))
+    return kinds_before.rfind(OTHER_DATE) > last_own_label
 
 
-def date_tokens(text: str, times: str, zone: ZoneInfo) -> tuple[str, list[Any]]:
-    """The letters of a text's tokens, and their values."""
-    if re.fullmatch(r"[\w, ]{8,20} \d\d:\d\d:\d\d (GMT|UTC|[+-]\d{4})", text):
-        with suppress(ValueError, OverflowError):
-            text = parsedate_to_datetime(text).isoformat()
-    tokens: list[Token] = []
-    for found in DATE_TOKEN.finditer(fold(clean(text[:2000]))[:2000]):
-        if found["machine"]:
-            tokens += machine_tokens(found[0], times, zone)
-        elif found["day"]:
-            month = found["month"] or found["month_alone"]
-            tokens += [("D", int(found["day"])), ("M", MONTHS.get(month) or int(month))]
-            tokens += [("Y", int(f"20{found['year']}"[-4:]) or -1)] if found["year"] else []
-        else:
-            tokens.append(number_token(found) if found["hour"] else word_token(found[0]))
-    letters, values = "".join(token[0] for token in tokens), [value for it, value in tokens if it]
-    while "?" in letters:  # is `mar` martes or marzo?
-        before, _, after = letters.partition("?")
-        leads_a_date = re.match(r",?[M?]|[-,]?D([-,>&][W?]?D){0,31}[M?]", after)
-        is_weekday = before.endswith(("M", "MD", "MY")) or (leads_a_date and before[-1:] != "D")
-        letters = before + ("W" if is_weekday else "M") + after
-    names = {"M": MONTHS, "W": WEEKDAYS}
-    return letters, [names.get(letters[n], {}).get(one, one) for n, one in enumerate(values)]
-
-
-def read_clause(clause: re.Match[str], values: list[Any]) -> list[Mention]:
+def read_clause(clause: re.Match[str], tokens: Sequence[Token]) -> list[Mention]:
     """The days that share a month, each with the weekday that stands by it."""
-    where = grouped(range(*clause.span()), clause.string.__getitem__)
-    days = [Mention(n, n + 1, values[n], values[where["M"][0]]) for n in where["D"]]
-    for n in where.get("W", []):
-        before = [day for day in days if day.start < n]
-        trails = len(before) == len(days) or (before and before[-1].end == n)
-        (before[-1] if trails else days[len(before)]).weekday = values[n]
-    for n in (n for n in range(1, len(days)) if days[n].day < days[n - 1].day):
-        others, step = (days[n:], 1) if where["M"] < where["D"] else (days[:n], -1)
-        for day in others:  # "del 30 al 2 de mayo" starts in April
-            day.month = (day.month - 1 + step) % 12 + 1
+    positions = grouped(range(clause.start(), clause.end()), lambda n: tokens[n].kind)
+    [month_position] = positions[MONTH]
+    month = tokens[month_position].value
+    days = [Mention(n, n + 1, tokens[n].value, month) for n in positions[DAY_NUMBER]]
+    for position in positions.get(WEEKDAY, []):
+        day_beside(position, days).weekday = tokens[position].value
+    cross_month_ends(days, month_leads=month_position < days[0].start)
     days[0].start = clause.start()
-    if "T" not in clause.string[days[-1].end : clause.end()]:
+    if TIME not in kinds_of(tokens[days[-1].end : clause.end()]):
         days[-1].end = clause.end()
-    days[-1].year = values[where["Y"][-1]] if "Y" in where else None
+    if YEAR in positions:
+        days[-1].year = tokens[positions[YEAR][-1]].value
     return days
 
 
-def find_mentions(letters: str, values: list[Any]) -> list[Mention]:
-    """The show's days in a text: not a presale's, nor those that a new date replaces."""
-    days: list[Mention] = []
-    for day in chain(*(read_clause(clause, values) for clause in DATE_CLAUSE.finditer(letters))):
-        last = days[-1] if days and days[-1].end == day.start else None
-        if last and (last.day, last.month) == (day.day, day.month):  # printed twice
-            last.end, last.year = day.end, last.year or day.year
-            last.weekday = last.weekday or day.weekday
-        else:
-            days.append(day)
-    newest = letters.rfind("n", 0, days[-1].start) if days else 0
-    return [day for day in days if day.start > newest and not is_other_date(letters[: day.start])]
+def day_beside(position: int, days: Sequence[Mention]) -> Mention:
+    """The day that a weekday belongs to: the one that it touches, else the next, else the last."""
+    for day in days:
+        if day.end == position or day.start > position:
+            return day
+    return days[-1]
 
 
-def is_other_date(before: str) -> bool:
-    return before.rfind("o") > max(before.rfind("s"), before.rfind("n"))
+def cross_month_ends(days: Sequence[Mention], month_leads: bool) -> None:
+    """ "Del 30 al 2 de mayo" starts in April, and "mayo 30 al 2" ends in June."""
+    for n in range(1, len(days)):
+        if days[n].day >= days[n - 1].day:
+            continue
+        step = 1 if month_leads else -1
+        for day in days[n:] if month_leads else days[:n]:
+            day.month = (day.month - 1 + step) % 12 + 1
 
 
-def choose_years(days: list[Mention], ranges: Collection[int], today: date) -> list[date | None]:
+def range_starts(kinds: str, days: Sequence[Mention]) -> set[int]:
+    """Which days open a range: "del 3 al 5", "entre el 3 y el 5", but not "3 - 4 - 5"."""
+    gaps = [kinds[day.end : following.start] for day, following in pairwise(days)]
+    joined = set()
+    for n, gap in enumerate(gaps):
+        if RANGE_JOINER.search(gap) or kinds[: days[n].start].endswith(BETWEEN):
+            joined.add(n)
+    starts = set()
+    for n in joined:
+        is_in_chain = n - 1 in joined or n + 1 in joined
+        if UNTIL in gaps[n] or not is_in_chain:
+            starts.add(n)
+    return starts
+
+
+# -- Years
+
+DAYS_BACK = 30  # how far past a date without a year may be,
+DAYS_BACK_WITH_WEEKDAY = 366
+DAYS_AHEAD = 458  # and how far ahead: fifteen months
+
+
+def choose_dates(days: Sequence[Mention], ranges: set[int], today: date) -> list[date | None]:
     """Date the last day that is surest of its year, and the others from their neighbours."""
-    anchor = max(range(len(days)), key=lambda n: (bool(days[n].year), bool(days[n].weekday), n))
-    sure = days[anchor]
 
-    def dated(one: Mention, year: int) -> date | None:
-        with suppress(ValueError):
-            day = date(year, one.month, one.day)
-            if 1900 <= year < 2200 and (sure.year or one.weekday in (None, day.isoweekday())):
-                return day
+    def sureness(n: int) -> tuple[bool, bool, int]:
+        return days[n].year is not None, days[n].weekday is not None, n
+
+    def years_after(n: int) -> int:
+        """1 if the next day is in a new year. A list may step back a few months within one."""
+        months_back = days[n].month - days[n + 1].month
+        return int(months_back > (0 if n in ranges else 3))
+
+    anchor = max(range(len(days)), key=sureness)
+    year = days[anchor].year
+    years = {anchor: guess_year(days[anchor], today) if year is None else year}
+    for n in reversed(range(anchor)):
+        years[n] = days[n].year or years[n + 1] - years_after(n)
+    for n in range(anchor + 1, len(days)):
+        years[n] = days[n].year or years[n - 1] + years_after(n - 1)
+    return [date_in(years[n], day, must_fit_weekday=year is None) for n, day in enumerate(days)]
+
+
+def guess_year(mention: Mention, today: date) -> int:
+    """The first year in which a day is neither long past nor far off. 0 if there is none."""
+    earliest = today - timedelta(DAYS_BACK_WITH_WEEKDAY if mention.weekday else DAYS_BACK)
+    latest = today + timedelta(DAYS_AHEAD)
+    for year in range(earliest.year, latest.year + 1):
+        day = date_in(year, mention, must_fit_weekday=True)
+        if day and earliest <= day <= latest:
+            return year
+    return 0
+
+
+def date_in(year: int, mention: Mention, must_fit_weekday: bool) -> date | None:
+    if not 1900 <= year < 2200:
         return None
-
-    earliest, latest = today - timedelta(366 if sure.weekday else 30), today + timedelta(458)
-    options = (dated(sure, year) for year in range(earliest.year, latest.year + 1))
-    year = sure.year or next((day.year for day in options if day and earliest <= day <= latest), -9)
-    years = {anchor: year}
-    for n in [*range(anchor - 1, -1, -1), *range(anchor + 1, len(days))]:
-        step, left = (-1, n) if n < anchor else (1, n - 1)
-        new_year = days[left].month - days[left + 1].month > (0 if left in ranges else 3)
-        years[n] = days[n].year or years[n - step] + step * new_year
-    return [dated(one, years[n]) for n, one in enumerate(days)]
+    try:
+        day = date(year, mention.month, mention.day)
+    except ValueError:
+        return None
+    if must_fit_weekday and differ(mention.weekday, day.isoweekday()):
+        return None
+    return day
 
 
-def find_hours(letters: str, values: list[Any]) -> list[Hour]:
+# -- Times
+
+UNLABELLED = ""
+
+
+def with_halves(tokens: Sequence[Token]) -> dict[int, Hour]:
+    """The times by position. In "de 7 a 9 pm" the first takes its half of the day from the next."""
+    hours = {n: token.value for n, token in enumerate(tokens) if token.kind == TIME}
+    pairs = re.finditer(f"(?=[{DAY_NUMBER}{TIME}]{JOINER}{TIME})", kinds_of(tokens))
+    for position in reversed([pair.start() for pair in pairs]):
+        hour = hours.get(position) or Hour(tokens[position].value * 60, Dial.BARE)
+        later = hours[position + 2]
+        is_open = hour.dial in (Dial.BARE, Dial.TWENTY_FOUR) and 60 <= hour.minutes < 13 * 60
+        if is_open and later.dial is Dial.TWELVE:
+            earlier_by = (later.minutes - hour.minutes) % NOON
+            hours[position] = Hour((later.minutes - earlier_by) % (2 * NOON), Dial.TWELVE)
+    return hours
+
+
+def find_hours(tokens: Sequence[Token]) -> list[Hour]:
     """The starting times in a stretch of tokens: the show's, else unlabelled, else the doors'."""
-    hours = {n: values[n] for n, letter in enumerate(letters) if letter == "T"}
-    for n in reversed([pair.start() for pair in re.finditer("(?=[DT][-,>&]T)", letters)]):
-        hour, later = hours.get(n) or Hour(values[n] * 60, ""), hours[n + 2]
-        if later.half == "12" and hour.half in ("", "24") and 60 <= hour.minutes < 13 * 60:
-            minutes = later.minutes - (later.minutes - hour.minutes) % 720  # "de 7 a 9 pm"
-            hours[n] = Hour(minutes % 1440, "12")
-    labels_follow = re.fullmatch("T.*[ds]", re.sub("[^Tds]", "", letters))
-    ranked: defaultdict[str, list[Hour]] = defaultdict(list)
-    label, previous = "", -1
-    for n in sorted(hours):
-        between = letters[previous + 1 : n] if previous >= 0 else ""
-        nearby = letters[n + 1 :].split("T")[0] if labels_follow else letters[previous + 1 : n]
-        is_end = between in ("-", ">") or (previous > 0 and letters[previous - 1] == "b")
-        goes_on = between in ("&", ",", ",&") and not is_end
-        label = next((one for one in "eds" if one in nearby), label if goes_on else "")
-        if (label or not is_end) and (goes_on or not ranked[label]):
-            ranked[label].append(hours[n])
-        previous = n
-    return ranked["s"] or ranked[""] or ranked["d"]
+    kinds = kinds_of(tokens)
+    times_and_labels = re.sub(f"[^{TIME}{DOORS}{SHOWTIME}]", "", kinds)
+    labels_follow = re.fullmatch(f"{TIME}.*[{DOORS}{SHOWTIME}]", times_and_labels)  # "8 pm show"
+    by_label: defaultdict[str, list[Hour]] = defaultdict(list)
+    label = UNLABELLED
+    previous = -1
+    for position, hour in sorted(with_halves(tokens).items()):
+        before = kinds[previous + 1 : position]
+        after = kinds[position + 1 :].split(TIME)[0]
+        joiner = before if previous >= 0 else ""
+        is_end = joiner in (DASH, UNTIL) or (previous > 0 and kinds[previous - 1] == BETWEEN)
+        continues_list = joiner in (AND, PAUSE, PAUSE + AND) and not is_end
+        own_label = label_in(after if labels_follow else before)
+        if own_label or not continues_list:
+            label = own_label
+        is_start = bool(label) or not is_end
+        if is_start and (continues_list or not by_label[label]):
+            by_label[label].append(hour)
+        previous = position
+    return by_label[SHOWTIME] or by_label[UNLABELLED] or by_label[DOORS]
+
+
+def label_in(kinds: str) -> str:
+    for label in (END, DOORS, SHOWTIME):
+        if label in kinds:
+            return label
+    return UNLABELLED
+
+
+def hours_by_day(tokens: Sequence[Token], days: Sequence[Mention]) -> list[list[Hour]]:
+    """The times that stand by each day: after it, unless the text puts times before dates."""
+
+    def hours_between(start: int, end: int) -> list[Hour]:
+        own_kinds = kinds[start:end].split(OTHER_DATE)[0]
+        return find_hours(tokens[start : start + len(own_kinds)])
+
+    kinds = kinds_of(tokens)
+    ends = [day.start for day in days[1:]] + [len(tokens)]
+    following = [hours_between(day.end, end) for day, end in zip(days, ends, strict=True)]
+    after_replaced_dates = kinds.rfind(MONTH, 0, days[0].start) + 1
+    leading = hours_between(after_replaced_dates, days[0].start)
+    if leading and not following[-1]:
+        return [leading] + [hours or leading for hours in following[:-1]]
+    return following
+
+
+# -- From days to shows
 
 
 def read_dates(text: str, today: date, zone: ZoneInfo, times: str, hour: str = "") -> list[Show]:
     """One show for each listed day and sitting, or for a range. `hour` is a field for the time."""
-    letters, values = date_tokens(text, times, zone)
-    days = find_mentions(letters, values)
-    if not days or re.search("(^|[^T])>$", letters[: days[0].start]):
+    tokens = date_tokens(text, times, zone)
+    kinds = kinds_of(tokens)
+    days = find_mentions(tokens)
+    if not days or re.search(f"(?<!{TIME}){UNTIL}$", kinds[: days[0].start]):
         return []  # "hasta el 5 de marzo" does not say when it starts
-    gaps = [letters[one.end : other.start] for one, other in pairwise(days)]
-    ranges = {n for n, gap in enumerate(gaps) if re.search("([->],?|ex?)(W,?)?$", gap)}
-    ranges |= {n for n in range(len(gaps)) if letters[: days[n].start].endswith("b")}
-    ranges -= {m for n in ranges if n + 1 in ranges for m in (n, n + 1) if ">" not in gaps[m]}
-    starts = [letters.rfind("M", 0, days[0].start) + 1, *(day.end for day in days)]
-    stretches = zip(starts, [*(day.start for day in days), len(letters)], strict=True)
-    leading, *hours = (find_hours(letters[a:b].split("o")[0], values[a:b]) for a, b in stretches)
-    if leading and not hours[-1]:  # each time stands before its date
-        hours = [own or leading for own in [leading, *hours[:-1]]]
-    dates, shows = choose_years(days, ranges, today), []
-    given = find_hours(*date_tokens(hour, times, zone))
+    ranges = range_starts(kinds, days)
+    dates = choose_dates(days, ranges, today)
+    hours = hours_by_day(tokens, days)
+    field_hours = find_hours(date_tokens(hour, times, zone)) if hour else []
+    shows = []
     for n, start in enumerate(dates):
-        if start and n - 1 not in ranges:
-            end = dates[n + 1] if n in ranges else None
-            overnight = bool(end and hours[n + 1] and hours[n + 1][0].minutes < 6 * 60)
-            last = str(end) if end and (end - start).days > overnight else None
-            own = hours[n] if overnight else next(filter(None, hours[n:]), [])
-            clocks = unique(map(Hour.text, given)) or unique(map(Hour.text, own))
-            shows += [Show(str(start), clock, last) for clock in clocks or [None]]
+        if not start or n - 1 in ranges:
+            continue
+        end = dates[n + 1] if n in ranges else None
+        own_hours = first(hours[n:]) or []  # in "5 y 6 de marzo, 8 pm" the time is for both
+        if end and ends_overnight(hours[n + 1]):
+            own_hours = hours[n]
+            end = None if end - start == timedelta(days=1) else end
+        end_date = str(end) if end and end > start else None
+        for clock in clock_times(field_hours) or clock_times(own_hours) or [None]:
+            shows.append(Show(str(start), clock, end_date))
     return list(unique(shows))
 
 
-# -- PULEP codes and status
+def ends_overnight(closing: Sequence[Hour]) -> bool:
+    return bool(closing) and closing[0].minutes < DAWN
 
+
+def clock_times(hours: Iterable[Hour]) -> Sequence[str | None]:
+    return unique(hour.text() for hour in hours)
+
+
+# == Titles and places
+
+# -- PULEP codes
+
+PULEP_LABEL = re.compile(r"p\.?\s*+u\.?\s*+l\.?\s*+e\.?\s*+p")
 PULEP = re.compile(
-    r"\bp\.? ?u\.? ?l\.? ?e\.? ?p\b"
-    r"(?>(?:[\W_º]|(?:c[oó]digo|cod|n[uú]mero|nro|no?|del?|evento|es)\b){0,12})"
-    r"([a-z]{3})[ .-]{0,3}([0-9]{3})(?!\w)",
-    re.IGNORECASE,
-)
-STATUS_WORDS = {  # the gravest first
-    "cancelled": r"cancelad[oa]s?|cancell?ed",
-    "postponed": r"aplazad[oa]s?|pospuest[oa]s?|postergad[oa]s?|suspendid[oa]s?|postponed",
-    "sold_out": r"agotad[oa]s?|sold[ -]?out",
-    "scheduled": r"comprar?|(?<!no )disponibles?",
-}
-BAD_NEWS = "|".join(list(STATUS_WORDS.values())[:3])
-PARTIAL_STATUS = re.compile(r"preventa|etapa|localidad |palco|\bvip\b|\bcasi\b|en caso|\bsi el\b")
-ADD_ON = re.compile(
-    r"(?:^|[|:(] ?| [-–] )(?:servicio de |cupo de |reserva de )?(?:parqueaderos?|parqueo|parking"
-    r"|estacionamientos?|transporte|tren turistico|upgrade|meet (?:&|and) greet|fast pass"
-    r"|merch(?:andising)?|bono de regalo|gift card|lockers?|guardarropa|recarga cashless)\b"
+    rf"""\b {PULEP_LABEL.pattern} \b
+    (?> (?: [\W_º] | (?:c[oó]digo|cod|n[uú]mero|nro|no?|del?|evento|es)\b ){{0,12}} )
+    (?P<letters> [a-z]{{3}} ) [ .-]{{0,3}} (?P<digits> [0-9]{{3}} ) (?!\w)""",
+    re.VERBOSE,
 )
 
 
 def read_pulep(text: str) -> str | None:
     """The one labelled code in a text. With two, either could be another show's."""
-    codes = {"".join(code).upper() for code in PULEP.findall(text)}
-    return codes.pop() if len(codes) == 1 else None
+    text = text.lower()
+    label = PULEP_LABEL.search(text)
+    if not label:
+        return None
+    from_label = clean(text[max(0, label.start() - 1) :])
+    codes = {match["letters"] + match["digits"] for match in PULEP.finditer(from_label)}
+    return codes.pop().upper() if len(codes) == 1 else None
+
+
+# -- Status
+
+CANCELLED = r"cancelad[oa]s?|cancell?ed"
+POSTPONED = r"aplazad[oa]s?|pospuest[oa]s?|postergad[oa]s?|suspendid[oa]s?|postponed"
+SOLD_OUT = r"agotad[oa]s?|sold[ -]?out"
+BAD_NEWS = f"{CANCELLED}|{POSTPONED}|{SOLD_OUT}"
+STATUS_WORDS = {  # the gravest first
+    "cancelled": CANCELLED,
+    "postponed": POSTPONED,
+    "sold_out": SOLD_OUT,
+    "scheduled": r"comprar?|(?<!no )disponibles?",
+}
+PARTIAL_STATUS = re.compile(r"preventa|etapa|localidad |palco|\bvip\b|\bcasi\b|en caso|\bsi el\b")
+STATUS_NOTICE = re.compile(
+    rf" ?((evento|concierto|show|funcion|fecha|boleteria|boletas|entradas) )?({BAD_NEWS}) ?"
+)
 
 
 def read_status(label: str) -> str | None:
     """The status in a field that is meant for one."""
     label = fold(label)
-    said = [key for key, pattern in STATUS_WORDS.items() if re.search(rf"\b({pattern})\b", label)]
-    if not said or PARTIAL_STATUS.search(label):
+    if PARTIAL_STATUS.search(label):
         return None
-    return "scheduled" if said == ["sold_out", "scheduled"] else said[0]
+    said = []
+    for status, pattern in STATUS_WORDS.items():
+        if re.search(rf"\b({pattern})\b", label):
+            said.append(status)
+    return agreed_status(said)
+
+
+def gravest(statuses: Iterable[str | None]) -> str | None:
+    return min(unique(statuses), key=list(STATUS_WORDS).index, default=None)
+
+
+def agreed_status(statuses: Collection[str | None]) -> str | None:
+    """The gravest, but a show is not sold out while someone still sells it."""
+    status = gravest(statuses)
+    if status == "sold_out" and "scheduled" in statuses:
+        return "scheduled"
+    return status
 
 
 def title_status(title: str) -> str | None:
@@ -1537,32 +2360,50 @@ def title_status(title: str) -> str | None:
     parts = re.split(r"[][()|:!¡*/.]|[-–—] | [-–—]", title)
     if not title.isupper():
         parts += re.findall(r"^[A-Z ]{7,}\b|\b[A-Z ]{7,20}$", title)
-    subject = "evento|concierto|show|funcion|fecha|boleteria|boletas|entradas"
-    notice = rf" ?(({subject}) )?({BAD_NEWS}) ?"
-    status = gravest(read_status(part) for part in parts if re.fullmatch(notice, fold(part)))
-    return None if status == "sold_out" and PARTIAL_STATUS.search(fold(title)) else status
+    status = gravest(read_status(part) for part in parts if STATUS_NOTICE.fullmatch(fold(part)))
+    if status == "sold_out" and PARTIAL_STATUS.search(fold(title)):
+        return None
+    return status
 
 
-def gravest(statuses: Iterable[str | None]) -> str | None:
-    return min(unique(statuses), key=list(STATUS_WORDS).index, default=None)
+# -- Places
+
+AREAS = [  # the venues of a metropolitan area are often sold under its first city
+    "Bogotá, Cota, Chía, Cajicá, Sopó, Tocancipá, Soacha, La Calera, Mosquera, Funza",
+    "Medellín, Sabaneta, Envigado, Itagüí, Bello, La Estrella, Rionegro",
+    "Pereira, Dosquebradas",
+    "Cali, Yumbo, Palmira, Jamundí",
+    "Barranquilla, Puerto Colombia",
+    "Manizales, Villamaría",
+    "Bucaramanga, Floridablanca, Girón, Piedecuesta",
+    "Cúcuta, Los Patios",
+]
+OTHER_CITIES = """Cartagena, Armenia, Ibagué, Ipiales, Neiva, Pasto, Popayán, Tunja, Villavicencio,
+    Montería, Santa Marta, Valledupar, Sincelejo, Riohacha, Quibdó, Yopal, Buenaventura,
+    Barrancabermeja, Villa de Leyva, Zipaquirá, Mompox, Tuluá, Buga, Girardot, Duitama, Sogamoso,
+    Paipa"""
 
 
-# -- Places. The venues of a metropolitan area are often sold under its first city.
+class City(NamedTuple):
+    name: str
+    area: str
 
-AREAS = """Bogotá, Cota, Chía, Cajicá, Sopó, Tocancipá, Soacha, La Calera, Mosquera, Funza;
-    Medellín, Sabaneta, Envigado, Itagüí, Bello, La Estrella, Rionegro; Pereira, Dosquebradas;
-    Cali, Yumbo, Palmira, Jamundí; Barranquilla, Puerto Colombia; Manizales, Villamaría;
-    Bucaramanga, Floridablanca, Girón, Piedecuesta; Cúcuta, Los Patios; Cartagena; Armenia; Ibagué;
-    Ipiales; Neiva; Pasto; Popayán; Tunja; Villavicencio; Montería; Santa Marta; Valledupar;
-    Sincelejo; Riohacha; Quibdó; Yopal; Buenaventura; Barrancabermeja; Villa de Leyva; Zipaquirá;
-    Mompox; Tuluá; Buga; Girardot; Duitama; Sogamoso; Paipa"""
-CITIES = {
-    fold(city): (city, area.split(", ")[0])
-    for area in clean(AREAS).split("; ")
-    for city in area.split(", ")
-}
-CITY = rf"(?:santa ?fe de |santiago de |san jose de |san juan de )?({'|'.join(CITIES)})"
-CITY += r"(?: de indias|,? ?d\.? ?c\b\.?)?"
+
+def known_cities() -> dict[str, City]:
+    cities = {}
+    for area in AREAS + clean(OTHER_CITIES).split(", "):
+        names = area.split(", ")
+        for name in names:
+            cities[fold(name)] = City(name, area=names[0])
+    return cities
+
+
+CITIES = known_cities()  # by folded name
+CITY = (
+    r"(?:santa ?fe de |santiago de |san jose de |san juan de )?"
+    rf"({'|'.join(CITIES)})"
+    r"(?: de indias|,? ?d\.? ?c\b\.?)?"
+)
 ABROAD = (
     "alemania|argentina|austria|belgica|bolivia|brasil|canada|chile|china|corea|costa rica|cuba"
     "|ecuador|espana|estados unidos|francia|guatemala|italia|japon|mexico|paises bajos|panama"
@@ -1571,23 +2412,30 @@ ABROAD = (
     "|lima|londres|miami|new york|nueva york|orlando|quito|santiago de chile|sao paulo"
 )
 CONNECTORS = words("a al and con de del e el en la las los of para por the un una x y")
+STREET = r"\W(?:calle|cll?|carrera|cra|kr|av|avenida|auto|autopista|km)(?![a-z])\D{0,12}\d.*"
+NO_VENUE = rf"{CITY}(, ?\w+)?|por (confirmar|definir)|tb[ad]"
 
 
 def read_city(text: str | None, lead: str = "^|[,(|/] ?|[-–] ") -> str | None:
     """A known city that stands by itself in a text, after `lead`, in its usual spelling."""
+    if not text:
+        return None
     alone = rf"(?:{lead}){CITY}(?= ?(?:[-–,(|/).]|20\d\d$|colombia$|$))"
-    found = re.findall(alone, fold(text or ""))
-    return CITIES[found[-1]][0] if found else None
+    names = re.findall(alone, fold(text))
+    return CITIES[names[-1]].name if names else None
 
 
 def area_of(city: str | None) -> str | None:
-    return CITIES.get(fold(city), (city, fold(city)))[1] if city else None
+    """What the cities of one metropolitan area have in common."""
+    if not city:
+        return None
+    known = CITIES.get(fold(city))
+    return known.area if known else fold(city)
 
 
 def venue_terms(name: str | None) -> list[str]:
     """A venue's name without the street address and the city that sellers append to it."""
-    street = r"\W(?:calle|cll?|carrera|cra|kr|av|avenida|auto|autopista|km)(?![a-z])\D{0,12}\d.*"
-    bare = re.sub(street, "", fold(name or ""))
+    bare = re.sub(STREET, "", fold(name or ""))
     bare = re.sub(rf"\W{CITY}(?:[ ,]{{1,2}}colombia)?\W{{0,3}}$", "", bare)
     return [term for term in terms(bare) if term not in CONNECTORS]
 
@@ -1598,14 +2446,14 @@ def venue_key(name: str | None) -> str:
 
 def locate(entry: Entry, source: Source, venues: Mapping[str, Sequence[Venue]]) -> Entry:
     """Settle venue and city: the page's, as the table spells them, else the source's."""
-    venue, city = entry.venue, read_city(entry.city) or entry.city or read_city(entry.venue)
-    if venue and re.fullmatch(rf"{CITY}(, ?\w+)?|por (confirmar|definir)|tb[ad]", fold(venue)):
-        venue = None
-    venue = venue or source.venue
+    city = read_city(entry.city) or entry.city or read_city(entry.venue) or source.city
+    venue = entry.venue
+    if not venue or re.fullmatch(NO_VENUE, fold(venue)):
+        venue = source.venue
     for known in venues.get(venue_key(venue), ()):
-        if not differ(area_of(city or source.city), area_of(known.city)):
-            return replace(entry, venue=known.name, city=known.city or city or source.city)
-    city = city or source.city or read_city(entry.name, r"[-–|,] | en ")
+        if not differ(area_of(city), area_of(known.city)):
+            return replace(entry, venue=known.name, city=known.city or city, is_known_venue=True)
+    city = city or read_city(entry.name, lead=r"[-–|,] | en ")
     return replace(entry, venue=venue, city=city)
 
 
@@ -1615,7 +2463,7 @@ FILLER = CONNECTORS | words("""
     concierto conciertos concert vivo live tour gira world mundial latam latinoamerica colombia
     presenta presentan llega regresa boletas entradas invitados invitado especiales show evento""")
 NOISE = re.compile(  # dates, times, sale phases and notices
-    rf"\b(?:\d\d? (?:de )?{MONTH}|\d\d?[./]\d\d?[./]\d+|\d\d?(?::\d\d)? ?[ap]\.? ?m"
+    rf"\b(?:\d\d? (?:de )?{ANY_MONTH}|\d\d?[./]\d\d?[./]\d+|\d\d?(?::\d\d)? ?[ap]\.? ?m"
     rf"|(?:nueva|primera|segunda|tercera|unica) fecha|venta general|preventa[^-–|()]*|{BAD_NEWS}"
     r"|pulep\W*\w+)\b"
 )
@@ -1633,57 +2481,273 @@ COMMON = GENRES | TRIBUTE | words("banda grupo orquesta coro coral duo trio cuar
 REPERTOIRE = words("""mejor exitos canciones recordando historia leyenda leyendas legado voces llamo
     sonidos ritmos bach beethoven brahms chopin mahler mozart piazzolla tchaikovsky vivaldi""")
 ORDINALS = words("primer primera segundo segunda tercer tercera matine ii iii iv")
-ARTIST_SHAPES = [  # on the folded title; the first group is the artist
-    rf"([^(]+) \((?:(?:colombia|{ABROAD})[^)]*\)$|[^)\d]+\), \w)",
-    r"(.+?) (?:llegan?|regresan?|vuelven?) al? \w",
-    rf"(.+?) en (?:concierto|vivo|{CITY})(?: ?[-–:|,!]| en | 20\d\d$|$)",
-    rf"([^|]+?) ?\| ?(?:{CITY}$|en (?:concierto|vivo))",
-    r"(.+?)(?: ?[|:]| [-–]) (?:[^|:–-]* )?(?:tour|gira)\b",
+ADD_ON = re.compile(
+    r"(?:^|[|:(] ?| [-–] )(?:servicio de |cupo de |reserva de )?(?:parqueaderos?|parqueo|parking"
+    r"|estacionamientos?|transporte|tren turistico|upgrade|meet (?:&|and) greet|fast pass"
+    r"|merch(?:andising)?|bono de regalo|gift card|lockers?|guardarropa|recarga cashless)\b"
+)
+
+# Shapes of a folded title. The first group is the artist.
+WITH_COUNTRY = rf"([^(]+) \((?:(?:colombia|{ABROAD})[^)]*\)$|[^)\d]+\), \w)"  # X (Perú), piano
+ARTIST_SHAPES = [
+    WITH_COUNTRY,
+    r"(.+?) (?:llegan?|regresan?|vuelven?) al? \w",  # X regresa a Pasto
+    rf"(.+?) en (?:concierto|vivo|{CITY})(?: ?[-–:|,!]| en | 20\d\d$|$)",  # X en concierto
+    rf"([^|]+?) ?\| ?(?:{CITY}$|en (?:concierto|vivo))",  # X | Cali
+    r"(.+?)(?: ?[|:]| [-–]) (?:[^|:–-]* )?(?:tour|gira)\b",  # X: Gira Ceniza
 ]
 ARTIST_IN_CAPITALS = r"([^|]+?) ?\|(?!.*\b(?:opera|ballet|musical|orquesta|filarmonica|festival)\b)"
+NOT_ONE_NAME = rf"[|:,/+&()!?¿¡\"“#–—]| - | (?:y|e|x|con|en|and) |\d{{4}}|^{CITY}$"
+
+
+def fold_in_place(text: str) -> str:
+    """Folded, and of the same length, so that a match can be cut from the text itself."""
+    return "".join(fold(letter)[:1] or " " for letter in text)
 
 
 def title_artists(title: str) -> tuple[str, ...]:
     """The artists of a title whose shape is unmistakable, as it spells them."""
     title = re.sub(r"(?i)^(?:boletas|entradas)(?: para)? |^\d\d - ", "", title[:300])
-    folded = "".join(fold(letter)[:1] or " " for letter in title)  # of the same length
+    if TRIBUTE.intersection(terms(title)):
+        return ()
+    folded = fold_in_place(title)
     shapes = [*ARTIST_SHAPES, ARTIST_IN_CAPITALS] if title.isupper() else ARTIST_SHAPES
-    for shape in shapes if TRIBUTE.isdisjoint(terms(title)) else ():
-        if found := re.match(shape, folded):
-            whole = title[: found.end(1)].strip()
-            is_pair = shape == shapes[0] and all(" " in name for name in whole.split(" y "))
-            if all(map(is_name, names := whole.split(" y ") if is_pair else [whole])):
-                return tuple(names)
+    for shape in shapes:
+        match = re.match(shape, folded)
+        if not match:
+            continue
+        bill = title[: match.end(1)].strip()
+        names = bill.split(" y ")
+        is_pair = shape == WITH_COUNTRY and all(" " in name for name in names)
+        if not is_pair:
+            names = [bill]
+        if all(map(is_name, names)):
+            return tuple(names)
     return ()
 
 
 def is_name(text: str) -> bool:
     """Whether `text` can be one artist's name: no list, no sentence, no word of the trade."""
-    parts, folded = set(terms(text)) - CONNECTORS, fold(text)
-    odd = re.search(rf"[|:,/+&()!?¿¡\"“#–—]| - | (?:y|e|x|con|en|and) |\d{{4}}|^{CITY}$", folded)
-    of_the_trade = parts & (FILLER | GENRES | REPERTOIRE) or parts <= COMMON or NOISE.search(folded)
-    return len(parts) <= 4 and not odd and not of_the_trade
+    parts = set(terms(text)) - CONNECTORS
+    if len(parts) > 4 or parts <= COMMON or parts & (FILLER | GENRES | REPERTOIRE):
+        return False
+    return not re.search(NOT_ONE_NAME, fold(text)) and not NOISE.search(fold(text))
 
 
 def title_terms(title: str, entry: Entry) -> list[str]:
     """A title's distinctive words, in order: not its entry's date or place, nor filler."""
-    found = terms(NOISE.sub(" ", fold(title)))
-    kept = [term for term in found if term not in FILLER or (len(term) == 1 and term == found[-1])]
+    every_term = terms(NOISE.sub(" ", fold(title)))
+    kept = []
+    for term in every_term:
+        is_last_letter = len(term) == 1 and term == every_term[-1]  # "Grupo A"
+        if term not in FILLER or is_last_letter:
+            kept.append(term)
     year = int((entry.date or "0")[:4])
-    place = terms(" ".join(unique([entry.city, area_of(entry.city), "dc", entry.venue])))
-    given = {*place, *map(str, range(year - 1, year + 2))}
-    return [term for term in kept if term not in given] or kept
+    known = {"dc", str(year - 1), str(year), str(year + 1)}
+    for place in (entry.city, area_of(entry.city), entry.venue):
+        known.update(terms(place))
+    return [term for term in kept if term not in known] or kept
 
 
-# == 11. Extract functions =========================================================================
+# == Two entries of one show
+# Wherever two entries meet (on a page, as a card and its page, from two sellers), `same_show` says
+# whether they are one show, and `choose_facts` says whose facts count.
+
+
+class Profile:
+    """An entry, with what it is compared by. Each part is worked out when it is first wanted."""
+
+    def __init__(self, entry: Entry) -> None:
+        self.entry = entry
+        self.code = entry.pulep
+        self.name = fold(entry.name)
+
+    @cached_property
+    def title_terms(self) -> list[str]:
+        return title_terms(self.entry.name, self.entry)
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(self.title_terms)
+
+    @cached_property
+    def title(self) -> str:
+        """Its distinctive words run together, so that "LunaBrava" is "Luna Brava"."""
+        return "".join(self.title_terms) or self.name
+
+    @cached_property
+    def numbers(self) -> frozenset[str]:
+        return frozenset(word for word in self.words if word.isdigit() or word in ORDINALS)
+
+    @cached_property
+    def artists(self) -> tuple[str, ...]:
+        return self.entry.artists or title_artists(self.entry.name)
+
+    @cached_property
+    def acts(self) -> frozenset[str]:
+        """Its artists, each written as `title` is."""
+        return frozenset(unique("".join(title_terms(name, self.entry)) for name in self.artists))
+
+    @cached_property
+    def area(self) -> str | None:
+        return area_of(self.entry.city)
+
+    @cached_property
+    def venue(self) -> tuple[str, ...]:
+        return tuple(venue_terms(self.entry.venue))
+
+    @cached_property
+    def minutes(self) -> int | None:
+        if not self.entry.time:
+            return None
+        hour, minute = self.entry.time.split(":")
+        return int(hour) * 60 + int(minute)
+
+
+class Match(Enum):
+    """What two entries have to share. It depends on how much their finding place already says."""
+
+    NAME = auto()  # the very name: rows side by side on a page, where a like name is another show
+    WORDS = auto()  # one title's words within the other's: two tellings of one page's show
+    BILLING = auto()  # a code, or else a bill and a place: entries from anywhere
+
+
+def same_show(a: Profile, b: Profile, by: Match) -> bool:
+    """Whether two entries are of one show, dates and times aside."""
+    if by is Match.NAME:
+        return a.name == b.name
+    if by is Match.WORDS:
+        return a.name == b.name or nested(a.words, b.words)
+    if a.code and b.code:
+        return a.code == b.code
+    return same_bill(a, b) and not places_conflict(a, b)
+
+
+def all_one_show(entries: Sequence[Entry]) -> bool:
+    """Whether there are entries, and they are all dates of one show."""
+    profiles = list(map(Profile, entries))
+    return bool(profiles) and all(same_show(profiles[0], one, Match.NAME) for one in profiles)
+
+
+def same_bill(a: Profile, b: Profile) -> bool:
+    """Whether two titles name one show. The less they share, the more else has to agree."""
+    shorter, longer = sorted((a, b), key=lambda profile: len(profile.words))
+    telling_words = shorter.words - COMMON
+    is_within = nested(a.words, b.words)
+    if a.title == b.title or (is_within and a.words == b.words):
+        return bool(telling_words) or same_venue(a, b) or a.name == b.name
+    if differ(a.numbers, b.numbers) or is_tribute(a) != is_tribute(b):
+        return False
+    same_acts = nested(a.acts, b.acts) or a.title in b.acts or b.title in a.acts
+    if a.entry.source == b.entry.source:  # a seller's two pages are mostly two shows
+        return is_within and same_acts
+    is_on_tour = bool({"tour", "gira"}.intersection(terms(longer.name)))
+    words_needed = 1 if same_venue(a, b) or is_on_tour else 2
+    return same_acts or (is_within and len(telling_words) >= words_needed)
+
+
+def is_tribute(profile: Profile) -> bool:
+    return bool(profile.words & TRIBUTE)
+
+
+def same_venue(a: Profile, b: Profile) -> bool:
+    if not (a.venue and b.venue):
+        return False
+    if a.entry.is_known_venue and b.entry.is_known_venue:
+        return a.entry.venue == b.entry.venue
+    return "".join(a.venue) == "".join(b.venue) or nested(frozenset(a.venue), frozenset(b.venue))
+
+
+def places_conflict(a: Profile, b: Profile) -> bool:
+    if differ(a.area, b.area):
+        return True
+    return bool(a.venue and b.venue) and not same_venue(a, b)
+
+
+# -- Whose facts count
+
+Ranks = Sequence[Sequence[Entry]]  # entries in order of trust; those of one rank are equals
+
+
+class Choice(NamedTuple):
+    facts: Entry
+    origins: dict[str, Entry]  # for each known fact, the entry that gave it
+
+
+def choose_facts(ranks: Ranks) -> Choice:
+    """One entry from several. Each fact comes from the most trusted that states it."""
+    dated = min(ranks[0], key=lambda entry: entry.date or "")
+    that_day = [[entry for entry in rank if entry.date == dated.date] for rank in ranks]
+    hall = max(stating("venue", ranks), key=attrgetter("is_known_venue"), default=None)
+    origins = {
+        "date": dated,
+        "end_date": max(ranks[0], key=lambda entry: entry.end_date or ""),
+        "time": min(stating("time", that_day), key=attrgetter("time"), default=None),
+        "is_part": first(stating("is_part", that_day)),
+        "venue": hall,
+        "is_known_venue": hall,
+        "city": hall if hall and hall.city else first(stating("city", ranks)),
+        "artists": max(stating("artists", ranks), key=lambda one: len(one.artists), default=None),
+        "status": status_giver(stating("status", ranks)),
+    }
+    for fact in ("name", "pulep", "tickets", "unfit"):
+        origins[fact] = first(stating(fact, ranks))
+    known = {fact: entry for fact, entry in origins.items() if entry and getattr(entry, fact)}
+    facts = {fact: getattr(entry, fact) for fact, entry in known.items()}
+    facts["categories"] = unique(chain(*(entry.categories for entry in chain(*ranks))))
+    return Choice(replace(ranks[0][0], **facts), known)
+
+
+def stating(fact: str, ranks: Ranks) -> list[Entry]:
+    """The entries that state a fact, in the first rank that has any."""
+    for rank in ranks:
+        entries = [entry for entry in rank if getattr(entry, fact)]
+        if entries:
+            return entries
+    return []
+
+
+def status_giver(entries: Sequence[Entry]) -> Entry | None:
+    status = agreed_status([entry.status for entry in entries])
+    return first(entry for entry in entries if entry.status == status)
+
+
+def filled(entry: Entry, other: Entry) -> Entry:
+    """An entry, with what it lacks taken from a less trusted one of the same show."""
+    return choose_facts([[entry], [other]]).facts
+
+
+def without_repeats(entries: Iterable[Entry]) -> list[Entry]:
+    """Entries with each repeat folded into its first record, or into one with a link of its own."""
+    sittings: defaultdict[object, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        kept = sittings[fold(entry.name), entry.date, entry.time]
+        for position, earlier in enumerate(kept):
+            if not contradict(entry, earlier):
+                has_link = earlier.url != earlier.found_on
+                kept[position] = filled(earlier, entry) if has_link else filled(entry, earlier)
+                break
+        else:
+            kept.append(entry)
+    return list(chain(*sittings.values()))
+
+
+def contradict(entry: Entry, other: Entry) -> bool:
+    facts = ("venue", "city", "pulep", "status", "end_date")
+    return any(differ(getattr(entry, fact), getattr(other, fact)) for fact in facts)
+
+
+# == Extract functions
 # An extract function is pure: it takes a Page and yields entries, links to read, and warnings.
 
-Found = Iterator[Entry | Link | str]
-Extract = TypeVar("Extract", bound=Callable[..., Found])
-EXTRACTORS: dict[str, Callable[[Page], Found]] = {}
+Findings = Iterator[Entry | Link | str]
+Extractor = TypeVar("Extractor", bound=Callable[..., Findings])
+EXTRACTORS: dict[str, Callable[[Page], Findings]] = {}
+NAME_LENGTH = 300
+NUMBERED_PAGE = re.compile(r"[?&/]pag(e|ed|ina)?[=/]\d")
 
 
-def extractor(function: Extract) -> Extract:
+def extractor(function: Extractor) -> Extractor:
     """Let a source name this function in its `extract` setting."""
     EXTRACTORS[function.__name__] = function
     return function
@@ -1693,7 +2757,6 @@ def extractor(function: Extract) -> Extract:
 class Page:
     url: str
     body: bytes
-    content_type: str
     source: Source
     today: date  # the day that it was downloaded
     zone: ZoneInfo
@@ -1701,61 +2764,67 @@ class Page:
 
     @cached_property
     def text(self) -> str:
-        return decode(self.body, self.content_type)
+        return decode(self.body)
 
     @cached_property
     def root(self) -> Element:
         return parse_html(self.text)
 
     @cached_property
-    def lowered(self) -> bytes:
-        """For a quick look at what the page holds, before the cost of parsing it."""
-        return self.text.encode(errors="replace").lower()
-
-    @cached_property
-    def mentions_pulep(self) -> bool:
-        return b"pulep" in self.lowered or bool(re.search(rb"u[. ]{1,2}l[. ]{1,2}e", self.lowered))
-
-    @cached_property
-    def markup(self) -> Element:
-        """As much of the page as holds its schema.org markup: often little more than its head."""
-        needs_all = self.is_listing or self.mentions_pulep or b"itemscope" in self.lowered
-        end = self.lowered.find(b"</script", self.lowered.rfind(b"ld+json"))
-        if needs_all or end < 0 or "root" in vars(self):
-            return self.root
-        end = max(end + len(b"</script"), self.lowered.find(b"<body"))  # the head holds <base>
-        return parse_html(self.text.encode(errors="replace")[:end].decode() + ">")
-
-    @cached_property
     def base(self) -> str:
-        return link(first_text(self.markup, "/html/head/base/@href"), self.url) or self.url
+        return read_link(first_text(self.root, "/html/head/base/@href"), self.url) or self.url
 
     def links(self, node: Element, path: str) -> tuple[str, ...]:
         """The addresses that a path selects, as attributes or as elements that hold links."""
-        inside = "descendant-or-self::*/@href"
-        found = ([one] if isinstance(one, str) else find(one, inside) for one in find(node, path))
-        return unique(link(href, self.base) for href in unique(chain(*found)))
+        hrefs = []
+        for match in find(node, path):
+            if isinstance(match, str):
+                hrefs.append(match)
+            else:
+                hrefs += find(match, "descendant-or-self::*/@href")
+        return read_links(unique(hrefs), self.base)
 
-    def shows(self, name: str, when: str, until: str = "", hour: str = "", **facts: Any) -> Found:
+    def shows(
+        self,
+        name: str,
+        when: str,
+        until: str = "",
+        hour: str = "",
+        times: str = "",
+        url: str | None = None,
+        **facts: Any,
+    ) -> Findings:
         """An entry for each show in the date text `when`, or one without a date."""
-        name, printed = clean(name)[:300], clean(f"{when} {until} {hour}")[:2000]
+        name = clean(name)[:NAME_LENGTH]
+        printed = clean(f"{when} {until} {hour}")[:DATE_TEXT_LENGTH]
+        if not name:
+            if printed:
+                yield f"an event has no name (its date is {printed[:80]!r})"
+            return
+        if not url or page_key(url) == page_key(self.url):
+            url = self.url
         facts = {fact: value for fact, value in facts.items() if value}
-        url, times = facts.pop("url", self.url), facts.pop("times", self.source.times)
-        url = self.url if page_key(url) == page_key(self.url) else url
         facts["status"] = gravest([facts.get("status"), title_status(name)])
-        facts = {"page": url, "pulep": read_pulep(name), **facts}
-        entry = Entry(name, url, self.url, printed, **facts)
+        facts.setdefault("page", url)
+        facts.setdefault("pulep", read_pulep(name))
+        shows = self.read_dates(when, until, hour, times or self.source.times)
+        for show in shows:
+            yield Entry(name, url, self.url, printed, **show._asdict(), **facts)
+        if not shows:
+            yield Entry(name, url, self.url, printed, **facts)
+
+    def read_dates(self, when: str, until: str, hour: str, times: str) -> list[Show]:
+        """The shows in a date text, with the end that a field of its own may give."""
         shows = read_dates(when, self.today, self.zone, times, hour)
-        if len(shows) == 1 and until[:10] not in ("", when[:10]):
-            whole = read_dates(f"{when} hasta {until}", self.today, self.zone, times)
-            shows = [replace(shows[0], end_date=show.end_date) for show in whole[:1]] or shows
-        if name:
-            yield from [replace(entry, **vars(show)) for show in shows] or [entry]
-        elif printed:
-            yield f"an event has no name (its date is {printed[:80]!r})"
+        ends_another_day = until and until[:10] != when[:10]
+        if len(shows) == 1 and ends_another_day:
+            whole = first(read_dates(f"{when} hasta {until}", self.today, self.zone, times))
+            if whole:
+                return [shows[0]._replace(end_date=whole.end_date)]
+        return shows
 
 
-def each(items: Iterable[T], read: Callable[[T], Found]) -> Found:
+def each(items: Iterable[T], read: Callable[[T], Findings]) -> Findings:
     """Read items so that a bad one costs only itself."""
     for item in items:
         try:
@@ -1764,57 +2833,77 @@ def each(items: Iterable[T], read: Callable[[T], Found]) -> Found:
             yield f"cannot read an item ({type(error).__name__}: {str(error)[:200]})"
 
 
-def entries_in(found: Iterable[object]) -> list[Entry]:
-    return [one for one in found if isinstance(one, Entry)]
+def only(kind: type[T], findings: Iterable[object]) -> list[T]:
+    return [finding for finding in findings if isinstance(finding, kind)]
 
 
-def is_one_show(entries: Iterable[Entry]) -> bool:
-    return len({fold(entry.name) for entry in entries}) == 1
+def matches(patterns: Iterable[str], texts: Sequence[str], flags: int = 0) -> bool:
+    return any(re.search(pattern, text, flags) for pattern, text in product(patterns, texts))
 
 
-def matches(patterns: Iterable[str], candidates: Sequence[str], flags: int = 0) -> bool:
-    return any(re.search(pattern, text, flags) for pattern in patterns for text in candidates)
-
-
-def extract(page: Page) -> Listing:
+def extract(page: Page) -> Extraction:
     """All that a page gives: its extract function's findings, and the links that `follow` names."""
-    follow = page.source.follow
     if is_sitemap(page.body):
-        urls, more = (unique(link(url, page.url) for url in it) for it in read_sitemap(page.body))
-        return Listing((), [url for url in urls if not follow or matches(follow, [url])], more)
-    found = unique(each([page], EXTRACTORS[page.source.extract]))
-    entries, links = entries_in(found), [one for one in found if isinstance(one, Link)]
-    one_show = is_one_show(entries) and (not page.is_listing or entries[0].page == page.url)
-    if one_show and page.mentions_pulep and not any(entry.pulep for entry in entries):
-        code = read_pulep(" ".join(texts(page.root, "/*", " ")))
-        entries = [replace(entry, pulep=code) for entry in entries]
-    if follow and (page.is_listing or not one_show):
-        nexts = page.links(page.root, "//a[@rel='next'] | //link[@rel='next']")
-        for url in chain(page.links(page.root, "//a/@href"), nexts, (one.page for one in entries)):
-            if matches(follow, [url]):
-                is_numbered = re.search(r"[?&/]pag(e|ed|ina)?[=/]\d", url)
-                links.append(Link(url, is_listing=url in nexts or bool(is_numbered)))
-    listings = unique(one.url for one in links if one.is_listing and one.url != page.url)
-    pages = unique(one.url for one in links if not one.is_listing and one.url != page.url)
-    undated = (entry for entry in entries if entry.name and not entry.date)
-    warnings = [f"cannot read the date {one.printed[:120]!r} of {one.name!r}" for one in undated]
-    warnings += [clean(one) for one in found if isinstance(one, str)]
-    return Listing(entries, pages, listings, warnings)
+        return extract_sitemap(page)
+    findings = unique(each([page], EXTRACTORS[page.source.extract]))
+    entries = only(Entry, findings)
+    links = only(Link, findings)
+    if is_about_one_show(entries, page):
+        entries = with_page_pulep(entries, page)
+    if page.is_listing or not all_one_show(entries):
+        links += followed_links(page, entries)
+    links = [link for link in links if link.url != page.url]
+    return Extraction(
+        entries=entries,
+        pages=unique(link.url for link in links if not link.is_listing),
+        listings=unique(link.url for link in links if link.is_listing),
+        warnings=[*date_warnings(entries), *map(clean, only(str, findings))],
+    )
 
 
-def without_repeats(entries: Iterable[Entry]) -> list[Entry]:
-    """Entries with each repeat folded into its first record."""
-    shows: defaultdict[object, list[Entry]] = defaultdict(list)
+def extract_sitemap(page: Page) -> Extraction:
+    sitemap = read_sitemap(page.body)
+    pages = read_links(sitemap.pages, page.url)
+    if page.source.follow:
+        pages = tuple(url for url in pages if matches(page.source.follow, [url]))
+    return Extraction(pages=pages, listings=read_links(sitemap.listings, page.url))
+
+
+def is_about_one_show(entries: Sequence[Entry], page: Page) -> bool:
+    """A listing with one card is still a listing."""
+    return all_one_show(entries) and (not page.is_listing or entries[0].page == page.url)
+
+
+def with_page_pulep(entries: list[Entry], page: Page) -> list[Entry]:
+    if any(entry.pulep for entry in entries):
+        return entries
+    code = read_pulep(page_text(page.root))
+    return [replace(entry, pulep=code) for entry in entries]
+
+
+def page_text(root: Element) -> str:
+    """A whole page's text as it comes, for finding one label: `text_of` takes much longer."""
+    pieces = []
+    for top in find(root, "/*"):  # markup after </html> makes a second one
+        unseen = {element.text for element in top.iter(*UNSEEN_TAGS)}
+        pieces += [piece for piece in top.itertext() if piece not in unseen]
+    return " ".join(pieces)
+
+
+def followed_links(page: Page, entries: Sequence[Entry]) -> Iterator[Link]:
+    if not page.source.follow:
+        return
+    anchors = page.links(page.root, "//a/@href")
+    next_pages = page.links(page.root, "//a[@rel='next'] | //link[@rel='next']")
+    for url in chain(anchors, next_pages, (entry.page for entry in entries)):
+        if matches(page.source.follow, [url]):
+            yield Link(url, is_listing=url in next_pages or bool(NUMBERED_PAGE.search(url)))
+
+
+def date_warnings(entries: Iterable[Entry]) -> Iterator[str]:
     for entry in entries:
-        twins = shows[fold(entry.name), entry.date, entry.time]
-        facts = "venue", "city", "pulep", "status", "end_date"
-        for n, twin in enumerate(twins):
-            if not any(differ(getattr(entry, fact), getattr(twin, fact)) for fact in facts):
-                twins[n] = entry.filled(twin) if twin.url == twin.found_on else twin.filled(entry)
-                break
-        else:
-            twins.append(entry)
-    return list(chain(*shows.values()))
+        if entry.name and not entry.date:
+            yield f"cannot read the date {entry.printed[:120]!r} of {entry.name!r}"
 
 
 # -- schema.org, as JSON-LD or microdata
@@ -1825,125 +2914,156 @@ NOT_MUSIC_TYPES = words("""
     SaleEvent ScreeningEvent SportsEvent TheaterEvent VisualArtsEvent""")
 EVENT_TYPE = re.compile(r"(?i)\w*Event|Festival|EventSeries|Hackathon|CourseInstance")
 NO_ONE = re.compile(r"organi[sz]ation|performer|n/?a|tb[ad]|(artistas? ?|varios ?)+|por \w+ar")
+TOP_ITEMS = "//@itemscope/parent::*[not(@itemprop and ancestor::*/@itemscope)]"
 
 
-def plain(value: Any, key: str = "name") -> str:
-    """The first text in a JSON value, which may be a list or an object with `key`."""
-    for one in listed(value):
-        one = plain(one.get(key) or one.get("@value"), key) if isinstance(one, dict) else one
-        if type(one) in (str, int) and (text := clean(unescape(str(one)))):
-            return text
-    return ""
+class Place(NamedTuple):
+    venue: str
+    city: str
+    is_abroad: bool
 
 
-def term(value: Any) -> str:
+def schema_term(value: Any) -> str:
     """`https://schema.org/Event` and `schema:Event` are `Event`."""
-    return re.split("[/:#]", plain(value, "@id").rstrip("/"))[-1]
+    return re.split("[/:#]", json_text(value, "@id").rstrip("/"))[-1]
 
 
 def types_of(node: Json) -> list[str]:
-    return [term(kind) for kind in listed(node.get("@type") or node.get("type"))]
+    return [schema_term(kind) for kind in as_list(node.get("@type") or node.get("type"))]
 
 
-def abroad(country: str) -> str | None:
-    at_home = re.fullmatch(r"|col?|co-\w+|170|.*col[ou]mbia.*", fold(country))
-    return None if at_home else "abroad"
-
-
-def objects_in(value: Any) -> Iterator[Json]:
-    """Every object in a JSON value, however nested."""
-    todo = [value]
-    while todo:
-        if isinstance(one := todo.pop(), dict):
-            yield one
-            todo += reversed(one.values())
-        elif isinstance(one, list):
-            todo += reversed(one)
+def is_foreign(country: str) -> bool:
+    return not re.fullmatch(r"|col?|co-\w+|170|.*col[ou]mbia.*", fold(country))
 
 
 class Graph:
     """The one mapper from schema.org's shape to entries."""
 
     def __init__(self, page: Page, data: Any, times: str) -> None:
-        self.page, self.times, nodes = page, times, list(objects_in(data))
-        self.by_id = {plain(node.get("@id")): node for node in sorted(nodes, key=len)}
-        self.by_id.pop("", None)  # of several nodes with one id, the fullest is kept
+        self.page = page
+        self.times = times
+        nodes = list(json_objects(data))
+        self.by_id: dict[str, Json] = {}
+        for node in sorted(nodes, key=len):  # of several with one id, the fullest is kept
+            if node_id := json_text(node.get("@id")):
+                self.by_id[node_id] = node
         self.events = [node for node in nodes if any(map(EVENT_TYPE.fullmatch, types_of(node)))]
-        self.wholes = {id(part): one for one in self.events for part in self.get(one, "subEvent")}
+        self.parents: dict[int, Json] = {}  # by the `id()` of each part
+        for event in self.events:
+            for part in self.get(event, "subEvent"):
+                self.parents[id(part)] = event
 
     def get(self, node: Json, key: str) -> list[Json]:
         """A property's values as objects: references are followed, and a bare text is a name."""
-        found = []
-        for value in listed(node.get(key)):
+        objects = []
+        for value in as_list(node.get(key)):
             if isinstance(value, str):
-                found.append(self.by_id.get(value, {"name": value}))
+                objects.append(self.by_id.get(value, {"name": value}))
             elif isinstance(value, dict):
-                known = self.by_id.get(plain(value.get("@id")), value)
-                found.append(known if value.keys() < known.keys() else value)
-        return found
+                fullest = self.by_id.get(json_text(value.get("@id")), value)
+                objects.append(fullest if value.keys() < fullest.keys() else value)
+        return objects
 
-    def entries(self, node: Json) -> Found:
-        whole = self.wholes.get(id(node), {})
-        name, start = plain(node.get("name")) or plain(whole), plain(node.get("startDate"))
-        kinds, parts = types_of(node), self.get(node, "subEvent")
-        same_name = any(plain(part) in ("", name) for part in parts)
-        if parts and (not start or same_name or "EventSeries" in kinds):
-            return  # it only holds its dates together
-        facts = self.place(node if node.get("location") else whole) | self.sale(node)
-        if "MusicEvent" not in kinds and not NOT_MUSIC_TYPES.isdisjoint(kinds):
-            facts["unfit"] = "not music"
-        acts = unique(map(plain, self.get(node, "performer") + self.get(node, "performers")))
+    def findings(self) -> Findings:
+        return each(self.events, self.read_event)
+
+    def read_event(self, node: Json) -> Findings:
+        parent = self.parents.get(id(node), {})
+        name = json_text(node.get("name")) or json_text(parent)
+        if self.only_holds_dates(node, name):
+            return
+        place = self.place(node if node.get("location") else parent)
+        offers = self.offers(node)
         yield from self.page.shows(
             name,
-            start,
-            plain(node.get("endDate")),
-            url=link(plain(node.get("url"), "@id"), self.page.base),
-            artists=tuple(a for a in acts if a != facts["venue"] and not NO_ONE.fullmatch(fold(a))),
-            pulep=read_pulep(re.sub("<[^<>]*>", " ", " ; ".join(self.own_texts(node)))),
-            categories=unique([*kinds, *map(plain, listed(node.get("genre")))]),
-            is_part=bool(whole),
+            when=json_text(node.get("startDate")),
+            until=json_text(node.get("endDate")),
             times=self.times,
-            **facts,
+            url=read_link(json_text(node.get("url"), "@id"), self.page.base),
+            venue=place.venue,
+            city=place.city,
+            artists=self.artists(node, place),
+            pulep=read_pulep(own_text(node)),
+            status=schema_status(node, offers),
+            categories=unique([*types_of(node), *json_texts(node.get("genre"))]),
+            tickets=read_links((json_text(offer.get("url")) for offer in offers), self.page.base),
+            unfit=why_unfit(node, place),
+            is_part=bool(parent),
         )
 
-    def place(self, node: Json) -> Json:
-        places = (one for one in self.get(node, "location") if types_of(one) != ["VirtualLocation"])
-        place: Json = next(places, {})
-        address = [*self.get(place, "address"), place][0]
-        venue, city = plain(place), plain(address.get("addressLocality"))
+    def only_holds_dates(self, node: Json, name: str) -> bool:
+        """Whether an event is no show itself, but what holds its parts together."""
+        parts = self.get(node, "subEvent")
+        if not parts:
+            return False
+        if "EventSeries" in types_of(node) or not json_text(node.get("startDate")):
+            return True
+        return any(json_text(part) in ("", name) for part in parts)
+
+    def place(self, node: Json) -> Place:
+        places = self.get(node, "location")
+        place = first(one for one in places if types_of(one) != ["VirtualLocation"]) or {}
+        address = first(self.get(place, "address")) or place
+        venue = json_text(place)
+        city = json_text(address.get("addressLocality"))
         if "City" in types_of(place):
-            venue, city = "", venue
-        lines = (plain(address.get(key)) for key in ("streetAddress", "name", "addressRegion"))
-        city = city or next(filter(None, map(read_city, lines)), "")
-        country = plain(self.get(address, "addressCountry"))
-        return {"venue": venue[:300], "city": city[:300], "unfit": abroad(country)}
+            city = venue
+            venue = ""
+        for key in ("streetAddress", "name", "addressRegion"):
+            city = city or read_city(json_text(address.get(key))) or ""
+        country = json_text(self.get(address, "addressCountry"))
+        return Place(venue[:NAME_LENGTH], city[:NAME_LENGTH], is_foreign(country))
 
-    def sale(self, node: Json) -> Json:
-        offers = [one for it in self.get(node, "offers") for one in self.get(it, "offers") or [it]]
-        stock = {term(offer.get("availability")).lower() for offer in offers}
-        gone = stock and stock <= {"soldout", "outofstock"}
-        said = term(node.get("eventStatus")).lower().removeprefix("event")
-        status = "scheduled" if said.endswith("scheduled") or any(stock) else None
-        tickets = unique(link(plain(offer.get("url")), self.page.base) for offer in offers)
-        status = gravest([read_status(said), "sold_out" if gone else status])
-        return {"status": status, "tickets": tickets}
+    def artists(self, node: Json, place: Place) -> tuple[str, ...]:
+        names = json_texts(self.get(node, "performer") + self.get(node, "performers"))
+        return unique(
+            one for one in names if one != place.venue and not NO_ONE.fullmatch(fold(one))
+        )
 
-    @staticmethod
-    def own_texts(node: Json) -> Iterator[str]:
-        for value in chain(*map(listed, node.values())):
-            if isinstance(value, dict) and "value" in value:  # a PropertyValue
-                yield f"{plain(value) or plain(value, 'propertyID')} {plain(value, 'value')}"
-            elif isinstance(value, str):
-                yield plain(value)
+    def offers(self, node: Json) -> list[Json]:
+        offers = []
+        for offer in self.get(node, "offers"):
+            offers += self.get(offer, "offers") or [offer]  # an AggregateOffer holds the real ones
+        return offers
+
+
+def schema_status(node: Json, offers: Sequence[Json]) -> str | None:
+    stated = schema_term(node.get("eventStatus")).lower().removeprefix("event")
+    stock = {schema_term(offer.get("availability")).lower() for offer in offers}
+    sale = None
+    if stock and stock <= {"soldout", "outofstock"}:
+        sale = "sold_out"
+    elif any(stock) or stated.endswith("scheduled"):
+        sale = "scheduled"
+    return gravest([read_status(stated), sale])
+
+
+def why_unfit(node: Json, place: Place) -> str | None:
+    types = types_of(node)
+    if "MusicEvent" not in types and NOT_MUSIC_TYPES.intersection(types):
+        return "not music"
+    return "abroad" if place.is_abroad else None
+
+
+def own_text(node: Json) -> str:
+    """An event's own texts, without those of its venue, parts or offers."""
+    pieces = []
+    for value in chain(*map(as_list, node.values())):
+        if isinstance(value, dict) and "value" in value:  # a PropertyValue
+            label = json_text(value) or json_text(value, "propertyID")
+            pieces.append(f"{label} {json_text(value, 'value')}")
+        elif isinstance(value, str):
+            pieces.append(json_text(value))
+    return re.sub("<[^<>]*>", " ", " ; ".join(pieces))
 
 
 def json_ld_scripts(page: Page) -> list[Element]:
-    scripts = find(page.markup, "//script")
+    scripts = find(page.root, "/descendant::script")
     return [script for script in scripts if "ld+json" in script.get("type", "").lower()]
 
 
 @extractor
-def schema(page: Page, times: str = "") -> Found:
+def schema(page: Page, times: str = "") -> Findings:
     """Any schema.org Event. One that is marked up in both syntaxes counts once."""
     blocks = []
     for script in json_ld_scripts(page):
@@ -1951,125 +3071,159 @@ def schema(page: Page, times: str = "") -> Found:
             blocks.append(read_json_ld(script.text or ""))
         except ValueError as error:
             yield f"the JSON-LD on line {script.sourceline} is broken: {error}"
-    scopes = find(page.markup, "//@itemscope/parent::*[not(@itemprop and ancestor::*/@itemscope)]")
-    graphs = [Graph(page, data, times) for data in (blocks, list(map(read_microdata, scopes)))]
-    found = [list(each(graph.events, graph.entries)) for graph in graphs]
-    yield from (one for one in chain(*found) if isinstance(one, str))
-    entries = join_syntaxes(*(without_repeats(entries_in(part)) for part in found))
-    dated = {entry.name for entry in entries if entry.date}
-    yield from (entry for entry in entries if entry.printed or entry.name not in dated)
+    items = [read_microdata(scope) for scope in find(page.root, TOP_ITEMS)]
+    json_ld = list(Graph(page, blocks, times).findings())
+    microdata = list(Graph(page, items, times).findings())
+    yield from only(str, json_ld + microdata)
+    entries = join_syntaxes(
+        without_repeats(only(Entry, json_ld)),
+        without_repeats(only(Entry, microdata)),
+    )
+    dated_names = {entry.name for entry in entries if entry.date}
+    for entry in entries:
+        if entry.printed or entry.name not in dated_names:  # else it only mentions a show
+            yield entry
 
 
 def join_syntaxes(json_ld: list[Entry], microdata: list[Entry]) -> list[Entry]:
     """Pair each microdata entry with its JSON-LD twin, whose facts come first."""
+    is_only_event = len(json_ld) == len(microdata) == 1
 
-    def written_day(entry: Entry) -> object:
-        found = MACHINE_TIME.match(entry.printed) or MACHINE_TIME.match(entry.date or "")
-        return found and tuple(map(int, found.groups()[:3]))
+    def are_twins(entry: Entry, other: Entry) -> bool:
+        if entry.url == other.url and (entry.url != entry.found_on or is_only_event):
+            return True
+        return same_show(Profile(entry), Profile(other), Match.WORDS)
 
-    def are_twins(one: Entry, other: Entry) -> bool:
-        own_page = one.url != one.found_on or len(json_ld) == len(microdata) == 1
-        names = frozenset(terms(one.name)), frozenset(terms(other.name))
-        return nested(*names) or (one.url == other.url and own_page)
+    unpaired = grouped(microdata, written_day)
+    twins: dict[Entry, Entry] = {}
+    for needs_same_time in (True, False):
+        for entry in json_ld:
+            others = unpaired.get(written_day(entry), [])
+            fitting = others
+            if needs_same_time:
+                fitting = [other for other in others if not differ(entry.time, other.time)]
+            twin = first(other for other in fitting if are_twins(entry, other))
+            if twin and entry not in twins:
+                twins[entry] = twin
+                others.remove(twin)
+    joined = [filled(entry, twins[entry]) if entry in twins else entry for entry in json_ld]
+    return joined + list(chain(*unpaired.values()))
 
-    unpaired, joined = grouped(microdata, written_day), dict.fromkeys(json_ld)
-    for by_time, entry in product((True, False), json_ld):  # equal times pair up first
-        pool = [] if joined[entry] else unpaired.get(written_day(entry), [])
-        for other in pool:
-            if are_twins(entry, other) and not (by_time and differ(entry.time, other.time)):
-                joined[entry] = entry.filled(other)
-                pool.remove(other)
-                break
-    return [both or entry for entry, both in joined.items()] + list(chain(*unpaired.values()))
+
+def written_day(entry: Entry) -> tuple[int, ...]:
+    """The day before any change of zone, as one syntax may state a zone that the other lacks."""
+    match = MACHINE_PARTS.match(entry.printed) or MACHINE_PARTS.match(entry.date or "")
+    return tuple(map(int, match.group("year", "month", "day"))) if match else ()
 
 
 # -- Cards, as the source's `select` describes them
 
+NOTHING = "/.."  # an XPath that selects nothing
+
 
 @extractor
-def cards(page: Page) -> Found:
+def cards(page: Page) -> Findings:
     """A listing's cards. A show's own page, which may have cards of others, reads as `schema`."""
-    select = defaultdict(lambda: "/..", page.source.select)  # which selects nothing
+    select = page.source.select
+    elements = find(page.root, select["card"])
+    if not (elements and page.is_listing):
+        marked_up = list(schema(page))
+        own_entries = [entry for entry in only(Entry, marked_up) if entry.page == page.url]
+        if not elements or all_one_show(own_entries):
+            yield from marked_up
+            return
+    yield from each(elements, partial(read_card, page))
+    for url in page.links(page.root, select.get("next", NOTHING)):
+        yield Link(url, is_listing=True)
 
-    def read(card: Element) -> Found:
-        days, hours = texts(card, select["date"], " "), texts(card, select["time"], " ")
-        if len(days) == len(hours) > 1:
-            days, hours = [f"{day} , {hour}" for day, hour in zip(days, hours, strict=True)], []
-        yield from page.shows(
-            first_text(card, select["name"]),
-            " ".join(unique(days)),
-            hour=" , ".join(unique(hours)),
-            url=next(iter(page.links(card, select["url"])), None),
-            venue=first_text(card, select["venue"]),
-            city=first_text(card, select["city"]),
-            pulep=read_pulep(text_of(card, " ")),
-            status=read_status(" ".join(texts(card, select["status"]))),
-            categories=unique(texts(card, select["category"])),
-            tickets=page.links(card, select["tickets"]),
-        )
 
-    found = find(page.root, select["card"])
-    marked_up = [] if found and page.is_listing else list(schema(page))
-    if found and not is_one_show(one for one in entries_in(marked_up) if one.page == page.url):
-        yield from each(found, read)
-        yield from (Link(url, is_listing=True) for url in page.links(page.root, select["next"]))
-    else:
-        yield from marked_up
+def read_card(page: Page, card: Element) -> Findings:
+    select = defaultdict(lambda: NOTHING, page.source.select)
+    days = texts(card, select["date"], " ")
+    hours = texts(card, select["time"], " ")
+    if len(days) == len(hours) > 1:  # each date has its own time
+        days = [f"{day} , {hour}" for day, hour in zip(days, hours, strict=True)]
+        hours = []
+    yield from page.shows(
+        name=first_text(card, select["name"]),
+        when=" ".join(unique(days)),
+        hour=" , ".join(unique(hours)),
+        url=first(page.links(card, select["url"])),
+        venue=first_text(card, select["venue"]),
+        city=first_text(card, select["city"]),
+        pulep=read_pulep(text_of(card, " ")),
+        status=read_status(" ".join(texts(card, select["status"]))),
+        categories=unique(texts(card, select["category"])),
+        tickets=page.links(card, select["tickets"]),
+    )
 
 
 # -- Data interfaces
 
 
 @extractor
-def tribe(page: Page) -> Found:
+def tribe(page: Page) -> Findings:
     """A page of The Events Calendar's REST interface."""
-
-    def read(event: Json) -> Found:
-        venue: Json = next(filter(None, listed(event.get("venue"))), {})
-        length = 10 if event.get("all_day") else None
-        yield from page.shows(
-            plain(event["title"]),
-            plain(event, "start_date")[:length],
-            plain(event, "end_date")[:length],
-            times="none" if page.source.times == "none" else "local",
-            url=link(event.get("url"), page.url),
-            venue=plain(venue, "venue"),
-            city=plain(venue, "city"),
-            pulep=read_pulep(text_of(parse_html(plain(event, "description")), " ")),
-            categories=unique(map(plain, listed(event.get("categories")))),
-            unfit=abroad(plain(venue, "country")),
-        )
-
     data = json.loads(page.text, strict=False)
-    yield from each(data.get("events", [data]), read)
-    if following := link(data.get("next_rest_url"), page.url):
-        yield Link(following, is_listing=True)
+    yield from each(data.get("events", [data]), partial(read_tribe_event, page))
+    if next_page := read_link(data.get("next_rest_url"), page.url):
+        yield Link(next_page, is_listing=True)
+
+
+def read_tribe_event(page: Page, event: Json) -> Findings:
+    venue = first(as_list(event.get("venue"))) or {}
+    start = json_text(event, "start_date")
+    end = json_text(event, "end_date")
+    if event.get("all_day"):
+        start = start[:10]
+        end = end[:10]
+    description = parse_html(json_text(event, "description"))
+    yield from page.shows(
+        name=json_text(event["title"]),
+        when=start,
+        until=end,
+        times="none" if page.source.times == "none" else "local",
+        url=read_link(event.get("url"), page.url),
+        venue=json_text(venue, "venue"),
+        city=json_text(venue, "city"),
+        pulep=read_pulep(text_of(description, " ")),
+        categories=json_texts(event.get("categories")),
+        unfit="abroad" if is_foreign(json_text(venue, "country")) else None,
+    )
+
+
+TICKETSHOP_CITIES = {"176": "Cartagena", "773": "Cúcuta"}
 
 
 @extractor
-def ticketshop(page: Page) -> Found:
+def ticketshop(page: Page) -> Findings:
     """Ticketshop's back end: a numbered list of events, and a record for each with its venue."""
-
-    def read(event: Json) -> Found:
-        slug, hall = quote(event["slug"], safe=""), event.get("auditorio")
-        record = normalise(f"/api/evento/{slug}", page.url)
-        yield from page.shows(
-            plain(event["nombre"]),
-            f"{plain(event, 'fecha_evento')[:10]} {plain(event, 'hora_inicio')}",
-            f"{plain(event, 'fecha_finalizacion_evento')[:10]} {plain(event, 'hora_finalizacion')}",
-            url=f"https://ticketshop.com.co/eventos/{slug}",
-            page=record,
-            venue=plain(hall, "nombre"),
-            city={"176": "Cartagena", "773": "Cúcuta"}.get(plain(hall, "id_ciudad")),
-            pulep=read_pulep(f"PULEP {plain(event, 'codigo_pulep')}"),
-            categories=unique([plain(event.get("tipoevento"), "nombre")]),
-        )
-        yield Link(record)
-
     data = json.loads(page.text, strict=False)["data"]
-    yield from each(data.get("data", [data]), read)
-    if (number := int(data.get("current_page", 1))) < int(data.get("last_page", 1)):
+    yield from each(data.get("data", [data]), partial(read_ticketshop_event, page))
+    number = int(data.get("current_page", 1))
+    if number < int(data.get("last_page", 1)):
         yield Link(normalise(f"?page={number + 1}", page.url), is_listing=True)
+
+
+def read_ticketshop_event(page: Page, event: Json) -> Findings:
+    def moment(day_key: str, time_key: str) -> str:
+        return f"{json_text(event, day_key)[:10]} {json_text(event, time_key)}"
+
+    slug = quote(event["slug"], safe="")
+    record = normalise(f"/api/evento/{slug}", page.url)
+    hall = event.get("auditorio")
+    yield from page.shows(
+        name=json_text(event["nombre"]),
+        when=moment("fecha_evento", "hora_inicio"),
+        until=moment("fecha_finalizacion_evento", "hora_finalizacion"),
+        url=f"https://ticketshop.com.co/eventos/{slug}",
+        page=record,
+        venue=json_text(hall, "nombre"),
+        city=TICKETSHOP_CITIES.get(json_text(hall, "id_ciudad")),
+        pulep=read_pulep(f"PULEP {json_text(event, 'codigo_pulep')}"),
+        categories=unique([json_text(event.get("tipoevento"), "nombre")]),
+    )
+    yield Link(record)
 
 
 # -- Sellers whose markup needs more
@@ -2080,488 +3234,149 @@ def classed(name: str) -> str:
 
 
 @extractor
-def eticketablanca(page: Page) -> Found:
+def eticketablanca(page: Page) -> Findings:
     """A seller's page on eTicketaBlanca, whose events are in the data that Next.js embeds."""
 
-    def read(event: Json) -> Found:
+    def read_event(event: Json) -> Findings:
         yield from page.shows(
-            plain(event["name"]),
-            plain(event, "start"),
-            url=link(f"/event/{event['url']}", page.url),
-            venue=plain(event, "locationName"),
-            city=plain(event, "locationCity"),
-            categories=unique(map(plain, listed(event.get("category")))),
+            name=json_text(event["name"]),
+            when=json_text(event, "start"),
+            url=read_link(f"/event/{event['url']}", page.url),
+            venue=json_text(event, "locationName"),
+            city=json_text(event, "locationCity"),
+            categories=json_texts(event.get("category")),
         )
 
     for data in find(page.root, "//script[@id='__NEXT_DATA__']/text()"):
-        yield from each(json.loads(data)["props"]["pageProps"]["events"], read)
+        yield from each(json.loads(data)["props"]["pageProps"]["events"], read_event)
 
 
 @extractor
-def tuboleta(page: Page) -> Found:
+def tuboleta(page: Page) -> Findings:
     """TuBoleta's cards and performances. Its JSON-LD has a false time, except on `eventos.`."""
-
-    def read_card(card: Element) -> Found:
-        name, venue, city, *_ = *map(text_of, find(card, classed("content-info") + "/div")), "", ""
-        days = " hasta ".join(texts(card, classed("content-date"), " "))
-        url = page.links(card, "@href")[0]
-        yield from page.shows(name, days, url=url, venue=venue, city=city)
-        yield Link(url)
-
-    def read_performance(block: Element) -> Found:
-        city, venue, *_ = *map(text_of, find(block, classed("location") + "/div")), "", ""
-        status = gravest([own.status, read_status(first_text(block, classed("buy-button")))])
-        facts: Json = {"venue": venue, "city": city or own.city, "status": status}
-        yield from page.shows(own.name, block.get("data-date", ""), artists=own.artists, **facts)
-
+    has_true_times = host_of(page.url).startswith("eventos.")
+    marked_up = list(schema(page, page.source.times if has_true_times else "none"))
+    show = first(only(Entry, marked_up)) or Entry(first_text(page.root, "//h1"), page.url, page.url)
     blocks = find(page.root, classed("paragraph-performance-design") + "[@data-date]")
-    times = page.source.times if host_of(page.url).startswith("eventos.") else "none"
-    marked_up = list(schema(page, times))
-    own = [*entries_in(marked_up), Entry(first_text(page.root, "//h1"), page.url, page.url)][0]
     if blocks:
-        yield from without_repeats(entries_in(each(blocks, read_performance)))
-    elif own.printed and not page.is_listing:
+        performances = each(blocks, partial(read_tuboleta_performance, page, show))
+        yield from without_repeats(only(Entry, performances))  # each is there for desk and phone
+    elif show.printed and not page.is_listing:
         yield from marked_up
     else:
-        yield from each(find(page.root, "//a[has-class('content-link-container')]"), read_card)
+        anchors = find(page.root, "//a[has-class('content-link-container')]")
+        yield from each(anchors, partial(read_tuboleta_card, page))
+
+
+def read_tuboleta_card(page: Page, card: Element) -> Findings:
+    lines = classed("content-info") + "/div"
+    url = page.links(card, "@href")[0]
+    yield from page.shows(
+        name=first_text(card, f"({lines})[1]"),
+        when=" hasta ".join(texts(card, classed("content-date"), " ")),
+        url=url,
+        venue=first_text(card, f"({lines})[2]"),
+        city=first_text(card, f"({lines})[3]"),
+    )
+    yield Link(url)
+
+
+def read_tuboleta_performance(page: Page, show: Entry, block: Element) -> Findings:
+    lines = classed("location") + "/div"
+    button = first_text(block, classed("buy-button"))
+    yield from page.shows(
+        name=show.name,
+        when=block.get("data-date", ""),
+        city=first_text(block, f"({lines})[1]") or show.city,
+        venue=first_text(block, f"({lines})[2]"),
+        artists=show.artists,
+        status=gravest([show.status, read_status(button)]),
+    )
 
 
 @extractor
-def latiquetera(page: Page) -> Found:
+def latiquetera(page: Page) -> Findings:
     """La Tiquetera's cards and dates. Its JSON-LD covers only an event's first day."""
-
-    def part(node: Element, name: str) -> str:
-        return first_text(node, classed(name))
-
-    def read_card(card: Element) -> Found:
-        kind, url = part(card, "item-box-balloon-extra"), page.links(card, ".//a")[-1]
-        wanted = re.search("concierto|festival|ticketmaster|^$", fold(kind))
-        cities = unique(texts(card, classed("item-box-tags") + "/span"))
-        yield from page.shows(
-            part(card, "item-box-content-title"),
-            part(card, "item-box-content-subtitle"),
-            url=url,
-            venue=part(card, "event-legend"),
-            city=cities[0].split(",")[0] if len(cities) == 1 else None,
-            categories=unique([kind]),
-            unfit=None if wanted else "not music",
-        )
-        yield Link(url)
-
-    def read_date(block: Element) -> Found:
-        number = re.search(r"event-date-\d+", block.get("class", ""))
-        areas = find(page.root, classed(number[0])) if number else [block]
-        mark = "descendant-or-self::*[has-class('event-date-sold-out')]"
-        gone = any(find(area, mark) for area in (areas if len(blocks) > 1 else [page.root]))
-        tips = " , ".join(unique(texts(block, classed("event-tip-date"))))
-        yield from page.shows(
-            own.name,
-            part(block, "event-date-details-date") or tips or own.date or "",
-            hour=part(block, "event-tips-hour"),
-            venue=part(page.root, "event-tips-place") or own.venue,
-            city=own.city,
-            artists=own.artists,
-            pulep=read_pulep(text_of(block, " ")),
-            status=gravest([own.status, "sold_out" if gone else None]),
-            categories=unique(texts(page.root, classed("event-category") + "/strong")),
-        )
-
     title = first_text(page.root, classed("event-header") + "//h2")
-    own = [*entries_in(schema(page)), Entry(title, page.url, page.url, page=page.url)][0]
-    if cancelled := "/events/view_canceled/" in page.url:
-        own = replace(own, status="cancelled")
+    show = first(only(Entry, schema(page))) or Entry(title, page.url, page.url, page=page.url)
+    is_cancelled = "/events/view_canceled/" in page.url
+    if is_cancelled:
+        show = replace(show, status="cancelled")
     blocks = find(page.root, classed("event-date-details"))
-    blocks = blocks or find(page.root, f"/*[{classed('event-tip-date')}]")
-    if blocks and own.name:
-        yield from each(blocks, read_date)
-    elif cancelled or (own.date and not page.is_listing):
-        yield own  # a cancelled event's page may say no more than that; its card has the rest
+    if not blocks and find(page.root, classed("event-tip-date")):
+        blocks = [page.root]
+    if blocks and show.name:
+        yield from each(blocks, partial(read_latiquetera_date, page, show, len(blocks) == 1))
+    elif is_cancelled or (show.date and not page.is_listing):
+        yield show  # a cancelled event's page may say no more than that; its card has the rest
     else:
-        boxes = f"{classed('item-box-event')} | {classed('item-big-box-event')}"
-        yield from each(find(page.root, boxes), read_card)
+        boxes = find(page.root, f"{classed('item-box-event')} | {classed('item-big-box-event')}")
+        yield from each(boxes, partial(read_latiquetera_card, page))
 
 
-# == 12. Merging ===================================================================================
-
-# -- A card and its page
-
-
-def covers(card: Entry, entry: Entry) -> bool:
-    """Whether the entry's day is one of the card's. A card without a date covers any."""
-    return not card.date or card.date <= (entry.date or "") <= (card.end_date or card.date)
-
-
-def page_over_cards(entries: Sequence[Entry], cards: Sequence[Entry]) -> Iterator[Entry]:
-    """A page replaces its cards and inherits what it lacks. A card's bad news always stands."""
-    for entry in entries:
-        fitting = [card for card in cards if covers(card, entry)]
-        card = min(fitting or cards, key=lambda one: one.time != entry.time)
-        if not fitting and len({one.status for one in cards}) > 1:
-            card = replace(card, status=None)  # it is about another date
-        labels = unique([*entry.categories, card.name, card.url])  # for `include` and `exclude`
-        show = replace(entry, status=gravest([entry.status, card.status]), categories=labels)
-        if len(entries) == 1 and card.date and fitting:  # the cards' other dates stay
-            if card.date == entry.date:
-                show = replace(show, end_date=entry.end_date or card.end_date)
-            for other in cards:
-                is_told = other is card or (show.end_date and covers(show, other))
-                if not is_told or (other.end_date and not show.end_date):
-                    yield replace(other, categories=show.filled(other).categories)
-        yield show.filled(card)
+def read_latiquetera_card(page: Page, card: Element) -> Findings:
+    kind = first_text(card, classed("item-box-balloon-extra"))
+    may_be_music = not kind or re.search("concierto|festival|ticketmaster", fold(kind))
+    cities = unique(texts(card, classed("item-box-tags") + "/span"))
+    url = page.links(card, ".//a")[-1]
+    yield from page.shows(
+        name=first_text(card, classed("item-box-content-title")),
+        when=first_text(card, classed("item-box-content-subtitle")),
+        url=url,
+        venue=first_text(card, classed("event-legend")),
+        city=cities[0].split(",")[0] if len(cities) == 1 else None,
+        categories=unique([kind]),
+        unfit=None if may_be_music else "not music",
+    )
+    yield Link(url)
 
 
-def card_over_page(card: Entry, entries: Sequence[Entry]) -> Iterator[Entry]:
-    """A card that is newer than its page wins, and keeps the page's sittings that still fit."""
-    fitting = [one for one in entries if covers(card, one) and card.time in (None, one.time)]
-    if len(fitting) <= bool(card.end_date):
-        yield card.filled(replace(entries[0], time=None, status=None))
+def read_latiquetera_date(page: Page, show: Entry, is_only_date: bool, block: Element) -> Findings:
+    own_class = re.search(r"event-date-\d+", block.get("class", ""))
+    if is_only_date:
+        sections = [page.root]
+    elif own_class:
+        sections = find(page.root, classed(own_class[0]))
     else:
-        for one in fitting:
-            yield replace(card, date=one.date, end_date=one.end_date).filled(one)
-
-
-def combine(cards: Sequence[Entry], entries: Sequence[Entry], url: str, new: bool) -> list[Entry]:
-    """The shows at `url`, from its cards and its own entries. `new`: the cards have changed."""
-    here = [one for one in entries if page_key(one.page) in map(page_key, (one.found_on, url))]
-    own = here or list(entries)  # and not the other shows that the page advertises
-    if cards and not is_one_show(here):
-        title = frozenset(title_terms(cards[0].name, cards[0]))
-        own = [one for one in own if nested(title, frozenset(title_terms(one.name, one)))]
-    taken = set(own)
-    parts = [one for one in unique([*here, *(e for e in entries if e.is_part)]) if one not in taken]
-    own = [replace(one, page=url) for one in own]
-    if not cards:
-        return own + parts
-    if not (dated := [one for one in own if one.date]):
-        shows = [card.filled(own[0]) if own else card for card in cards]
-        news = own[0].status if own and not new else None
-        return [replace(show, status=gravest([show.status, news])) for show in shows] + parts
-    if new:
-        return [show for card in cards for show in card_over_page(card, dated)] + parts
-    return [*page_over_cards(dated, cards), *parts]
-
-
-def why_unwanted(entry: Entry, source: Source) -> str | None:
-    labels = [entry.name, entry.url, *entry.categories]
-    labels += [fold(label) for label in labels]
-    is_add_on = ADD_ON.search(fold(entry.name)) or ADD_ON.match(fold(entry.venue or ""))
-    included = not source.include or matches(source.include, labels, re.IGNORECASE)
-    if is_add_on or not included or matches(source.exclude, labels, re.IGNORECASE):
-        return "not music"
-    return "abroad" if re.fullmatch(f"(.*, )?({ABROAD})", fold(entry.city or "")) else entry.unfit
-
-
-def why_dropped(entry: Entry, source: Source, today: str) -> str | None:
-    """Why the feed leaves an entry out, or None."""
-    if not entry.date:
-        return "no date"
-    return "past" if (entry.end_date or entry.date) < today else why_unwanted(entry, source)
-
-
-# -- One event, every seller
-
-NAME_MINUTES = 120  # how far apart two sellers' times may be, for one name
-CODE_MINUTES = 240  # and for one PULEP code
-
-
-class Record:
-    """An entry, with what it is compared by worked out once."""
-
-    def __init__(self, entry: Entry, known_venues: Collection[str]) -> None:
-        self.entry, self.code = entry, entry.pulep
-        self.artists = entry.artists or title_artists(entry.name)
-        title = title_terms(entry.name, entry)
-        self.words, self.title = frozenset(title), "".join(title) or fold(entry.name)
-        self.acts = frozenset(unique("".join(title_terms(name, entry)) for name in self.artists))
-        self.numbers = frozenset(word for word in title if word.isdigit() or word in ORDINALS)
-        self.area, self.venue = area_of(entry.city), venue_terms(entry.venue)
-        self.is_known_venue = entry.venue in known_venues
-        self.minutes = int(entry.time[:2]) * 60 + int(entry.time[3:]) if entry.time else None
-
-
-Group = list[Record]
-Feed = list[tuple[Event, set[str]]]  # each event with the ids of its sources
-
-
-def same_venue(a: Record, b: Record) -> bool:
-    if a.is_known_venue and b.is_known_venue:
-        return a.entry.venue == b.entry.venue
-    same_letters = "" != "".join(a.venue) == "".join(b.venue)
-    return same_letters or nested(frozenset(a.venue), frozenset(b.venue))
-
-
-def places_conflict(a: Record, b: Record) -> bool:
-    return differ(a.area, b.area) or (bool(a.venue and b.venue) and not same_venue(a, b))
-
-
-def names_match(a: Record, b: Record) -> bool:
-    """Whether two titles name one show. The less they share, the more else has to agree."""
-    less, more = sorted((a, b), key=lambda one: len(one.words))
-    telling, within = less.words - COMMON, nested(a.words, b.words)
-    if a.title == b.title or (within and a.words == b.words):
-        return bool(telling) or same_venue(a, b) or fold(a.entry.name) == fold(b.entry.name)
-    if differ(a.numbers, b.numbers) or TRIBUTE.isdisjoint(a.words) != TRIBUTE.isdisjoint(b.words):
-        return False
-    same_acts = nested(a.acts, b.acts) or a.title in b.acts or b.title in a.acts
-    if a.entry.source == b.entry.source:  # a seller's two pages are mostly two shows
-        return within and same_acts
-    on_tour = not {"tour", "gira"}.isdisjoint(terms(more.entry.name))
-    return same_acts or (within and len(telling) >= (1 if same_venue(a, b) or on_tour else 2))
-
-
-def same_code(a: Record, b: Record) -> bool:
-    return a.code is not None and a.code == b.code
-
-
-def same_billing(a: Record, b: Record) -> bool:
-    return names_match(a, b) and not places_conflict(a, b)
-
-
-def alike(a: Record, b: Record) -> bool:
-    """Whether two records are of one show, times aside."""
-    return a.code == b.code if a.code and b.code else same_billing(a, b)
-
-
-def gap(a: Record, b: Record) -> int:
-    return 0 if a.minutes is None or b.minutes is None else abs(a.minutes - b.minutes)
-
-
-def can_join(one: Group, other: Group) -> bool:
-    """Whether each record agrees with each of the other group, itself or through its code."""
-
-    def kin(record: Record, group: Group) -> Group:
-        return [member for member in group if member is record or same_code(member, record)]
-
-    def leeway(a: Record, b: Record) -> int:
-        if a.entry.source == b.entry.source:
-            return 0  # its other time is another sitting
-        return CODE_MINUTES if same_code(a, b) else NAME_MINUTES
-
-    return not any(
-        differ(a.code, b.code)
-        or gap(a, b) > leeway(a, b)
-        or not any(alike(*pair) for pair in product(kin(a, one), kin(b, other)))
-        for a, b in product(one, other)
+        sections = [block]
+    badge = "descendant-or-self::*[has-class('event-date-sold-out')]"
+    is_sold_out = any(find(section, badge) for section in sections)
+    tips = " , ".join(unique(texts(block, classed("event-tip-date"))))
+    yield from page.shows(
+        name=show.name,
+        when=first_text(block, classed("event-date-details-date")) or tips or show.date or "",
+        hour=first_text(block, classed("event-tips-hour")),
+        venue=first_text(page.root, classed("event-tips-place")) or show.venue,
+        city=show.city,
+        artists=show.artists,
+        pulep=read_pulep(text_of(block, " ")),
+        status=gravest([show.status, "sold_out" if is_sold_out else None]),
+        categories=unique(texts(page.root, classed("event-category") + "/strong")),
     )
 
 
-def alike_pairs(records: Sequence[Record]) -> list[tuple[Record, Record]]:
-    """Only records that share a code, a name or one's rarest word can be alike, or are compared."""
-    names = [unique([record.code, record.title, *record.acts]) for record in records]
-    index: defaultdict[str, list[int]] = defaultdict(list)
-    for n, record in enumerate(records):
-        for key in {*names[n], *record.words}:
-            index[key].append(n)
-    candidates = set()
-    for n, record in enumerate(records):
-        rarest = sorted(record.words, key=lambda word: len(index[word]))[:1]
-        sharing = {m for key in [*names[n], *rarest] for m in index[key]} - {n}
-        candidates |= {(min(n, m), max(n, m)) for m in sharing}
-    pairs = ((records[n], records[m]) for n, m in sorted(candidates))
-    return [pair for pair in pairs if alike(*pair)]
+# == Settings
 
-
-def group_day(records: Sequence[Record]) -> list[Group]:
-    """One day's records as shows. Codes join first, then the nearest times, then the untimed."""
-    pairs = alike_pairs(records)
-    pairs.sort(key=lambda two: (not same_code(*two), gap(*two), two[0].title != two[1].title))
-    places: defaultdict[Record, dict[object, Record]] = defaultdict(dict)
-    for a, b in chain(pairs, (pair[::-1] for pair in pairs)):
-        if not a.venue and gap(a, b) <= NAME_MINUTES:
-            places[a][b.area, *b.venue] = b
-    torn = {  # with no venue, and fitting shows in two places: it belongs to neither for sure
-        record
-        for record, found in places.items()
-        if any(places_conflict(*two) and not alike(*two) for two in combinations(found.values(), 2))
-    }
-    home, mixed = {record: [record] for record in records}, []
-    for a, b in (pair for pair in pairs if same_code(*pair) or torn.isdisjoint(pair)):
-        if (a.minutes is None) != (b.minutes is None):
-            mixed.append((a, b) if a.minutes is None else (b, a))
-        elif home[a] is not home[b] and can_join(home[a], home[b]):
-            home[a] += home[b]
-            home.update(dict.fromkeys(home[b], home[a]))
-    sittings: dict[Record, Group] = {}  # the timed records that each untimed group has joined
-    for untimed, timed in mixed:
-        joined = sittings.get(home[untimed][0], [])
-        is_new = all(home[timed] is not home[one] and same_billing(timed, one) for one in joined)
-        if is_new and can_join(home[untimed], home[timed]):
-            home[timed] += home[untimed]
-            sittings[home[untimed][0]] = [*joined, timed]
-    return [group for first, group in home.items() if group[0] is first and first not in sittings]
-
-
-def group_all(records: Sequence[Record], today: str) -> Iterator[tuple[Group, Group]]:
-    """Every show's records, with those of the ranges that lend it their links."""
-    ranges = [record for record in records if record.entry.end_date]
-    spans = [
-        (first, max(record.entry.end_date or "" for record in span), span, set[str]())
-        for first, found in grouped(ranges, lambda one: max(one.entry.date or "", today)).items()
-        for span in group_day(found)
-    ]
-    singles = (record for record in records if not record.entry.end_date)
-    for day, found in grouped(singles, lambda record: record.entry.date).items():
-        active = ((span, lent) for first, last, span, lent in spans if first <= day <= last)
-        running = {record: (span, lent) for span, lent in active for record in span}
-        pairs = alike_pairs([*found, *running]) if running else []
-        offers = grouped((pair for pair in pairs if pair[1] in running), lambda pair: pair[0])
-        for group in group_day(found):
-            lenders = [running[lender] for one in group for _, lender in offers.get(one, ())]
-            for _, lent in lenders:
-                lent.add(day)
-            yield group, [record for span, _ in lenders for record in span]
-    for first, last, span, lent in spans:
-        if len(lent) <= days_between(first, last):  # one of its days has no event of its own
-            yield span, []
-
-
-def settle(group: Group) -> Event:
-    """One event's facts. Records kept from an earlier day give only what the newer ones lack."""
-
-    def plainness(record: Record) -> tuple[Any, ...]:
-        name = record.entry.name
-        return not record.artists, name.isupper(), len(name), repr(record.entry)
-
-    def stating(fact: str) -> Group:
-        found = [record for record in group if getattr(record.entry, fact)]
-        newest = max((record.entry.seen for record in found), default="")
-        return [record for record in found if record.entry.seen == newest]
-
-    def said(fact: str) -> list[Any]:
-        return [getattr(record.entry, fact) for record in stating(fact)] or [None]
-
-    group, statuses = sorted(group, key=plainness), said("status")
-    if "scheduled" in statuses:
-        statuses = [status for status in statuses if status != "sold_out"]
-    place = max(stating("venue") or group, key=lambda record: record.is_known_venue).entry
-    return Event(
-        id="",
-        name=said("name")[0],
-        date=min(said("date")),
-        time=min(said("time")),
-        end_date=max(said("end_date")),
-        venue=place.venue,
-        city=place.city or said("city")[0],
-        artists=max(unique(said("artists")) or [record.artists for record in group], key=len),
-        pulep=said("pulep")[0],
-        status=gravest(statuses) or "scheduled",
-        links=[],
-    )
-
-
-def offered_links(entry: Entry, settings: Settings) -> Iterator[tuple[int, str, str]]:
-    """An entry's links, each with how far it is from the seller's own page for the event."""
-    source = settings.sources[entry.source]
-
-    def owner(url: str) -> str | None:
-        if is_under(url, source.hosts):
-            return source.name
-        owners = (one.name for one in settings.sources.values() if is_under(url, one.hosts))
-        return min(owners, default=None)
-
-    url = entry.found_on if is_under(entry.url, settings.never_link) else entry.url
-    seller = owner(url) or source.name
-    yield 2 if entry.is_card and url == entry.found_on else int(seller != source.name), seller, url
-    for url in entry.tickets:
-        if (seller := owner(url) or host_of(url).removeprefix("www.")) != source.name:
-            yield 1, seller, url
-
-
-def links_of(event_id: str, entries: Sequence[Entry], settings: Settings) -> list[dict[str, str]]:
-    """One link per seller, in an order that favours none. `entries` come best first."""
-    offers = (offer for entry in entries for offer in offered_links(entry, settings))
-    best: dict[str, str] = {}
-    for _, seller, url in sorted(offers, key=lambda offer: offer[0]):
-        if not is_under(url, settings.never_link):
-            best.setdefault(seller, without_tracking(url))
-    sellers = sorted(best, key=lambda seller: digest(f"{event_id} {seller}"))
-    return [{"seller": seller, "url": best[seller]} for seller in sellers]
-
-
-# -- Ids. Each page's shows are remembered as [date, time, name's digest, when the id was made, id].
-
-
-def recall(shows: Sequence[list[Any]], known: Sequence[list[Any]], shared: bool) -> Iterator[Any]:
-    """Match one page's shows, each with its event's number last, to those remembered for it."""
-    tests: list[tuple[int, ...]] = [(0, 1, 2), (0, 2), (0, 1)]
-    if len(known) == len(shows) == 1:  # an only show is still itself, unless on a listing
-        tests += [(0,), (2,)] if shared else [()]
-    for rank, test in enumerate(tests):
-        free, left = defaultdict(list), []
-        for slot in known:
-            free[tuple(slot[n] for n in test)].append(slot)
-        for show in shows:
-            if slots := free[tuple(show[n] for n in test)]:
-                yield *slots.pop(0)[3:], rank, show[3]
-            else:
-                left.append(show)
-        shows, known = left, list(chain(*free.values()))
-
-
-def choose_ids(shows: Sequence[tuple[Event, Group]], memory: Json, now: str) -> dict[int, str]:
-    """Give each event the oldest id that its pages had, else a new one, and remember them all."""
-    pages: defaultdict[str, list[list[Any]]] = defaultdict(list)
-    listings = set()
-    for n, (event, group) in enumerate(shows):
-        for entry in (record.entry for record in group):
-            key = f"{entry.source} {entry.page}"
-            show = [entry.date, entry.time or event.time, digest(fold(entry.name))[:8], n]
-            pages[key] += [show] if show not in pages[key][-5:] else []
-            if entry.is_card and not entry.has_own_page:
-                listings.add(key)
-    remembered = (key for key in pages if key in memory)
-    claims = (recall(pages[key], memory[key]["shows"], key in listings) for key in remembered)
-    ids: dict[int, str] = {}
-    made: dict[str, str] = {}
-    for moment, name, _, n in sorted(chain(*claims)):
-        if n not in ids and name not in made:
-            ids[n], made[name] = name, moment
-    for n, (event, _) in enumerate(shows):
-        name = fold(f"{event.date} {event.time} {event.name} {event.venue} {event.city}")
-        while n not in ids:
-            if (name := digest(name)[:12]) not in made:
-                ids[n], made[name] = name, now
-    for key, found in pages.items():
-        slots = [[*marks, made[ids[n]], ids[n]] for *marks, n in found]
-        memory[key] = {"seen": now[:10], "shows": slots}
-    return ids
-
-
-def merge(entries: Iterable[Entry], settings: Settings, memory: Json, now: str) -> Feed:
-    """The feed, whatever order the entries come in. `now` is the day, then the moment."""
-    known = {venue.name for venues in settings.venues.values() for venue in venues}
-    records = [Record(entry, known) for entry in sorted(set(entries), key=repr)]
-    groups = list(group_all(records, now[:10]))
-    shows = [(settle(group), group) for group, _ in groups]
-    ids, events = choose_ids(shows, memory, now), []
-    for n, (group, lenders) in enumerate(groups):
-        best = [record.entry for record in group]
-        best.sort(key=lambda it: (it.seen, bool(it.time), it.status != "sold_out"), reverse=True)
-        best += [record.entry for record in lenders]
-        event = replace(shows[n][0], id=ids[n], links=links_of(ids[n], best, settings))
-        events.append((event, {entry.source for entry in best}))
-    return sorted(events, key=lambda it: (it[0].date, it[0].time or "", it[0].name, it[0].id))
-
-
-# == 13. Settings ==================================================================================
-# A check takes a value and its place in the file, and returns the value as the program uses it.
+# -- Checks. Each takes a value and its place in the file, and returns the value as it is used.
 
 Check = Callable[[Any, str], Any]
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word.lower(), choices := sorted(choices), n=1)
-    return f"did you mean {close[0]!r}?" if close else f"use one of: {', '.join(choices)}"
+    choices = sorted(choices)
+    if close := difflib.get_close_matches(word.lower(), choices, n=1):
+        return f"did you mean {close[0]!r}?"
+    return f"use one of: {', '.join(choices)}"
 
 
 def scalar(kind: Any, expected: str, read: Callable[[Any], Any] = lambda value: value) -> Check:
     """A value of one JSON type. `read` converts it, and refuses it by raising or with None."""
 
     def check(value: Any, place: str) -> Any:
+        has_type = isinstance(value, kind) and isinstance(value, bool) == (kind is bool)
         cause = ""
         try:
-            right_type = isinstance(value, kind) and isinstance(value, bool) == (kind is bool)
-            if right_type and (result := read(value)) is not None:
+            if has_type and (result := read(value)) is not None:
                 return result
         except Exception as error:  # re, lxml and zoneinfo each have their own
             cause = f" ({error})"
@@ -2589,57 +3404,81 @@ def one_of(choices: Collection[str]) -> Check:
     return check
 
 
-def list_of(item: Check, least: int = 0) -> Check:
-    expected = "a list in [ ] that is not empty" if least else "a list in [ ]"
-    whole = scalar(list, expected, lambda values: values if len(values) >= least else None)
-    return lambda value, at: [item(one, f"{at}[{n}]") for n, one in enumerate(whole(value, at))]
-
-
-def table(required: str, **fields: Check) -> Check:
+def list_of(check_item: Check, may_be_empty: bool = True) -> Check:
     def check(value: Any, place: str) -> Any:
-        given = scalar(dict, "an object in { }")(value, place or "the file")
-        place += f" ({given['id']})" if isinstance(given.get("id"), str) and place else ""
-        for key in (key for key in given if key not in fields):
-            raise BadUsage(f"{place or 'the file'}: unknown key {key!r}; {nearest(key, fields)}")
-        for key in (key for key in required.split() if given.get(key) is None):
-            raise BadUsage(f"{place or 'the file'} lacks {key!r}: add it")
-        kept = {key: one for key, one in given.items() if one is not None}
-        return {key: fields[key](one, f"{place}.{key}".lstrip(".")) for key, one in kept.items()}
+        if may_be_empty:
+            scalar(list, "a list in [ ]")(value, place)
+        else:
+            scalar(list, "a list in [ ] that is not empty", lambda one: one or None)(value, place)
+        return [check_item(item, f"{place}[{n}]") for n, item in enumerate(value)]
 
     return check
+
+
+def table(required: Iterable[str], **fields: Check) -> Check:
+    """An object with these keys. A null counts as left out."""
+
+    def check(value: Any, place: str) -> Any:
+        given = scalar(dict, "an object in { }")(value, place or "the file")
+        if place and isinstance(given.get("id"), str):
+            place += f" ({given['id']})"
+        where = place or "the file"
+        for key in given:
+            if key not in fields:
+                raise BadUsage(f"{where}: unknown key {key!r}; {nearest(key, fields)}")
+        for key in required:
+            if given.get(key) is None:
+                raise BadUsage(f"{where} lacks {key!r}: add it")
+        checked = {}
+        for key, item in given.items():
+            if item is not None:
+                checked[key] = fields[key](item, f"{place}.{key}".lstrip("."))
+        return checked
+
+    return check
+
+
+# -- What the values mean
 
 
 def typed_url(text: str) -> str:
     """An address as a person types it. Without a scheme: https, unless it names another port."""
     text = text.strip().strip("<>\"'")
-    if not re.match(r"[A-Za-z][\w+.-]*:(?!\d+(/|\?|$))", text):
-        plain_port = re.match(r"(//)?[^/]*:(?!8?443\b)\d+(/|\?|$)", text)
-        text = f"{'http' if plain_port else 'https'}://{text.removeprefix('//')}"
-    return normalise(text)
+    has_scheme = re.match(r"[A-Za-z][\w+.-]*:(?!\d+(/|\?|$))", text)
+    if has_scheme:
+        return normalise(text)
+    has_plain_port = re.match(r"(//)?[^/]*:(?!8?443\b)\d+(/|\?|$)", text)
+    scheme = "http" if has_plain_port else "https"
+    return normalise(f"{scheme}://{text.removeprefix('//')}")
 
 
 def read_place(text: str) -> str:
     """A host, or a URL prefix where it has a path."""
     url = typed_url(text.strip().removeprefix("*").removeprefix("."))
-    return url if spelling(url).partition("/")[2] else host_of(url)
+    _, _, path = bare_address(url).partition("/")
+    return url if path else host_of(url)
 
 
 def read_start(url: str) -> str:
-    if "{" in (bare := url.replace("{year}", "2000").replace("{next_year}", "2001")):
+    without_years = re.sub(r"\{(year|next_year)\}", "2000", url)
+    if "{" in without_years:
         raise ValueError("only {year} and {next_year} are filled in")
-    normalise(bare)
+    normalise(without_years)
     return url
 
 
 def read_xpath(path: str) -> str:
     """lxml finds an unknown name only when it gets there, so each is tried by itself."""
-    nothing, bare = etree.Element("html"), re.sub("'[^']*'|\"[^\"]*\"", "''", path)
-    xpath(path)(nothing)
-    for name in re.findall(r"(?<![\w-])[\w-]++(?: ?\(|:\w+)|\$\w+", bare):
+    empty_page = etree.Element("html")
+    xpath(path)(empty_page)
+    without_strings = re.sub("'[^']*'|\"[^\"]*\"", "''", path)
+    for name in re.findall(r"(?<![\w-])[\w-]++(?: ?\(|:\w+)|\$\w+", without_strings):
+        if re.match(r"has-class|and\b|or\b", name):
+            continue
         try:
-            nothing.xpath(f"self::*[{name.replace('(', '()')}]")
+            empty_page.xpath(f"self::*[{name.replace('(', '()')}]")
         except etree.XPathError as error:
-            if not re.match(r"has-class|and\b|or\b", name) and "number of arg" not in str(error):
+            if "number of arg" not in str(error):
                 raise ValueError(f"{name.rstrip('(')} is unknown") from None
     return path
 
@@ -2649,6 +3488,8 @@ def read_loopback(text: str) -> IPv4Network | IPv6Network | None:
     return network if network[0].is_loopback and network[-1].is_loopback else None
 
 
+# -- The file
+
 TEXT = scalar(str, "a text that is not blank", lambda text: clean(text) or None)
 URL = scalar(str, "an http(s) address", typed_url)
 HOST = scalar(str, "a host name", lambda text: host_of(typed_url(text)))
@@ -2657,18 +3498,18 @@ PLACES = list_of(scalar(str, "a host or a URL prefix", read_place))
 PATTERNS = list_of(scalar(str, "a regular expression", lambda text: re.compile(text).pattern))
 AGENT = shaped(r"[A-Za-z0-9][ -~]*(?<! )", "a user agent in plain ASCII, as in MyBot/1.0 (contact)")
 XPATH = scalar(str, "an XPath", read_xpath)
-SELECT = words("card name date url time venue city status category tickets next")
+SELECT_KEYS = "card name date url time venue city status category tickets next".split()
 SOURCE = table(
-    "id name start extract cap",
+    required=["id", "name", "start", "extract", "cap"],
     id=shaped(r"\w[\w.-]{0,63}", "a short name of letters, digits, - and _"),
     name=TEXT,
-    start=list_of(scalar(str, "an http(s) address", read_start), least=1),
+    start=list_of(scalar(str, "an http(s) address", read_start), may_be_empty=False),
     extract=one_of(EXTRACTORS),
     cap=between(1, 999_999, "a whole number of requests"),
     delay=between(MIN_REST, LONG_WAIT, "a number of seconds", int | float),
     follow=PATTERNS,
     hosts=list_of(HOST),
-    select=table("card name date", **dict.fromkeys(SELECT, XPATH)),
+    select=table(required=["card", "name", "date"], **dict.fromkeys(SELECT_KEYS, XPATH)),
     venue=TEXT,
     city=TEXT,
     times=one_of(["offset", "local", "utc", "none"]),
@@ -2678,16 +3519,20 @@ SOURCE = table(
     enabled=scalar(bool, "true or false"),
     note=scalar(str, "a text"),
 )
+IDENTITY = table(
+    required=["agents"],
+    agents=table(required=ROLES, **dict.fromkeys(ROLES, AGENT)),
+    name=TEXT,
+    operator=TEXT,
+    contact=TEXT,
+    location=TEXT,
+    url=URL,
+    addresses=list_of(ADDRESS),
+    schedule=shaped(r"([01][0-9]|2[0-3]):[0-5][0-9]", 'a UTC time such as "11:15"'),
+)
 SETTINGS = table(
-    "identity sources",
-    identity=table(
-        "agents",
-        agents=table(" ".join(ROLES), **dict.fromkeys(ROLES, AGENT)),
-        **dict.fromkeys(["name", "operator", "contact", "location"], TEXT),
-        url=URL,
-        addresses=list_of(ADDRESS),
-        schedule=shaped(r"([01][0-9]|2[0-3]):[0-5][0-9]", 'a UTC time such as "11:15"'),
-    ),
+    required=["identity", "sources"],
+    identity=IDENTITY,
     sources=list_of(SOURCE),
     timezone=scalar(str, 'a time zone that this machine knows, as in "America/Bogota"', ZoneInfo),
     timeout=between(0.1, LONG_WAIT, "a number of seconds", int | float),
@@ -2698,56 +3543,14 @@ SETTINGS = table(
     never_link=PLACES,
     webhook=URL,
     watch=list_of(URL),
-    venues=list_of(table("name", name=TEXT, city=TEXT, aliases=list_of(TEXT))),
+    venues=list_of(table(required=["name"], name=TEXT, city=TEXT, aliases=list_of(TEXT))),
 )
-SCHEDULE = "11:15"
 INSTALLED_SETTINGS = "oidobot-sources.json"  # what a wheel calls the shipped ones
 
 
 def shipped_settings() -> Path:
     installed = Path(__file__).resolve().with_name(INSTALLED_SETTINGS)
     return installed if installed.exists() else installed.with_name("sources.json")
-
-
-def parse_settings(data: bytes) -> Settings:
-    def without_twins(pairs: list[tuple[str, Any]]) -> Json:
-        for key in (key for key, n in Counter(key for key, _ in pairs).items() if n > 1):
-            raise BadUsage(f"the key {key!r} stands twice in one object: keep one")
-        return dict(pairs)
-
-    try:
-        encoding = json.detect_encoding(data)
-        text = decode(data) if encoding.startswith("utf-8") else data.decode(encoding)
-        given = SETTINGS(json.loads(text, object_pairs_hook=without_twins), "")
-    except (ValueError, RecursionError) as error:
-        raise BadUsage(f"it is not valid JSON: {error}") from None
-    sources: dict[str, Source] = {}
-    delays: dict[str, float] = {}
-    for n, source in enumerate(Source(**values) for values in given["sources"]):
-        if source.id in sources:
-            raise BadUsage(f"sources[{n}]: the id {source.id!r} is repeated: give it another")
-        if source.extract == "cards" and not source.select:
-            raise BadUsage(f"sources[{n}] ({source.id}): `cards` needs `select`: add it")
-        hosts = unique(chain(*map(site_hosts, source.starts("2000")), source.hosts))
-        sources[source.id] = replace(source, hosts=hosts)
-        for host in hosts if source.enabled else ():
-            delays[host] = max(source.delay, delays.get(host, 0))
-    venues: dict[str, list[Venue]] = {}
-    for venue in (Venue(**values) for values in given.get("venues", ())):
-        for key in unique(map(venue_key, [venue.name, *venue.aliases])):
-            venues.setdefault(key, []).append(venue)
-    policy = Policy(
-        agents=given["identity"]["agents"],
-        delays=delays,
-        never=given.get("never", ()),
-        allow_networks=given.get("allow_networks", ()),
-        bind=given.get("bind"),
-        timeout=given.get("timeout", 30),
-        zone=given.get("timezone") or ZoneInfo("America/Bogota"),
-    )
-    identity, watch = {"schedule": SCHEDULE} | given["identity"], unique(given.get("watch", ()))
-    others = given.get("never_link", ()), given.get("retention_days", 45), given.get("webhook")
-    return Settings(policy, identity, sources, venues, *others, watch)
 
 
 def load_settings(file: Path) -> Settings:
@@ -2759,32 +3562,428 @@ def load_settings(file: Path) -> Settings:
         raise BadUsage(f"{file}: {error}") from None
 
 
-# == 14. The store and the daily pass ==============================================================
+def parse_settings(data: bytes) -> Settings:
+    try:
+        given = SETTINGS(json.loads(decode(data), object_pairs_hook=refuse_repeated_keys), "")
+    except (ValueError, RecursionError) as error:
+        raise BadUsage(f"it is not valid JSON: {error}") from None
+    sources = read_sources(given["sources"])
+    policy = Policy(
+        agents=given["identity"].pop("agents"),
+        delays=host_delays(sources.values()),
+        never=given.get("never", ()),
+        allow_networks=given.get("allow_networks", ()),
+        bind=given.get("bind"),
+        timeout=given.get("timeout", 30),
+        zone=given.get("timezone") or ZoneInfo("America/Bogota"),
+    )
+    return Settings(
+        policy=policy,
+        identity=Identity(**given["identity"]),
+        sources=sources,
+        venues=index_venues(Venue(**values) for values in given.get("venues", ())),
+        never_link=given.get("never_link", ()),
+        retention_days=given.get("retention_days", 45),
+        webhook=given.get("webhook"),
+        watch=unique(given.get("watch", ())),
+    )
+
+
+def refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> Json:
+    values: Json = {}
+    for key, value in pairs:
+        if key in values:
+            raise BadUsage(f"the key {key!r} stands twice in one object: keep one")
+        values[key] = value
+    return values
+
+
+def read_sources(rows: Sequence[Json]) -> dict[str, Source]:
+    sources = {}
+    for n, row in enumerate(rows):
+        source = Source(**row)
+        if source.id in sources:
+            raise BadUsage(f"sources[{n}]: the id {source.id!r} is repeated: give it another")
+        if source.extract == "cards" and not source.select:
+            raise BadUsage(f"sources[{n}] ({source.id}): `cards` needs `select`: add it")
+        start_hosts = chain(*map(site_hosts, source.start_urls("2000-01-01")))
+        sources[source.id] = replace(source, hosts=unique([*start_hosts, *source.hosts]))
+    return sources
+
+
+def host_delays(sources: Iterable[Source]) -> dict[str, float]:
+    delays: dict[str, float] = {}
+    for source in sources:
+        if source.enabled:
+            for host in source.hosts:
+                delays[host] = max(source.delay, delays.get(host, 0))
+    return delays
+
+
+def index_venues(venues: Iterable[Venue]) -> dict[str, list[Venue]]:
+    index: dict[str, list[Venue]] = {}
+    for venue in venues:
+        for key in unique(map(venue_key, [venue.name, *venue.aliases])):
+            index.setdefault(key, []).append(venue)
+    return index
+
+
+# == The store
+# The state folder holds `state.json`, the request log in `log/` and each source's pages in
+# `pages/`. Only the load and dump functions know the format's keys, which never change.
 
 STATE_VERSION = 1
-KEEP_DAYS = 7  # how long an event stays after a listing last gave it, while its source is broken
-NEAR_DAYS = 14  # the page of a show this close is read every day
-FAILURES = 3  # in a row, to end a source's pass
-REVISITS = 40  # a day's share of unchanged pages is at least this; the others wait, and spread out
-BAD_STATES = ("refused", "failed", "empty")
-NEXT_STEPS = {
-    "capped": "The rest is read tomorrow; if this lasts, raise `cap` or `revisit_days`.",
-    "blocked": "The site or `never` asks not to be read: leave it, or ask its owner.",
-    "waiting": "It is left alone until then, as its Retry-After or Crawl-delay asks.",
-    "refused": "It is tried again tomorrow; if this lasts, ask the site's owner or disable it.",
-    "failed": "It is tried again tomorrow; `log {host}` shows what was asked.",
-    "empty": "See what the page holds with `extract --source {id} --url {url}`.",
-}
+
+
+@dataclass(frozen=True)
+class Report:
+    """How a source is doing."""
+
+    state: str
+    detail: str
+    since: str  # the day that this state began
+    seen: str  # the day that it was last noted
+    ended: str | None = None  # the day of the last pass that came to its end
+    last_ok: str | None = None
+    events: int = 0
+
+
+class RobotsCopies(NamedTuple):
+    seen: str
+    copies: Mapping[str, bytes]  # by URL
+
+
+class RememberedShow(NamedTuple):
+    date: str | None
+    time: str | None
+    name_hash: str
+    created: str = ""  # the day that its id was made, then the moment
+    id: str = ""
+
+
+class RememberedPage(NamedTuple):
+    seen: str
+    shows: Sequence[RememberedShow]
+
+
+class Summary(NamedTuple):
+    """What `watch` keeps of a page."""
+
+    status: int | None
+    title: str | None
+    description: str | None
+    findings: list[str]
+
+
+class WatchVisit(NamedTuple):
+    visited: str  # the last visit,
+    status: int | None  # and its HTTP status
+    seen: str  # the last good one,
+    summary: Summary | None  # and what it saw
+
+
+@dataclass(frozen=True)
+class State:
+    """All of `state.json` but the ledger's checkpoint."""
+
+    reports: Mapping[str, Report] = field(default_factory=dict)  # by source
+    robots: Mapping[str, RobotsCopies] = field(default_factory=dict)  # by source
+    ids: Mapping[str, RememberedPage] = field(default_factory=dict)  # by source and URL
+    watch: Mapping[str, WatchVisit] = field(default_factory=dict)  # by URL
+
+
+# -- Format 1: state.json
+
+
+def map_values(function: Callable[[Any], T], values: Mapping[str, Any]) -> dict[str, T]:
+    return {key: function(value) for key, value in values.items()}
+
+
+def dump_state(state: State, checkpoint: Checkpoint) -> bytes:
+    parts = {
+        "ledger": dump_checkpoint(checkpoint),
+        "sources": map_values(dump_report, state.reports),
+        "robots": map_values(dump_robots, state.robots),
+        "ids": map_values(dump_remembered, state.ids),
+        "watch": map_values(dump_visit, state.watch),
+    }
+    text = json.dumps(parts, sort_keys=True)
+    return f'{{"version": {STATE_VERSION}, "check": "{digest(text)}", {text[1:]}'.encode()
+
+
+def load_state(data: bytes, file: Path) -> tuple[State, Checkpoint]:
+    try:
+        parts = json.loads(data)
+        if parts["version"] > STATE_VERSION:
+            raise CommandError(
+                f"{file} has format version {parts['version']}, from a newer oidobot; "
+                f"this one reads {STATE_VERSION}. Upgrade oidobot. Nothing was changed."
+            )
+        del parts["version"]
+        if parts.pop("check") != digest(json.dumps(parts, sort_keys=True)):
+            raise ValueError("its checksum does not match")
+        state = State(
+            reports=map_values(load_report, parts["sources"]),
+            robots=map_values(load_robots, parts["robots"]),
+            ids=map_values(load_remembered, parts["ids"]),
+            watch=map_values(load_visit, parts["watch"]),
+        )
+        return state, load_checkpoint(parts["ledger"])
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise CommandError(
+            f"{file} is damaged ({type(error).__name__}: {error}), and is left as it is. "
+            "Restore it from a backup, or move it aside and run again: counts and rests are "
+            "then rebuilt from the request log, and events from the stored pages."
+        ) from None
+
+
+def dump_checkpoint(checkpoint: Checkpoint) -> Json:
+    return {
+        "day": checkpoint.day,
+        "counts": checkpoint.counts,
+        "refused": checkpoint.refused,
+        "rests": map_values(lambda rest: [rest.since, rest.seconds], checkpoint.rests),
+        "validators": dump_validators(checkpoint.validators),
+    }
+
+
+def load_checkpoint(row: Json) -> Checkpoint:
+    return Checkpoint(
+        day=row["day"],
+        counts=row["counts"],
+        refused=row["refused"],
+        rests=map_values(lambda pair: Rest(since=pair[0], seconds=pair[1]), row["rests"]),
+        validators=load_validators(row["validators"]),
+    )
+
+
+def dump_report(report: Report) -> Json:
+    row = {
+        "state": report.state,
+        "detail": report.detail,
+        "since": report.since,
+        "seen": report.seen,
+        "ended": report.ended,
+        "last_ok": report.last_ok,
+        "events": report.events,
+    }
+    return {key: value for key, value in row.items() if value is not None}
+
+
+def load_report(row: Json) -> Report:
+    return Report(
+        state=row["state"],
+        detail=row["detail"],
+        since=row["since"],
+        seen=row["seen"],
+        ended=row.get("ended"),
+        last_ok=row.get("last_ok"),
+        events=row.get("events", 0),
+    )
+
+
+def dump_robots(robots: RobotsCopies) -> Json:
+    copies = map_values(lambda copy: copy.decode("latin-1"), robots.copies)  # byte for byte
+    return {"seen": robots.seen, "copies": copies}
+
+
+def load_robots(row: Json) -> RobotsCopies:
+    copies = map_values(lambda copy: copy.encode("latin-1"), row["copies"])
+    return RobotsCopies(seen=row["seen"], copies=copies)
+
+
+def dump_remembered(page: RememberedPage) -> Json:
+    shows = [[one.date, one.time, one.name_hash, one.created, one.id] for one in page.shows]
+    return {"seen": page.seen, "shows": shows}
+
+
+def load_remembered(row: Json) -> RememberedPage:
+    shows = []
+    for day, hour, name_hash, created, event_id in row["shows"]:
+        shows.append(RememberedShow(day, hour, name_hash, created, event_id))
+    return RememberedPage(seen=row["seen"], shows=shows)
+
+
+def dump_visit(visit: WatchVisit) -> Json:
+    return {
+        "visited": visit.visited,
+        "status": visit.status,
+        "seen": visit.seen,
+        "summary": visit.summary and dump_summary(visit.summary),
+    }
+
+
+def load_visit(row: Json) -> WatchVisit:
+    return WatchVisit(
+        visited=row["visited"],
+        status=row["status"],
+        seen=row["seen"],
+        summary=row["summary"] and load_summary(row["summary"]),
+    )
+
+
+def dump_summary(summary: Summary) -> Json:
+    return {
+        "status": summary.status,
+        "title": summary.title,
+        "description": summary.description,
+        "findings": summary.findings,
+    }
+
+
+def load_summary(row: Json) -> Summary:
+    return Summary(
+        status=row["status"],
+        title=row["title"],
+        description=row["description"],
+        findings=row["findings"],
+    )
+
+
+# -- Format 1: a page's record
+
+
+def dump_page(page: CachedPage) -> Json:
+    return {
+        "url": page.url,
+        "is_listing": page.is_listing,
+        "route": page.route,
+        "content_type": page.content_type,
+        "body": page.body_hash,
+        "packed": page.file_hash,
+        "downloaded": page.downloaded,
+        "confirmed": page.confirmed,
+        "tried": f"{page.tried_day} {page.tried_at}",
+        "fault": page.error,
+        "fault_status": page.error_status,
+        "recipe": page.extractor_hash,
+        "blank": page.is_blank,
+        "good": page.last_good_day,
+        "gave": dump_extraction(page.last_result),
+        "mark": page.cards_hash,
+        "former": map_values(dump_listed_show, page.held_over),
+    }
+
+
+def load_page(row: Json) -> CachedPage:
+    tried_day, _, tried_at = row["tried"].partition(" ")
+    return CachedPage(
+        url=row["url"],
+        is_listing=row["is_listing"],
+        route=tuple(row["route"]),
+        content_type=row["content_type"],
+        body_hash=row["body"],
+        file_hash=row["packed"],
+        downloaded=row["downloaded"],
+        confirmed=row["confirmed"],
+        tried_day=tried_day,
+        tried_at=tried_at,
+        error=row["fault"],
+        error_status=row.get("fault_status", 0),
+        extractor_hash=row["recipe"],
+        is_blank=row["blank"],
+        last_good_day=row["good"],
+        last_result=load_extraction(row["gave"]),
+        cards_hash=row["mark"],
+        held_over=map_values(load_listed_show, row["former"]),
+    )
+
+
+def dump_extraction(extraction: Extraction) -> Json:
+    return {
+        "entries": list(map(dump_entry, extraction.entries)),
+        "pages": extraction.pages,
+        "listings": extraction.listings,
+        "warnings": extraction.warnings,
+    }
+
+
+def load_extraction(row: Json) -> Extraction:
+    return Extraction(
+        entries=list(map(load_entry, row["entries"])),
+        pages=row["pages"],
+        listings=row["listings"],
+        warnings=row["warnings"],
+    )
+
+
+def dump_listed_show(show: ListedShow) -> Json:
+    return {
+        "url": show.url,
+        "seen": show.seen,
+        "cards": list(map(dump_entry, show.cards)),
+        "followed": show.is_followed,
+    }
+
+
+def load_listed_show(row: Json) -> ListedShow:
+    return ListedShow(
+        url=row["url"],
+        seen=row["seen"],
+        cards=tuple(map(load_entry, row["cards"])),
+        is_followed=row["followed"],
+    )
+
+
+def dump_entry(entry: Entry) -> Json:
+    return {
+        "name": entry.name,
+        "url": entry.url,
+        "found_on": entry.found_on,
+        "printed": entry.printed,
+        "page": entry.page,
+        "date": entry.date,
+        "time": entry.time,
+        "end_date": entry.end_date,
+        "venue": entry.venue,
+        "city": entry.city,
+        "artists": entry.artists,
+        "pulep": entry.pulep,
+        "status": entry.status,
+        "categories": entry.categories,
+        "tickets": entry.tickets,
+        "unfit": entry.unfit,
+        "is_part": entry.is_part,
+        "is_card": entry.is_card,
+        "source": entry.source,
+        "seen": entry.seen,
+    }
+
+
+def load_entry(row: Json) -> Entry:
+    return Entry(
+        name=row["name"],
+        url=row["url"],
+        found_on=row["found_on"],
+        printed=row["printed"],
+        page=row["page"],
+        date=row["date"],
+        time=row["time"],
+        end_date=row["end_date"],
+        venue=row["venue"],
+        city=row["city"],
+        artists=tuple(row["artists"]),
+        pulep=row["pulep"],
+        status=row["status"],
+        categories=tuple(row["categories"]),
+        tickets=tuple(row["tickets"]),
+        unfit=row["unfit"],
+        is_part=row["is_part"],
+    )
+
+
+# -- The folder
 
 
 def say(message: str) -> None:
     """One plain line on stderr, over the progress line where there is one."""
+    erase_line = "\r\x1b[K" if sys.stderr.isatty() else ""
     with suppress(OSError):
-        sys.stderr.write(("\r\x1b[K" if sys.stderr.isatty() else "") + clean(message) + "\n")
+        sys.stderr.write(erase_line + clean(message) + "\n")
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
-    return json.dumps(value, default=vars, ensure_ascii=False, indent=indent)
+    return json.dumps(value, ensure_ascii=False, indent=indent)
 
 
 def write_file(path: Path, data: bytes, mode: int = 0o600, sync: bool = True) -> None:
@@ -2804,210 +4003,138 @@ def write_file(path: Path, data: bytes, mode: int = 0o600, sync: bool = True) ->
         raise OSError(error.errno, error.strerror, str(path)) from None
 
 
-# -- The store
-
-
-@dataclass
-class Lead:
-    """What the listings say of one show: its page and its cards."""
-
-    url: str
-    seen: str
-    cards: list[Entry] = field(default_factory=list)
-    followed: bool = False
-
-    def mark(self) -> str:
-        """Changes when the cards do, but not when the settings that read them do."""
-        facts = {str([it.name, it.printed, it.venue, it.city, it.status]) for it in self.cards}
-        return digest("".join(sorted(facts))) if facts else ""
-
-    def is_wanted(self, source: Source) -> bool:
-        """Whether to read its page. `include` waits for the page where a card has no category."""
-        judges = (source if card.categories else replace(source, include=()) for card in self.cards)
-        return not (self.cards and all(map(why_unwanted, self.cards, judges)))
-
-
-@dataclass
-class Stored:
-    """What is known of one page. It lies in `pages/<source>/`, beside its newest body."""
-
-    url: str
-    is_listing: bool = False  # a start page, or named as a listing by another
-    route: list[str] = field(default_factory=list)  # through its redirects, to where the body is
-    content_type: str = ""
-    body: str = ""  # its digest,
-    packed: str = ""  # and that of its file
-    downloaded: str = ""
-    confirmed: str = ""  # the day of its last 200 or 304
-    tried: str = ""  # the day of its last request, then the moment
-    fault: str = ""  # why that failed
-    recipe: str = ""  # the digest of the program and settings that last read the body
-    blank: bool = False  # the body gave nothing
-    good: str = ""  # the last day that it gave something,
-    gave: Listing = field(default_factory=Listing)  # what that was,
-    mark: str = ""  # and its cards' mark on that day
-    former: dict[str, Lead] = field(default_factory=dict)  # listed before, and not yet ruled out
-
-    def open(self, body: bytes, source: Source, zone: ZoneInfo) -> Page:
-        day = date.fromisoformat(self.downloaded)
-        return Page(self.route[-1], body, self.content_type, source, day, zone, self.is_listing)
-
-    def is_broken(self) -> bool:
-        return bool(self.fault or (self.blank and self.good))
-
-    def lists(self) -> bool:
-        """A page without a card is a listing too, if it is about no one show and leads on."""
-        return self.is_listing or bool(not self.mark and (self.gave.pages or self.gave.listings))
-
-    def leads(self) -> dict[str, Lead]:
-        """What it listed when it was last good. Cards with no page of their own go by name."""
-        if not self.lists():
-            return {}
-        leads = {url: Lead(url, self.good, followed=True) for url in self.gave.pages}
-        for card in self.gave.entries:
-            key = card.page if card.has_own_page else f"{self.url} {fold(card.name)}"
-            leads.setdefault(key, Lead(card.page, self.good)).cards.append(card)
-        return leads
-
-
-def revive(row: Json) -> object:
-    """Turn the objects in a stored page's JSON back into its records."""
-    for key, kind in ("found_on", Entry), ("warnings", Listing), ("cards", Lead), ("gave", Stored):
-        if key in row:
-            for name in row.keys() & {"artists", "categories", "tickets"}:
-                row[name] = tuple(row[name])
-            return kind(**row)
-    return row
-
-
-def newest_leads(listings: Iterable[dict[str, Lead]]) -> list[Lead]:
-    """What some listings have, each show as those that gave it last have it."""
-    leads: dict[str, Lead] = {}
-    for key, lead in chain(*(listing.items() for listing in listings)):
-        if (known := leads.get(key)) and known.seen == lead.seen:
-            followed = known.followed or lead.followed
-            leads[key] = Lead(lead.url, lead.seen, known.cards + lead.cards, followed)
-        elif not known or known.seen < lead.seen:
-            leads[key] = lead
-    return list(leads.values())
-
-
-class Shelf:
+class PageCache:
     """One source's stored pages. Only that source's thread uses it during a pass."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.pages: dict[str, Stored] = {}
+        self.pages: dict[str, CachedPage] = {}  # by URL
         self.damaged: list[Path] = []
         for file in folder.glob("*.json"):
             try:
-                page = json.loads(file.read_bytes(), object_hook=revive)
+                page = load_page(json.loads(file.read_bytes()))
                 self.pages[page.url] = page
-            except (ValueError, TypeError, AttributeError):
+            except (ValueError, KeyError, TypeError, AttributeError):
                 self.damaged.append(file)
 
     def file(self, url: str, suffix: str) -> Path:
         return self.folder / f"{digest(url)}{suffix}"
 
-    def packed(self, page: Stored) -> bytes | None:
+    def packed_body(self, page: CachedPage) -> bytes | None:
         """The stored body in gzip, unless it is missing or damaged."""
-        with suppress(OSError), io.FileIO(self.file(page.url, ".gz")) as file:
-            packed = file.readall()
-            return packed if digest(packed) == page.packed else None
-        return None
+        try:
+            packed = self.file(page.url, ".gz").read_bytes()
+        except OSError:
+            return None
+        return packed if digest(packed) == page.file_hash else None
 
-    def save(self, page: Stored, body: bytes | None = None) -> None:
+    def body(self, page: CachedPage) -> bytes | None:
+        packed = self.packed_body(page)
+        return packed and gzip.decompress(packed)
+
+    def save(self, page: CachedPage, body: bytes | None = None) -> None:
         """Neither file is synced: if a power cut damages one, the page is downloaded again."""
         if not self.pages:
             self.folder.mkdir(parents=True, exist_ok=True)
         if body is not None:
-            packed = gzip.compress(body, 1, mtime=0)
+            packed = gzip.compress(body, compresslevel=1, mtime=0)
             write_file(self.file(page.url, ".gz"), packed, sync=False)
-            page.packed = digest(packed)
-        write_file(self.file(page.url, ".json"), to_json(page).encode(), sync=False)
+            page = replace(page, file_hash=digest(packed))
+        write_file(self.file(page.url, ".json"), to_json(dump_page(page)).encode(), sync=False)
         self.pages[page.url] = page
 
-    def remove(self, unwanted: Callable[[Stored], bool]) -> None:
-        for page in list(filter(unwanted, self.pages.values())):
+    def remove(self, is_unwanted: Callable[[CachedPage], bool]) -> None:
+        for page in list(filter(is_unwanted, self.pages.values())):
             del self.pages[page.url]
-            for suffix in (".json", ".gz"):
-                self.file(page.url, suffix).unlink(missing_ok=True)
+            self.file(page.url, ".json").unlink(missing_ok=True)
+            self.file(page.url, ".gz").unlink(missing_ok=True)
 
     def tidy(self) -> None:
         """Delete what belongs to no page: damaged records, and the leavings of a kill."""
-        kept, self.damaged = set(map(digest, self.pages)), []
-        for file in (file for file in self.folder.glob("*") if file.stem not in kept):
-            file.unlink()
+        wanted = set(map(digest, self.pages))
+        for file in self.folder.glob("*"):
+            if file.stem not in wanted:
+                file.unlink()
+        self.damaged = []
 
 
 class Store:
-    """The state folder: `state.json`, the request log and the stored pages."""
+    """The state folder. `state` is never changed in place: a step returns the next one."""
 
     def __init__(self, folder: Path, settings: Settings, clock: Clock) -> None:
-        self.folder, self.settings, self.clock = folder, settings, clock
+        self.folder = folder
+        self.settings = settings
+        self.clock = clock
         self.file = folder / "state.json"
-        self.state: Json = {key: {} for key in ("ledger", "sources", "robots", "ids", "watch")}
-        self.shelves: dict[str, Shelf] = {}
+        self.caches: dict[str, PageCache] = {}
+        self.state = State()
+        checkpoint = Checkpoint()
         with suppress(FileNotFoundError):
-            self.load(self.file.read_bytes())
-        self.ledger = Ledger(folder / "log", self.state["ledger"], settings.policy, clock)
+            self.state, checkpoint = load_state(self.file.read_bytes(), self.file)
+        self.ledger = Ledger(folder / "log", checkpoint, settings.policy, clock)
         self.today = self.ledger.today()
 
-    def load(self, data: bytes) -> None:
-        try:
-            saved = json.loads(data)
-            if saved["version"] > STATE_VERSION:
-                raise Trouble(
-                    f"{self.file} has format version {saved['version']}, from a newer oidobot; "
-                    f"this one reads {STATE_VERSION}. Upgrade oidobot. Nothing was changed."
-                )
-            self.state = {key: saved[key] for key in self.state}
-            if saved["check"] != digest(json.dumps(self.state, sort_keys=True)):
-                raise ValueError("its checksum does not match")
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
-            raise Trouble(
-                f"{self.file} is damaged ({type(error).__name__}: {error}), and is left as it is. "
-                "Restore it from a backup, or move it aside and run again: counts and rests are "
-                "then rebuilt from the request log, and events from the stored pages."
-            ) from None
+    def save(self, state: State) -> None:
+        self.state = state
+        write_file(self.file, dump_state(state, self.ledger.checkpoint()))
 
-    def save(self) -> None:
-        text = json.dumps(self.state | {"ledger": self.ledger.checkpoint()}, sort_keys=True)
-        head = f'{{"version": {STATE_VERSION}, "check": "{digest(text)}", '
-        write_file(self.file, (head + text[1:]).encode())
+    def cache(self, source_id: str) -> PageCache:
+        if source_id not in self.caches:
+            self.caches[source_id] = PageCache(self.folder / "pages" / source_id)
+        return self.caches[source_id]
 
-    def shelf(self, source_id: str) -> Shelf:
-        if source_id not in self.shelves:
-            self.shelves[source_id] = Shelf(self.folder / "pages" / source_id)
-        return self.shelves[source_id]
+    def moment(self) -> str:
+        return stamp(self.clock.now(), "microseconds")
 
-    def now(self) -> str:
-        """The day, then the moment: it sorts by time, and starts with the day that counts."""
-        return f"{self.today} {stamp(self.clock.now(), 'microseconds')}"
+    def is_clock_behind(self) -> bool:
+        return self.clock.day(self.settings.policy.zone) < self.today
 
     def expire(self) -> None:
         """Delete what has not been confirmed for `retention_days`, and what `never` forbids."""
-        oldest = str(date.fromisoformat(self.today) - timedelta(self.settings.retention_days))
-        never, enabled = self.settings.policy.never, [source.id for source in self.settings.enabled]
-        for shelf in (self.shelf(folder.name) for folder in self.folder.glob("pages/*/")):
-            shelf.remove(lambda page: (page.good or page.confirmed or page.tried[:10]) <= oldest)
-            shelf.remove(lambda page: any(is_under(url, never) for url in [page.url, *page.route]))
-            if shelf.folder.name not in enabled:  # the others are tidied by their pass
-                shelf.tidy()
-        for part in (self.state[name] for name in ("sources", "robots", "ids")):
-            for key in [key for key in part if part[key]["seen"] <= oldest]:
-                del part[key]
-        for url, visit in list(self.state["watch"].items()):
-            visit["summary"] = visit["summary"] if visit["seen"] > oldest else None
-            if not visit["summary"] and days_between(visit["visited"], self.today) >= WATCH_DAYS:
-                del self.state["watch"][url]
-        held = {page.body for shelf in self.shelves.values() for page in shelf.pages.values()}
-        for robots in self.state["robots"].values():
-            held |= {digest(copy.encode("latin-1")) for copy in robots["copies"].values()}
-        validators = self.ledger.validators.items()
-        self.ledger.validators = {key: one for key, one in validators if key.split()[0] in held}
-        for file in (file for file in self.ledger.folder.glob("*.jsonl") if file.stem <= oldest):
-            file.unlink()
+        too_old = add_days(self.today, -self.settings.retention_days)
+        enabled = [source.id for source in self.settings.enabled]
+        for folder in self.folder.glob("pages/*/"):
+            cache = self.cache(folder.name)
+            cache.remove(lambda page: last_confirmed(page) <= too_old)
+            cache.remove(lambda page: is_under_never(page, self.settings))
+            if folder.name not in enabled:  # the others are tidied by their pass
+                cache.tidy()
+        for file in log_files(self.ledger.folder):
+            if file.stem <= too_old:
+                file.unlink()
+        self.state = without_expired(self.state, too_old, self.today)
+        self.ledger.validators = self.useful_validators()
+
+    def useful_validators(self) -> dict[Version, Headers]:
+        """Those of the bodies that are still stored."""
+        stored: set[str] = set()
+        for source in self.caches.values():
+            stored.update(page.body_hash for page in source.pages.values())
+        for robots in self.state.robots.values():
+            stored.update(map(digest, robots.copies.values()))
+        validators = self.ledger.validators
+        return {key: validators[key] for key in validators if key.body_hash in stored}
+
+
+def last_confirmed(page: CachedPage) -> str:
+    return page.last_good_day or page.confirmed or page.tried_day
+
+
+def is_under_never(page: CachedPage, settings: Settings) -> bool:
+    return any(is_under(url, settings.policy.never) for url in page.addresses)
+
+
+def without_expired(state: State, too_old: str, today: str) -> State:
+    def recent(records: Mapping[str, Any]) -> Json:
+        return {key: record for key, record in records.items() if record.seen > too_old}
+
+    watch = {}
+    for url, visit in state.watch.items():
+        if visit.seen > too_old:
+            watch[url] = visit
+        elif days_between(visit.visited, today) < WATCH_DAYS:  # it says when the next is due
+            watch[url] = visit._replace(summary=None)
+    return State(recent(state.reports), recent(state.robots), recent(state.ids), watch)
 
 
 @contextmanager
@@ -3020,451 +4147,1285 @@ def open_store(folder: Path, settings: Settings, clock: Clock) -> Iterator[Store
         except BlockingIOError:
             say(f"Waiting for the lock: another oidobot is using {folder}")
             fcntl.flock(lock, fcntl.LOCK_EX)
-        store, log = Store(folder, settings, clock), folder / "log"
-        if not store.file.exists():
-            lost = f"{store.file} is missing: rebuilding it from the request log and stored pages"
-            new = f"Starting a new state folder, {folder}: counts and rests start from nothing here"
-            say(lost if log.exists() else new)
-            store.save()
-        log.mkdir(exist_ok=True)
-        if store.today > store.ledger.calendar_day():
-            say(
-                f"The clock is behind the request log, so it is still {store.today} here. Set the "
-                f"clock; if it is the log that is wrong, remove its future days from {log}"
-            )
+        store = Store(folder, settings, clock)
+        prepare_folder(store)
         yield store
 
 
-# -- From stored pages to entries
+def prepare_folder(store: Store) -> None:
+    """Make what the folder lacks, and say what bears on its counts."""
+    log = store.ledger.folder
+    if not store.file.exists():
+        if log.exists():
+            say(f"{store.file} is missing: rebuilding it from the request log and stored pages")
+        else:
+            say(
+                f"Starting a new state folder, {store.folder}: "
+                "counts and rests start from nothing here"
+            )
+        store.save(store.state)
+    log.mkdir(exist_ok=True)
+    if store.is_clock_behind():
+        say(
+            f"The clock is behind the request log, so it is still {store.today} here. Set the "
+            f"clock; if it is the log that is wrong, remove its future days from {log}"
+        )
+
+
+# == Entries
+# From a source's cached pages to its entries. Nothing here requests or writes anything.
+
+KEEP_DAYS = 7  # how long an event stays after a listing last gave it, while its source is broken
+
+# -- What the listings say
+
+
+def listed_shows(page: CachedPage) -> dict[str, ListedShow]:
+    """What a page listed when it was last good. Cards with no page of their own go by name."""
+    if not page.lists_shows:
+        return {}
+
+    def key_of(card: Entry) -> str:
+        return card.page if card.has_own_page else f"{page.url} {fold(card.name)}"
+
+    seen = page.last_good_day
+    shows = {url: ListedShow(url, seen, is_followed=True) for url in page.last_result.pages}
+    for key, cards in grouped(page.last_result.entries, key_of).items():
+        shows[key] = ListedShow(cards[0].page, seen, tuple(cards), is_followed=key in shows)
+    return shows
+
+
+def newest_shows(listings: Iterable[Mapping[str, ListedShow]]) -> list[ListedShow]:
+    """What some listings have, each show as those that gave it last have it."""
+    shows: dict[str, ListedShow] = {}
+    for listing in listings:
+        for key, show in listing.items():
+            known = shows.get(key)
+            if not known or known.seen < show.seen:
+                shows[key] = show
+            elif known.seen == show.seen:
+                is_followed = known.is_followed or show.is_followed
+                shows[key] = ListedShow(show.url, show.seen, known.cards + show.cards, is_followed)
+    return list(shows.values())
+
+
+def is_recent(show: ListedShow, today: str) -> bool:
+    return days_between(show.seen, today) <= KEEP_DAYS
+
+
+# -- Reading a body
 
 PARSER = ThreadPoolExecutor(1)  # one page's tree in memory at a time, however many sources are read
 
 
+class Reading(NamedTuple):
+    page: CachedPage
+    warnings: Sequence[str]
+
+
 @cache
-def program_digest() -> str:
+def program_hash() -> str:
     return digest(Path(__file__).read_bytes())
 
 
-class Reading:
-    """One source's stored pages, read by today's program and settings. It makes no request."""
+def open_cached(page: CachedPage, body: bytes, source: Source, zone: ZoneInfo) -> Page:
+    day = date.fromisoformat(page.downloaded)
+    return Page(page.route[-1], body, source, day, zone, page.is_listing)
+
+
+def yearless(entry: Entry) -> tuple[str, ...]:
+    """What stays the same of a card whose year had to be guessed."""
+    show = entry.page if entry.has_own_page else entry.name
+    return show, entry.printed, (entry.date or "")[5:], (entry.end_date or "")[5:]
+
+
+class PageReader:
+    """Reads one source's bodies with today's program and settings."""
 
     def __init__(self, source: Source, store: Store) -> None:
-        self.source, self.store, self.today = source, store, store.today
-        self.shelf, self.zone = store.shelf(source.id), store.settings.policy.zone
-        how = source.extract, source.follow, source.select, source.times, self.zone.key
-        self.recipe = digest(program_digest() + repr(how))
-        self.warnings: list[str] = []
-        known = (entry for page in self.shelf.pages.values() for entry in page.gave.entries)
-        self.first_seen = {self.yearless(entry): entry for entry in known}
+        self.source = source
+        self.today = store.today
+        self.zone = store.settings.policy.zone
+        self.cache = store.cache(source.id)
+        how = (source.extract, source.follow, source.select, source.times, self.zone.key)
+        self.extractor_hash = digest(program_hash() + repr(how))
+        self.earlier_entries = {}
+        for page in self.cache.pages.values():
+            for entry in page.last_result.entries:
+                self.earlier_entries[yearless(entry)] = entry
 
-    @staticmethod
-    def yearless(entry: Entry) -> tuple[str, ...]:
-        page = entry.page if entry.has_own_page else entry.name
-        return page, entry.printed, (entry.date or "")[5:], (entry.end_date or "")[5:]
+    def read(self, page: CachedPage, body: bytes, before: Mapping[str, ListedShow]) -> Reading:
+        """The page as its body now reads. Where that gives nothing, what it last gave stays."""
+        result = PARSER.submit(self.extract, page, body).result()
+        warnings = [f"{page.url}: {warning}" for warning in result.warnings]
+        has_shows = any(entry.date or not page.is_listing for entry in result.entries)
+        is_blank = not (has_shows or result.pages or (result.listings and is_sitemap(body)))
+        page = replace(page, is_blank=is_blank, extractor_hash=self.extractor_hash)
+        if is_blank:
+            return Reading(page, warnings)
+        result = replace(result, entries=list(map(self.with_first_year, result.entries)))
+        page = replace(page, last_result=result, last_good_day=page.confirmed)
+        return Reading(replace(page, held_over=self.held_over(page, before)), warnings)
+
+    def extract(self, page: CachedPage, body: bytes) -> Extraction:
+        try:
+            return extract(open_cached(page, body, self.source, self.zone))
+        except PageError as error:
+            return Extraction(warnings=[str(error)])
 
     def with_first_year(self, entry: Entry) -> Entry:
         """A card that lingers after its date keeps the year that it was first given."""
-        first = self.first_seen.get(self.yearless(entry), entry)
-        return replace(entry, date=first.date, end_date=first.end_date)
+        earlier = self.earlier_entries.get(yearless(entry))
+        if not earlier:
+            return entry
+        return replace(entry, date=earlier.date, end_date=earlier.end_date)
 
-    def warn(self, message: str) -> None:
-        self.warnings.append(message)
-        say(f"{self.source.id}: warning: {message}")
+    def held_over(
+        self, page: CachedPage, before: Mapping[str, ListedShow]
+    ) -> dict[str, ListedShow]:
+        """The shows that a listing had in the last days, and has no more."""
+        earlier = {**page.held_over, **before}
+        gone = sorted(earlier.keys() - listed_shows(page).keys())
+        return {key: earlier[key] for key in gone if is_recent(earlier[key], self.today)}
 
-    def is_recent(self, lead: Lead) -> bool:
-        return days_between(lead.seen, self.today) <= KEEP_DAYS
+    def outdated(self) -> Iterator[Reading]:
+        """The stored pages that another program or other settings read last, read anew."""
+        for page in list(self.cache.pages.values()):
+            if not page.body_hash or page.extractor_hash == self.extractor_hash:
+                continue
+            body = self.cache.body(page)
+            if body is None:
+                damage = f"the stored copy of {page.url} is damaged: a pass will read it anew"
+                yield Reading(page, [damage])
+            else:
+                yield self.read(page, body, before={})
 
-    def read(self, page: Stored, body: bytes, listed_before: dict[str, Lead]) -> None:
-        """Extract a body. Where it gives nothing, what the page last gave stays."""
-        try:
-            gave = PARSER.submit(lambda: extract(page.open(body, self.source, self.zone))).result()
-        except Failure as failure:
-            gave = Listing(warnings=[str(failure)])
-        for warning in gave.warnings:
-            self.warn(f"{page.url}: {warning}")
-        shows = any(entry.date or not page.is_listing for entry in gave.entries)
-        page.blank = not (shows or gave.pages or (gave.listings and is_sitemap(body)))
-        page.recipe = self.recipe
-        if not page.blank:
-            page.gave = replace(gave, entries=list(map(self.with_first_year, gave.entries)))
-            page.good, before = page.confirmed, page.former | listed_before
-            gone = before.keys() - page.leads().keys()
-            page.former = {key: before[key] for key in sorted(gone) if self.is_recent(before[key])}
 
-    def refresh(self) -> None:
-        """Apply a changed program or setting to the pages that are stored."""
-        for page in self.shelf.pages.values():
-            if page.body and page.recipe != self.recipe:
-                if not (packed := self.shelf.packed(page)):
-                    self.warn(f"the stored copy of {page.url} is damaged: a pass will read it anew")
-                else:
-                    self.read(page, gzip.decompress(packed), {})
-                    self.shelf.save(page)
+# -- A card and its page
 
-    def shows(self, lead: Lead) -> list[Entry]:
-        """A lead's entries: its cards, as far as its page does not know better."""
-        page, source = self.shelf.pages.get(lead.url), self.source.id
-        cards = [replace(one, source=source, seen=lead.seen, is_card=True) for one in lead.cards]
-        if not (lead.followed and page and page.good) or page.lists():
+
+def combine(
+    cards: Sequence[Entry], entries: Sequence[Entry], url: str, cards_are_newer: bool
+) -> list[Entry]:
+    """The shows at `url`, from the cards that link to it and the entries on it."""
+    own, others = own_entries(cards, entries, url)
+    dated = [entry for entry in own if entry.date]
+    if not cards:
+        shows = own
+    elif not own:
+        shows = list(cards)
+    elif not dated:
+        news = None if cards_are_newer else own[0].status
+        shows = [with_status(filled(card, own[0]), news) for card in cards]
+    elif cards_are_newer:
+        shows = list(chain(*(card_over_page(card, dated) for card in cards)))
+    else:
+        shows = list(page_over_cards(dated, cards))
+    return shows + others
+
+
+def own_entries(
+    cards: Sequence[Entry], entries: Sequence[Entry], url: str
+) -> tuple[list[Entry], list[Entry]]:
+    """A page's entries of its cards' show, then its other shows. Not those that it advertises."""
+    here = []
+    for entry in entries:
+        if entry.page == entry.found_on or page_key(entry.page) == page_key(url):
+            here.append(entry)
+    own = here or list(entries)
+    if cards and not all_one_show(here):
+        card = Profile(cards[0])
+        own = [entry for entry in own if same_show(card, Profile(entry), Match.WORDS)]
+    taken = set(own)
+    parts = [entry for entry in entries if entry.is_part]
+    others = [entry for entry in unique(here + parts) if entry not in taken]
+    return [replace(entry, page=url) for entry in own], others
+
+
+def with_status(entry: Entry, status: str | None) -> Entry:
+    return replace(entry, status=gravest([entry.status, status]))
+
+
+def page_over_cards(entries: Sequence[Entry], cards: Sequence[Entry]) -> Iterator[Entry]:
+    """A page replaces its cards and inherits what it lacks. A card's bad news always stands."""
+    for entry in entries:
+        fitting = [card for card in cards if card.spans(entry.date)]
+        card = min(fitting or cards, key=lambda one: one.time != entry.time)
+        if not fitting and len({one.status for one in cards}) > 1:
+            card = replace(card, status=None)  # it is about another date
+        show = with_status(filled(entry, card), card.status)
+        show = replace(show, card_name=card.name, card_url=card.url)
+        if len(entries) == 1 and card.date and fitting:
+            if card.date == entry.date:
+                show = replace(show, end_date=entry.end_date or card.end_date)
+            yield from other_dates(cards, card, show)
+        yield show
+
+
+def other_dates(cards: Sequence[Entry], replaced: Entry, show: Entry) -> Iterator[Entry]:
+    """The cards that stay when a page tells of only one of their dates."""
+    for card in cards:
+        if show.end_date:
+            is_told = card is replaced or show.spans(card.date)
+        else:
+            is_told = card is replaced and not card.end_date
+        if not is_told:
+            yield replace(card, categories=unique(show.categories + card.categories))
+
+
+def card_over_page(card: Entry, entries: Sequence[Entry]) -> Iterator[Entry]:
+    """A card that is newer than its page wins, and keeps the page's sittings that still fit."""
+    sittings = [one for one in entries if card.spans(one.date) and card.time in (None, one.time)]
+    sittings_needed = 2 if card.end_date else 1  # one night does not stand for a range
+    if len(sittings) < sittings_needed:
+        yield filled(card, replace(entries[0], time=None, status=None))
+        return
+    for sitting in sittings:
+        yield filled(replace(card, date=sitting.date, end_date=sitting.end_date), sitting)
+
+
+# -- Kept or dropped
+
+
+def why_unwanted(entry: Entry, source: Source) -> str | None:
+    """Why an entry is no concert for the guide, whatever its date."""
+    labels = unique([entry.name, entry.url, *entry.categories, entry.card_name, entry.card_url])
+    labels += tuple(map(fold, labels))
+    if ADD_ON.search(fold(entry.name)) or ADD_ON.match(fold(entry.venue or "")):
+        return "not music"
+    if source.include and not matches(source.include, labels, re.IGNORECASE):
+        return "not music"
+    if matches(source.exclude, labels, re.IGNORECASE):
+        return "not music"
+    if re.fullmatch(f"(.*, )?({ABROAD})", fold(entry.city or "")):
+        return "abroad"
+    return entry.unfit
+
+
+def why_dropped(entry: Entry, source: Source, today: str) -> str | None:
+    """Why the feed leaves an entry out, or None."""
+    if not entry.date:
+        return "no date"
+    if entry.last_day < today:
+        return "past"
+    return why_unwanted(entry, source)
+
+
+def is_worth_reading(show: ListedShow, source: Source) -> bool:
+    """Whether to read a show's page. `include` waits for the page where a card has no category."""
+    if not show.is_followed:
+        return False
+    for card in show.cards:
+        judge = source if card.categories else replace(source, include=())
+        if not why_unwanted(card, judge):
+            return True
+    return not show.cards
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """One source's cached pages, as entries."""
+
+    source: Source
+    pages: Mapping[str, CachedPage]
+    settings: Settings
+    today: str
+
+    def listed(self) -> list[ListedShow]:
+        """The shows that its listings have, or had in the last days."""
+        listings = []
+        for _, page in sorted(self.pages.items()):
+            listings.append({**page.held_over, **listed_shows(page)})
+        return [show for show in newest_shows(listings) if is_recent(show, self.today)]
+
+    def entries_of(self, show: ListedShow) -> list[Entry]:
+        """A listed show's entries: its cards, as far as its page does not know better."""
+        source_id = self.source.id
+        cards = [
+            replace(card, source=source_id, seen=show.seen, is_card=True) for card in show.cards
+        ]
+        page = self.pages.get(show.url)
+        if not (show.is_followed and page and page.last_good_day) or page.lists_shows:
             return cards
-        seen = lead.seen if cards and not page.is_broken() else min(lead.seen, page.good)
-        entries = [replace(one, source=source, seen=seen) for one in page.gave.entries]
-        return combine(without_repeats(cards), entries, lead.url, new=lead.mark() != page.mark)
+        seen = show.seen
+        if page.is_broken or not cards:  # then nothing says that the page's facts still hold
+            seen = min(seen, page.last_good_day)
+        entries = [replace(one, source=source_id, seen=seen) for one in page.last_result.entries]
+        cards_are_newer = show.cards_hash != page.cards_hash
+        return combine(without_repeats(cards), entries, show.url, cards_are_newer)
 
-    def entries(self, since: str = "") -> Iterator[Entry]:
-        """What the source gives the feed."""
-        pages = (page for _, page in sorted(self.shelf.pages.items()))
-        leads = newest_leads(page.former | page.leads() for page in pages)
-        for lead in (lead for lead in leads if self.is_recent(lead) and lead.seen >= since):
-            for entry in self.shows(lead):
-                entry = locate(entry, self.source, self.store.settings.venues)
+    def kept(self, since: str = "") -> Iterator[Entry]:
+        """What the source gives the feed, from the shows that were listed on or after a day."""
+        for show in self.listed():
+            if show.seen < since:
+                continue
+            for entry in self.entries_of(show):
+                entry = locate(entry, self.source, self.settings.venues)
                 if not why_dropped(entry, self.source, self.today):
                     yield entry
 
 
-# -- The pass
+def catalogue_of(source: Source, store: Store) -> Catalogue:
+    return Catalogue(source, store.cache(source.id).pages, store.settings, store.today)
 
 
-class Pass(Reading):
+# == The pass
+
+NEAR_DAYS = 14  # the page of a show this close is read every day
+FAILURES = 3  # in a row, to end a source's pass
+REVISITS = 40  # a day's share of unchanged pages is at least this; the others wait, and spread out
+STOP_SECONDS = 2  # after a signal to stop, a request under way is abandoned
+MAY_BE_SITEMAP = re.compile(r"sitemap|feed|rss|\.(xml|gz|txt)\b")
+BAD_STATES = ("refused", "failed", "empty")
+NEXT_STEPS = {
+    "capped": "The rest is read tomorrow; if this lasts, raise `cap` or `revisit_days`.",
+    "blocked": "The site or `never` asks not to be read: leave it, or ask its owner.",
+    "waiting": "It is left alone until then, as its Retry-After or Crawl-delay asks.",
+    "refused": "It is tried again tomorrow; if this lasts, ask the site's owner or disable it.",
+    "failed": "It is tried again tomorrow; `log {host}` shows what was asked.",
+    "empty": "See what the page holds with `extract --source {id} --url {url}`.",
+}
+
+
+class Outcome(NamedTuple):
+    state: str
+    cause: str
+
+
+def warn(source: Source, message: str) -> None:
+    say(f"{source.id}: warning: {message}")
+
+
+def refresh(reader: PageReader) -> list[str]:
+    """Apply a changed program or setting to a source's stored pages. Returns the warnings."""
+    warnings: list[str] = []
+    for reading in reader.outdated():
+        reader.cache.save(reading.page)
+        warnings += reading.warnings
+    return warnings
+
+
+class Pass:
     """One source's visit: its listings, then the pages that they lead to."""
 
     def __init__(self, source: Source, store: Store, again: bool) -> None:
-        super().__init__(source, store)
-        copies = dict(store.state["robots"].get(source.id, {}).get("copies", {}))
-        limits = source.id, source.cap, source.delay
-        self.gate = Gate(store.settings.policy, store.ledger, "bot", source.hosts, *limits, copies)
-        self.again, self.starts = again, source.starts(self.today)
-        self.queue = deque((url, True) for url in self.starts)  # listings, and if named as such
+        self.source = source
+        self.store = store
+        self.again = again  # whether to read what was already read today
+        self.today = store.today
+        self.cache = store.cache(source.id)
+        self.reader = PageReader(source, store)
+        self.catalogue = catalogue_of(source, store)
+        robots = store.state.robots.get(source.id)
+        self.gate = Gate(
+            store.settings.policy,
+            store.ledger,
+            role="bot",
+            hosts=source.hosts,
+            source=source.id,
+            cap=source.cap,
+            delay=source.delay,
+            robots_copies=dict(robots.copies) if robots else {},
+        )
+        self.waiting_listings = deque(Link(url, True) for url in source.start_urls(self.today))
         self.visited: set[str] = set()
-        self.listings: list[Stored] = []  # those read well today,
-        self.blank: list[Stored] = []  # those that gave nothing,
-        self.broken: list[str] = []  # and why the others failed
-        self.blocked: list[str] = []
-        self.failures = 0  # in a row
+        self.good_listings: list[CachedPage] = []
+        self.blank_listings: list[CachedPage] = []
+        self.listing_errors: list[str] = []
+        self.blocks: list[str] = []  # why pages were forbidden
+        self.warnings: list[str] = []
+        self.failures_in_a_row = 0
 
-    def run(self) -> tuple[str, str]:
-        """Read the source, and return its state and the cause."""
-        halt = None
-        self.shelf.tidy()
-        self.refresh()
+    def run(self) -> Outcome:
+        self.cache.tidy()
+        self.warn(*refresh(self.reader))
+        stop = None
         try:
-            while self.queue:  # a page may turn out to be one more listing
-                while self.queue:
-                    self.visit_listing(*self.queue[0])
-                    self.queue.popleft()
-                while due := self.due():
-                    for lead in due:
-                        self.visit_page(lead)
-        except Halt as error:
-            halt = error
+            while self.waiting_listings:  # a page may turn out to be one more listing
+                self.visit_listings()
+                self.visit_pages()
+        except StopSource as error:
+            stop = error
         finally:
-            self.shelf.remove(lambda page: any(map(self.gate.forbids, [page.url, *page.route])))
-        return self.conclude(halt)
+            self.cache.remove(lambda page: any(map(self.gate.forbids, page.addresses)))
+        return self.conclude(stop)
 
-    def conclude(self, halt: Halt | None) -> tuple[str, str]:
-        alive = any(self.entries(since=self.today))
-        silent = list(filter(self.is_silent, self.blank))
-        if not (self.queue or self.broken or silent) and (alive or self.blocked):
+    def warn(self, *messages: str) -> None:
+        for message in messages:
+            self.warnings.append(message)
+            warn(self.source, message)
+
+    # -- What to read next
+
+    def visit_listings(self) -> None:
+        while self.waiting_listings:
+            link = self.waiting_listings[0]
+            page = None if link.url in self.visited else self.visit(link, cards_hash="")
+            if page and page.error and not self.is_not_there_yet(page):
+                self.listing_errors.append(f"the listing {link.url} failed: {page.error}")
+            elif page and page.is_broken:
+                self.blank_listings.append(page)
+            self.waiting_listings.popleft()
+
+    def visit_pages(self) -> None:
+        while due := self.due_shows():
+            for show in due:
+                page = self.visit(Link(show.url), show.cards_hash)
+                if page and page.is_broken and not page.error:
+                    self.warn(f"{page.url} suddenly gives nothing, so what it last gave stays")
+
+    def page_at(self, url: str) -> CachedPage:
+        return self.cache.pages.get(url) or CachedPage(url)
+
+    def due_shows(self) -> list[ListedShow]:
+        """The pages to ask for: never read, then the longest unread, then those that failed."""
+
+        def turn(show: ListedShow) -> tuple[bool, str]:
+            page = self.page_at(show.url)
+            return page.is_broken, page.tried_at
+
+        due = []
+        resting = []
+        for show in newest_shows(map(listed_shows, self.good_listings)):
+            if show.url in self.visited or not self.source.may_read(show.url):
+                continue
+            if not is_worth_reading(show, self.source):
+                continue
+            page = self.page_at(show.url)
+            if page.lists_shows and not show.cards:
+                self.waiting_listings.append(Link(page.url, page.is_listing))
+            elif self.may_rest(show, page):
+                resting.append(show)
+            else:
+                due.append(show)
+        if self.waiting_listings:
+            return []  # listings come first
+        self.visited.update(show.url for show in resting)
+        return sorted(due + self.share_of(sorted(resting, key=turn)), key=turn)
+
+    def may_rest(self, show: ListedShow, page: CachedPage) -> bool:
+        """Whether `revisit_days` applies: the cards are unchanged, and no show is near."""
+        if self.source.revisit_days == 1 or not page.confirmed or page.is_broken:
+            return False
+        dated = [entry for entry in self.catalogue.entries_of(show) if entry.date]
+        horizon = add_days(self.today, NEAR_DAYS)
+        is_near = any(self.today <= one.last_day and (one.date or "") <= horizon for one in dated)
+        return bool(dated) and page.cards_hash == show.cards_hash and not is_near
+
+    def share_of(self, resting: Sequence[ListedShow]) -> list[ListedShow]:
+        """Those of the resting pages that are read today."""
+        days = self.source.revisit_days
+        rested = []
+        for show in resting:
+            age = days_between(self.page_at(show.url).confirmed, self.today)
+            if not 0 <= age < days:
+                rested.append(show)
+        return rested[: max(REVISITS, math.ceil(len(resting) / days))]
+
+    # -- One page
+
+    def visit(self, link: Link, cards_hash: str) -> CachedPage | None:
+        """Bring a page up to date, unless today's interrupted pass did. None if it is forbidden."""
+        self.visited.add(link.url)
+        page = self.cache.pages.get(link.url) or CachedPage(link.url, link.is_listing)
+        if self.again or page.tried_day != self.today or page.is_listing != link.is_listing:
+            try:
+                self.download(page, link.is_listing, cards_hash)
+                self.failures_in_a_row = 0
+            except Forbidden as error:
+                self.blocks.append(str(error))
+                self.cache.remove(lambda cached: cached.url == link.url)
+                return None
+            except PageError as error:
+                self.count_failure(self.save_error(page, error))
+            except StopSource as stop:
+                if stop.url and stop.url != robots_address(stop.url):
+                    self.save_error(page, stop)  # so that it goes last tomorrow
+                raise
+        page = self.page_at(link.url)
+        if page.lists_shows and not page.error and not page.is_blank:
+            self.good_listings.append(page)
+            for url in filter(self.source.may_read, page.last_result.listings):
+                self.waiting_listings.append(Link(url, is_listing=True))
+        return page
+
+    def download(self, page: CachedPage, is_listing: bool, cards_hash: str) -> None:
+        has_copy = bool(page.body_hash and self.cache.packed_body(page))
+        if page.body_hash and not has_copy:
+            self.warn(f"the stored copy of {page.url} is damaged, so it is read anew")
+        reply = self.request(page.url, is_listing, page.body_hash if has_copy else "")
+        is_same_body = has_copy and (
+            reply.status == NOT_MODIFIED or reply.body_hash == page.body_hash
+        )
+        updated = replace(
+            page,
+            is_listing=is_listing,
+            route=(*reply.route, reply.url),
+            confirmed=self.today,
+            tried_day=self.today,
+            tried_at=self.store.moment(),
+            error="",
+            error_status=0,
+        )
+        if not is_same_body:
+            updated = replace(
+                updated,
+                body_hash=reply.body_hash,
+                downloaded=self.today,
+                content_type=clean(reply.headers.get("Content-Type", "")),
+            )
+            updated = self.read(updated, reply.body, page)
+        elif updated.route != page.route or is_listing != page.is_listing:
+            updated = self.read(updated, self.cache.body(page) or b"", page)
+        if not updated.is_blank:
+            updated = replace(updated, last_good_day=self.today, cards_hash=cards_hash)
+        elif not updated.is_broken:
+            updated = replace(updated, cards_hash=cards_hash)
+        self.cache.save(updated, None if is_same_body else reply.body)
+
+    def request(self, url: str, is_listing: bool, stored_hash: str) -> Reply:
+        limit = SITEMAP_BYTES if is_listing and MAY_BE_SITEMAP.search(url) else PAGE_BYTES
+        reply = self.gate.get(url, RequestOptions(limit=limit, stored_hash=stored_hash))
+        if len(reply.body) > PAGE_BYTES and not is_sitemap(reply.body):
+            raise PageError(f"too large: over the limit of {PAGE_BYTES // 1_000_000} MB")
+        return reply
+
+    def read(self, page: CachedPage, body: bytes, before: CachedPage) -> CachedPage:
+        reading = self.reader.read(page, body, listed_shows(before))
+        self.warn(*reading.warnings)
+        return reading.page
+
+    def save_error(self, page: CachedPage, error: PageError | StopSource) -> CachedPage:
+        page = replace(
+            page,
+            tried_day=self.today,
+            tried_at=self.store.moment(),
+            error=clean(str(error)),
+            error_status=error.status,
+        )
+        self.cache.save(page)
+        return page
+
+    def count_failure(self, page: CachedPage) -> None:
+        if self.is_not_there_yet(page):
+            return
+        self.warn(f"{page.url}: {page.error}")
+        self.failures_in_a_row += 1
+        if self.failures_in_a_row == FAILURES:
+            last = f"{page.url}: {page.error}"
+            raise StopSource("failed", f"{FAILURES} failures in a row, last at {last}")
+
+    def is_not_there_yet(self, page: CachedPage) -> bool:
+        return page.error_status in (404, 410) and self.source.may_be_missing(page.url, self.today)
+
+    # -- How it went
+
+    def conclude(self, stop: StopSource | None) -> Outcome:
+        has_events = any(self.catalogue.kept(since=self.today))
+        silent = list(filter(self.is_silent, self.blank_listings))
+        all_read_well = not (self.waiting_listings or self.listing_errors or silent)
+        if all_read_well and (has_events or self.blocks):
             self.withdraw()
-        faults = [*self.gate.closed.values(), *self.broken]
-        warned = [f"{len(self.warnings)} warning(s), first: {one}" for one in self.warnings[:1]]
-        if halt and (halt.state in BAD_STATES or not (faults or silent)):
-            return halt.state, str(halt)
+        faults = [*self.gate.closed.values(), *self.listing_errors]
+        warned = (
+            f"{len(self.warnings)} warning(s), first: {self.warnings[0]}" if self.warnings else ""
+        )
+        if stop and (stop.state in BAD_STATES or not (faults or silent)):
+            return Outcome(stop.state, str(stop))
         if faults:
-            return "failed", faults[0]
+            return Outcome("failed", faults[0])
         if silent:
-            return "empty", "; ".join([f"{silent[0].url} suddenly gives nothing", *warned])
-        if alive:
-            return "ok", "".join(warned)
-        if self.blocked:
-            return "blocked", self.blocked[0]
-        return "empty", "; ".join(["today's listings led to no event", *warned])
+            cause = f"{silent[0].url} suddenly gives nothing"
+        elif has_events:
+            return Outcome("ok", warned)
+        elif self.blocks:
+            return Outcome("blocked", self.blocks[0])
+        else:
+            cause = "today's listings led to no event"
+        return Outcome("empty", "; ".join(unique([cause, warned])))
 
-    def is_silent(self, listing: Stored) -> bool:
+    def is_silent(self, listing: CachedPage) -> bool:
         """Whether a listing that gives nothing last gave a coming show that no other has today."""
-        elsewhere = {key for page in self.listings for key in page.leads()}
-        leads = (lead for key, lead in listing.leads().items() if key not in elsewhere)
-        shows = chain(*map(self.shows, filter(self.is_recent, leads)))
-        return not all(why_dropped(entry, self.source, self.today) for entry in shows)
+        elsewhere = set(chain(*map(listed_shows, self.good_listings)))
+        for key, show in listed_shows(listing).items():
+            if key in elsewhere or not is_recent(show, self.today):
+                continue
+            for entry in self.catalogue.entries_of(show):
+                if not why_dropped(entry, self.source, self.today):
+                    return True
+        return False
 
     def withdraw(self) -> None:
         """Every listing was read well, so what none of them has is gone."""
-        self.shelf.remove(lambda page: page.lists() and page.url not in self.visited)
-        for page in (page for page in self.shelf.pages.values() if page.former):
-            page.former = {}
-            self.shelf.save(page)
-
-    def due(self) -> list[Lead]:
-        """The pages to ask for: never read, then the longest unread, then those that failed."""
-        due: list[tuple[Stored, Lead]] = []
-        resting: list[tuple[Stored, Lead]] = []
-        for lead in newest_leads(map(Stored.leads, self.listings)):
-            page = self.shelf.pages.get(lead.url) or Stored(lead.url)
-            current = lead.followed and lead.url not in self.visited
-            if current and self.source.owns(lead.url) and lead.is_wanted(self.source):
-                if page.lists() and not lead.cards:
-                    self.queue.append((page.url, page.is_listing))
-                else:
-                    (resting if self.may_rest(lead, page) else due).append((page, lead))
-        if self.queue:
-            return []  # listings come first
-        self.visited |= {lead.url for _, lead in resting}
-        days = self.source.revisit_days
-        ripe = [it for it in resting if not 0 <= days_between(it[0].confirmed, self.today) < days]
-        ripe.sort(key=lambda pair: pair[0].tried)
-        due += ripe[: max(REVISITS, math.ceil(len(resting) / days))]
-        return [lead for _, lead in sorted(due, key=lambda it: (it[0].is_broken(), it[0].tried))]
-
-    def may_rest(self, lead: Lead, page: Stored) -> bool:
-        """Whether `revisit_days` applies: the cards are unchanged, and no show is near."""
-        if self.source.revisit_days == 1 or not page.confirmed or page.is_broken():
-            return False
-        days = [(one.date, one.end_date or one.date) for one in self.shows(lead) if one.date]
-        ahead = [days_between(self.today, first) for first, last in days if last >= self.today]
-        return bool(days) and page.mark == lead.mark() and all(n > NEAR_DAYS for n in ahead)
-
-    def is_not_there_yet(self, page: Stored) -> bool:
-        return self.starts.get(page.url, False) and page.fault in ("HTTP 404", "HTTP 410")
-
-    def visit_listing(self, url: str, is_named: bool) -> None:
-        if url in self.visited or not (page := self.visit(url, is_named, "")):
-            return
-        if page.fault and not self.is_not_there_yet(page):
-            self.broken.append(f"the listing {url} failed: {page.fault}")
-        elif page.is_broken():
-            self.blank.append(page)
-
-    def visit_page(self, lead: Lead) -> None:
-        page = self.visit(lead.url, False, lead.mark())
-        if page and page.is_broken() and not page.fault:
-            self.warn(f"{page.url} suddenly gives nothing, so what it last gave stays")
-
-    def visit(self, url: str, is_listing: bool, mark: str) -> Stored | None:
-        """Bring a page up to date, unless today's interrupted pass did. None if it is forbidden."""
-        self.visited.add(url)
-        page = self.shelf.pages.get(url) or Stored(url, is_listing)
-        if self.again or not page.tried.startswith(self.today) or page.is_listing != is_listing:
-            try:
-                self.download(page, is_listing, mark)
-                self.failures = 0
-            except Forbidden as refusal:
-                self.blocked.append(str(refusal))
-                self.shelf.remove(lambda stored: stored is page)
-                return None
-            except Failure as failure:
-                self.note_fault(page, failure)
-            except Halt as halt:
-                if halt.answered and not halt.answered.endswith("/robots.txt"):
-                    self.note_fault(page, halt)  # so that it goes last tomorrow
-                raise
-        if page.lists() and not (page.fault or page.blank):
-            self.listings.append(page)
-            self.queue.extend((url, True) for url in page.gave.listings if self.source.owns(url))
-        return page
-
-    def note_fault(self, page: Stored, error: Failure | Halt) -> None:
-        page.tried, page.fault = self.store.now(), clean(str(error))
-        self.shelf.save(page)
-        if isinstance(error, Failure) and not self.is_not_there_yet(page):
-            self.warn(f"{page.url}: {error}")
-            self.failures += 1
-            if self.failures == FAILURES:
-                raise Halt("failed", f"{FAILURES} failures in a row, last at {page.url}: {error}")
-
-    def download(self, page: Stored, is_listing: bool, mark: str) -> None:
-        packed = self.shelf.packed(page) if page.body else None
-        if page.body and not packed:
-            self.warn(f"the stored copy of {page.url} is damaged, so it is read anew")
-        may_be_sitemap = is_listing and re.search(r"sitemap|feed|rss|\.(xml|gz|txt)\b", page.url)
-        limit = SITEMAP_BYTES if may_be_sitemap else PAGE_BYTES
-        reply = self.gate.get(page.url, "page", limit, page.body if packed else "")
-        if len(reply.body) > PAGE_BYTES and not is_sitemap(reply.body):
-            raise Failure(f"too large: over the limit of {PAGE_BYTES // 1_000_000} MB")
-        newest = page.body if reply.status == 304 else digest(reply.body)
-        is_new = not packed or newest != page.body
-        before, route = page.leads(), [*reply.route, reply.url]
-        moved = (route, is_listing) != (page.route, page.is_listing)
-        page.tried, page.fault, page.confirmed = self.store.now(), "", self.today
-        page.route, page.is_listing = route, is_listing
-        if is_new:
-            page.body, page.downloaded = newest, self.today
-            page.content_type = clean(reply.headers.get("Content-Type", ""))
-            self.read(page, reply.body, before)
-        elif moved and packed:
-            self.read(page, gzip.decompress(packed), before)
-        page.mark = page.mark if page.is_broken() else mark
-        page.good = page.good if page.blank else self.today
-        self.shelf.save(page, reply.body if is_new else None)
+        self.cache.remove(lambda page: page.lists_shows and page.url not in self.visited)
+        for page in list(self.cache.pages.values()):
+            if page.held_over:
+                self.cache.save(replace(page, held_over={}))
 
 
-def run(store: Store, chosen: Sequence[Source], again: bool) -> None:
-    """Read the sources side by side: once a day, unless `again`."""
-    passes, clock = [], store.clock
-    for source in chosen:
-        if again or store.state["sources"].get(source.id, {}).get("ended") != store.today:
-            passes.append(Pass(source, store, again))
-        else:
+# -- All the sources, side by side
+
+
+class Finished(NamedTuple):
+    visit: Pass
+    result: Outcome | KeyboardInterrupt | OSError  # a signal or the disk stops them all
+
+
+def sources_due(store: Store, sources: Iterable[Source]) -> Iterator[Source]:
+    """Those whose pass has not ended today."""
+    for source in sources:
+        report = store.state.reports.get(source.id)
+        if report and report.ended == store.today:
             say(f"{source.id}: already read today; `--source {source.id}` reads it again")
-    results: queue.SimpleQueue[tuple[Pass, Any]] = queue.SimpleQueue()
+        else:
+            yield source
 
-    def work(visit: Pass) -> None:
-        try:
-            results.put((visit, visit.run()))
-        except (KeyboardInterrupt, OSError) as error:  # a signal or the disk stops them all
-            results.put((visit, error))
-        except Exception as error:
-            results.put((visit, ("failed", f"unexpected {type(error).__name__}: {error}")))
 
-    for visit in passes:
-        threading.Thread(target=work, args=(visit,), daemon=True).start()
-    unsaved, last_call, disk_fault = False, math.inf, None
-    while passes and clock.now() < last_call:
+def run_passes(store: Store, sources: Iterable[Source], again: bool) -> None:
+    running = [Pass(source, store, again) for source in sources]
+    finished: queue.SimpleQueue[Finished] = queue.SimpleQueue()
+    for visit in running:
+        threading.Thread(target=run_pass, args=(visit, finished), daemon=True).start()
+    saved = store.state
+    give_up_at = math.inf
+    disk_fault = None
+    while running and store.clock.now() < give_up_at:
         try:
-            with suppress(queue.Empty):
-                visit, result = results.get(timeout=0.5)
-                passes.remove(visit)
-                if isinstance(result, BaseException):
-                    raise result
-                end_pass(visit, *result)
-                unsaved = True
-                continue
-            show_progress(passes)
-            if unsaved:  # in a quiet moment, so that sources that end together cost one write
-                unsaved = False
-                store.save()
+            any_ended = collect_pass(store, running, finished)
+            if not any_ended and store.state is not saved:  # those that end together cost one write
+                saved = store.state
+                store.save(saved)
         except (KeyboardInterrupt, OSError) as error:
-            disk_fault = error if isinstance(error, OSError) else disk_fault
-            clock.stopping.set()
-            last_call = min(last_call, clock.now() + 2)  # then a request under way is abandoned
+            if isinstance(error, OSError):
+                disk_fault = error
+            store.clock.stopping.set()
+            give_up_at = min(give_up_at, store.clock.now() + STOP_SECONDS)
     if disk_fault:
         raise disk_fault
 
 
-def show_progress(passes: Sequence[Pass]) -> None:
-    if sys.stderr.isatty():
-        counts = (f"{one.source.id} {one.gate.ledger.counts[one.source.id]}" for one in passes)
-        width = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
-        sys.stderr.write("\r\x1b[K" + f"Reading (requests so far): {', '.join(counts)}"[:width])
-        sys.stderr.flush()
+def run_pass(visit: Pass, finished: queue.SimpleQueue[Finished]) -> None:
+    try:
+        finished.put(Finished(visit, visit.run()))
+    except (KeyboardInterrupt, OSError) as error:
+        finished.put(Finished(visit, error))
+    except Exception as error:
+        crash = Outcome("failed", f"unexpected {type(error).__name__}: {error}")
+        finished.put(Finished(visit, crash))
 
 
-def note_state(store: Store, source: Source, state: str, detail: str) -> Json:
-    report: Json = store.state["sources"].setdefault(source.id, {})
-    since = report["since"] if report.get("state") == state else store.today
-    report |= {"state": state, "detail": clean(detail), "since": since, "seen": store.today}
-    return report
+def collect_pass(store: Store, running: list[Pass], finished: queue.SimpleQueue[Finished]) -> bool:
+    """Wait a moment for a pass to end, and note how it went. False if none has ended."""
+    try:
+        visit, result = finished.get(timeout=0.5)
+    except queue.Empty:
+        show_progress(running, store.ledger)
+        return False
+    running.remove(visit)
+    if not isinstance(result, Outcome):
+        raise result
+    store.state = after_pass(store.state, visit, result)
+    source_id = visit.source.id
+    say(f"{source_id}: {result.state} after {store.ledger.counts[source_id]} request(s) today")
+    return True
 
 
-def end_pass(visit: Pass, state: str, cause: str) -> None:
-    store, source, url = visit.store, visit.source, next(iter(visit.starts))
-    step = NEXT_STEPS.get(state, "").format(id=source.id, url=url, host=host_of(url))
-    report = note_state(store, source, state, cause and f"{cause}. {step}")
-    report["ended"] = store.today
-    if state == "ok" or (state == "capped" and visit.listings):
-        report["last_ok"] = store.today
-    store.state["robots"][source.id] = {"seen": store.today, "copies": visit.gate.copies}
-    say(f"{source.id}: {state} after {store.ledger.counts[source.id]} request(s) today")
+def show_progress(running: Sequence[Pass], ledger: Ledger) -> None:
+    if not sys.stderr.isatty():
+        return
+    counts = ", ".join(f"{one.source.id} {ledger.counts[one.source.id]}" for one in running)
+    width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+    sys.stderr.write("\r\x1b[K" + f"Reading (requests so far): {counts}"[: width - 1])
+    sys.stderr.flush()
 
 
-def build_feed(store: Store) -> list[Event]:
-    """The feed from what is stored, with each source's count noted in its report."""
-    entries: list[Entry] = []
-    reports = store.state["sources"]
-    for source in store.settings.sources.values():
-        if not source.enabled:
-            note_state(store, source, "disabled", source.note)
+def after_pass(state: State, visit: Pass, outcome: Outcome) -> State:
+    source = visit.source
+    today = visit.today
+    detail = ""
+    if outcome.cause:
+        url = source.start_urls(today)[0]
+        step = NEXT_STEPS.get(outcome.state, "").format(id=source.id, url=url, host=host_of(url))
+        detail = f"{outcome.cause}. {step}"
+    report = in_state(state.reports.get(source.id), outcome.state, detail, today)
+    report = replace(report, ended=today)
+    if outcome.state == "ok" or (outcome.state == "capped" and visit.good_listings):
+        report = replace(report, last_ok=today)
+    robots = RobotsCopies(today, visit.gate.robots_copies)
+    return replace(
+        state,
+        reports={**state.reports, source.id: report},
+        robots={**state.robots, source.id: robots},
+    )
+
+
+def in_state(report: Report | None, state: str, detail: str, today: str) -> Report:
+    """A source's report with a state that may be new."""
+    if not report:
+        return Report(state, clean(detail), since=today, seen=today)
+    since = report.since if report.state == state else today
+    return replace(report, state=state, detail=clean(detail), since=since, seen=today)
+
+
+# == Merge
+# From every source's entries to one event for each concert, whatever order they come in.
+
+NAME_MINUTES = 120  # how far apart two sellers' times may be, for one name
+CODE_MINUTES = 240  # and for one PULEP code
+
+Group = list[Profile]
+
+
+class Pair(NamedTuple):
+    a: Profile
+    b: Profile
+
+
+@dataclass
+class Span:
+    """One range of days, as its sellers have it."""
+
+    group: Group
+    first_day: str  # from today on
+    last_day: str
+    days_lent: set[str] = field(default_factory=set)  # those that have an event of their own
+
+
+def merge(entries: Iterable[Entry], today: str) -> list[Event]:
+    profiles = [Profile(entry) for entry in sorted(set(entries), key=repr)]
+    spans = find_spans([profile for profile in profiles if profile.entry.end_date], today)
+    singles = [profile for profile in profiles if not profile.entry.end_date]
+    events = []
+    for day, same_day in grouped(singles, lambda profile: profile.entry.date).items():
+        running = [span for span in spans if span.first_day <= day <= span.last_day]
+        lending = spans_by_profile(same_day, running)
+        for group in group_day(same_day):
+            lenders = []
+            for span in chain(*(lending.get(profile, []) for profile in group)):
+                span.days_lent.add(day)
+                lenders += span.group
+            events.append(make_event(group, lenders))
+    for span in spans:
+        if len(span.days_lent) <= days_between(span.first_day, span.last_day):
+            events.append(make_event(span.group, lenders=[]))  # a day has no event of its own
+    return events
+
+
+def find_spans(ranges: Sequence[Profile], today: str) -> list[Span]:
+    spans = []
+    for first_day, starting in grouped(
+        ranges, lambda one: max(one.entry.date or "", today)
+    ).items():
+        for group in group_day(starting):
+            last_day = max(profile.entry.last_day for profile in group)
+            spans.append(Span(group, first_day, last_day))
+    return spans
+
+
+def spans_by_profile(
+    singles: Sequence[Profile], spans: Sequence[Span]
+) -> dict[Profile, list[Span]]:
+    """For each of a day's entries, the ranges that are of its show."""
+    span_of = {}
+    for span in spans:
+        span_of.update(dict.fromkeys(span.group, span))
+    lending: dict[Profile, list[Span]] = {}
+    if spans:
+        for pair in matching_pairs([*singles, *span_of]):
+            if pair.b in span_of:
+                lending.setdefault(pair.a, []).append(span_of[pair.b])
+    return lending
+
+
+def make_event(group: Group, lenders: Group) -> Event:
+    """Entries kept from an earlier day give only what the newer ones lack, and titles come last."""
+
+    def plainness(profile: Profile) -> tuple[bool, bool, int, str]:
+        name = profile.entry.name
+        return not profile.artists, name.isupper(), len(name), repr(profile.entry)
+
+    plainest_first = sorted(group, key=plainness) if len(group) > 1 else group
+    by_day = grouped((profile.entry for profile in plainest_first), attrgetter("seen"))
+    ranks = [by_day[day] for day in sorted(by_day, reverse=True)]
+    ranks.append([replace(profile.entry, artists=profile.artists) for profile in plainest_first])
+    choice = choose_facts(ranks)
+    return Event(
+        facts=replace(choice.facts, status=choice.facts.status or "scheduled"),
+        origins=choice.origins,
+        entries=[profile.entry for profile in group],
+        lenders=[profile.entry for profile in lenders],
+    )
+
+
+# -- One day's entries
+
+
+def group_day(profiles: Sequence[Profile]) -> list[Group]:
+    """One day's entries as shows. Codes join first, then the nearest times, then the untimed."""
+    pairs = sorted(matching_pairs(profiles), key=doubt)
+    undecided = between_two_places(pairs)
+    group_of = {profile: [profile] for profile in profiles}
+    half_timed = []
+    for a, b in pairs:
+        if undecided.intersection([a, b]) and not same_code(a, b):
             continue
-        reading, report = Reading(source, store), reports.get(source.id, {})
-        for file in reading.shelf.damaged:
-            raise Trouble(
-                f"the stored page {file} is damaged, so the feed is left as it was. "
-                f"`run --source {source.id}` reads it anew, and so does tomorrow's pass."
-            )
-        reading.refresh()
-        entries += reading.entries()
-        whole = not any(page.lists() and page.is_broken() for page in reading.shelf.pages.values())
-        if report.get("state") == "empty" and whole and any(reading.entries(report["ended"])):
-            note_state(store, source, "ok", "")["last_ok"] = report["ended"]  # mended offline
-    feed = merge(entries, store.settings, store.state["ids"], store.now())
-    counts = Counter(chain(*(sources for _, sources in feed)))
-    for source_id, report in reports.items():
-        before, report["events"] = report.get("events", 0), counts[source_id]
-        if report["state"] == "ok" and before >= 4 and 0 < counts[source_id] <= before / 2:
-            fall = f"its events fell from {before} to {counts[source_id]}: check its listing."
-            report["detail"] = f"{fall} {report['detail']}".strip()
-            say(f"{source_id}: warning: {fall}")
-    return [event for event, _ in feed]
+        if (a.minutes is None) != (b.minutes is None):
+            half_timed.append(Pair(a, b) if a.minutes is None else Pair(b, a))
+        elif group_of[a] is not group_of[b] and can_join(group_of[a], group_of[b]):
+            group_of[a] += group_of[b]
+            group_of.update(dict.fromkeys(group_of[b], group_of[a]))
+    absorbed = join_sittings(half_timed, group_of)
+    leaders = [profile for profile in profiles if group_of[profile][0] is profile]
+    return [group_of[leader] for leader in leaders if leader not in absorbed]
 
 
-# == 15. Outputs ===================================================================================
+def matching_pairs(profiles: Sequence[Profile]) -> list[Pair]:
+    """Only entries that share a code, a name or one's rarest word can match, or are compared."""
 
-STATUS_LABELS = {"sold_out": "Agotado", "postponed": "Aplazado", "cancelled": "Cancelado"}
+    def names(profile: Profile) -> tuple[str, ...]:
+        return unique([profile.code, profile.title, *profile.acts])
+
+    if len(profiles) < 2:
+        return []
+    holders: defaultdict[str, list[int]] = defaultdict(list)
+    for n, profile in enumerate(profiles):
+        for key in profile.words.union(names(profile)):
+            holders[key].append(n)
+    candidates: set[tuple[int, int]] = set()
+    for n, profile in enumerate(profiles):
+        rarest_word = min(profile.words, key=lambda word: len(holders[word]), default=None)
+        for key in unique([*names(profile), rarest_word]):
+            candidates.update((min(n, m), max(n, m)) for m in holders[key] if m != n)
+    pairs = (Pair(profiles[n], profiles[m]) for n, m in sorted(candidates))
+    return [pair for pair in pairs if same_show(pair.a, pair.b, Match.BILLING)]
 
 
-def source_reports(store: Store) -> list[Json]:
+def doubt(pair: Pair) -> tuple[bool, int, bool]:
+    a, b = pair
+    return not same_code(a, b), minutes_apart(a, b), a.title != b.title
+
+
+def same_code(a: Profile, b: Profile) -> bool:
+    return a.code is not None and a.code == b.code
+
+
+def minutes_apart(a: Profile, b: Profile) -> int:
+    if a.minutes is None or b.minutes is None:
+        return 0
+    return abs(a.minutes - b.minutes)
+
+
+def between_two_places(pairs: Sequence[Pair]) -> set[Profile]:
+    """The entries with no venue that fit shows in two places, and so neither for sure."""
+    fits: defaultdict[Profile, dict[object, Profile]] = defaultdict(dict)  # one for each place
+    for a, b in chain(pairs, map(reversed, pairs)):
+        if not a.venue and minutes_apart(a, b) <= NAME_MINUTES:
+            fits[a][b.area, b.venue] = b
+    undecided = set()
+    for profile, others in fits.items():
+        for a, b in combinations(others.values(), 2):
+            if places_conflict(a, b) and not same_code(a, b):
+                undecided.add(profile)
+                break
+    return undecided
+
+
+def can_join(group: Group, other: Group) -> bool:
+    """Whether each entry agrees with each of the other group, itself or through its code."""
+    for a, b in product(group, other):
+        if differ(a.code, b.code) or minutes_apart(a, b) > leeway(a, b):
+            return False
+        stand_ins = product(with_same_code(a, group), with_same_code(b, other))
+        if not any(same_show(one, another, Match.BILLING) for one, another in stand_ins):
+            return False
+    return True
+
+
+def leeway(a: Profile, b: Profile) -> int:
+    if a.entry.source == b.entry.source:
+        return 0  # its other time is another sitting
+    return CODE_MINUTES if same_code(a, b) else NAME_MINUTES
+
+
+def with_same_code(profile: Profile, group: Group) -> Group:
+    return [member for member in group if member is profile or same_code(member, profile)]
+
+
+def join_sittings(pairs: Iterable[Pair], group_of: Mapping[Profile, Group]) -> set[Profile]:
+    """Add each untimed group to every sitting of its show. Returns the leaders of those added."""
+    joined: dict[Profile, list[Profile]] = {}
+    for untimed, timed in pairs:
+        leader = group_of[untimed][0]
+        sittings = joined.get(leader, [])
+        if any(group_of[timed] is group_of[sitting] for sitting in sittings):
+            continue
+        if any(not same_bill(timed, one) or places_conflict(timed, one) for one in sittings):
+            continue
+        if can_join(group_of[untimed], group_of[timed]):
+            group_of[timed].extend(group_of[untimed])
+            joined[leader] = [*sittings, timed]
+    return set(joined)
+
+
+# -- Links
+
+
+class Directness(Enum):
+    """How near a link is to the seller's own page for the event."""
+
+    OWN_PAGE = 0
+    POINTED_TO = 1
+    LISTING = 2
+
+
+class Offer(NamedTuple):
+    directness: Directness
+    seller: str
+    url: str
+
+
+def links_of(event: Event, settings: Settings) -> list[SellerLink]:
+    """One link per seller, in an order that favours none."""
+
+    def usefulness(entry: Entry) -> tuple[str, bool, bool]:
+        return entry.seen, bool(entry.time), entry.status != "sold_out"
+
+    offers: list[Offer] = []
+    for entry in chain(sorted(event.entries, key=usefulness, reverse=True), event.lenders):
+        offers += offers_of(entry, settings)
+    best: dict[str, str] = {}
+    for offer in sorted(offers, key=lambda offer: offer.directness.value):
+        if not is_under(offer.url, settings.never_link):
+            best.setdefault(offer.seller, without_tracking(offer.url))
+    sellers = sorted(best, key=lambda seller: digest(f"{event.id} {seller}"))
+    return [SellerLink(seller, best[seller]) for seller in sellers]
+
+
+def offers_of(entry: Entry, settings: Settings) -> Iterator[Offer]:
+    source = settings.sources[entry.source]
+    url = entry.found_on if is_under(entry.url, settings.never_link) else entry.url
+    seller = owner_of(url, source, settings) or source.name
+    if entry.is_card and url == entry.found_on:
+        yield Offer(Directness.LISTING, seller, url)
+    elif seller == source.name:
+        yield Offer(Directness.OWN_PAGE, seller, url)
+    else:
+        yield Offer(Directness.POINTED_TO, seller, url)
+    for url in entry.tickets:
+        seller = owner_of(url, source, settings) or bare_host(url)
+        if seller != source.name:
+            yield Offer(Directness.POINTED_TO, seller, url)
+
+
+def owner_of(url: str, finder: Source, settings: Settings) -> str | None:
+    """The name of the source on whose hosts `url` is."""
+    if is_under(url, finder.hosts):
+        return finder.name
+    owners = [source.name for source in settings.sources.values() if is_under(url, source.hosts)]
+    return min(owners, default=None)
+
+
+# == Ids
+# An id is remembered under each source and page that had its event.
+
+
+class Sighting(NamedTuple):
+    """A show on a page today."""
+
+    show: RememberedShow  # as yet without an id
+    event: int  # its position in the feed
+    is_on_listing: bool
+
+
+class Claim(NamedTuple):
+    """A remembered id that an event may keep. They are granted in this order."""
+
+    created: str
+    id: str
+    doubt: int
+    event: int
+
+
+class Feed(NamedTuple):
+    events: Sequence[Event]
+    ids: Mapping[str, RememberedPage]  # what to remember from now on
+
+
+def build_feed(
+    entries: Iterable[Entry],
+    settings: Settings,
+    remembered: Mapping[str, RememberedPage],
+    today: str,
+    moment: str,
+) -> Feed:
+    """The feed, sorted by date and time."""
+
+    def feed_order(event: Event) -> tuple[str | None, ...]:
+        return event.facts.date, event.facts.time or "", event.facts.name, event.id
+
+    merged = merge(entries, today)
+    sightings = sightings_by_page(merged)
+    claims = grant_ids(merged, sightings, remembered, created=f"{today} {moment}")
+    events = []
+    for n, event in enumerate(merged):
+        event = replace(event, id=claims[n].id)
+        events.append(replace(event, links=links_of(event, settings)))
+    ids = dict(remembered)
+    for key, on_page in sightings.items():
+        shows = []
+        for sighting in on_page:
+            claim = claims[sighting.event]
+            shows.append(sighting.show._replace(created=claim.created, id=claim.id))
+        ids[key] = RememberedPage(today, shows)
+    return Feed(sorted(events, key=feed_order), ids)
+
+
+def sightings_by_page(events: Sequence[Event]) -> dict[str, tuple[Sighting, ...]]:
+    pages = defaultdict(list)
+    for n, event in enumerate(events):
+        for entry in event.entries:
+            name_hash = digest(fold(entry.name))[:8]
+            show = RememberedShow(entry.date, entry.time or event.facts.time, name_hash)
+            is_on_listing = entry.is_card and not entry.has_own_page
+            pages[f"{entry.source} {entry.page}"].append(Sighting(show, n, is_on_listing))
+    return map_values(unique, pages)
+
+
+def grant_ids(
+    events: Sequence[Event],
+    sightings: Mapping[str, Sequence[Sighting]],
+    remembered: Mapping[str, RememberedPage],
+    created: str,
+) -> dict[int, Claim]:
+    """Give each event the oldest id that its pages had, else a new one."""
+    claims: list[Claim] = []
+    for key in sightings.keys() & remembered.keys():
+        claims += recall(sightings[key], remembered[key].shows)
+    granted: dict[int, Claim] = {}
+    taken = set()
+    for claim in sorted(claims):
+        if claim.event not in granted and claim.id not in taken:
+            granted[claim.event] = claim
+            taken.add(claim.id)
+    for n, event in enumerate(events):
+        if n not in granted:
+            granted[n] = Claim(created, new_id(event.facts, taken), doubt=0, event=n)
+            taken.add(granted[n].id)
+    return granted
+
+
+def recall(sightings: Sequence[Sighting], known: Sequence[RememberedShow]) -> Iterator[Claim]:
+    """Match one page's shows to those remembered for it, the surest matches first."""
+    tests = [("date", "time", "name_hash"), ("date", "name_hash"), ("date", "time")]
+    if len(sightings) == len(known) == 1:  # an only show is still itself, unless on a listing
+        tests += [("date",), ("name_hash",)] if sightings[0].is_on_listing else [()]
+    for doubt, facts in enumerate(tests):
+        free = grouped(known, partial(facts_of, facts))
+        unmatched = []
+        for sighting in sightings:
+            if fitting := free.get(facts_of(facts, sighting.show)):
+                show = fitting.pop(0)
+                yield Claim(show.created, show.id, doubt, sighting.event)
+            else:
+                unmatched.append(sighting)
+        if not unmatched:
+            return
+        sightings = unmatched
+        known = list(chain(*free.values()))
+
+
+def facts_of(facts: Iterable[str], show: RememberedShow) -> tuple[str, ...]:
+    return tuple(getattr(show, fact) for fact in facts)
+
+
+def new_id(facts: Entry, taken: Collection[str]) -> str:
+    event_id = digest(fold(f"{facts.date} {facts.time} {facts.name} {facts.venue} {facts.city}"))
+    while event_id[:12] in taken:
+        event_id = digest(event_id[:12])
+    return event_id[:12]
+
+
+# == Reports
+# What the operator is told of each source.
+
+
+class SourceRow(NamedTuple):
+    """A source in `status` and `status.json`, field for field."""
+
+    id: str
+    state: str
+    detail: str
+    requests: int
+    cap: int
+    events: int
+    last_ok: str | None
+    since: str | None
+
+
+def source_rows(store: Store) -> list[SourceRow]:
     rows = []
     for source in store.settings.sources.values():
-        row: Json = {"id": source.id, "state": "waiting", "detail": "not read yet; `run` reads it."}
-        row |= {"requests": store.ledger.counts[source.id], "cap": source.cap}
-        row |= {"events": 0, "last_ok": None, "since": None}
-        saved = store.state["sources"].get(source.id, {})
-        if source.enabled != (saved.get("state") == "disabled"):  # else it was just switched
-            row |= {key: saved[key] for key in row if key in saved}
+        report = store.state.reports.get(source.id)
+        was_just_switched = report and source.enabled == (report.state == "disabled")
+        if not report or was_just_switched:
+            report = Report("waiting", "not read yet; `run` reads it.", since="", seen="")
         if not source.enabled:
-            row |= {"state": "disabled", "detail": clean(source.note)}
+            report = replace(report, state="disabled", detail=clean(source.note))
+        row = SourceRow(
+            id=source.id,
+            state=report.state,
+            detail=report.detail,
+            requests=store.ledger.counts[source.id],
+            cap=source.cap,
+            events=report.events,
+            last_ok=report.last_ok,
+            since=report.since or None,
+        )
         rows.append(row)
     return rows
 
 
+def current_report(report: Report | None, catalogue: Catalogue) -> Report | None:
+    """A source's report under the settings as they are now."""
+    source = catalogue.source
+    if not source.enabled:
+        return in_state(report, "disabled", source.note, catalogue.today)
+    if report and report.state == "empty" and is_mended(catalogue, report):
+        return replace(in_state(report, "ok", "", catalogue.today), last_ok=report.ended)
+    return report
+
+
+def is_mended(catalogue: Catalogue, report: Report) -> bool:
+    """Whether the pages of an empty pass give events under new settings."""
+    if any(page.lists_shows and page.is_broken for page in catalogue.pages.values()):
+        return False
+    return any(catalogue.kept(since=report.ended or ""))
+
+
+def sudden_fall(report: Report, events: int) -> str:
+    if report.state == "ok" and report.events >= 4 and 0 < events <= report.events / 2:
+        return f"its events fell from {report.events} to {events}: check its listing."
+    return ""
+
+
+# == Outputs
+
+STATUS_LABELS = {"sold_out": "Agotado", "postponed": "Aplazado", "cancelled": "Cancelado"}
+
+
 def publish(store: Store, events: Sequence[Event], folder: Path) -> None:
-    settings, now = store.settings, stamp(store.clock.now())
-    head = {"version": 1, "generated": now}
-    feed = head | {"timezone": settings.policy.zone.key, "events": events}
+    settings = store.settings
+    now = stamp(store.clock.now())
     files = {
         "events.ics": calendar(events, settings, now),
         "index.html": index_page(events, settings, store.today),
         "bot.html": bot_page(settings, store.today),
-        "status.json": to_json(head | {"sources": source_reports(store)}, indent=1) + "\n",
-        "events.json": to_json(feed).replace('{"id": ', '\n{"id": ') + "\n",  # an event a line
+        "status.json": status_file(source_rows(store), now),
+        "events.json": feed_file(events, settings, now),
     }
-    for path in (path for path in reversed([folder, *folder.parents]) if not path.exists()):
-        path.mkdir()
-        path.chmod(0o755)  # whatever the umask, the web server has to get in
+    make_public_folder(folder)
     for name, text in files.items():
         write_file(folder / name, text.encode(), 0o644)
 
 
+def make_public_folder(folder: Path) -> None:
+    if not folder.exists():
+        make_public_folder(folder.parent)
+        folder.mkdir()
+        folder.chmod(0o755)  # whatever the umask, the web server has to get in
+
+
 def site_name(settings: Settings) -> str:
-    return str(settings.identity.get("name") or settings.policy.robots_name("bot"))
+    return settings.identity.name or settings.policy.robots_name("bot")
+
+
+# -- JSON
+
+
+def billboard(entry: Entry) -> Json:
+    """The facts that are published of a show."""
+    return {
+        "name": entry.name,
+        "date": entry.date,
+        "time": entry.time,
+        "end_date": entry.end_date,
+        "venue": entry.venue,
+        "city": entry.city,
+        "artists": entry.artists,
+        "pulep": entry.pulep,
+        "status": entry.status,
+    }
+
+
+def feed_file(events: Sequence[Event], settings: Settings, now: str) -> str:
+    rows = []
+    for event in events:
+        links = [{"seller": link.seller, "url": link.url} for link in event.links]
+        rows.append({"id": event.id, **billboard(event.facts), "links": links})
+    feed = {"version": 1, "generated": now, "timezone": settings.policy.zone.key, "events": rows}
+    return to_json(feed).replace('{"id": ', '\n{"id": ') + "\n"  # an event a line
+
+
+def status_file(rows: Sequence[SourceRow], now: str) -> str:
+    status = {"version": 1, "generated": now, "sources": [row._asdict() for row in rows]}
+    return to_json(status, indent=1) + "\n"
+
+
+# -- The calendar
+
+CALENDAR_STATUS = {"cancelled": "CANCELLED", "postponed": "TENTATIVE"}
+CALENDAR_PIECE = re.compile(rb".{1,74}(?![\x80-\xbf])")  # never cut inside a character
 
 
 def calendar(events: Sequence[Event], settings: Settings, now: str) -> str:
-    def text(*parts: str | None, between: str = ", ") -> str:
-        return re.sub(r"[\\;,]", r"\\\g<0>", between.join(unique(parts))).replace("\n", "\\n")
-
-    def folded(line: str) -> bytes:  # at 75 octets, never inside a character
-        return b"\r\n ".join(re.findall(rb".{1,74}(?![\x80-\xbf])", line.encode())) + b"\r\n"
-
-    lines = ["BEGIN:VCALENDAR", "VERSION:2.0", f"PRODID:-//oidobot//{__version__}//ES"]
-    lines += [f"X-WR-CALNAME:{text(site_name(settings))}"]
-    states = {"cancelled": "CANCELLED", "postponed": "TENTATIVE"}
+    lines = [
+        "BEGIN:VCALENDAR",
+        "VERSION:2.0",
+        f"PRODID:-//oidobot//{__version__}//ES",
+        f"X-WR-CALNAME:{calendar_text(site_name(settings))}",
+    ]
     for event in events:
-        facts = {"UID": f"{event.id}@oidobot", "DTSTAMP": re.sub("[-:]", "", now)}
-        start = datetime.fromisoformat(f"{event.date}T{event.time or '00:00'}")
-        if event.time and not event.end_date:
-            start = start.replace(tzinfo=settings.policy.zone).astimezone(UTC)
-            facts["DTSTART"] = f"{start:%Y%m%dT%H%M%SZ}"
-        else:
-            after = date.fromisoformat(event.end_date or event.date) + timedelta(1)
-            facts["DTSTART;VALUE=DATE"] = f"{start:%Y%m%d}"
-            facts["DTEND;VALUE=DATE"] = f"{after:%Y%m%d}"
-        sellers = (f"{one['seller']}: {one['url']}" for one in event.links)
-        facts |= {"SUMMARY": text(event.name), "LOCATION": text(event.venue, event.city)}
-        facts["DESCRIPTION"] = text(STATUS_LABELS.get(event.status), *sellers, between="\n")
-        facts["URL"] = event.links[0]["url"] if event.links else ""
-        facts["STATUS"] = states.get(event.status, "CONFIRMED")
-        lines += ["BEGIN:VEVENT", *(f"{key}:{it}" for key, it in facts.items() if it), "END:VEVENT"]
-    return b"".join(map(folded, [*lines, "END:VCALENDAR"])).decode()
+        lines.append("BEGIN:VEVENT")
+        for name, value in calendar_properties(event, settings.policy.zone, now).items():
+            if value:
+                lines.append(f"{name}:{value}")
+        lines.append("END:VEVENT")
+    lines.append("END:VCALENDAR")
+    return "".join(map(calendar_line, lines))
+
+
+def calendar_properties(event: Event, zone: ZoneInfo, now: str) -> dict[str, str]:
+    facts = event.facts
+    notes = [STATUS_LABELS.get(facts.status or "")]
+    notes += [f"{link.seller}: {link.url}" for link in event.links]
+    return {
+        "UID": f"{event.id}@oidobot",
+        "DTSTAMP": re.sub("[-:]", "", now),
+        **calendar_times(facts, zone),
+        "SUMMARY": calendar_text(facts.name),
+        "LOCATION": calendar_text(", ".join(unique([facts.venue, facts.city]))),
+        "DESCRIPTION": calendar_text("\n".join(unique(notes))),
+        "URL": event.links[0].url if event.links else "",
+        "STATUS": CALENDAR_STATUS.get(facts.status or "", "CONFIRMED"),
+    }
+
+
+def calendar_times(facts: Entry, zone: ZoneInfo) -> dict[str, str]:
+    start = datetime.fromisoformat(f"{facts.date}T{facts.time or '00:00'}")
+    if facts.time and not facts.end_date:
+        start = start.replace(tzinfo=zone).astimezone(UTC)
+        return {"DTSTART": f"{start:%Y%m%dT%H%M%SZ}"}
+    day_after = add_days(facts.last_day, 1)
+    return {"DTSTART;VALUE=DATE": f"{start:%Y%m%d}", "DTEND;VALUE=DATE": day_after.replace("-", "")}
+
+
+def calendar_text(text: str) -> str:
+    return re.sub(r"[\\;,]", r"\\\g<0>", text).replace("\n", "\\n")
+
+
+def calendar_line(line: str) -> str:
+    """Folded at 75 octets."""
+    return b"\r\n ".join(CALENDAR_PIECE.findall(line.encode())).decode() + "\r\n"
 
 
 # -- The two web pages
@@ -3561,71 +5522,102 @@ su sitio y la hora aproximada de la visita.</p>""")
 
 def spanish_day(day: str) -> str:
     when = date.fromisoformat(day)
-    weekday = ("lunes", "martes", "miércoles", "jueves", "viernes", "sábado", "domingo")
-    month = next(name for name, n in MONTHS.items() if n == when.month)
-    return f"{weekday[when.weekday()]} {when.day} de {month} de {when.year}"
+    weekday = WEEKDAY_NAMES[when.weekday()]
+    return f"{weekday} {when.day} de {MONTH_NAMES[when.month - 1]} de {when.year}"
 
 
 def spanish_time(clock: str) -> str:
-    hour = int(clock[:2])
-    return f"{hour % 12 or 12}{clock[2:]}\xa0{'a' if hour < 12 else 'p'}.\xa0m."
+    hour, minute = clock.split(":")
+    half = "a" if int(hour) < 12 else "p"
+    return f"{int(hour) % 12 or 12}:{minute}\xa0{half}.\xa0m."
 
 
 def index_page(events: Sequence[Event], settings: Settings, today: str) -> str:
-    def cities(event: Event) -> tuple[str, ...]:  # a show in Sabaneta is found under Medellín too
-        return unique([event.city, CITIES.get(fold(event.city or ""), ("", ""))[1]])
-
-    def item(event: Event) -> str:
-        until = event.end_date and f"hasta el {spanish_day(event.end_date)}"
-        guests = ", ".join(name for name in event.artists if fold(name) not in fold(event.name))
-        facts = [event.time and spanish_time(event.time), until, guests, event.venue, event.city]
-        label = STATUS_LABELS.get(event.status)
-        links = (f'<a href="{safe(one["url"])}">{safe(one["seller"])}</a>' for one in event.links)
-        return (
-            f'<li data-city="{safe("|".join(map(fold, cities(event))))}">'
-            f"<h3>{safe(event.name)}{f' <mark>{label}</mark>' if label else ''}</h3> "
-            f"<p>{safe(' · '.join(unique(facts)))}</p> {' '.join(links)}</li>\n"
+    cities = {}
+    for event in events:
+        cities.update({fold(city): city for city in filter_cities(event.facts)})
+    options = ""
+    for key, city in sorted(cities.items()):
+        options += f'<option value="{html.escape(key)}">{html.escape(city)}</option>'
+    sections = ""
+    for day, shows in grouped(events, lambda event: max(event.facts.date or "", today)).items():
+        items = "".join(map(index_item, shows))
+        sections += (
+            f"<section><h2>{spanish_day(day).capitalize()}</h2><ul>\n{items}</ul></section>\n"
         )
-
-    def section(day: str, shows: Sequence[Event]) -> str:
-        heading = spanish_day(day).capitalize()
-        return f"<section><h2>{heading}</h2><ul>\n{''.join(map(item, shows))}</ul></section>\n"
-
-    safe, days = html.escape, grouped(events, lambda event: max(event.date, today))
-    names = sorted({fold(city): city for event in events for city in cities(event)}.items())
     body = INDEX.substitute(
         today=spanish_day(today),
-        count=f"{len(events)} concierto{'' if len(events) == 1 else 's'}",
-        cities="".join(f'<option value="{safe(key)}">{safe(name)}</option>' for key, name in names),
-        days="".join(map(section, days, days.values())),
+        count="1 concierto" if len(events) == 1 else f"{len(events)} conciertos",
+        cities=options,
+        days=sections,
     )
-    return PAGE.substitute(title=safe(site_name(settings)), body=body)
+    return PAGE.substitute(title=html.escape(site_name(settings)), body=body)
+
+
+def filter_cities(facts: Entry) -> tuple[str, ...]:
+    """A show in Sabaneta is found under Medellín too."""
+    known = CITIES.get(fold(facts.city or ""))
+    return unique([facts.city, known.area if known else None])
+
+
+def index_item(event: Event) -> str:
+    facts = event.facts
+    heading = html.escape(facts.name)
+    if label := STATUS_LABELS.get(facts.status or ""):
+        heading += f" <mark>{label}</mark>"
+    details = [
+        facts.time and spanish_time(facts.time),
+        facts.end_date and f"hasta el {spanish_day(facts.end_date)}",
+        ", ".join(name for name in facts.artists if fold(name) not in fold(facts.name)),
+        facts.venue,
+        facts.city,
+    ]
+    links = []
+    for link in event.links:
+        links.append(f'<a href="{html.escape(link.url)}">{html.escape(link.seller)}</a>')
+    cities = "|".join(map(fold, filter_cities(facts)))
+    return (
+        f'<li data-city="{html.escape(cities)}"><h3>{heading}</h3> '
+        f"<p>{html.escape(' · '.join(unique(details)))}</p> {' '.join(links)}</li>\n"
+    )
 
 
 def bot_page(settings: Settings, today: str) -> str:
-    who, policy = settings.identity, settings.policy
-    start = datetime.fromisoformat(f"{today}T{who['schedule']}Z").astimezone(policy.zone)
-    origin = ", ".join(unique([*who.get("addresses", ()), policy.bind, who.get("location")]))
-    facts: Json = {
-        **policy.agents,
-        **{f"{role}_name": policy.robots_name(role) for role in ROLES},
-        **{"sitemaps": SITEMAP_FILES, "watch": WATCH_DAYS, "llms": LLMS_PAGES, "rest": MIN_REST},
-        **{"redirects": REDIRECTS, "busy": BUSY_REST, "retries": TRIES - 1},
-        "retention": settings.retention_days,
-        "name": site_name(settings),
-        "operator": who.get("operator", "el responsable de este sitio").rstrip("."),
-        "contact": who.get("contact", "la dirección que aparece en su agente de usuario"),
-        "utc": who["schedule"],
-        "local": f"{start:%H:%M}",
-        "zone": policy.zone.key.split("/")[-1].replace("_", " ").replace("Bogota", "Bogotá"),
-        "origin": f" Sus solicitudes salen de {origin}." if origin else "",
-    }
-    facts = {key: html.escape(str(value)) for key, value in facts.items()} | {"sources": ""}
+    facts = map_values(lambda fact: html.escape(str(fact)), bot_facts(settings, today))
+    rows = ""
     for source in settings.enabled:
         hosts = ", ".join(unique(host.removeprefix("www.") for host in source.hosts))
-        facts["sources"] += f"<tr><td>{html.escape(source.name)}<br><small>{hosts}</small>"
-        facts["sources"] += f"<td>{source.delay:g}\xa0s<td>{source.cap}\n"
-    return PAGE.substitute(title=facts["bot_name"], body=BOT.substitute(facts))
+        rows += f"<tr><td>{html.escape(source.name)}<br><small>{hosts}</small>"
+        rows += f"<td>{source.delay:g}\xa0s<td>{source.cap}\n"
+    return PAGE.substitute(title=facts["bot_name"], body=BOT.substitute(facts, sources=rows))
+
+
+def bot_facts(settings: Settings, today: str) -> Json:
+    """What the bot's page says, from the settings and the code's own limits."""
+    identity = settings.identity
+    policy = settings.policy
+    start = datetime.fromisoformat(f"{today}T{identity.schedule}Z").astimezone(policy.zone)
+    origin = ", ".join(unique([*identity.addresses, policy.bind, identity.location]))
+    zone_city = policy.zone.key.split("/")[-1].replace("_", " ")
+    return {
+        **policy.agents,
+        **{f"{role}_name": policy.robots_name(role) for role in ROLES},
+        "sitemaps": SITEMAP_FILES,
+        "watch": WATCH_DAYS,
+        "llms": LLMS_PAGES,
+        "rest": MIN_REST,
+        "redirects": REDIRECTS,
+        "busy": BUSY_REST,
+        "retries": TRIES - 1,
+        "retention": settings.retention_days,
+        "name": site_name(settings),
+        "operator": (identity.operator or "el responsable de este sitio").rstrip("."),
+        "contact": identity.contact or "la dirección que aparece en su agente de usuario",
+        "utc": identity.schedule,
+        "local": f"{start:%H:%M}",
+        "zone": read_city(zone_city) or zone_city,
+        "origin": f" Sus solicitudes salen de {origin}." if origin else "",
+    }
 
 
 # -- systemd
@@ -3669,66 +5661,130 @@ WantedBy=timers.target
 """)  # not Persistent: a missed pass is not made up at another hour
 
 
-def units(settings: Settings, config: Path, state: Path, out: Path) -> dict[str, str]:
+def systemd_units(settings: Settings, config: Path, state: Path, out: Path) -> dict[str, str]:
     """A service and a timer for the pass, and a pair for `watch`, which reads only what is due."""
+    program = [sys.executable, Path(__file__).resolve()]
+    options = ["--config", config, "--state", state, "--out", out]
+    paths = [*program, config, state, out, sys.base_prefix]
+    needs_home = any(str(path).startswith(("/home/", "/root/")) for path in paths)
 
-    def quoted(*parts: object) -> str:
-        pieces = (str(part).replace("%", "%%") for part in parts)
-        return " ".join(one if re.fullmatch(r"[\w/.%-]+", one) else to_json(one) for one in pieces)
-
-    program = sys.executable, Path(__file__).resolve()
-    places = "--config", config, "--state", state, "--out", out
-    homes = [re.match("/(home|root)/", str(path)) for path in [*program, *places, sys.base_prefix]]
-    files, start = {}, settings.identity["schedule"]
-    later = f"{(int(start[:2]) + 3) % 24:02}{start[2:]}"
-    for name, job, hour in ("oidobot", "run", start), ("oidobot-watch", "watch", later):
-        files[f"{name}.timer"] = TIMER.substitute(job=job, time=hour)
-        files[f"{name}.service"] = SERVICE.substitute(
+    def service(job: str) -> str:
+        return SERVICE.substitute(
             job=job,
-            command=quoted(*program, job, *places).replace("$", "$$"),
+            command=unit_words(*program, job, *options).replace("$", "$$"),
             seconds=SOURCE_SECONDS + 3600,
-            folders=quoted(state, out),
-            home="read-only" if any(homes) else "yes",
+            folders=unit_words(state, out),
+            home="read-only" if needs_home else "yes",
             safeguards="".join(f"{safeguard}=yes\n" for safeguard in SAFEGUARDS.split()),
         )
-    return files
+
+    start = datetime.strptime(settings.identity.schedule, "%H:%M")
+    after_the_pass = start + timedelta(hours=3)
+    return {
+        "oidobot.timer": TIMER.substitute(job="run", time=f"{start:%H:%M}"),
+        "oidobot.service": service("run"),
+        "oidobot-watch.timer": TIMER.substitute(job="watch", time=f"{after_the_pass:%H:%M}"),
+        "oidobot-watch.service": service("watch"),
+    }
 
 
-# == 16. Site tools ================================================================================
-
-# -- Accessibility, by axe-core's rule names
-
-HIDING_STYLE = re.compile(r"(?i)(^|;)\s*+(display\s*:\s*none|visibility\s*:\s*(hidden|collapse))")
-NATIVE_ROLES = {
-    **dict.fromkeys(["h1", "h2", "h3", "h4", "h5", "h6"], "heading"),
-    **dict.fromkeys(["input submit", "input reset", "input button", "button"], "button"),
-    **{"input image": "input image", "input hidden": "", "input": "textbox", "textarea": "textbox"},
-    **{"select": "combobox", "img": "img", "iframe": "iframe", "frame": "iframe"},
-}
-CONTROLS = words("button input select textarea")
-TEXT_BOXES = words("textbox searchbox combobox listbox slider spinbutton")
-FIELDS = TEXT_BOXES | words("checkbox radio switch menuitemcheckbox menuitemradio")
-GRAPHICS = words("img graphics-document graphics-symbol")
-LINKS = words("link doc-backlink doc-biblioref doc-glossref doc-noteref")
-GLOBAL_ARIA = re.compile("aria-(label|labelledby|describedby|controls|current|details|live|owns)")
-NAME_RULES = [  # the rule, the roles that need a name, what they are called, and the mend
-    ("svg-img-alt", GRAPHICS, "graphic", "a <title>"),  # only inside <svg>
-    ("image-alt", {"img"}, "image", 'an alt text, or alt="" if it is decoration'),
-    ("input-image-alt", {"input image"}, "image button", "an alt text that says what it does"),
-    ("link-name", LINKS, "link", "a text, or an alt text on its image"),
-    ("button-name", {"button"}, "button", "a text or an aria-label"),
-    ("label", FIELDS, "form field", "a <label for> or an aria-label"),
-    ("frame-title", {"iframe"}, "frame", "a title that says what it shows"),
-    ("empty-heading", {"heading"}, "heading", "a text, or remove it"),
-]
-UNDECIDED = (
-    "Static HTML decides nothing about colour contrast, keyboard use, or what scripts and style "
-    "sheets add or hide: check those in a browser."
-)
+def unit_words(*parts: object) -> str:
+    """Words of a unit file, quoted where they need it."""
+    quoted = []
+    for part in parts:
+        word = str(part).replace("%", "%%")
+        quoted.append(word if re.fullmatch(r"[\w/.%-]+", word) else to_json(word))
+    return " ".join(quoted)
 
 
-def finding(rule: str, message: str, where: Element | None = None) -> Json:
-    return {"rule": rule, "message": message, "line": None if where is None else where.sourceline}
+# == Source tools
+# For whoever adds or mends a source. They make no request.
+
+
+def plain_source(url: str, using: str = "schema") -> Source:
+    """Stands in where a page belongs to no source."""
+    return Source(id="", name=host_of(url), start=[url], extract=using, cap=0)
+
+
+def preview(page: Page, settings: Settings, today: str) -> Json:
+    """What the pass would make of a page."""
+    source = page.source
+    result = extract(page)
+    events = []
+    for entry in result.entries:
+        entry = locate(entry, source, settings.venues)
+        shown = replace(entry, artists=Profile(entry).artists, status=entry.status or "scheduled")
+        dropped = why_dropped(entry, source, today)
+        events.append({**billboard(shown), "url": entry.url, "dropped": dropped})
+    follow = list(result.listings)
+    for show in listed_shows(CachedPage(page.url, is_listing=True, last_result=result)).values():
+        if is_worth_reading(show, source):
+            follow.append(show.url)
+    if source.id:
+        follow = list(filter(source.may_read, follow))
+    return {"events": events, "follow": follow, "warnings": list(result.warnings)}
+
+
+def stored_copy(store: Store, source_ids: Iterable[str], url: str) -> tuple[CachedPage, bytes]:
+    for source_id in source_ids:
+        cache = store.cache(source_id)
+        for page in cache.pages.values():
+            if url in page.addresses and (body := cache.body(page)) is not None:
+                return page, body
+    raise CommandError(
+        f"{store.folder} holds no whole copy of {url}: save the page and name its FILE"
+    )
+
+
+def read_saved_page(file: Path) -> bytes:
+    try:
+        return unpack(file.read_bytes(), SITEMAP_BYTES)
+    except (OSError, EOFError, zlib.error) as error:
+        raise BadUsage(f"cannot read {file}: {error}") from None
+
+
+# == Site tools
+# They read only addresses that someone typed, and store no page.
+
+# -- One page
+
+
+class Visit(NamedTuple):
+    reply: Reply
+    page: Page
+
+
+class PageHead(NamedTuple):
+    url: str
+    title: str | None
+    description: str | None
+
+
+class Finding(NamedTuple):
+    rule: str
+    message: str
+    element: Element | None = None
+
+
+def open_page(gate: Gate, url: str, settings: Settings, purpose: Purpose = Purpose.TYPED) -> Visit:
+    """One HTML page, to be read as the source that owns its host would read it."""
+    reply = gate.get(url, RequestOptions(purpose))
+    content_type = clean(reply.headers.get("Content-Type", ""))
+    if reply.body.startswith(b"%PDF"):
+        raise PageError("it is not HTML but a PDF")
+    if content_type and "html" not in content_type.lower():
+        raise PageError(f"it is not HTML but {content_type}")
+    today = gate.ledger.today()
+    owner = first(source for source in settings.enabled if source.may_read(reply.url))
+    page = Page(
+        url=reply.url,
+        body=reply.body,
+        source=owner or plain_source(reply.url),
+        today=date.fromisoformat(today),
+        zone=settings.policy.zone,
+        is_listing=owner is not None and reply.url in owner.start_urls(today),
+    )
+    return Visit(reply, page)
 
 
 def metas(root: Element, name: str, key: str = "name") -> list[Element]:
@@ -3739,368 +5795,595 @@ def titles(root: Element) -> list[Element]:
     return find(root, "//title[not(ancestor::svg or ancestor::template)]")
 
 
+def first_content(tags: Sequence[Element]) -> str:
+    """What the first of some <title> or <meta> tags says."""
+    return clean(tags[0].get("content") or text_of(tags[0])) if tags else ""
+
+
+def head_of(page: Page) -> PageHead:
+    return PageHead(
+        url=page.url,
+        title=first_content(titles(page.root)) or None,
+        description=first_content(metas(page.root, "description")) or None,
+    )
+
+
+# -- Accessibility, by axe-core's rule names
+
+HIDING_STYLE = re.compile(r"(?i)(^|;)\s*+(display\s*:\s*none|visibility\s*:\s*(hidden|collapse))")
+GLOBAL_ARIA = re.compile("aria-(label|labelledby|describedby|controls|current|details|live|owns)")
+TAG_ROLES = {
+    **dict.fromkeys(["h1", "h2", "h3", "h4", "h5", "h6"], "heading"),
+    "button": "button",
+    "textarea": "textbox",
+    "select": "combobox",
+    "img": "img",
+    "iframe": "iframe",
+    "frame": "iframe",
+}
+INPUT_ROLES = {
+    "submit": "button",
+    "reset": "button",
+    "button": "button",
+    "image": "input image",
+    "hidden": "",
+}
+CONTROLS = words("button input select textarea")
+TEXT_BOXES = words("textbox searchbox combobox listbox slider spinbutton")
+FIELDS = TEXT_BOXES | words("checkbox radio switch menuitemcheckbox menuitemradio")
+GRAPHICS = words("img graphics-document graphics-symbol")
+LINKS = words("link doc-backlink doc-biblioref doc-glossref doc-noteref")
+UNDECIDED = (
+    "Static HTML decides nothing about colour contrast, keyboard use, or what scripts and style "
+    "sheets add or hide: check those in a browser."
+)
+
+
+class NameRule(NamedTuple):
+    rule: str
+    roles: Collection[str]  # which need a name
+    noun: str
+    mend: str
+
+
+SVG_RULE = NameRule("svg-img-alt", GRAPHICS, "graphic", "a <title>")
+NAME_RULES = [
+    NameRule("image-alt", {"img"}, "image", 'an alt text, or alt="" if it is decoration'),
+    NameRule(
+        "input-image-alt", {"input image"}, "image button", "an alt text that says what it does"
+    ),
+    NameRule("link-name", LINKS, "link", "a text, or an alt text on its image"),
+    NameRule("button-name", {"button"}, "button", "a text or an aria-label"),
+    NameRule("label", FIELDS, "form field", "a <label for> or an aria-label"),
+    NameRule("frame-title", {"iframe"}, "frame", "a title that says what it shows"),
+    NameRule("empty-heading", {"heading"}, "heading", "a text, or remove it"),
+]
+
+
 def is_hidden(element: Element) -> bool:
-    muted = element.get("aria-hidden", "").strip().lower() == "true" or element.tag in UNSEEN_TAGS
-    styled = HIDING_STYLE.search(element.get("style", ""))
-    return muted or bool(styled) or "hidden" in element.attrib
+    """Whether a screen reader skips an element."""
+    if element.tag in UNSEEN_TAGS or "hidden" in element.attrib:
+        return True
+    if element.get("aria-hidden", "").strip().lower() == "true":
+        return True
+    return bool(HIDING_STYLE.search(element.get("style", "")))
+
+
+def native_role(element: Element) -> str:
+    if element.tag in ("a", "area") and "href" in element.attrib:
+        return "link"
+    if element.tag == "input":
+        return INPUT_ROLES.get(element.get("type", "").lower(), "textbox")
+    return TAG_ROLES.get(element.tag, "")
 
 
 def role_of(element: Element) -> str:
-    tag, given = element.tag, element.attrib
-    native = NATIVE_ROLES.get(f"{tag} {element.get('type', '').lower()}", NATIVE_ROLES.get(tag, ""))
-    native = "link" if tag in ("a", "area") and "href" in given else native
-    stated = [*element.get("role", "").lower().replace("presentation", "none").split(), ""][0]
+    native = native_role(element)
+    stated = first(element.get("role", "").lower().replace("presentation", "none").split())
     if native == "iframe":
-        return "" if stated == "none" or element.get("tabindex", "").startswith("-") else native
-    if stated == "none" or (tag == "img" and not stated and element.get("alt") == ""):
-        focusable = native == "link" or (tag in CONTROLS and "disabled" not in given)
-        labelled = any(GLOBAL_ARIA.fullmatch(str(name)) for name in given)
-        return native if labelled or (stated and (focusable or "tabindex" in given)) else "none"
+        is_skipped = stated == "none" or element.get("tabindex", "").startswith("-")
+        return "" if is_skipped else native
+    has_aria = any(GLOBAL_ARIA.fullmatch(str(name)) for name in element.attrib)
+    if stated == "none":
+        return native if has_aria or is_focusable(element) else "none"
+    if not stated and element.tag == "img" and element.get("alt") == "":
+        return native if has_aria else "none"
     return stated or native
+
+
+def is_focusable(element: Element) -> bool:
+    if "tabindex" in element.attrib or native_role(element) == "link":
+        return True
+    return element.tag in CONTROLS and "disabled" not in element.attrib
 
 
 class Names:
     """The accessible names of one page's elements."""
 
     def __init__(self, root: Element) -> None:
-        self.ids = {element.get("id"): element for element in reversed(find(root, "//*[@id]"))}
+        self.by_id = {element.get("id"): element for element in reversed(find(root, "//*[@id]"))}
         self.labels = grouped(find(root, "//label[@for]"), lambda label: label.get("for"))
         self.known: dict[tuple[Element, bool], str] = {}
 
-    def of(self, element: Element, referred: bool = False) -> str:
-        """The first source that is not blank. `referred`: aria-labelledby or a label led here."""
-        if (element, referred) not in self.known:
+    def of(self, element: Element, is_referred: bool = False) -> str:
+        """The first source that is not blank. `is_referred`: a label led here."""
+        if (element, is_referred) not in self.known:
             try:
-                name = next(filter(str.strip, self.sources(element, referred)), "")
+                name = first(map(str.strip, self.sources(element, is_referred))) or ""
             except RecursionError:
                 name = "?"  # too deep to work out, which is not the same as missing
-            self.known[element, referred] = name
-        return self.known[element, referred]
+            self.known[element, is_referred] = name
+        return self.known[element, is_referred]
 
-    def sources(self, element: Element, referred: bool) -> Iterator[str]:
-        tag, role, kind = element.tag, role_of(element), element.get("type", "").lower()
-        targets = [] if referred else element.get("aria-labelledby", "").split()
-        yield from (self.of(self.ids[name], True) for name in targets if name in self.ids)
+    def sources(self, element: Element, is_referred: bool) -> Iterator[str]:
+        role = role_of(element)
+        if not is_referred:
+            for label in self.labels_of(element):
+                yield self.of(label, is_referred=True)
         yield element.get("aria-label", "")
-        if tag in CONTROLS and not referred:
-            around = find(element, "ancestor::label[1][not(@for)]")
-            labels = self.labels.get(element.get("id"), []) + around
-            yield from (self.of(label, True) for label in labels if not is_hidden(label))
-        if tag in ("img", "area") or (tag == "input" and kind == "image"):
-            yield "" if role == "none" else element.get("alt", "")
-        elif tag == "input" and role == "button":
-            yield element.get("value", kind if kind in ("submit", "reset") else "")
+        yield native_name(element, role)
         yield from map(text_of, element.iterchildren("title"))
-        if role not in TEXT_BOXES | GRAPHICS and tag not in ("svg", "select", "textarea", "iframe"):
-            yield element.text or ""
-            for child in element:
-                shown = not is_hidden(child) or (referred and is_hidden(element))
-                yield (self.of(child, referred) if shown else "") + (child.tail or "")
-        yield "" if role == "none" else element.get("title", "")
+        has_no_text = element.tag in ("svg", "select", "textarea", "iframe")
+        if not has_no_text and role not in TEXT_BOXES | GRAPHICS:
+            yield from self.contents(element, is_referred)
+        if role != "none":
+            yield element.get("title", "")
         yield element.get("placeholder", "")
+
+    def labels_of(self, element: Element) -> Iterator[Element]:
+        for name in element.get("aria-labelledby", "").split():
+            if name in self.by_id:
+                yield self.by_id[name]
+        if element.tag in CONTROLS:
+            around = find(element, "ancestor::label[1][not(@for)]")
+            for label in self.labels.get(element.get("id"), []) + around:
+                if not is_hidden(label):
+                    yield label
+
+    def contents(self, element: Element, is_referred: bool) -> Iterator[str]:
+        yield element.text or ""
+        for child in element:
+            if not is_hidden(child) or (is_referred and is_hidden(element)):
+                yield self.of(child, is_referred)
+            yield child.tail or ""
+
+
+def native_name(element: Element, role: str) -> str:
+    kind = element.get("type", "").lower() if element.tag == "input" else None
+    if element.tag in ("img", "area") or kind == "image":
+        return "" if role == "none" else element.get("alt", "")
+    if kind is not None and role == "button":
+        return element.get("value", kind if kind in ("submit", "reset") else "")
+    return ""
+
+
+def accessibility(root: Element) -> Iterator[Finding]:
+    if not first_content(titles(root)):
+        yield Finding("document-title", "The page has no title: add a <title>.", root)
+    if not root.get("lang", "").strip():
+        yield Finding("html-has-lang", 'The page names no language: add lang="es" to <html>.', root)
+    for meta in metas(root, "viewport"):
+        if forbids_zoom(meta.get("content", "")):
+            message = "Zoom is limited: drop user-scalable, maximum-scale."
+            yield Finding("meta-viewport", message, meta)
+    for meta in metas(root, "refresh", "http-equiv"):
+        delay = re.match(r"\s*([0-9]{1,9})[0-9.]*+(?:$|[\s;,])", meta.get("content", ""))
+        if delay and 1 <= int(delay[1]) <= 72000:
+            yield Finding("meta-refresh", "The page reloads by itself: drop the refresh.", meta)
+        if delay:
+            break  # a browser obeys the first that is valid
+    yield from missing_names(root)
 
 
 def forbids_zoom(viewport: str) -> bool:
-    def number(value: str) -> float:
-        found, named = re.match(r"-?\d*\.?\d+", value), 10 if value.startswith("device-") else 0
-        return float(found[0]) if found else 1 if value == "yes" else named
-
     given = dict(re.findall(r"([\w-]++)\s*=\s*([^\s,;]+)", viewport[:500].lower()))
-    fixed = abs(number(given.get("user-scalable", "yes"))) < 1
-    return fixed or 0 <= number(given.get("maximum-scale", "2")) < 2
+    if abs(viewport_number(given.get("user-scalable", "yes"))) < 1:
+        return True
+    return 0 <= viewport_number(given.get("maximum-scale", "2")) < 2
 
 
-def accessibility(root: Element) -> Iterator[Json]:
-    if not any(map(text_of, titles(root)[:1])):
-        yield finding("document-title", "The page has no title: add a <title>.", root)
-    if not root.get("lang", "").strip():
-        yield finding("html-has-lang", 'The page names no language: add lang="es" to <html>.', root)
-    for meta in (meta for meta in metas(root, "viewport") if forbids_zoom(meta.get("content", ""))):
-        yield finding("meta-viewport", "Zoom is limited: drop user-scalable, maximum-scale.", meta)
-    for meta in metas(root, "refresh", "http-equiv"):
-        if delay := re.match(r"\s*([0-9]{1,9})[0-9.]*+(?:$|[\s;,])", meta.get("content", "")):
-            if 1 <= int(delay[1]) <= 72000:
-                yield finding("meta-refresh", "The page reloads by itself: drop the refresh.", meta)
-            break
-    names, todo = Names(root), [(one, False) for one in reversed(find(root, "/*"))]
+def viewport_number(value: str) -> float:
+    if number := re.match(r"-?\d*\.?\d+", value):
+        return float(number[0])
+    if value.startswith("device-"):
+        return 10
+    return 1 if value == "yes" else 0
+
+
+def missing_names(root: Element) -> Iterator[Finding]:
+    names = Names(root)
+    todo = [(top, NAME_RULES) for top in reversed(find(root, "/*"))]
     while todo:
-        element, in_svg = todo.pop()
+        element, rules = todo.pop()
         if is_hidden(element):
             continue
-        in_svg, role = in_svg or element.tag == "svg", role_of(element)
-        todo += [(child, in_svg) for child in reversed(element)]
-        rules = (rule for rule in NAME_RULES[0 if in_svg else 1 :] if role in rule[1])
-        if (rule := next(rules, None)) and not names.of(element):
-            yield finding(rule[0], f"This {rule[2]} has no name: give it {rule[3]}.", element)
+        if element.tag == "svg":
+            rules = [SVG_RULE, *NAME_RULES]
+        todo += [(child, rules) for child in reversed(element)]
+        role = role_of(element)
+        rule = first(rule for rule in rules if role in rule.roles)
+        if rule and not names.of(element):
+            message = f"This {rule.noun} has no name: give it {rule.mend}."
+            yield Finding(rule.rule, message, element)
 
 
 # -- read
 
-
-def check_texts(root: Element) -> Iterator[Json]:
-    rules = ("title", titles(root), 10, 60), ("description", metas(root, "description"), 50, 160)
-    for name, tags, least, most in rules:
-        length = len(clean(tags[0].get("content") or text_of(tags[0]))) if tags else 0
-        if not length:
-            yield finding(f"{name}-missing", f"The {name} is missing: add one.", root)
-        elif not least <= length <= most:
-            fault = "short" if length < least else "long"
-            message = f"The {name} is too {fault}, {length} characters: aim at {least} to {most}."
-            yield finding(f"{name}-too-{fault}", message, tags[0])
-        for extra in tags[1:]:
-            yield finding(f"{name}-repeated", f"The {name} is repeated: keep one.", extra)
-
-
-def check_site(reply: Reply, page: Page) -> Iterator[Json]:
-    root, size = page.root, len(reply.body)
-    canonical = [one for one in find(root, "//link") if one.get("rel", "").lower() == "canonical"]
-    here = without_tracking(page.url)
-    elsewhere = [one for one in canonical if link(one.get("href"), page.base) != here]
-    closed = re.compile(r"(?i)noindex|(?<![:\w])none").search
-    noindex = [one for one in metas(root, "robots") if closed(one.get("content", ""))]
-    headings = find(root, "//h1 | //h2 | //h3 | //h4 | //h5 | //h6")
-    tops = [one for one in headings if one.tag == "h1"]
-    skips = [b for a, b in pairwise(headings) if int(b.tag[1]) > int(a.tag[1]) + 1]
-    checks: list[tuple[str, Any, str]] = [  # the rule, its faulty elements or a truth, and the mend
-        ("redirects", reply.route, f"It redirects {len(reply.route)} time(s): link to {page.url}."),
-        ("https", page.url.startswith("http:"), "It is not served over https: add a certificate."),
-        ("slow", reply.seconds > 2, f"It took {reply.seconds:.1f} s: cache it, aiming under 2 s."),
-        ("size", size > 1_000_000, "Its HTML is over 1 MB: trim it or split it."),
-        ("compression", reply.size >= size > 1000, "It is not compressed: turn on gzip."),
-        ("validators", not conditions(reply.headers), "It has no ETag or Last-Modified: send one."),
-        ("canonical", not canonical, 'It names no canonical address: add <link rel="canonical">.'),
-        ("canonical", elsewhere, "Its canonical address is another: check that this is meant."),
-        ("noindex", noindex, "It asks search engines not to list it: drop noindex unless meant."),
-        ("noindex", closed(reply.headers.get("X-Robots-Tag", "")), "X-Robots-Tag says noindex."),
-        ("headings", not tops, "It has no <h1>: add one that names the page."),
-        ("headings", tops[1:], "It has more than one <h1>: keep one."),
-        ("headings", skips, "This heading skips a level: use the next one down."),
-        ("viewport", not metas(root, "viewport"), "It has no viewport: add one, for phones."),
-    ]
-    for rule, fault, message in checks:
-        places = fault if isinstance(fault, list) else [None] if fault else []
-        yield from (finding(rule, message, place) for place in places)
-    for script in json_ld_scripts(page):
-        try:
-            json.loads(script.text or "")
-        except (ValueError, RecursionError) as error:
-            yield finding("json-ld", f"This JSON-LD is not valid JSON ({error}): mend it.", script)
-
-
-def plain_source(url: str, using: str = "schema") -> Source:
-    return Source("", host_of(url), [url], using, cap=0)
-
-
-def preview(page: Page, settings: Settings, today: str) -> Json:
-    """What the pass would make of a page."""
-    source, listing, events = page.source, extract(page), []
-    for entry in (locate(one, source, settings.venues) for one in listing.entries):
-        facts = {key: getattr(entry, key) for key in Event.__annotations__ if hasattr(entry, key)}
-        facts["artists"] = entry.artists or title_artists(entry.name)
-        facts["status"] = entry.status or "scheduled"
-        events.append(facts | {"url": entry.url, "dropped": why_dropped(entry, source, today)})
-    leads = Stored(page.url, True, gave=listing).leads().values()
-    pages = [lead.url for lead in leads if lead.followed and lead.is_wanted(source)]
-    follow = [url for url in [*listing.listings, *pages] if not source.id or source.owns(url)]
-    return {"events": events, "follow": follow, "warnings": list(listing.warnings)}
-
-
-def open_page(gate: Gate, url: str, settings: Settings, kind: str = "typed") -> tuple[Reply, Page]:
-    """One HTML page, to be read as the source that owns its host would read it."""
-    reply = gate.get(url, kind)
-    url, label = reply.url, clean(reply.headers.get("Content-Type", ""))
-    if reply.body.startswith(b"%PDF") or "html" not in (label.lower() or "html"):
-        raise Failure(f"it is not HTML but {'a PDF' if reply.body[:4] == b'%PDF' else label}")
-    source = next((one for one in settings.enabled if one.owns(url)), plain_source(url))
-    today, zone = date.fromisoformat(gate.ledger.today()), settings.policy.zone
-    is_listing = bool(source.id) and url in source.starts(str(today))
-    return reply, Page(url, reply.body, label, source, today, zone, is_listing)
-
-
-def summary(page: Page) -> Json:
-    title = next(map(text_of, titles(page.root)), "")
-    described = (clean(one.get("content", "")) for one in metas(page.root, "description"))
-    return {"url": page.url, "title": title or None, "description": next(described, "") or None}
+NOINDEX = re.compile(r"(?i)noindex|(?<![:\w])none")
 
 
 def read_page(gate: Gate, url: str, settings: Settings) -> Json:
     reply, page = open_page(gate, url, settings)
-    report, found = summary(page), preview(page, settings, str(page.today))
-    return report | {
+    findings = []
+    for finding in check_page(reply, page):
+        line = None if finding.element is None else finding.element.sourceline
+        findings.append({"rule": finding.rule, "message": finding.message, "line": line})
+    extracted = preview(page, settings, str(page.today))
+    return {
+        **head_of(page)._asdict(),
         "status": reply.status,
         "redirects": list(reply.route),
         "seconds": round(reply.seconds, 3),
         "bytes": len(reply.body),
-        "findings": [*check_texts(page.root), *check_site(reply, page), *accessibility(page.root)],
+        "findings": findings,
         "undecided": UNDECIDED,
-        "events": found["events"],
-        "warnings": found["warnings"],
+        "events": extracted["events"],
+        "warnings": extracted["warnings"],
     }
 
 
-# -- links and llms
+def check_page(reply: Reply, page: Page) -> Iterator[Finding]:
+    root = page.root
+    yield from check_text("title", titles(root), root, least=10, most=60)
+    yield from check_text("description", metas(root, "description"), root, least=50, most=160)
+    yield from check_delivery(reply)
+    yield from check_indexing(reply, page)
+    yield from check_headings(root)
+    if not metas(root, "viewport"):
+        yield Finding("viewport", "It has no viewport: add one, for phones.")
+    for script in json_ld_scripts(page):
+        try:
+            json.loads(script.text or "")
+        except (ValueError, RecursionError) as error:
+            yield Finding("json-ld", f"This JSON-LD is not valid JSON ({error}): mend it.", script)
+    yield from accessibility(root)
+
+
+def check_text(
+    name: str, tags: Sequence[Element], root: Element, least: int, most: int
+) -> Iterator[Finding]:
+    length = len(first_content(tags))
+    if not length:
+        yield Finding(f"{name}-missing", f"The {name} is missing: add one.", root)
+    elif not least <= length <= most:
+        fault = "short" if length < least else "long"
+        message = f"The {name} is too {fault}, {length} characters: aim at {least} to {most}."
+        yield Finding(f"{name}-too-{fault}", message, tags[0])
+    for extra in tags[1:]:
+        yield Finding(f"{name}-repeated", f"The {name} is repeated: keep one.", extra)
+
+
+def check_delivery(reply: Reply) -> Iterator[Finding]:
+    if reply.route:
+        yield Finding("redirects", f"It redirects {len(reply.route)} time(s): link to {reply.url}.")
+    if reply.url.startswith("http:"):
+        yield Finding("https", "It is not served over https: add a certificate.")
+    if reply.seconds > 2:
+        yield Finding("slow", f"It took {reply.seconds:.1f} s: cache it, aiming under 2 s.")
+    if len(reply.body) > 1_000_000:
+        yield Finding("size", "Its HTML is over 1 MB: trim it or split it.")
+    if reply.size >= len(reply.body) > 1000:
+        yield Finding("compression", "It is not compressed: turn on gzip.")
+    if not conditions(reply.headers):
+        yield Finding("validators", "It has no ETag or Last-Modified: send one.")
+
+
+def check_indexing(reply: Reply, page: Page) -> Iterator[Finding]:
+    tags = [tag for tag in find(page.root, "//link") if tag.get("rel", "").lower() == "canonical"]
+    if not tags:
+        yield Finding("canonical", 'It names no canonical address: add <link rel="canonical">.')
+    for tag in tags:
+        if read_link(tag.get("href"), page.base) != without_tracking(page.url):
+            message = "Its canonical address is another: check that this is meant."
+            yield Finding("canonical", message, tag)
+    for meta in metas(page.root, "robots"):
+        if NOINDEX.search(meta.get("content", "")):
+            message = "It asks search engines not to list it: drop noindex unless meant."
+            yield Finding("noindex", message, meta)
+    if NOINDEX.search(reply.headers.get("X-Robots-Tag", "")):
+        yield Finding("noindex", "X-Robots-Tag says noindex.")
+
+
+def check_headings(root: Element) -> Iterator[Finding]:
+    main_headings = find(root, "//h1")
+    if not main_headings:
+        yield Finding("headings", "It has no <h1>: add one that names the page.")
+    for extra in main_headings[1:]:
+        yield Finding("headings", "It has more than one <h1>: keep one.", extra)
+    for before, heading in pairwise(find(root, "//h1 | //h2 | //h3 | //h4 | //h5 | //h6")):
+        if int(heading.tag[1]) > int(before.tag[1]) + 1:
+            message = "This heading skips a level: use the next one down."
+            yield Finding("headings", message, heading)
+
+
+# -- links
 
 NOT_A_PAGE = re.compile(r"\.(jpe?g|png|gif|webp|svg|pdf|zip|gz|xml|txt|json|ics|mp[34]|docx?)$")
+SUGGESTIONS = 10
+
+
+@dataclass
+class Sitemaps:
+    """What a site's sitemaps list, and what went wrong in reading them."""
+
+    urls: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+
+def read_sitemaps(gate: Gate, base: str) -> Sitemaps:
+    result = Sitemaps()
+    named: Sequence[str] = ()
+    try:
+        named = read_links(gate.rules(base).sitemaps, base)
+    except PageError as error:
+        result.warnings.append(str(error))
+    usual = normalise("/sitemap.xml", base)
+    files = list(named or [usual])
+    for count, url in enumerate(files):  # an index adds to the list while it is walked
+        if count == SITEMAP_FILES:
+            unread = len(files) - count
+            result.warnings.append(f"the limit of {count} sitemap files left {unread} unread")
+            break
+        try:
+            sitemap = read_sitemap(gate.get(url, RequestOptions(limit=SITEMAP_BYTES)).body)
+            result.urls += sitemap.pages
+            files[:] = unique([*files, *read_links(sitemap.listings, url)])
+        except Forbidden as error:
+            result.warnings.append(f"the sitemap {url}: {error}")
+        except PageError as error:
+            if url == usual and not named and error.status in (404, 410):
+                result.warnings.append(f"no sitemap at {url}: {error}")
+            else:
+                result.errors.append(f"the sitemap {url}: {error}")
+    return result
 
 
 def own_pages(urls: Iterable[str], base: str) -> dict[str, str]:
     """The other public pages of `base`'s site among some addresses, by `page_key`."""
-    hosts, pages = site_hosts(base), dict[str, str]()
-    for url in filter(None, (link(url, base) for url in urls)):
-        if host_of(url) in hosts and not NOT_A_PAGE.search(url.split("?")[0].lower()):
+    hosts = site_hosts(base)
+    pages: dict[str, str] = {}
+    for url in read_links(urls, base):
+        is_page = not NOT_A_PAGE.search(urlsplit(url).path.lower())
+        if is_page and host_of(url) in hosts and not is_private(url):
             pages.setdefault(page_key(url), url)
     pages.pop(page_key(base), None)
-    return {key: url for key, url in pages.items() if not is_private(url)}
-
-
-def read_sitemaps(gate: Gate, base: str, report: Json) -> list[str]:
-    """The URLs in a site's sitemaps. What goes wrong joins the report's `warnings` or `errors`."""
-    usual, named = normalise("/sitemap.xml", base), tuple[str, ...]()
-    try:
-        named = unique(link(url, base) for url in gate.rules(base).sitemaps)
-    except Failure as failure:
-        report["warnings"].append(str(failure))
-    todo, urls = list(named or [usual]), []
-    for url in islice(todo, SITEMAP_FILES):  # an index adds to the list while it is walked
-        try:
-            pages, more = read_sitemap(gate.get(url, "page", SITEMAP_BYTES).body)
-            urls += pages
-            todo[:] = unique([*todo, *(link(one, url) for one in more)])
-        except Failure as failure:
-            absent = url == usual and not named and failure.status in (404, 410)
-            kind = "warnings" if absent or isinstance(failure, Forbidden) else "errors"
-            report[kind].append(f"{'no sitemap at' if absent else 'the sitemap'} {url}: {failure}")
-    if len(todo) > SITEMAP_FILES:
-        left = len(todo) - SITEMAP_FILES
-        report["warnings"].append(f"the limit of {SITEMAP_FILES} sitemap files left {left} unread")
-    return urls
+    return pages
 
 
 def check_links(gate: Gate, url: str, settings: Settings) -> Json:
-    def topics(text: str) -> set[str]:
-        return set(re.findall("[a-z]{3,}", fold(text))) - CONNECTORS - {"html", "php"}
-
-    _, page = open_page(gate, url, settings)
-    report: Json = {"url": page.url, "warnings": [], "errors": []}
+    page = open_page(gate, url, settings).page
     gate.hosts = site_hosts(page.url)
-    urls = read_sitemaps(gate, page.url, report)
-    if report["errors"] and not urls:
-        raise Trouble(report["errors"][0])
+    sitemaps = read_sitemaps(gate, page.url)
+    if sitemaps.errors and not sitemaps.urls:
+        raise CommandError(sitemaps.errors[0])
     linked = own_pages(page.links(page.root, "//a/@href"), page.url)
-    known, heads = own_pages(urls, page.url), texts(page.root, "//title | //h1")
-    about = topics(" ".join([page_key(page.url).partition("/")[2], *heads]))
-    shared = {key: sorted(about & topics(key.partition("/")[2])) for key in known}
-    counts = Counter(chain(*shared.values()))  # a word that few addresses have tells more
-    related = [key for key in known if shared[key] and key not in linked]
-    related.sort(key=lambda key: -sum(1 / counts[word] for word in shared[key]))
-    report |= {"sitemap": urls, "suggestions": [known[key] for key in related[:10]]}
-    return report | {"not_in_sitemap": [one for key, one in linked.items() if key not in known]}
+    listed = own_pages(sitemaps.urls, page.url)
+    related = [listed[key] for key in related_pages(page, listed) if key not in linked]
+    return {
+        "url": page.url,
+        "warnings": sitemaps.warnings,
+        "errors": sitemaps.errors,
+        "sitemap": sitemaps.urls,
+        "suggestions": related[:SUGGESTIONS],
+        "not_in_sitemap": [url for key, url in linked.items() if key not in listed],
+    }
 
 
-def by_section(urls: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """A page of each section in turn: the largest sections and their shallowest pages first."""
-    language = re.compile("^/[a-z]{2}(-[A-Za-z]{2})?/")
-    paths = {url: language.sub("/", urlsplit(url).path).strip("/").split("/") for url in urls}
-    deep = {path[0] for path in paths.values() if len(path) > 1 and not path[0].isdigit()}
-    ordered = sorted(urls, key=lambda url: ("?" in url, len(paths[url])))
-    sections = grouped(ordered, lambda url: paths[url][0] if paths[url][0] in deep else "")
-    names = sorted(sections, key=lambda name: -len(sections[name]))
-    for turn in zip_longest(*(sections[name] for name in names)):
-        yield from ((name, url) for name, url in zip(names, turn, strict=True) if url)
+def related_pages(page: Page, keys: Iterable[str]) -> list[str]:
+    """The pages whose addresses share words with a page. A word that few have tells more."""
+    headings = " ".join(texts(page.root, "//title | //h1"))
+    own_topics = path_topics(page_key(page.url)) | topics(headings)
+    shared = {key: sorted(own_topics & path_topics(key)) for key in keys}
+    counts = Counter(chain(*shared.values()))
+    related = [key for key in shared if shared[key]]
+    return sorted(related, key=lambda key: -sum(1 / counts[word] for word in shared[key]))
+
+
+def topics(text: str) -> set[str]:
+    return set(re.findall("[a-z]{3,}", fold(text))) - CONNECTORS - {"html", "php"}
+
+
+def path_topics(key: str) -> set[str]:
+    _, _, path = key.partition("/")
+    return topics(path)
+
+
+# -- llms
+
+LANGUAGE_FOLDER = re.compile("^/[a-z]{2}(-[A-Za-z]{2})?/")
+
+
+class SitePage(NamedTuple):
+    section: str  # the first folder of its path, or none
+    url: str
 
 
 def write_llms(gate: Gate, url: str, settings: Settings) -> Json:
-    def inline(text: str) -> str:
-        return text.replace("[", "(").replace("]", ")")[:300]
-
-    def item(page: Json) -> str:
-        address = page["url"].replace("(", "%28").replace(")", "%29")
-        note = f": {inline(page['description'])}" if page["description"] else ""
-        return f"- [{inline(page['title'] or address)}]({address}){note}"
-
-    _, front = open_page(gate, url, settings)
-    report: Json = {"url": front.url, "warnings": [], "errors": []}
-    gate.hosts, home, host = site_hosts(front.url), summary(front), host_of(front.url)
-    pages = {front.url: ("", item(home))}
+    front = open_page(gate, url, settings).page
+    gate.hosts = site_hosts(front.url)
+    heads = {SitePage("", front.url): head_of(front)}
+    sitemaps = Sitemaps()
+    warnings = []
     try:
         gate.rules(front.url)  # without them, nothing more is read
-        urls = [*front.links(front.root, "//a/@href"), *read_sitemaps(gate, front.url, report)]
-        allowed = [one for one in own_pages(urls, front.url).values() if not gate.forbids(one)]
-        for section, one in islice(by_section(allowed), LLMS_PAGES - 1):
+        sitemaps = read_sitemaps(gate, front.url)
+        urls = own_pages([*front.links(front.root, "//a/@href"), *sitemaps.urls], front.url)
+        allowed = [url for url in urls.values() if not gate.forbids(url)]
+        for page in by_section(allowed)[: LLMS_PAGES - 1]:
             try:
-                page = summary(open_page(gate, one, settings, "page")[1])
-                pages.setdefault(page["url"], (section, item(page)))
-            except Failure as failure:
-                report["warnings"].append(f"{one}: {failure}")
-    except (Failure, Halt) as error:
-        report["warnings"].append(f"nothing more was read: {error}")
-    english = front.root.get("lang", "").lower().startswith("en")
-    intro, general = ("The main pages of", "Pages") if english else ("Lo esencial de", "Páginas")
-    lines = [f"# {inline(home['title'] or host)}", "", f"> {home['description'] or host}", ""]
-    lines += [f"{intro} {host}."]
-    for section, items in grouped(pages.values(), lambda pair: pair[0]).items():
-        heading = " ".join(re.findall(r"[^\W_]+", unquote(section))).capitalize() or general
-        lines += ["", f"## {heading}", "", *(line for _, line in items)]
-    return report | {"text": "\n".join(lines)}
+                head = head_of(open_page(gate, page.url, settings, Purpose.PAGE).page)
+            except PageError as error:
+                warnings.append(f"{page.url}: {error}")
+                continue
+            if head.url not in [known.url for known in heads.values()]:
+                heads[page] = head
+    except (PageError, StopSource) as error:
+        warnings.append(f"nothing more was read: {error}")
+    return {
+        "url": front.url,
+        "warnings": sitemaps.warnings + warnings,
+        "errors": sitemaps.errors,
+        "text": llms_text(front, heads),
+    }
 
 
-# -- watch and webhooks
+def by_section(urls: Sequence[str]) -> list[SitePage]:
+    """A page of each section in turn: the largest sections and their shallowest pages first."""
+    paths = {
+        url: LANGUAGE_FOLDER.sub("/", urlsplit(url).path).strip("/").split("/") for url in urls
+    }
+    folders = {path[0] for path in paths.values() if len(path) > 1 and not path[0].isdigit()}
+    pages = []
+    for url in sorted(urls, key=lambda url: ("?" in url, len(paths[url]))):
+        folder = paths[url][0]
+        pages.append(SitePage(folder if folder in folders else "", url))
+    sections = sorted(grouped(pages, attrgetter("section")).values(), key=len, reverse=True)
+    return list(unique(chain(*zip_longest(*sections))))
+
+
+def llms_text(front: Page, heads: Mapping[SitePage, PageHead]) -> str:
+    home = head_of(front)
+    host = host_of(front.url)
+    is_english = front.root.get("lang", "").lower().startswith("en")
+    lines = [
+        f"# {llms_inline(home.title or host)}",
+        "",
+        f"> {home.description or host}",
+        "",
+        f"The main pages of {host}." if is_english else f"Lo esencial de {host}.",
+    ]
+    for section, pages in grouped(heads, attrgetter("section")).items():
+        heading = " ".join(re.findall(r"[^\W_]+", unquote(section))).capitalize()
+        heading = heading or ("Pages" if is_english else "Páginas")
+        lines += ["", f"## {heading}", ""]
+        lines += [llms_item(heads[page]) for page in pages]
+    return "\n".join(lines)
+
+
+def llms_item(head: PageHead) -> str:
+    address = head.url.replace("(", "%28").replace(")", "%29")
+    item = f"- [{llms_inline(head.title or address)}]({address})"
+    return f"{item}: {llms_inline(head.description)}" if head.description else item
+
+
+def llms_inline(text: str) -> str:
+    return text.replace("[", "(").replace("]", ")")[:300]
+
+
+# -- watch
 
 
 def watch_page(store: Store, url: str) -> Json:
     """Visit a page if it is due, and hold what it is now against its last good summary."""
-    visit = store.state["watch"].get(url, {"visited": "", "seen": "", "summary": None})
+    last = store.state.watch.get(url) or WatchVisit("", None, "", None)
     report: Json = {"url": url, "due": True, "first": False, "changes": [], "error": None}
-    if visit["visited"] and 0 <= days_between(visit["visited"], store.today) < WATCH_DAYS:
+    if last.visited and 0 <= days_between(last.visited, store.today) < WATCH_DAYS:
         return report | {"due": False}
     gate = Gate(store.settings.policy, store.ledger, "reader")
-    old = visit["summary"] and visit["summary"] | {"status": visit["status"]}
     try:
-        page = read_page(gate, url, store.settings)
-        rules = Counter(one["rule"] for one in page["findings"] if one["rule"] != "slow")
-        new = {key: page[key] for key in ("status", "title", "description")}
-        new["findings"] = [f"{rule} ({count})" for rule, count in sorted(rules.items())]
-        visit = {"seen": store.today, "summary": new}
-    except (Failure, Halt) as error:
-        new, report["error"] = {"status": getattr(error, "status", 0) or None}, clean(str(error))
+        summary = summarise(open_page(gate, url, store.settings))
+        visit = WatchVisit(store.today, summary.status, store.today, summary)
+    except (PageError, StopSource) as error:
+        report["error"] = clean(str(error))
+        visit = last._replace(visited=store.today, status=error.status or None)
     if gate.servers:  # a request was made
-        store.state["watch"][url] = visit | {"visited": store.today, "status": new["status"]}
-        store.save()
-    changed = [key for key in new if old and old[key] != new[key]]
-    changes = [{"field": key, "old": old[key], "new": new[key]} for key in changed]
-    return report | {"first": not old, "changes": changes}
+        store.save(replace(store.state, watch={**store.state.watch, url: visit}))
+    return report | {"first": not last.summary, "changes": list(changes(last, visit))}
+
+
+def summarise(visit: Visit) -> Summary:
+    head = head_of(visit.page)
+    counts = Counter(finding.rule for finding in check_page(visit.reply, visit.page))
+    del counts["slow"]  # it comes and goes
+    findings = [f"{rule} ({count})" for rule, count in sorted(counts.items())]
+    return Summary(visit.reply.status, head.title, head.description, findings)
+
+
+def changes(before: WatchVisit, after: WatchVisit) -> Iterator[Json]:
+    if not (before.summary and after.summary):
+        return
+    old = before.summary._replace(status=before.status)
+    new = after.summary._replace(status=after.status)
+    for name, old_value, new_value in zip(Summary._fields, old, new, strict=True):
+        if old_value != new_value:
+            yield {"field": name, "old": old_value, "new": new_value}
+
+
+# -- Notices
+
+SECRET_VARIABLE = "OIDOBOT_WEBHOOK_SECRET"
 
 
 def notify(store: Store, url: str, command: str, data: Json) -> None:
     """Send one notice, signed as Standard Webhooks. Its failure is reported and costs nothing."""
-    now, name = int(store.clock.now()), f"msg_{os.urandom(12).hex()}"
-    body = to_json({"type": f"{command}.finished", "timestamp": stamp(now), "data": data}).encode()
-    headers = {"Content-Type": "application/json", "Content-Length": str(len(body))}
-    headers |= {"webhook-id": name, "webhook-timestamp": str(now)}
     try:
-        if secret := os.environ.get("OIDOBOT_WEBHOOK_SECRET", "").strip():
-            encoded = secret.removeprefix("whsec_").rstrip("=")
-            key = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
-            signature = hmac.digest(key, f"{name}.{now}.".encode() + body, "sha256")
-            headers["webhook-signature"] = f"v1,{base64.b64encode(signature).decode()}"
-        else:
-            say("warning: the webhook is unsigned, as OIDOBOT_WEBHOOK_SECRET is not set")
-        gate = Gate(store.settings.policy, store.ledger, "webhook")
-        gate.follow(url, Errand("typed", notice=body, headers=headers))
+        key = signing_key()
     except ValueError:
-        say("warning: the webhook was not sent: OIDOBOT_WEBHOOK_SECRET is not `whsec_` and base64")
-    except (Failure, Halt, OSError) as error:
+        say(f"warning: the webhook was not sent: {SECRET_VARIABLE} is not `whsec_` and base64")
+        return
+    if key is None:
+        say(f"warning: the webhook is unsigned, as {SECRET_VARIABLE} is not set")
+    now = int(store.clock.now())
+    body = to_json({"type": f"{command}.finished", "timestamp": stamp(now), "data": data}).encode()
+    headers = notice_headers(f"msg_{os.urandom(12).hex()}", body, key, now)
+    gate = Gate(store.settings.policy, store.ledger, "webhook")
+    try:
+        gate.follow(url, RequestOptions(Purpose.TYPED, notice=body, notice_headers=headers))
+    except (PageError, StopSource, OSError) as error:
         say(f"warning: the webhook to {host_of(url)} failed: {error}")
 
 
-# == 17. Command line ==============================================================================
+def signing_key() -> bytes | None:
+    secret = os.environ.get(SECRET_VARIABLE, "").strip()
+    if not secret:
+        return None
+    encoded = secret.removeprefix("whsec_").rstrip("=")
+    return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+
+
+def notice_headers(notice_id: str, body: bytes, key: bytes | None, now: int) -> Headers:
+    headers = {
+        "Content-Type": "application/json",
+        "webhook-id": notice_id,
+        "webhook-timestamp": str(now),
+    }
+    if key is not None:
+        signature = hmac.digest(key, f"{notice_id}.{now}.".encode() + body, "sha256")
+        headers["webhook-signature"] = f"v1,{base64.b64encode(signature).decode()}"
+    return headers
+
+
+# == Command line
+
+# -- What every command shares
+
+
+@dataclass
+class Job:
+    """A command's locked store, and the data for the notice that is sent when it has ended."""
+
+    store: Store
+    data: Json = field(default_factory=dict)
 
 
 class Call:
     """One command's arguments, and the files that they name."""
 
     def __init__(self, args: argparse.Namespace) -> None:
-        self.args, self.clock, local = args, Clock(), Path("sources.json")
+        self.args = args
+        self.clock = Clock()
+        local = Path("sources.json")
         usual = local if local.exists() else shipped_settings()
         self.config = Path(args.config or usual).resolve()
         home = Path.cwd() if self.config.name == INSTALLED_SETTINGS else self.config.parent
@@ -4112,49 +6395,41 @@ class Call:
         return load_settings(self.config)
 
     def source(self, source_id: str) -> Source:
-        return self.settings.sources[one_of(self.settings.sources)(source_id, "--source")]
+        one_of(self.settings.sources)(source_id, "--source")
+        return self.settings.sources[source_id]
 
-    def look(self) -> Store:
-        """The store as it lies, with no lock, for commands that change nothing."""
+    def unlocked_store(self) -> Store:
+        """The store as it lies, for commands that change nothing."""
         return Store(self.state, self.settings, self.clock)
 
-    @contextmanager
-    def job(self, requests: bool = True) -> Iterator[tuple[Store, Json]]:
-        """The locked store, and the data for the webhook that is sent once the job has ended."""
-        webhook = self.args.webhook or self.settings.webhook
-        webhook = webhook and URL(webhook, "--webhook")
-        bind, data = self.settings.policy.bind, dict[str, Any]()
-        if requests and bind and not has_address(bind):
+    def check_bind(self) -> None:
+        bind = self.settings.policy.bind
+        if bind and not has_address(bind):
             raise BadUsage(
                 f"`bind` in {self.config} is {bind}, which this machine does not have, so nothing "
                 "was requested. To run a bot of your own, start with `init NAME CONTACT`."
             )
+
+    @contextmanager
+    def job(self, requests: bool = True) -> Iterator[Job]:
+        webhook = self.settings.webhook
+        if self.args.webhook:
+            webhook = URL(self.args.webhook, "--webhook")
+        if requests:
+            self.check_bind()
         with open_store(self.state, self.settings, self.clock) as store:
+            job = Job(store)
             try:
-                yield store, data
-            except Trouble as trouble:
-                data["error"] = clean(str(trouble))
+                yield job
+            except CommandError as error:
+                job.data["error"] = clean(str(error))
                 raise
             finally:
-                if webhook and data and not self.clock.stopping.is_set():
-                    notify(store, webhook, self.args.command, data)
-
-    def tool(self, role: str, work: Callable[..., Json], lines: Callable[[Json], Any]) -> int:
-        """Run a site tool on the typed address. `lines` puts its report into words."""
-        url = URL(self.args.url, "URL")
-        with self.job() as (store, data):
-            store.expire()
-            store.save()
-            try:
-                data |= work(Gate(self.settings.policy, store.ledger, role), url, self.settings)
-            except (Failure, Halt) as error:
-                raise Trouble(f"{url}: {error}") from None
-            self.show(data, lines(data))
-            for note in data["warnings"] + data.get("errors", []):
-                say(f"warning: {note}")
-        return 1 if data.get("errors") else 0
+                if webhook and job.data and not self.clock.stopping.is_set():
+                    notify(store, webhook, self.args.command, job.data)
 
     def show(self, report: Json, lines: Iterable[str]) -> None:
+        """Print a result, as JSON or in words."""
         if getattr(self.args, "json", False):
             is_utf8 = str(sys.stdout.encoding).lower() == "utf-8"
             print(json.dumps(report, indent=1, ensure_ascii=not is_utf8))
@@ -4164,201 +6439,322 @@ class Call:
 
 def columns(keys: str, items: Sequence[Json]) -> list[str]:
     """A table with a column for each key."""
-
-    def cell(value: Any) -> str:
-        text = ", ".join(value) if isinstance(value, tuple) else str(value)
-        return "-" if value in (None, "", ()) else clean(text)
-
-    rows = [keys.split(), *([cell(item[key]) for key in keys.split()] for item in items)]
+    header = keys.split()
+    rows = [header]
+    for item in items:
+        rows.append([cell(item[key]) for key in header])
     widths = [min(60, max(map(len, column))) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)) for row in rows]
 
 
-def source_lines(reports: Sequence[Json]) -> list[str]:
-    rows = [one | {"requests": f"{one['requests']}/{one['cap']}"} for one in reports]
-    explained = (one for one in reports if one["detail"] and one["state"] != "disabled")
-    causes = grouped(explained, lambda one: one["detail"]).items()
-    details = [f"{', '.join(one['id'] for one in found)}: {cause}" for cause, found in causes]
-    return columns("id state requests events last_ok", rows) + (["", *details] if details else [])
+def cell(value: Any) -> str:
+    if value in (None, "", ()):
+        return "-"
+    return clean(", ".join(value) if isinstance(value, tuple) else str(value))
+
+
+def source_lines(rows: Sequence[SourceRow]) -> list[str]:
+    table = [row._asdict() | {"requests": f"{row.requests}/{row.cap}"} for row in rows]
+    lines = columns("id state requests events last_ok", table)
+    explained = [row for row in rows if row.detail and row.state != "disabled"]
+    if explained:
+        lines.append("")
+    for detail, sharing in grouped(explained, attrgetter("detail")).items():
+        lines.append(f"{', '.join(row.id for row in sharing)}: {detail}")
+    return lines
 
 
 def event_lines(events: Sequence[Json]) -> list[str]:
-    keys = "date time end_date name venue city artists pulep status dropped"
-    none = "No event was found. The bot reads schema.org Event markup with a name and a startDate."
-    return columns(keys, events) if events else [none]
+    if not events:
+        return [
+            "No event was found. The bot reads schema.org Event markup with a name and a startDate."
+        ]
+    return columns("date time end_date name venue city artists pulep status dropped", events)
+
+
+# -- The daily job
 
 
 def command_run(call: Call) -> int:
     """read the sources, then write the feed (the default)"""
     named = [call.source(source_id) for source_id in unique(call.args.source)]
-    for source in (source for source in named if not source.enabled):
-        raise BadUsage(f"{source.id} is disabled: set `enabled` to true in {call.config}")
+    for source in named:
+        if not source.enabled:
+            raise BadUsage(f"{source.id} is disabled: set `enabled` to true in {call.config}")
     chosen = named or call.settings.enabled
-    with call.job(requests=not call.args.offline) as (store, data):
+    with call.job(requests=not call.args.offline) as job:
+        store = job.store
         if not call.args.offline:
-            run(store, chosen, again=bool(named))
-        try:
-            store.expire()
-            events = build_feed(store)
-        finally:
-            store.save()
+            run_passes(store, named or sources_due(store, chosen), again=bool(named))
+        events = update_feed(store)
         publish(store, events, call.out)
-        data |= {"events": len(events), "sources": source_reports(store)}
-        feed = f"{len(events)} event(s) in {call.out / 'events.json'}"
-        call.show(data, [*source_lines(data["sources"]), "", feed])
-    if call.clock.stopping.is_set():
-        raise KeyboardInterrupt
-    failed = {one["id"] for one in data["sources"] if one["state"] in BAD_STATES}
-    clock_is_behind = store.today > store.ledger.calendar_day()
-    return int(clock_is_behind or any(source.id in failed for source in chosen))
+        rows = source_rows(store)
+        job.data = {"events": len(events), "sources": [row._asdict() for row in rows]}
+        summary = f"{len(events)} event(s) in {call.out / 'events.json'}"
+        call.show(job.data, [*source_lines(rows), "", summary])
+    call.clock.stop_if_asked()
+    failed = {row.id for row in rows if row.state in BAD_STATES}
+    return int(store.is_clock_behind() or any(source.id in failed for source in chosen))
+
+
+def update_feed(store: Store) -> Sequence[Event]:
+    """Build the feed from what is stored, and save what is to be remembered of it."""
+    try:
+        store.expire()
+        entries: list[Entry] = []
+        for source in store.settings.enabled:
+            refuse_damaged_records(source, store)
+            for warning in refresh(PageReader(source, store)):
+                warn(source, warning)
+            entries += catalogue_of(source, store).kept()
+        feed = build_feed(entries, store.settings, store.state.ids, store.today, store.moment())
+        store.state = replace(store.state, ids=feed.ids, reports=counted_reports(store, feed))
+    finally:
+        store.save(store.state)
+    return feed.events
+
+
+def refuse_damaged_records(source: Source, store: Store) -> None:
+    if file := first(store.cache(source.id).damaged):
+        raise CommandError(
+            f"the stored page {file} is damaged, so the feed is left as it was. "
+            f"`run --source {source.id}` reads it anew, and so does tomorrow's pass."
+        )
+
+
+def counted_reports(store: Store, feed: Feed) -> dict[str, Report]:
+    counts = Counter(chain(*(event.sources for event in feed.events)))
+    reports = map_values(lambda report: replace(report, events=0), store.state.reports)
+    for source in store.settings.sources.values():
+        report = current_report(store.state.reports.get(source.id), catalogue_of(source, store))
+        if not report:
+            continue
+        if fall := sudden_fall(report, counts[source.id]):
+            warn(source, fall)
+            report = replace(report, detail=f"{fall} {report.detail}".strip())
+        reports[source.id] = replace(report, events=counts[source.id])
+    return reports
+
+
+# -- The operator's commands
+
+CONTACT = re.compile(r"([\w.+-]+@|https?://)?[\w-]+(\.[\w-]+)+(/[!-'*-~]*)?", re.ASCII)
 
 
 def command_init(call: Call) -> int:
     """write settings with the shipped sources and your own bot name"""
-    name, contact = clean(call.args.name), clean(call.args.contact)
-    token = re.sub(r"[^A-Za-z0-9_-]", "", unicodedata.normalize("NFKD", name))
-    if not token[:1].isalpha() or "oidoenvivo" in "".join(terms(token)):
-        raise BadUsage(f"NAME must be a bot name of your own, such as MiAgendaBot, not {name!r}")
-    if not re.fullmatch(r"(?a)([\w.+-]+@|https?://)?[\w-]+(\.[\w-]+)+(/[!-'*-~]*)?", contact):
-        raise BadUsage(f"CONTACT must be an e-mail or web address in plain ASCII, not {contact!r}")
-    if os.path.lexists(file := call.args.config or Path("sources.json")):
+    file = call.args.config or Path("sources.json")
+    identity = own_identity(clean(call.args.name), clean(call.args.contact))
+    if os.path.lexists(file):
         raise BadUsage(f"{file} exists, and is never overwritten: name another with --config")
-    ending = f"/{__version__.rsplit('.', 1)[0]} ({'' if '@' in contact else '+'}{contact})"
-    agents = {role: f"{token}-{role.title()}{ending}" for role in ROLES} | {"bot": token + ending}
-    given = json.loads(shipped_settings().read_bytes())
-    given["identity"] = {"name": name, "contact": contact, "schedule": SCHEDULE, "agents": agents}
-    given = {key: value for key, value in given.items() if key not in ("bind", "webhook", "watch")}
+    settings = json.loads(shipped_settings().read_bytes())
+    settings["identity"] = identity
+    for key in ("bind", "webhook", "watch"):
+        settings.pop(key, None)
     file.parent.mkdir(parents=True, exist_ok=True)
-    write_file(file, to_json(given, indent=2).encode() + b"\n", 0o644)
-    print(f"Wrote {file}. Sites will see: {agents['bot']}")
+    write_file(file, to_json(settings, indent=2).encode() + b"\n", 0o644)
+    print(f"Wrote {file}. Sites will see: {identity['agents']['bot']}")
     return 0
 
 
-def stored_copy(store: Store, sources: Iterable[str], url: str) -> tuple[Stored, bytes]:
-    for shelf in map(store.shelf, sources):
-        for page in (page for page in shelf.pages.values() if url in (page.url, *page.route)):
-            if packed := shelf.packed(page):
-                return page, gzip.decompress(packed)
-    raise Trouble(f"{store.folder} holds no whole copy of {url}: save the page and name its FILE")
+def own_identity(name: str, contact: str) -> Json:
+    token = re.sub(r"[^A-Za-z0-9_-]", "", unicodedata.normalize("NFKD", name))
+    if not token[:1].isalpha() or "oidoenvivo" in "".join(terms(token)):
+        raise BadUsage(f"NAME must be a bot name of your own, such as MiAgendaBot, not {name!r}")
+    if not CONTACT.fullmatch(contact):
+        raise BadUsage(f"CONTACT must be an e-mail or web address in plain ASCII, not {contact!r}")
+    version, _ = __version__.rsplit(".", 1)
+    comment = contact if "@" in contact else f"+{contact}"
+    agents = {}
+    for role in ROLES:
+        robots_name = token if role == "bot" else f"{token}-{role.title()}"
+        agents[role] = f"{robots_name}/{version} ({comment})"
+    return {"name": name, "contact": contact, "schedule": Identity().schedule, "agents": agents}
 
 
 def command_extract(call: Call) -> int:
     """show what an extractor makes of a saved page, with no request"""
-    args, settings, url = call.args, call.settings, URL(call.args.url, "--url")
+    args = call.args
+    settings = call.settings
+    url = URL(args.url, "--url")
     if len(args.source) + bool(args.using) != 1 or args.using == "cards":
         raise BadUsage("extract needs one --source ID or --using NAME, and `cards` needs a source")
     if args.using:
         source = plain_source(url, one_of(EXTRACTORS)(args.using, "--using"))
     else:
         source = call.source(args.source[0])
-    today = args.today or datetime.fromtimestamp(call.clock.now(), settings.policy.zone).date()
+    today = args.today or call.clock.day(settings.policy.zone)
     if args.file:
-        is_start = not args.using and url in source.starts(str(today))
-        copy = Stored(url, is_start, [url], downloaded=str(today))
-        try:
-            body = unpack(args.file.read_bytes(), SITEMAP_BYTES)
-        except (OSError, EOFError, zlib.error) as error:
-            raise BadUsage(f"cannot read {args.file}: {error}") from None
+        is_start = not args.using and url in source.start_urls(today)
+        copy = CachedPage(url, is_start, route=[url], downloaded=today)
+        body = read_saved_page(args.file)
     else:
-        copy, body = stored_copy(call.look(), args.source or settings.sources, url)
-    copy.downloaded = str(args.today or copy.downloaded)
-    report = preview(copy.open(body, source, settings.policy.zone), settings, str(today))
-    notes = [f"follow: {one}" for one in report["follow"]]
-    notes += [f"warning: {one}" for one in report["warnings"]]
-    call.show(report, event_lines(report["events"]) + notes)
+        copy, body = stored_copy(call.unlocked_store(), args.source or settings.sources, url)
+        copy = replace(copy, downloaded=args.today or copy.downloaded)
+    report = preview(open_cached(copy, body, source, settings.policy.zone), settings, today)
+    lines = event_lines(report["events"])
+    lines += [f"follow: {url}" for url in report["follow"]]
+    lines += [f"warning: {warning}" for warning in report["warnings"]]
+    call.show(report, lines)
     return 0
 
 
 def command_status(call: Call) -> int:
     """check the settings, and show how each source is doing"""
-    reports = source_reports(call.look())
-    call.show({"sources": reports}, [f"{call.config} is valid.", "", *source_lines(reports)])
+    rows = source_rows(call.unlocked_store())
+    report = {"sources": [row._asdict() for row in rows]}
+    call.show(report, [f"{call.config} is valid.", "", *source_lines(rows)])
     return 0
 
 
 def command_log(call: Call) -> int:
     """list every request made to a host, or to one below it"""
-    host, folder = HOST(call.args.host, "HOST").removeprefix("www."), call.state / "log"
-    requests: list[Json] = []
-    unanswered: Json = {}
-    for entry in chain(*map(read_log, sorted(folder.glob(f"{call.args.date or '*'}.jsonl")))):
-        if "role" in entry and (host in entry["server"] or is_under(entry["url"], [host])):
-            request = {key: entry[key] for key in ("role", "source", "url")}
-            request |= {"status": None, "bytes": None, "fault": "no reply was logged"}
-            requests.append({"time": stamp(entry["at"])} | request)
-            unanswered[entry["url"]] = requests[-1]
-        elif "status" in entry and entry["url"] in unanswered:
-            reply = {key: entry[key] or None for key in ("status", "fault")}
-            unanswered.pop(entry["url"]).update(reply, bytes=entry["bytes"])
-    table = columns("time role status bytes url fault", requests)
-    call.show({"requests": requests}, table if requests else [f"No request to {host} in {folder}."])
+    host = HOST(call.args.host, "HOST").removeprefix("www.")
+    folder = call.state / "log"
+    files = [file for file in log_files(folder) if call.args.date in (None, file.stem)]
+    requests = logged_requests(files, host)
+    lines = [f"No request to {host} in {folder}."]
+    if requests:
+        lines = columns("time role status bytes url fault", requests)
+    call.show({"requests": requests}, lines)
     return 0
+
+
+def logged_requests(files: Iterable[Path], host: str) -> list[Json]:
+    """Each request to a host, with its reply where one was logged."""
+    requests = []
+    unanswered: dict[str, Json] = {}
+    for entry in chain(*map(read_log, files)):
+        if entry.role and (host in entry.server or is_under(entry.url, [host])):
+            unanswered[entry.url] = {
+                "time": stamp(entry.moment),
+                "role": entry.role,
+                "source": entry.source,
+                "url": entry.url,
+                "status": None,
+                "bytes": None,
+                "fault": "no reply was logged",
+            }
+            requests.append(unanswered[entry.url])
+        elif entry.status is not None and entry.url in unanswered:
+            request = unanswered.pop(entry.url)
+            request.update(status=entry.status or None, bytes=entry.size, fault=entry.fault or None)
+    return requests
 
 
 def command_systemd(call: Call) -> int:
     """write systemd services and timers for this installation"""
-    files = units(call.settings, call.config, call.state, call.out)
+    units = systemd_units(call.settings, call.config, call.state, call.out)
     call.args.dir.mkdir(parents=True, exist_ok=True)
-    for name, text in files.items():
+    for name, text in units.items():
         write_file(call.args.dir / name, text.encode(), 0o644)
         print(call.args.dir / name)
     say(f"They run as the user oidobot, who must own {call.state} and {call.out}.")
     return 0
 
 
+# -- The site tools' commands
+
+Tool = Callable[[Gate, str, Settings], Json]
+
+
+def run_tool(call: Call, role: str, tool: Tool, lines: Callable[[Json], Iterable[str]]) -> int:
+    """Run a site tool on the typed address. `lines` puts its report into words."""
+    url = URL(call.args.url, "URL")
+    with call.job() as job:
+        job.store.expire()
+        job.store.save(job.store.state)
+        gate = Gate(call.settings.policy, job.store.ledger, role)
+        try:
+            job.data = tool(gate, url, call.settings)
+        except (PageError, StopSource) as error:
+            raise CommandError(f"{url}: {error}") from None
+        call.show(job.data, lines(job.data))
+        errors = job.data.get("errors", [])
+        for note in job.data["warnings"] + errors:
+            say(f"warning: {note}")
+    return 1 if errors else 0
+
+
 def command_read(call: Call) -> int:
     """read one page: title, description, site check, accessibility and events"""
+    return run_tool(call, "reader", read_page, read_lines)
 
-    def lines(page: Json) -> Iterator[str]:
-        yield f"{page['url']}: HTTP {page['status']}, {page['bytes']:,} bytes, {page['seconds']} s"
-        yield from (f"{key.title()}: {page[key] or '(none)'}" for key in ("title", "description"))
-        findings = columns("line rule message", page["findings"])
-        yield from ["", *(findings if page["findings"] else ["No findings."]), UNDECIDED]
-        yield from ["", *event_lines(page["events"])]
 
-    return call.tool("reader", read_page, lines)
+def read_lines(page: Json) -> Iterator[str]:
+    yield f"{page['url']}: HTTP {page['status']}, {page['bytes']:,} bytes, {page['seconds']} s"
+    yield f"Title: {page['title'] or '(none)'}"
+    yield f"Description: {page['description'] or '(none)'}"
+    yield ""
+    if page["findings"]:
+        yield from columns("line rule message", page["findings"])
+    else:
+        yield "No findings."
+    yield UNDECIDED
+    yield ""
+    yield from event_lines(page["events"])
 
 
 def command_links(call: Call) -> int:
     """hold a page's internal links against the site's sitemaps"""
+    return run_tool(call, "reader", check_links, links_lines)
 
-    def lines(report: Json) -> Iterator[str]:
-        yield f"The sitemaps list {len(report['sitemap']):,} URL(s)."
-        parts = {"not_in_sitemap": "Links that they lack:", "suggestions": "Related, not linked:"}
-        for key, heading in parts.items():
-            yield from ["", heading, *(f"  {url}" for url in report[key] or ["(none)"])]
 
-    return call.tool("reader", check_links, lines)
+def links_lines(report: Json) -> Iterator[str]:
+    yield f"The sitemaps list {len(report['sitemap']):,} URL(s)."
+    yield from list_lines("Links that they lack:", report["not_in_sitemap"])
+    yield from list_lines("Related, not linked:", report["suggestions"])
+
+
+def list_lines(heading: str, items: Sequence[str]) -> Iterator[str]:
+    yield ""
+    yield heading
+    for item in items or ["(none)"]:
+        yield f"  {item}"
 
 
 def command_llms(call: Call) -> int:
     """print an llms.txt for a site"""
-    return call.tool("check", write_llms, lambda report: report["text"].split("\n"))
+    return run_tool(call, "check", write_llms, lambda report: report["text"].split("\n"))
 
 
 def command_watch(call: Call) -> int:
     """read the `watch` pages that are due, and report what changed"""
-
-    def lines(page: Json) -> Iterator[str]:
-        news = "first visit" if page["first"] else "changed" if page["changes"] else "no change"
-        news = f"failed: {page['error']}" if page["error"] else news if page["due"] else "not due"
-        yield f"{page['url']}: {news}"
-        for change in page["changes"]:
-            yield f"  {change['field']}: {to_json(change['old'])} -> {to_json(change['new'])}"
-
-    with call.job(requests=bool(call.settings.watch)) as (store, data):
-        pages = [watch_page(store, url) for url in call.settings.watch]
-        store.expire()
-        store.save()
-        data["pages"] = pages
-        call.show(data, [*chain(*map(lines, pages))] or ["`watch` lists no page."])
+    with call.job(requests=bool(call.settings.watch)) as job:
+        pages = [watch_page(job.store, url) for url in call.settings.watch]
+        job.store.expire()
+        job.store.save(job.store.state)
+        job.data = {"pages": pages}
+        call.show(job.data, list(chain(*map(watch_lines, pages))) or ["`watch` lists no page."])
     return int(any(page["error"] for page in pages))
 
 
-def day(text: str) -> date:
+def watch_lines(page: Json) -> Iterator[str]:
+    if page["error"]:
+        news = f"failed: {page['error']}"
+    elif not page["due"]:
+        news = "not due"
+    elif page["first"]:
+        news = "first visit"
+    else:
+        news = "changed" if page["changes"] else "no change"
+    yield f"{page['url']}: {news}"
+    for change in page["changes"]:
+        yield f"  {change['field']}: {to_json(change['old'])} -> {to_json(change['new'])}"
+
+
+# -- Arguments
+
+
+class Command(NamedTuple):
+    function: Callable[[Call], int]
+    arguments: str
+
+
+def day(text: str) -> str:
     if not re.fullmatch(r"(19|20|21)\d\d-\d\d-\d\d", text):
         raise argparse.ArgumentTypeError(f"write the day as 2027-03-05, not {text!r}")
-    return date.fromisoformat(text)
+    return date.fromisoformat(text).isoformat()
 
 
 ARGUMENTS: dict[str, Json] = {
@@ -4381,66 +6777,85 @@ ARGUMENTS: dict[str, Json] = {
     "url": {"metavar": "URL"},
 }
 COMMANDS = {
-    "run": (command_run, "--source --offline --webhook"),
-    "init": (command_init, "name contact"),
-    "extract": (command_extract, "file --url --source --using --today --json"),
-    "status": (command_status, "--json"),
-    "log": (command_log, "host --date --json"),
-    "systemd": (command_systemd, "dir"),
-    "read": (command_read, "url --json --webhook"),
-    "links": (command_links, "url --json --webhook"),
-    "llms": (command_llms, "url --webhook"),
-    "watch": (command_watch, "--json --webhook"),
+    "run": Command(command_run, "--source --offline --webhook"),
+    "init": Command(command_init, "name contact"),
+    "extract": Command(command_extract, "file --url --source --using --today --json"),
+    "status": Command(command_status, "--json"),
+    "log": Command(command_log, "host --date --json"),
+    "systemd": Command(command_systemd, "dir"),
+    "read": Command(command_read, "url --json --webhook"),
+    "links": Command(command_links, "url --json --webhook"),
+    "llms": Command(command_llms, "url --webhook"),
+    "watch": Command(command_watch, "--json --webhook"),
 }
 
 
-def parse_arguments(argv: list[str]) -> argparse.Namespace:
-    """The command may stand after the options, or be left out."""
-    parser = argparse.ArgumentParser("oidobot", description="A polite crawler of concert agendas.")
-    parser.epilog = "Exit status: 0 fine, 1 a source or job failed, 2 bad usage or settings."
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "oidobot",
+        description="A polite crawler of concert agendas.",
+        epilog="Exit status: 0 fine, 1 a source or job failed, 2 bad usage or settings.",
+    )
     parser.add_argument("--version", action="version", version=f"oidobot {__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for name, (function, arguments) in COMMANDS.items():
-        command = commands.add_parser(name, help=function.__doc__, description=function.__doc__)
-        for argument in [*arguments.split(), "--config", "--state", "--out"]:
-            command.add_argument(argument, **ARGUMENTS[argument])
-    valued = [name for name in ARGUMENTS if re.match("--(?!json|offline)", name)]
-    for n, (before, word) in enumerate(pairwise(["", *argv])):
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        summary = command.function.__doc__
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        for argument in [*command.arguments.split(), "--config", "--state", "--out"]:
+            subparser.add_argument(argument, **ARGUMENTS[argument])
+    return parser
+
+
+def takes_value(word: str) -> bool:
+    is_option = word.startswith("--") and word in ARGUMENTS
+    return is_option and ARGUMENTS[word].get("action") != "store_true"
+
+
+def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
+    """The command may stand after the options, or be left out."""
+    parser = make_parser()
+    for position, (before, word) in enumerate(pairwise(["", *argv])):
         if word in ("-h", "--help", "--version"):
             return parser.parse_args([word])
-        if not word.startswith("-") and before not in valued:
-            if word not in COMMANDS:
-                parser.error(f"unknown command {word!r}; {nearest(word, COMMANDS)}")
-            return parser.parse_args([argv.pop(n), *argv])
+        if word.startswith("-") or takes_value(before):
+            continue
+        if word not in COMMANDS:
+            parser.error(f"unknown command {word!r}; {nearest(word, COMMANDS)}")
+        return parser.parse_args([word, *argv[:position], *argv[position + 1 :]])
     return parser.parse_args(["run", *argv])
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
-    args = parse_arguments(list(sys.argv[1:] if argv is None else argv))
+    args = parse_arguments(sys.argv[1:] if argv is None else argv)
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
-        status = COMMANDS[args.command][0](Call(args))
+        status = COMMANDS[args.command].function(Call(args))
         sys.stdout.flush()
         return status
-    except (Trouble, Failure) as error:
-        say(f"oidobot: {error}")
-        return 2 if isinstance(error, BadUsage) else 1
-    except KeyboardInterrupt:
-        say("oidobot: stopped. What was read is kept, and the next run goes on from there.")
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except OSError as error:
-        say(
-            f"oidobot: cannot use {error.filename or 'the state folder'}: {error.strerror}. Free "
-            "some disk space or mend the permissions, and run again: the old feed is still whole."
+        return 1
+    except (Exception, KeyboardInterrupt) as error:
+        say(f"oidobot: {explain(error)}")
+        return 2 if isinstance(error, BadUsage) else 1
+
+
+def explain(error: BaseException) -> str:
+    """Why a command could not go on, and what to do."""
+    if isinstance(error, CommandError | PageError):
+        return str(error)
+    if isinstance(error, KeyboardInterrupt):
+        return "stopped. What was read is kept, and the next run goes on from there."
+    if isinstance(error, OSError):
+        return (
+            f"cannot use {error.filename or 'the state folder'}: {error.strerror}. Free some "
+            "disk space or mend the permissions, and run again: the old feed is still whole."
         )
-    except Exception as error:
-        say(f"oidobot: unexpected {type(error).__name__}: {error}. Please report it.")
-    return 1
+    return f"unexpected {type(error).__name__}: {error}. Please report it."
 
 
 if __name__ == "__main__":

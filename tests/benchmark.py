@@ -3,6 +3,7 @@
 benchmark.py [scrapy] [events] [stored] [sitemap]
 """
 
+import itertools
 import json
 import os
 import random
@@ -21,6 +22,7 @@ from sites import Site
 
 SERVERS, PAGES, LATENCY = 20, 15, 0.1
 FLOOR = (PAGES + 2) * LATENCY + (PAGES + 1) * 1.0  # every answer and every rest of one server
+CODES = itertools.count()
 SCRATCH = tempfile.TemporaryDirectory()
 
 
@@ -47,7 +49,7 @@ def oidobot(bot, *args):
 
 
 def padded(pages, kilobytes):
-    """The pages with the clutter of real ones: many small blocks, links and images."""
+    """The pages with the clutter of real ones: many small blocks, then a PULEP code."""
     chance, words = (
         random.Random(0),
         "noche gira sala boleta fila entrada aforo puerta tarima".split(),
@@ -58,8 +60,11 @@ def padded(pages, kilobytes):
     blocks = (
         block.format(n, " ".join(chance.choices(words, k=25))) for n in range(kilobytes * 43 // 10)
     )
-    clutter = "".join(blocks) + "</body>"
-    return {path: page.replace("</body>", clutter) for path, page in pages.items()}
+    clutter = "".join(blocks)
+    return {
+        path: page.replace("</body>", f"{clutter}<p>PULEP: ABC{next(CODES):03}</p></body>")
+        for path, page in pages.items()
+    }
 
 
 def two_days(program):

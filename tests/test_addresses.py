@@ -2,7 +2,7 @@
 
 import pytest
 
-from oidobot import Failure, is_private, is_public, is_under, normalise, read_place, typed_url
+from oidobot import PageError, is_private, is_public, is_under, normalise, read_place, typed_url
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_one_spelling(url, normal):
     http://a.example:99999/ http://a..b/ http://a\\b/ http://a.example:0/ /solo""".split(),
 )
 def test_a_refused_address(url):
-    with pytest.raises(Failure):
+    with pytest.raises(PageError):
         normalise(url)
 
 

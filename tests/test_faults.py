@@ -135,13 +135,11 @@ def test_no_request_leaves_unless_it_can_be_logged(bot, site):
     assert bot.run(day=1).status == 1 and len(site.log) == 5
 
 
-def test_a_crash_in_one_source_stops_no_other(bot, serve, monkeypatch, capsys):
-    real = oidobot.Pass.run
-    monkeypatch.setattr(
-        oidobot.Pass, "run", lambda self: real(self) if self.source.id == "b" else 1 / 0
-    )
+def test_a_crash_in_one_source_stops_no_other(bot, serve, dns, monkeypatch, capsys):
+    dns["rota.test"] = lambda: 1 / 0
     monkeypatch.setattr(oidobot, "Clock", lambda: bot.clock)
-    bot.configure(serve().source("a"), serve(programme(1)).source("b"))
+    broken = serve().source("a", start=["http://rota.test/"])
+    bot.configure(broken, serve(programme(1)).source("b"))
     assert oidobot.main(["--config", str(bot.config)]) == 1
     assert bot.names == ["Grupo 0"] and "ZeroDivisionError" in capsys.readouterr().out
 

@@ -40,12 +40,12 @@ JSON = st.recursive(
 
 @given(soup("http://¦https:¦//¦/¦.¦..¦%¦%2e¦%2F¦a¦ñ¦。¦:¦80¦@¦[¦]¦::1¦?¦#¦\\¦xn--¦\0¦;"))
 def test_urls(text):
-    with suppress(oidobot.Failure):
+    with suppress(oidobot.PageError):
         oidobot.typed_url(text)
-    if url := oidobot.link(text, "https://sala.example/a/b"):
+    if url := oidobot.read_link(text, "https://sala.example/a/b"):
         assert re.fullmatch(r"https?://[^/@]+/[!-~]*", url) and oidobot.normalise(url) == url
         assert url == oidobot.without_tracking(oidobot.normalise(text, "https://sala.example/a/b"))
-        assert oidobot.is_private(url) in (True, False)
+        assert oidobot.is_private(oidobot.normalise("/login/../Cart/1", url))
         assert not oidobot.Rules.allow(oidobot.read_robots(b"User-agent: *\nDisallow: /", "a"), url)
 
 
@@ -55,7 +55,10 @@ def test_urls(text):
 )
 def test_robots(text, start):
     rules = oidobot.read_robots(start + text.encode(), "Bot")
-    assert rules.delay >= 0 and rules.allow("https://sala.example//[a") in (True, False)
+    assert rules.delay >= 0 and rules.allow("https://sala.example/robots.txt")
+    closing = b"\nUser-agent: *\nDisallow: /" + b"x" * 200
+    rules = oidobot.read_robots(f"#...\n{text}".encode() + closing, "Bot")
+    assert not rules.allow("https://sala.example/" + "x" * 200 + "//[a")
 
 
 @given(*[soup("Mon,¦01¦Mar¦2027¦99999999999¦10:00:00¦GMT¦+9999¦-¦.¦²¦0")] * 2)
@@ -81,9 +84,7 @@ def test_json_repair_leaves_good_values_alone(value, text):
 def test_any_json_ld_maps_without_an_error(nodes):
     body = document(json_ld([{"name": "A", **node, "@type": "Event"} for node in nodes])).encode()
     source = oidobot.plain_source("https://sala.example/")
-    listing = oidobot.extract(
-        oidobot.Page(source.start[0], body, "", source, date(2027, 3, 1), ZONE)
-    )
+    listing = oidobot.extract(oidobot.Page(source.start[0], body, source, date(2027, 3, 1), ZONE))
     assert not [warning for warning in listing.warnings if "an item" in warning]
 
 
@@ -116,8 +117,8 @@ XML += "¦&¦&#0;¦<![CDATA[¦]]>¦<?xml ¦?>¦<!--¦-->"
     st.sampled_from(["", "<urlset>", "http://"]), soup(XML), st.sampled_from(["utf-8", "utf-16"])
 )
 def test_sitemaps(start, text, encoding):
-    with suppress(oidobot.Failure):
-        pages, _ = oidobot.read_sitemap((start + text).encode(encoding))
+    with suppress(oidobot.PageError):
+        pages = oidobot.read_sitemap((start + text).encode(encoding)).pages
         assert all(url == oidobot.clean(url) for url in pages)
 
 

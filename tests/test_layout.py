@@ -26,15 +26,13 @@ def names_in(nodes):
 
 def test_nothing_below_the_banner_can_reach_the_network():
     below = names_in(node for node in ast.walk(TREE) if getattr(node, "lineno", 0) > BANNER)
-    network = r"(socket|ssl|http|urllib\.request|send|resolve|tls|Wire)(\..*)?|.*\.(ask|attempt)"
+    network = r"(socket|ssl|http|urllib|send|resolve|tls|PinnedHandler)(\..*)?|.*\.(ask|attempt)"
     assert "Gate" in below
     assert [name for name in below if re.fullmatch(network, name)] == []
 
 
 def test_no_other_program_and_no_dynamic_code():
-    banned = (
-        r"(subprocess|importlib|ctypes|pickle|urllib\.request)\b.*|eval|exec|compile|__import__"
-    )
+    banned = r"(subprocess|importlib|ctypes|pickle)\b.*|eval|exec|compile|__import__"
     banned += r"|os\.(system|popen|exec\w*|spawn\w*)"
     assert [name for name in names_in(ast.walk(TREE)) if re.fullmatch(banned, name)] == []
 
@@ -47,11 +45,19 @@ def test_no_group_is_repeated_possessively():
 def test_one_function_connects_and_one_place_calls_it():
     functions = [node for node in ast.walk(TREE) if isinstance(node, ast.FunctionDef)]
     callers = [one.name for one in functions if "send" in names_in(ast.walk(one))]
-    assert callers == ["attempt"] and TEXT.count("create_connection(") == 1
+    assert callers == ["attempt"]
+    assert TEXT.count("create_connection(") == TEXT.count("OpenerDirector(") == 1
+    assert "urlopen" not in TEXT and "build_opener" not in TEXT
+
+
+def test_the_summary_lists_every_section():
+    contents = oidobot.__doc__.split("\n\n")[2].splitlines()[1:]
+    listed = {name for line in contents for name in re.split(" {2,}", line.strip())}
+    assert listed == set(re.findall(r"(?m)^# == (.*)", TEXT))
 
 
 def test_each_section_uses_only_what_stands_above_it():
-    starts = [TEXT[: found.start()].count("\n") for found in re.finditer(r"(?m)^# == \d+\.", TEXT)]
+    starts = [TEXT[: found.start()].count("\n") for found in re.finditer(r"(?m)^# == ", TEXT)]
     defined, late = {}, set()
     for node in TREE.body:
         for target in getattr(node, "targets", [node]):
@@ -63,7 +69,7 @@ def test_each_section_uses_only_what_stands_above_it():
         local |= {one.name for one in ast.walk(node) if isinstance(one, ast.FunctionDef)}
         end = min((start for start in starts if start > node.lineno), default=len(TEXT))
         late |= {name for name in names_in(inside) - local if defined.get(name, 0) > end}
-    assert len(starts) == 16 and late == set()
+    assert starts and late == set()
 
 
 @pytest.mark.parametrize("number", range(1, 16))

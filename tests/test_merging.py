@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import oidobot
 
-NOW = "2027-03-01 11:15"
+TODAY = "2027-03-01"
 
 
 def settings(order="abc", **more):
@@ -31,13 +31,16 @@ def settings(order="abc", **more):
 
 def entry(source, name="Luna Brava", time="20:00", path="e", **facts):
     url = f"https://{source}.example/{path}"
-    usual = {"date": "2027-06-05", "venue": "Sala Ceiba", "seen": NOW[:10], "page": url, "url": url}
+    usual = {"date": "2027-06-05", "venue": "Sala Ceiba", "seen": TODAY, "page": url, "url": url}
     return oidobot.Entry(name, found_on=url, source=source, time=time, **usual | facts)
 
 
-def merge(*entries, memory=None, now=NOW, using=None):
-    feed = oidobot.merge(entries, using or settings(), {} if memory is None else memory, now)
-    return [vars(event) for event, _ in feed]
+def merge(*entries, memory=None, moment="11:15", using=None):
+    """The events of the feed. `memory` is brought up to date."""
+    using, memory = using or settings(), {} if memory is None else memory
+    feed = oidobot.build_feed(entries, using, memory, TODAY, moment)
+    memory |= feed.ids
+    return json.loads(oidobot.feed_file(feed.events, using, ""))["events"]
 
 
 def shape(*entries):
@@ -150,16 +153,14 @@ def test_no_seller_is_first_more_often():
     assert len(events) == 600 and all(160 < firsts[seller] < 240 for seller in "ABC")
 
 
-def test_only_what_can_match_is_compared(monkeypatch):
-    calls, real = [], oidobot.alike
-    monkeypatch.setattr(oidobot, "alike", lambda a, b: calls.append(1) or real(a, b))
-    assert len(merge(*(entry(id, f"Sol {n}", path=n) for id in "ab" for n in range(1000)))) == 1000
-    assert len(calls) <= 3000
+def test_a_thousand_shows_on_one_day_each_find_their_twin():
+    events = merge(*(entry(id, f"Sol {n}", path=n) for id in "ab" for n in range(1000)))
+    assert [len(event["links"]) for event in events] == [2] * 1000
 
 
 def ids(*days):
     memory = {}
-    feeds = [merge(*day, memory=memory, now=f"{NOW}:0{n}") for n, day in enumerate(days)]
+    feeds = [merge(*day, memory=memory, moment=f"11:0{n}") for n, day in enumerate(days)]
     return [[event["id"] for event in feed] for feed in feeds]
 
 

@@ -143,10 +143,10 @@ def test_never_empties_the_store_with_no_request(bot, serve):
     assert bot.events == [] and list(bot.state.rglob("*.gz")) == []
 
 
-def test_an_unchanged_page_is_not_parsed_again(bot, serve, monkeypatch):
-    bot.configure(serve(programme(2)).source()).run()
-    monkeypatch.delattr("oidobot.extract")
-    assert bot.run(day=1).status == 0 and len(bot.events) == 2
+def test_an_unchanged_page_is_not_parsed_again(bot, serve):
+    site = serve({"/": show("Grupo", body=json_ld(node("Otro", "pronto")))})
+    assert "cannot read the date" in bot.configure(site.source()).run().err
+    assert "cannot read the date" not in bot.run(day=1).err and bot.names == ["Grupo"]
 
 
 def test_a_fall_by_half_is_a_warning(bot, serve):

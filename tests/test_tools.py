@@ -78,7 +78,8 @@ A, B = "https://a.example/x?a=1&b=2", "https://a.example/año"
     ids=["bare ampersand", "CDATA and images", "UTF-16", "Latin-1", "text", "RSS", "Atom"],
 )
 def test_every_form_of_sitemap(text):
-    assert oidobot.read_sitemap(text.encode() if isinstance(text, str) else text) == ([A, B], [])
+    found = oidobot.read_sitemap(text.encode() if isinstance(text, str) else text)
+    assert (found.pages, found.listings) == ([A, B], [])
 
 
 @pytest.mark.parametrize(
