@@ -1315,6 +1315,16 @@ class Settings:
         return [source for source in self.sources.values() if source.enabled]
 
 
+def as_list(value: Any) -> list[Any]:
+    if isinstance(value, list):
+        return value
+    return [] if value is None else [value]
+
+
+def map_values(function: Callable[[Any], T], values: Mapping[str, Any]) -> dict[str, T]:
+    return {key: function(value) for key, value in values.items()}
+
+
 def unique(items: Iterable[T | None]) -> tuple[T, ...]:
     """The items that are not blank, each once, in order."""
     return tuple(dict.fromkeys(filter(None, items)))
@@ -1438,6 +1448,15 @@ def first_text(node: Element, path: str) -> str:
     return first(map(text_of, matches)) or ""
 
 
+def page_text(root: Element) -> str:
+    """A whole page's text as it comes, for finding one label: `text_of` takes much longer."""
+    unseen: set[str | None] = set()
+    for top in find(root, "/*"):  # markup after </html> makes a second one
+        unseen.update(element.text for element in top.iter(*UNSEEN_TAGS))
+    pieces = as_list(root.xpath("/descendant::text()", smart_strings=False))
+    return " ".join([piece for piece in pieces if piece not in unseen])
+
+
 def is_text_node(match: object) -> bool:
     return getattr(match, "is_text", False) or getattr(match, "is_tail", False)
 
@@ -1554,12 +1573,6 @@ def read_json_ld(text: str) -> list[Any]:
     if not values and text.strip():
         raise ValueError("it holds no JSON")
     return values
-
-
-def as_list(value: Any) -> list[Any]:
-    if isinstance(value, list):
-        return value
-    return [] if value is None else [value]
 
 
 def unescape(text: str) -> str:
@@ -2881,15 +2894,6 @@ def with_page_pulep(entries: list[Entry], page: Page) -> list[Entry]:
     return [replace(entry, pulep=code) for entry in entries]
 
 
-def page_text(root: Element) -> str:
-    """A whole page's text as it comes, for finding one label: `text_of` takes much longer."""
-    pieces = []
-    for top in find(root, "/*"):  # markup after </html> makes a second one
-        unseen = {element.text for element in top.iter(*UNSEEN_TAGS)}
-        pieces += [piece for piece in top.itertext() if piece not in unseen]
-    return " ".join(pieces)
-
-
 def followed_links(page: Page, entries: Sequence[Entry]) -> Iterator[Link]:
     if not page.source.follow:
         return
@@ -3693,10 +3697,6 @@ class State:
 
 
 # -- Format 1: state.json
-
-
-def map_values(function: Callable[[Any], T], values: Mapping[str, Any]) -> dict[str, T]:
-    return {key: function(value) for key, value in values.items()}
 
 
 def dump_state(state: State, checkpoint: Checkpoint) -> bytes:
