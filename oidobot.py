@@ -35,8 +35,9 @@ In the daily pass
 Afterwards
 15. What was read is deleted `retention_days` after it was confirmed.   Store.expire (in Part II)
 
-Part II also keeps two halves: the lock that extends 3 across processes is in `open_store`, and
-`Pass.run` deletes the stored pages that 9 newly forbids.
+Part II also keeps three halves: `locked` extends 3 across processes, `Pass.run` deletes the stored
+pages that 9 newly forbids, and for 14 `followed_links` takes no link marked `nofollow` and
+`without_tracking` cuts session ids.
 """
 
 from __future__ import annotations
@@ -44,10 +45,12 @@ from __future__ import annotations
 import argparse
 import base64
 import codecs
+import copy
 import difflib
 import fcntl
 import gzip
 import hashlib
+import heapq
 import hmac
 import html
 import http.client
@@ -70,18 +73,18 @@ import zlib
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta, timezone
 from email.message import Message
 from email.utils import parsedate_to_datetime
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 from functools import cache, cached_property, lru_cache, partial
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from itertools import chain, combinations, pairwise, product, zip_longest
 from operator import attrgetter
 from pathlib import Path
-from string import Template
+from string import Template, punctuation
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, unquote, urljoin, urlsplit, urlunsplit
 from zoneinfo import ZoneInfo
@@ -103,6 +106,7 @@ BUSY_REST = 10  # after a 429 or 503 that does not say how long
 LONG_WAIT = 600  # a longer rest is not sat out: the job ends, and the rest is saved
 LONGEST_REST = 1e10  # three centuries: still a date that can be written
 DAY = 24 * 3600
+YEAR_SECONDS = 366 * DAY
 TRIES = 3
 REDIRECTS = 3
 SOURCE_SECONDS = 2 * 3600
@@ -160,18 +164,32 @@ class PageError(Exception):
         self.status = status
 
 
+class NoAnswer(PageError):
+    """The server gave no whole reply."""
+
+
 class Forbidden(PageError):
-    """robots.txt or `never` forbids the page."""
+    """robots.txt or `never` forbids `url`."""
+
+    def __init__(self, message: str, url: str) -> None:
+        super().__init__(message)
+        self.url = url
+
+
+class OffSite(PageError):
+    def __init__(self, url: str) -> None:
+        super().__init__(f"{url} is on another site")
+        self.url = url
 
 
 class StopSource(Exception):
-    """Nothing more may be requested in this job. `url` and `status` are the reply that said so."""
+    """Nothing more may be requested in this job. `status` is set where a reply said so."""
 
-    def __init__(self, state: str, message: str, url: str = "", status: int = 0) -> None:
+    def __init__(self, state: str, message: str, status: int = 0) -> None:
         super().__init__(message)
         self.state = state
-        self.url = url
         self.status = status
+        self.robots_host = ""  # whose robots.txt was being asked for, if that is where it stopped
 
 
 class Clock:
@@ -352,11 +370,14 @@ def resolve(host: str, policy: Policy) -> list[str]:
     return addresses
 
 
+def family_of(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
 def has_address(address: str) -> bool:
     """Whether this machine can send from `address`. Nothing is sent."""
-    family = socket.AF_INET6 if ":" in address else socket.AF_INET
     try:
-        with socket.socket(family) as probe:
+        with socket.socket(family_of(address)) as probe:
             probe.bind((address, 0))
     except OSError:
         return False
@@ -367,6 +388,12 @@ def has_address(address: str) -> bool:
 
 CHUNK_BYTES = 65536
 GZIP_MAGIC = b"\x1f\x8b"
+HEAD_BYTES = 256 * 1024
+USED_HEADER = re.compile(  # with the lines that continue it
+    rb"""^(?: content-(?:length|type|encoding) | transfer-encoding | location | retry-after | date
+        | etag | last-modified | x-robots-tag ) : .*\n (?: [ \t].*\n )*""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -409,16 +436,13 @@ class DeadlineReader(io.RawIOBase):
         self.sock = sock
         self.stream = sock.makefile("rb", buffering=0)  # it stays open when urllib closes `sock`
         self.deadline = deadline
-        self.has_ended = False
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         self.sock.settimeout(self.deadline.left())
-        count = self.stream.readinto(buffer) or 0
-        self.has_ended = count == 0
-        return count
+        return self.stream.readinto(buffer) or 0
 
     def close(self) -> None:
         self.stream.close()
@@ -430,19 +454,35 @@ class Response(http.client.HTTPResponse):
 
     def __init__(self, sock: socket.socket, method: str, deadline: Deadline) -> None:
         super().__init__(sock, method=method)
-        self.reader = DeadlineReader(sock, deadline)
+        self.stream: Any = io.BufferedReader(DeadlineReader(sock, deadline), CHUNK_BYTES)
         self.fp.close()
-        self.fp = io.BufferedReader(self.reader, CHUNK_BYTES)
+        self.fp = self.stream
 
     def begin(self) -> None:
+        """Hand http.client only the headers that are used: at an odd one it loses all the rest."""
+        head = self.read_head()
+        while re.match(rb"HTTP/\S+ +1", head):  # 103 Early Hints and its like are not the answer
+            head = self.read_head()
+        self.is_head_whole = head.endswith((b"\n\r\n", b"\n\n"))
+        status_line, newline, headers = head.partition(b"\n")
+        used = b"".join(USED_HEADER.findall(headers))
+        self.fp = io.BufferedReader(io.BytesIO(status_line + newline + used))
         super().begin()
-        while self.status < 200:  # 103 Early Hints and its like are not the answer
-            self.headers = None  # type: ignore[assignment]
-            super().begin()
+        self.fp = self.stream
+
+    def read_head(self) -> bytes:
+        head = bytearray()
+        while line := self.stream.readline(HEAD_BYTES - len(head)):
+            head += line
+            if line in (b"\r\n", b"\n"):
+                break
+        return bytes(head)
 
     def body_pieces(self) -> Iterator[bytes]:
-        if self.reader.has_ended or self.headers.get_payload():
-            raise ValueError("its headers are cut short or malformed")
+        if not self.is_head_whole:
+            raise ValueError(f"its headers are cut short, or over {HEAD_BYTES // 1024} KiB")
+        if self.status in (204, NOT_MODIFIED):  # they have no body, whatever their headers say
+            return
         while piece := self.read1(CHUNK_BYTES):
             yield piece
         if self.length:
@@ -459,7 +499,8 @@ class PinnedHandler(urllib.request.AbstractHTTPHandler):
 
     def __init__(self, addresses: Sequence[str], bind: str | None, deadline: Deadline) -> None:
         super().__init__()
-        self.addresses = addresses
+        reachable = [one for one in addresses if not bind or family_of(one) == family_of(bind)]
+        self.addresses = reachable or addresses
         self.source_address = (bind, 0) if bind else None
         self.deadline = deadline
 
@@ -533,7 +574,7 @@ def describe_fault(error: object, deadline: Deadline) -> str:
         return f"timed out: no whole reply within {deadline.seconds:g} s"
     if isinstance(error, http.client.IncompleteRead | EOFError):
         return "the reply was cut short"
-    if isinstance(error, gzip.BadGzipFile | zlib.error):
+    if isinstance(error, zlib.error):
         return f"the reply is not valid gzip: {error}"
     if isinstance(error, OSError):
         return f"the connection failed: {error}"
@@ -547,8 +588,23 @@ def unpack(data: bytes, limit: int, encoding: str = "") -> bytes:
         raise ValueError(f"it is marked as {encoding}, and is not gzip")
     for _ in range(2):
         if data.startswith(GZIP_MAGIC):
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
+            data = gunzip(data, limit)
     return data[: limit + 1]
+
+
+def gunzip(data: bytes, limit: int) -> bytes:
+    """Every gzip member in `data`. Other bytes after them are ignored, as a browser does."""
+    unpacked = bytearray()
+    rest = io.BytesIO(data)
+    while data.startswith(GZIP_MAGIC, rest.tell()) and len(unpacked) <= limit:
+        member = zlib.decompressobj(wbits=31)
+        while not member.eof and len(unpacked) <= limit:
+            piece = rest.read(4096)
+            if not piece:
+                raise EOFError("the gzip data stops early")
+            unpacked += member.decompress(piece)
+        rest.seek(-len(member.unused_data), io.SEEK_CUR)
+    return bytes(unpacked)
 
 
 def read_stray_bytes(error: Any) -> tuple[str, int]:
@@ -580,11 +636,12 @@ def retry_after(headers: Message, now: float) -> float:
 
 
 def seconds_asked(text: str, now: float) -> float:
-    if re.fullmatch(r"[0-9]+", text):
-        return float(text)
-    if re.fullmatch(r"[0-9]+\.[0-9]+", text):
-        return max(float(text), BUSY_REST)
     moment = http_date(text)
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+        number = float(text)
+        if abs(number - now) > YEAR_SECONDS:
+            return max(number, BUSY_REST) if "." in text else number
+        moment = number  # a Unix time
     if moment and moment > now:
         return moment - now
     return BUSY_REST
@@ -593,12 +650,13 @@ def seconds_asked(text: str, now: float) -> float:
 def conditions(headers: Message) -> Headers:
     """The headers that ask whether a reply has changed. Only plain text is ever sent back."""
     tag = headers.get("ETag", "").strip()
-    if tag.endswith('-gzip"'):  # Apache does not know the tag that it gives a packed reply
-        tag += ", " + tag.removesuffix('-gzip"') + '"'
-    both = {
-        "If-None-Match": tag,
-        "If-Modified-Since": headers.get("Last-Modified", "").strip(),
-    }
+    modified = headers.get("Last-Modified", "").strip()
+    if tag.endswith('-gzip"'):
+        # Apache does not know the tag that it gives a packed reply, and a cache in front of it
+        # knows no other. Both answer a date that comes alone.
+        plain_tag = tag.removesuffix('-gzip"') + '"'
+        tag = "" if modified else f"{tag}, {plain_tag}"
+    both = {"If-None-Match": tag, "If-Modified-Since": modified}
     return {name: value for name, value in both.items() if re.fullmatch(r"[ -~]{1,500}", value)}
 
 
@@ -619,14 +677,45 @@ ROBOTS_PACE = re.compile(
 UNIT_SECONDS = {"": 1, "m": 60, "h": 3600, "d": DAY}
 
 
+class Rank(NamedTuple):
+    """Of the rules that match, the longest wins, and `Allow` wins a tie."""
+
+    length: int
+    allows: bool
+
+
+class RobotsGroup:
+    """One group's rules. protego says which match, but it miscounts their lengths."""
+
+    def __init__(self, lines: Iterable[re.Match[str]]) -> None:
+        paths: defaultdict[Rank, list[str]] = defaultdict(list)
+        for line in lines:
+            path = line["value"].strip()
+            allows = line["rule"].lower() == "allow"
+            paths[Rank(len(quote(path, safe=punctuation)), allows)].append(path)
+            if allows and path.endswith("/index.html"):  # which allows its folder too
+                folder = path.removesuffix("index.html") + "$"
+                paths[Rank(len(folder), allows)].append(folder)
+        self.matchers = {}
+        for rank in sorted(paths, reverse=True):
+            rules = "".join(f"Disallow: {path}\n" for path in paths[rank])
+            self.matchers[rank] = Protego.parse(f"User-agent: *\n{rules}")
+
+    def allows(self, url: str) -> bool:
+        for rank, matcher in self.matchers.items():
+            if not matcher.can_fetch(url=url, user_agent="*"):
+                return rank.allows
+        return True
+
+
 @dataclass(frozen=True)
 class Rules:
-    groups: Sequence[Protego] = ()  # the bot's own and `*`, each handed over as if it were `*`
+    groups: Sequence[RobotsGroup] = ()  # the bot's own and `*`
     delay: float = 0
     sitemaps: Sequence[str] = ()
 
     def allow(self, url: str) -> bool:
-        return all(group.can_fetch(url=url, user_agent="*") for group in self.groups)
+        return all(group.allows(url) for group in self.groups)
 
 
 def robots_address(url: str) -> str:
@@ -652,8 +741,8 @@ def agent_names(value: str) -> set[str]:
 
 
 def read_robots(data: bytes, name: str) -> Rules:
-    """Pick the groups of `name` and `*` by exact name. protego only matches their paths."""
-    groups: dict[str, list[str]] = {name.lower(): [], "*": []}
+    """Pick the groups of `name` and `*` by exact name."""
+    groups: dict[str, list[re.Match[str]]] = {name.lower(): [], "*": []}
     addressed: set[str] = set()  # those of the two that the lines now speak to
     follows_agent = False
     delay = 0.0
@@ -669,12 +758,17 @@ def read_robots(data: bytes, name: str) -> Rules:
             addressed |= groups.keys() & agent_names(value)
         elif line["rule"]:
             for group in addressed:
-                groups[group].append(f"{line['rule']}: {value}")
+                groups[group].append(line)
         elif addressed:
             delay = max(delay, robots_delay(value))
         follows_agent = bool(line["agent"])
-    parsed = [Protego.parse("\n".join(["User-agent: *", *rules])) for rules in groups.values()]
-    return Rules(parsed, delay, sitemaps)
+    return Rules([RobotsGroup(lines) for lines in groups.values()], delay, sitemaps)
+
+
+def is_page_without_rules(data: bytes) -> bool:
+    """Whether what came as robots.txt is an HTML page, such as a challenge, that names no agent."""
+    is_html = decode(data[:1024]).lstrip().startswith("<") or b"<html" in data.lower()
+    return is_html and not any(line["agent"] for line in robots_lines(data))
 
 
 def robots_delay(value: str) -> float:
@@ -715,6 +809,7 @@ class LogEntry:
     size: int = 0
     fault: str = ""
     validators: Mapping[Version, Headers] = field(default_factory=dict)
+    crawl_delays: Mapping[str, float] = field(default_factory=dict)  # in a line of its own
 
 
 def dump_validators(validators: Mapping[Version, Headers]) -> Json:
@@ -735,6 +830,8 @@ def dump_log_entry(entry: LogEntry) -> bytes:
         line |= {"status": entry.status, "bytes": entry.size, "fault": entry.fault}
     if entry.validators:
         line["validators"] = dump_validators(entry.validators)
+    if entry.crawl_delays:
+        line["crawl_delays"] = entry.crawl_delays
     line |= {"server": entry.server, "rest": entry.rest}
     return json.dumps(line).encode() + b"\n"
 
@@ -752,6 +849,7 @@ def load_log_entry(data: bytes) -> LogEntry:
         size=line.get("bytes", 0),
         fault=line.get("fault", ""),
         validators=load_validators(line.get("validators", {})),
+        crawl_delays=dict(line.get("crawl_delays", {})),
     )
 
 
@@ -776,12 +874,15 @@ class Checkpoint:
     refused: Mapping[str, str] = field(default_factory=dict)  # by source: who answered what
     rests: Mapping[str, Rest] = field(default_factory=dict)  # by host name or address
     validators: Mapping[Version, Headers] = field(default_factory=dict)
+    crawl_delays: Mapping[str, Rest] = field(default_factory=dict)  # by role and host, as last read
 
 
 class Ledger:
     """Rests, counts and stops. Each is first a line in the day's log, which outlives any kill."""
 
-    def __init__(self, folder: Path, saved: Checkpoint, policy: Policy, clock: Clock) -> None:
+    def __init__(
+        self, folder: Path, saved: Checkpoint, policy: Policy, clock: Clock, must_log: bool = True
+    ) -> None:
         self.folder = folder
         self.policy = policy
         self.clock = clock
@@ -794,7 +895,13 @@ class Ledger:
         self.refused: dict[str, str] = {}
         self.rests = dict(saved.rests)
         self.validators = dict(saved.validators)
-        self.replay(saved)
+        self.crawl_delays = dict(saved.crawl_delays)
+        self.must_log = must_log  # all but a notice, which may have to tell of a failing disk
+        with self.disk_access():
+            self.replay(saved)
+
+    def disk_access(self) -> AbstractContextManager[None]:
+        return nullcontext() if self.must_log else suppress(OSError)
 
     def replay(self, saved: Checkpoint) -> None:
         """Bring a checkpoint up to date with the log from its day on."""
@@ -828,6 +935,8 @@ class Ledger:
         for name in entry.server:
             self.rests[name] = Rest(entry.moment, entry.rest)
         self.validators.update(entry.validators)
+        for key, seconds in entry.crawl_delays.items():
+            self.crawl_delays[key] = Rest(entry.moment, seconds)
         if day == self.day and entry.source:
             if entry.role:
                 self.counts[entry.source] += 1
@@ -837,16 +946,20 @@ class Ledger:
     def write(self, server: Sequence[str], rest: float, **facts: Any) -> None:
         """Log an entry, and rest `server` from now. A request is on the disk when this returns."""
         entry = LogEntry(self.clock.now(), server, rest, **facts)
-        line = dump_log_entry(entry)
-        with self.lock:
-            day = self.today()
-            log = self.logs.pop(day, None) or self.open_log(day)
-            self.apply(entry, day)
-            while line:  # a full disk takes a part, then raises, and the file is opened anew
-                line = line[log.write(line) :]
-            self.logs[day] = log
-        if entry.role or rest > LONG_WAIT:
-            os.fsync(log.fileno())
+        with self.disk_access():
+            with self.lock:
+                day = self.today()
+                self.apply(entry, day)
+                log = self.append(dump_log_entry(entry), day)
+            if entry.role or rest > LONG_WAIT:
+                os.fsync(log.fileno())
+
+    def append(self, line: bytes, day: str) -> io.FileIO:
+        log = self.logs.pop(day, None) or self.open_log(day)
+        while line:  # a full disk takes a part, then raises, and the file is opened anew
+            line = line[log.write(line) :]
+        self.logs[day] = log
+        return log
 
     def open_log(self, day: str) -> io.FileIO:
         """A day's log, to append to. A line that was left torn is ended first."""
@@ -856,12 +969,20 @@ class Ledger:
             log.write(b"\n")
         return log
 
-    def slow(self, server: Sequence[str], rest: float) -> None:
-        """Lengthen the rest that `server` is in, once its robots.txt has asked for that."""
+    def crawl_delay(self, key: str) -> float:
+        """The last one known. It is a day at most: then robots.txt alone may be read again."""
+        known = self.crawl_delays.get(key)
+        return known.seconds if known else 0
+
+    def note_crawl_delay(self, key: str, server: Sequence[str], delay: float, pace: float) -> None:
+        """Remember what robots.txt now asks for, and fit the rest that `server` is in to `pace`."""
         with self.lock:
-            hurried = [name for name in server if self.rests[name].seconds < rest]
-            if hurried:
-                self.write(hurried, rest)
+            before = self.crawl_delay(key)
+            names = [name for name in server if self.rests[name].seconds < pace]
+            if before > LONG_WAIT:  # that rest would end the job, and may no longer be asked for
+                names = list(server)
+            if delay or before:
+                self.write(names, min(pace, DAY), crawl_delays={key: min(delay, DAY)})
 
     def wait(self, server: Sequence[str], pace: float = 0) -> float:
         """The seconds of rest still owed. A rest dated in the future starts again with this run."""
@@ -896,6 +1017,7 @@ class Ledger:
                 refused=dict(self.refused),
                 rests={name: rest for name, rest in self.rests.items() if self.wait([name]) > 0},
                 validators=dict(self.validators),
+                crawl_delays=dict(self.crawl_delays),
             )
 
 
@@ -938,7 +1060,7 @@ class Gate:
         self.deadline = self.clock.now() + SOURCE_SECONDS
         self.robots: dict[str, Rules] = {}  # those read in this job, by URL
         self.closed: dict[str, str] = {}  # by host: why its robots.txt is unknown
-        self.crawl_delays: dict[str, float] = {}  # by host
+        self.crawl_delays: dict[str, float] = {}  # those read in this job, by host
         self.servers: dict[str, list[str]] = {}  # those asked so far, by host
 
     def get(self, url: str, options: RequestOptions) -> Reply:
@@ -973,11 +1095,11 @@ class Gate:
         if purpose is not Purpose.TYPED and is_private(url):
             raise PageError(f"{url} is a sign-in, a purchase or a queue")
         if purpose is Purpose.PAGE and host_of(url) not in self.hosts:
-            raise PageError(f"{url} is on another site")
+            raise OffSite(url)
         if is_under(url, self.policy.never):
-            raise Forbidden(f"{url} is listed under `never`")
+            raise Forbidden(f"{url} is listed under `never`", url)
         if purpose is Purpose.PAGE and self.obeys_robots and not self.rules(url).allow(url):
-            raise Forbidden(f"robots.txt forbids {url}")
+            raise Forbidden(f"robots.txt forbids {url}", url)
 
     def forbids(self, url: str) -> bool:
         """Whether `never`, or a robots.txt already read in this job, forbids `url`."""
@@ -990,31 +1112,42 @@ class Gate:
         host = host_of(url)
         if address not in self.robots and host not in self.closed:
             try:
-                self.robots[address] = self.fetch_rules(address)
+                self.adopt_rules(address, self.fetch_robots(address))
             except PageError as error:
-                if 400 <= error.status < 500:  # never 401, 403 or 429: they raise StopSource
-                    self.robots[address] = Rules()
-                else:
-                    self.closed[host] = f"{address} gave no clear answer ({error})"
+                self.closed[host] = f"{address} gave no clear answer ({error})"
+            except StopSource as stop:
+                stop.robots_host = host
+                raise
         if host in self.closed:
             raise PageError(self.closed[host])
         return self.robots[address]
 
-    def fetch_rules(self, address: str) -> Rules:
-        host = host_of(address)
-        copy = self.robots_copies.get(address, b"")
-        reply = self.follow(address, RequestOptions(Purpose.ROBOTS, ROBOTS_BYTES, digest(copy)))
+    def fetch_robots(self, address: str) -> bytes:
+        last_seen = self.robots_copies.get(address, b"")
+        try:
+            reply = self.follow(
+                address, RequestOptions(Purpose.ROBOTS, ROBOTS_BYTES, digest(last_seen))
+            )
+        except PageError as error:
+            if 400 <= error.status < 500:  # never 401, 403 or 429: they raise StopSource
+                return b""
+            raise
         if reply.status not in (200, 203, 204, NOT_MODIFIED):
             raise PageError(f"HTTP {reply.status}")
-        if reply.status != NOT_MODIFIED:
-            copy = reply.body
-        self.robots_copies[address] = copy
-        rules = read_robots(copy, self.policy.robots_name(self.role))
+        if reply.status == NOT_MODIFIED or (last_seen and is_page_without_rules(reply.body)):
+            return last_seen
+        return reply.body
+
+    def adopt_rules(self, address: str, data: bytes) -> None:
+        host = host_of(address)
+        rules = read_robots(data, self.policy.robots_name(self.role))
+        self.robots[address] = rules
+        self.robots_copies[address] = data
         if self.obeys_robots:
-            self.crawl_delays[host] = max(rules.delay, self.crawl_delays.get(host, 0))
-            rest = min(rules.delay, DAY)  # after a day, robots.txt alone may be read again
-            self.ledger.slow(self.servers[host], rest)
-        return rules
+            delay = max(rules.delay, self.crawl_delays.get(host, 0))
+            self.crawl_delays[host] = delay
+            key = f"{self.role} {host}"
+            self.ledger.note_crawl_delay(key, self.servers[host], delay, self.pace(host))
 
     def validators(self, url: str, options: RequestOptions) -> Headers:
         return self.ledger.validators.get(Version(options.stored_hash, url), {})
@@ -1029,11 +1162,12 @@ class Gate:
         }
 
     def pace(self, host: str) -> float:
+        last_crawl_delay = self.ledger.crawl_delay(f"{self.role} {host}")
         return max(
             MIN_REST,
             self.delay,
             self.policy.delays.get(host, 0),
-            self.crawl_delays.get(host, 0),
+            self.crawl_delays.get(host, last_crawl_delay),
         )
 
     def ask(self, url: str, options: RequestOptions) -> Reply:
@@ -1042,16 +1176,16 @@ class Gate:
             reply = self.attempt(url, options)
             answer = f"{url} answered {reply.status}"
             if reply.status in REFUSED and self.obeys_robots:
-                raise StopSource("refused", answer, url, reply.status)
+                raise StopSource("refused", answer, reply.status)
             if reply.status not in BUSY:
                 if reply.fault:
-                    raise PageError(reply.fault)
+                    raise NoAnswer(reply.fault)
                 return reply
             wait = self.ledger.wait([host_of(url)])
             if wait > LONG_WAIT:
                 until = stamp(self.clock.now() + wait)
-                raise StopSource("waiting", f"{answer}: rest until {until}", url, reply.status)
-        raise StopSource("failed", f"{answer} {TRIES} times", url, reply.status)
+                raise StopSource("waiting", f"{answer}: rest until {until}", reply.status)
+        raise StopSource("failed", f"{answer} {TRIES} times", reply.status)
 
     def attempt(self, url: str, options: RequestOptions) -> Reply:
         """One request: refusal, cap, address, rest, log, send, log."""
@@ -1202,6 +1336,7 @@ class Extraction:
     pages: Sequence[str] = ()  # links to shows
     listings: Sequence[str] = ()  # links to more listings
     warnings: Sequence[str] = ()
+    matches: Mapping[str, int] = field(default_factory=dict)  # how often each selector matched
 
 
 @dataclass(frozen=True)
@@ -1222,26 +1357,39 @@ class ListedShow:
         return digest("".join(sorted(texts))) if texts else ""
 
 
+class Failure(NamedTuple):
+    """Why a page's last request failed."""
+
+    message: str
+    status: int = 0
+    moved_to: str = ""  # the other site that it redirects to
+    refusals: int = 0  # how many times running it was refused
+    cards_hash: str = ""  # how its cards stood then
+
+
 @dataclass(frozen=True)
 class CachedPage:
     """What is known of one page. It is stored beside its newest body."""
 
     url: str
-    is_listing: bool = False  # a start page, or named as a listing by another
+    is_listing: bool = False  # a start page, or named by a pager or a sitemap index
     route: Sequence[str] = ()  # through its redirects, to where the body is
     content_type: str = ""
     body_hash: str = ""
     file_hash: str = ""  # of the body as it is packed on the disk
     downloaded: str = ""  # the day that this body first came
     confirmed: str = ""  # the day of its last 200 or 304
-    tried_day: str = ""  # its last request,
+    tried_day: str = ""  # its last request
     tried_at: str = ""
-    error: str = ""  # why that failed,
-    error_status: int = 0  # and with what HTTP status, if any
+    failure: Failure | None = None
     extractor_hash: str = ""  # of the program and settings that last read the body
+    pager: Sequence[str] = ()  # the listings that the body names, whether or not it gives a show
+    is_index: bool = False  # the body is a sitemap, so what it names is no pager's
+    has_end: bool = False  # the body has its </html>
+    last_end_day: str = ""  # the last day that it had
     is_blank: bool = False  # the body gave nothing
     last_good_day: str = ""  # the last day that it gave something,
-    last_result: Extraction = Extraction()  # what that was,
+    last_result: Extraction = field(default_factory=Extraction)  # what that was,
     cards_hash: str = ""  # and how its cards stood on that day
     held_over: Mapping[str, ListedShow] = field(default_factory=dict)  # gone, and not ruled out
 
@@ -1251,11 +1399,11 @@ class CachedPage:
 
     @property
     def is_broken(self) -> bool:
-        return bool(self.error or (self.is_blank and self.last_good_day))
+        return bool(self.failure or (self.is_blank and self.last_good_day))
 
     @property
     def lists_shows(self) -> bool:
-        """A page without a card is a listing too, if it is about no one show and leads on."""
+        """A page without a card lists shows too, if it is about no one show and leads on."""
         leads_on = self.last_result.pages or self.last_result.listings
         return self.is_listing or bool(leads_on and not self.cards_hash)
 
@@ -1390,11 +1538,16 @@ def terms(text: str | None) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub("['’.]", "", fold(text or "")))
 
 
-def parse_html(text: str) -> Element:
+def parse_html(text: str, warnings: list[str] | None = None) -> Element:
     options: Json = {"remove_comments": True, "remove_pis": True, "huge_tree": True}
     parser = etree.HTMLParser(encoding="utf-8", **options)
     data = text.encode(errors="replace").replace(b"\0", b"")
     root = etree.fromstring(data or b" ", parser)
+    fatal = parser.error_log.filter_from_fatals()
+    if fatal and warnings is not None:
+        warnings.append(
+            f"the rest of the page is lost from line {fatal[0].line}: {fatal[0].message}"
+        )
     if root is None:
         return etree.Element("html")
     return root
@@ -1463,17 +1616,21 @@ def is_text_node(match: object) -> bool:
 
 # -- Links
 
+SESSION_KEY = r"(j|php|asp|asp\.net_)?sess(ion)?[_-]?id\w*|cfid|cftoken|oscsid|zenid"
 TRACKING = re.compile(
-    r"(utm_\w*|mc_[ce]id|_ga|_gl|_hs\w+|(fb|g|d|ms|tt|tw|y)clid|[gw]braid|gad_\w+|igshid|srsltid)"
-    r"(=|$)",
+    r"(utm_\w*|mc_[ce]id|_ga|_gl|_hs\w+|(fb|g|d|ms|tt|tw|y)clid|[gw]braid|gad_\w+|igshid|srsltid"
+    rf"|{SESSION_KEY})(=|$)",
     re.IGNORECASE,
 )
+SESSION_IN_PATH = re.compile(rf";({SESSION_KEY})=[^/;]*|/\(S\(\w+\)\)(?=/)", re.IGNORECASE)
 PLAIN_PATH = re.compile(r"(/[A-Za-z0-9_-]++)+/?")
 LINK_LENGTH = 2000
 
 
 def without_tracking(url: str) -> str:
+    """An address without its tracking parameters and session ids."""
     address, _, query = url.partition("?")
+    address = SESSION_IN_PATH.sub("", address)
     kept = "&".join(pair for pair in query.split("&") if not TRACKING.match(pair))
     return f"{address}?{kept}" if kept else address
 
@@ -1606,17 +1763,18 @@ def json_objects(value: Any) -> Iterator[Json]:
             todo += reversed(item)
 
 
-def read_microdata(scope: Element, depth: int = 0) -> Json:
+def read_microdata(scope: Element, warnings: list[str], depth: int = 0) -> Json:
     """An `itemscope` in the shape of JSON-LD, so that one mapper serves both."""
     item: Json = {"@type": scope.get("itemtype", "").split()}
     if scope.get("itemid"):
         item["@id"] = scope.get("itemid")
     if depth == MICRODATA_DEPTH:
+        warnings.append(f"microdata nested over {MICRODATA_DEPTH} deep is skipped")
         return item
-    for element in scope_members(scope, with_references=depth < 2):
+    for element in scope_members(scope, warnings, with_references=depth < 2):
         names = element.get("itemprop", "").split()
         if "itemscope" in element.attrib:
-            inner = read_microdata(element, depth + 1)
+            inner = read_microdata(element, warnings, depth + 1)
             if not names and "/Place" in element.get("itemtype", ""):
                 names = ["location"]
             for name in names:
@@ -1626,15 +1784,19 @@ def read_microdata(scope: Element, depth: int = 0) -> Json:
             values = item.setdefault(name.lstrip("@"), [])
             if len(values) < MICRODATA_VALUES:
                 values.append(property_value(element, name))
+            else:
+                warnings.append(f"only {MICRODATA_VALUES} values of a microdata property are read")
     return item
 
 
-def scope_members(scope: Element, with_references: bool) -> Iterator[Element]:
+def scope_members(scope: Element, warnings: list[str], with_references: bool) -> Iterator[Element]:
     """The elements that can hold an item's properties: not those inside another item."""
     todo = deque(scope)
     if with_references:
-        for name in scope.get("itemref", "").split()[:MICRODATA_REFERENCES]:
-            todo.extend(as_list(scope.xpath("(//*[@id=$name])[1]", name=name)))
+        referred = find(scope, "id(@itemref)")
+        todo.extend(referred[:MICRODATA_REFERENCES])
+        if len(referred) > MICRODATA_REFERENCES:
+            warnings.append(f"only {MICRODATA_REFERENCES} references of an item are followed")
     while todo:
         element = todo.popleft()
         yield element
@@ -2753,11 +2915,22 @@ def contradict(entry: Entry, other: Entry) -> bool:
 # == Extract functions
 # An extract function is pure: it takes a Page and yields entries, links to read, and warnings.
 
-Findings = Iterator[Entry | Link | str]
+
+class Matched(NamedTuple):
+    """How often one of the source's selectors matched."""
+
+    key: str
+    total: int
+
+
+Findings = Iterator[Entry | Link | Matched | str]
 Extractor = TypeVar("Extractor", bound=Callable[..., Findings])
 EXTRACTORS: dict[str, Callable[[Page], Findings]] = {}
 NAME_LENGTH = 300
+LIST_LENGTH = 200
 NUMBERED_PAGE = re.compile(r"[?&/]pag(e|ed|ina)?[=/]\d")
+NOFOLLOW = "contains(translate(@rel, 'NOFLW', 'noflw'), 'nofollow')"
+NEXT = "contains(concat(' ', @rel, ' '), ' next ')"
 
 
 def extractor(function: Extractor) -> Extractor:
@@ -2774,6 +2947,7 @@ class Page:
     today: date  # the day that it was downloaded
     zone: ZoneInfo
     is_listing: bool = False
+    warnings: list[str] = field(default_factory=list)  # what was cut or skipped for its size
 
     @cached_property
     def text(self) -> str:
@@ -2781,7 +2955,7 @@ class Page:
 
     @cached_property
     def root(self) -> Element:
-        return parse_html(self.text)
+        return parse_html(self.text, self.warnings)
 
     @cached_property
     def base(self) -> str:
@@ -2795,7 +2969,15 @@ class Page:
                 hrefs.append(match)
             else:
                 hrefs += find(match, "descendant-or-self::*/@href")
+        if any(len(href) >= LINK_LENGTH and href.startswith(("http", "/")) for href in hrefs):
+            self.warnings.append(f"a link of over {LINK_LENGTH:,} characters is skipped")
         return read_links(unique(hrefs), self.base)
+
+    def cut(self, text: str, what: str, length: int = NAME_LENGTH) -> str:
+        text = clean(text)
+        if len(text) > length:
+            self.warnings.append(f"the {what} {text[:40]!r}... is cut at {length:,} characters")
+        return text[:length]
 
     def shows(
         self,
@@ -2808,15 +2990,15 @@ class Page:
         **facts: Any,
     ) -> Findings:
         """An entry for each show in the date text `when`, or one without a date."""
-        name = clean(name)[:NAME_LENGTH]
-        printed = clean(f"{when} {until} {hour}")[:DATE_TEXT_LENGTH]
+        name = self.cut(name, "name")
+        printed = self.cut(f"{when} {until} {hour}", "date text", DATE_TEXT_LENGTH)
         if not name:
             if printed:
                 yield f"an event has no name (its date is {printed[:80]!r})"
             return
         if not url or page_key(url) == page_key(self.url):
             url = self.url
-        facts = {fact: value for fact, value in facts.items() if value}
+        facts = {fact: self.bounded(fact, value) for fact, value in facts.items() if value}
         facts["status"] = gravest([facts.get("status"), title_status(name)])
         facts.setdefault("page", url)
         facts.setdefault("pulep", read_pulep(name))
@@ -2825,6 +3007,16 @@ class Page:
             yield Entry(name, url, self.url, printed, **show._asdict(), **facts)
         if not shows:
             yield Entry(name, url, self.url, printed, **facts)
+
+    def bounded(self, fact: str, value: Any) -> Any:
+        if fact in ("venue", "city"):
+            return self.cut(value, fact)
+        if fact not in ("artists", "categories", "tickets"):
+            return value
+        if len(value) > LIST_LENGTH:
+            self.warnings.append(f"only the first {LIST_LENGTH} {fact} of a show are kept")
+        length = LINK_LENGTH if fact == "tickets" else NAME_LENGTH
+        return tuple(self.cut(text, "name", length) for text in value[:LIST_LENGTH])
 
     def read_dates(self, when: str, until: str, hour: str, times: str) -> list[Show]:
         """The shows in a date text, with the end that a field of its own may give."""
@@ -2870,7 +3062,10 @@ def extract(page: Page) -> Extraction:
         entries=entries,
         pages=unique(link.url for link in links if not link.is_listing),
         listings=unique(link.url for link in links if link.is_listing),
-        warnings=[*date_warnings(entries), *map(clean, only(str, findings))],
+        warnings=unique(
+            map(clean, [*date_warnings(entries), *only(str, findings), *page.warnings])
+        ),
+        matches=dict(only(Matched, findings)),
     )
 
 
@@ -2878,7 +3073,7 @@ def extract_sitemap(page: Page) -> Extraction:
     sitemap = read_sitemap(page.body)
     pages = read_links(sitemap.pages, page.url)
     if page.source.follow:
-        pages = tuple(url for url in pages if matches(page.source.follow, [url]))
+        pages = tuple(url for url in pages if is_followed(url, page.source))
     return Extraction(pages=pages, listings=read_links(sitemap.listings, page.url))
 
 
@@ -2894,14 +3089,24 @@ def with_page_pulep(entries: list[Entry], page: Page) -> list[Entry]:
     return [replace(entry, pulep=code) for entry in entries]
 
 
+def is_followed(url: str, source: Source) -> bool:
+    return matches(source.follow, [url, unquote(url)])
+
+
 def followed_links(page: Page, entries: Sequence[Entry]) -> Iterator[Link]:
+    """The links that `follow` names, but for those that the page only has as `nofollow`."""
     if not page.source.follow:
         return
-    anchors = page.links(page.root, "//a/@href")
-    next_pages = page.links(page.root, "//a[@rel='next'] | //link[@rel='next']")
+    anchors = page.links(page.root, f"//a[not({NOFOLLOW})]/@href")
+    unwanted = set(page.links(page.root, f"//*[@rel][{NOFOLLOW}]/@href")).difference(anchors)
+    next_pages = page.links(page.root, f"(//a | //link)[@rel][{NEXT}]/@href")
     for url in chain(anchors, next_pages, (entry.page for entry in entries)):
-        if matches(page.source.follow, [url]):
-            yield Link(url, is_listing=url in next_pages or bool(NUMBERED_PAGE.search(url)))
+        if is_followed(url, page.source) and url not in unwanted:
+            yield Link(url, is_listing=url in next_pages or is_numbered_page(url))
+
+
+def is_numbered_page(url: str) -> bool:
+    return bool(NUMBERED_PAGE.search(fold(unquote(url))))
 
 
 def date_warnings(entries: Iterable[Entry]) -> Iterator[str]:
@@ -3016,7 +3221,7 @@ class Graph:
         for key in ("streetAddress", "name", "addressRegion"):
             city = city or read_city(json_text(address.get(key))) or ""
         country = json_text(self.get(address, "addressCountry"))
-        return Place(venue[:NAME_LENGTH], city[:NAME_LENGTH], is_foreign(country))
+        return Place(venue, city, is_foreign(country))
 
     def artists(self, node: Json, place: Place) -> tuple[str, ...]:
         names = json_texts(self.get(node, "performer") + self.get(node, "performers"))
@@ -3075,7 +3280,7 @@ def schema(page: Page, times: str = "") -> Findings:
             blocks.append(read_json_ld(script.text or ""))
         except ValueError as error:
             yield f"the JSON-LD on line {script.sourceline} is broken: {error}"
-    items = [read_microdata(scope) for scope in find(page.root, TOP_ITEMS)]
+    items = [read_microdata(scope, page.warnings) for scope in find(page.root, TOP_ITEMS)]
     json_ld = list(Graph(page, blocks, times).findings())
     microdata = list(Graph(page, items, times).findings())
     yield from only(str, json_ld + microdata)
@@ -3130,15 +3335,29 @@ def cards(page: Page) -> Findings:
     """A listing's cards. A show's own page, which may have cards of others, reads as `schema`."""
     select = page.source.select
     elements = find(page.root, select["card"])
-    if not (elements and page.is_listing):
-        marked_up = list(schema(page))
-        own_entries = [entry for entry in only(Entry, marked_up) if entry.page == page.url]
-        if not elements or all_one_show(own_entries):
-            yield from marked_up
-            return
-    yield from each(elements, partial(read_card, page))
-    for url in page.links(page.root, select.get("next", NOTHING)):
-        yield Link(url, is_listing=True)
+    marked_up = [] if elements and page.is_listing else list(schema(page))
+    is_own_page = all_one_show([one for one in only(Entry, marked_up) if one.page == page.url])
+    if elements and not is_own_page:
+        yield from each(elements, partial(read_card, page))
+    else:
+        yield from marked_up
+    if page.is_listing or not is_own_page:
+        yield from count_matches(select, page.root, elements)
+        for url in page.links(page.root, select.get("next", NOTHING)):
+            yield Link(url, is_listing=True)
+
+
+def count_matches(select: Mapping[str, str], root: Element, cards: Sequence[Element]) -> Findings:
+    """The cards found, and in how many of them each other selector matches."""
+    for key, path in select.items():
+        if key in ("card", "next"):
+            yield Matched(key, len(find(root, path)))
+        else:
+            yield Matched(key, sum(has_match(card, path) for card in cards))
+
+
+def has_match(node: Element, path: str) -> bool:
+    return any(not isinstance(match, str) or match.strip() for match in find(node, path))
 
 
 def read_card(page: Page, card: Element) -> Findings:
@@ -3650,11 +3869,19 @@ class Report:
     ended: str | None = None  # the day of the last pass that came to its end
     last_ok: str | None = None
     events: int = 0
+    last_show: str | None = None  # the last day of the latest show that it gave
+    scope_hash: str | None = None  # of `start` and `follow`, when its listings were last all read
+    waiting_since: str | None = None
+    starved_since: str | None = None  # capped with a listing or a page still unread
+    lost_to_robots: bool = False  # it had events until robots.txt blocked it
+    was_cautious: bool = False  # its last pass put the pages that had answered well first
+    refused_hosts: Mapping[str, str] = field(default_factory=dict)  # when robots.txt was refused
 
 
 class RobotsCopies(NamedTuple):
     seen: str
     copies: Mapping[str, bytes]  # by URL
+    asked: Mapping[str, str]  # the last day that each was asked for
 
 
 class RememberedShow(NamedTuple):
@@ -3694,6 +3921,8 @@ class State:
     robots: Mapping[str, RobotsCopies] = field(default_factory=dict)  # by source
     ids: Mapping[str, RememberedPage] = field(default_factory=dict)  # by source and URL
     watch: Mapping[str, WatchVisit] = field(default_factory=dict)  # by URL
+    last_run: float | None = None  # when a plain `run` last finished
+    log_from: str | None = None  # the first day that the log still covers
 
 
 # -- Format 1: state.json
@@ -3706,6 +3935,8 @@ def dump_state(state: State, checkpoint: Checkpoint) -> bytes:
         "robots": map_values(dump_robots, state.robots),
         "ids": map_values(dump_remembered, state.ids),
         "watch": map_values(dump_visit, state.watch),
+        "last_run": state.last_run,
+        "log_from": state.log_from,
     }
     text = json.dumps(parts, sort_keys=True)
     return f'{{"version": {STATE_VERSION}, "check": "{digest(text)}", {text[1:]}'.encode()
@@ -3727,6 +3958,8 @@ def load_state(data: bytes, file: Path) -> tuple[State, Checkpoint]:
             robots=map_values(load_robots, parts["robots"]),
             ids=map_values(load_remembered, parts["ids"]),
             watch=map_values(load_visit, parts["watch"]),
+            last_run=parts.get("last_run", guess_last_run(parts["sources"])),
+            log_from=parts.get("log_from"),
         )
         return state, load_checkpoint(parts["ledger"])
     except (ValueError, KeyError, TypeError, RecursionError) as error:
@@ -3737,12 +3970,28 @@ def load_state(data: bytes, file: Path) -> tuple[State, Checkpoint]:
         ) from None
 
 
+def guess_last_run(reports: Json) -> float | None:
+    """The first release kept only the day of each source's last pass."""
+    last_day = max((row["ended"] for row in reports.values() if "ended" in row), default=None)
+    return last_day and datetime.fromisoformat(f"{last_day}T23:59Z").timestamp()
+
+
+def dump_rest(rest: Rest) -> list[float]:
+    return [rest.since, rest.seconds]
+
+
+def load_rest(pair: Sequence[float]) -> Rest:
+    since, seconds = pair
+    return Rest(since=since, seconds=seconds)
+
+
 def dump_checkpoint(checkpoint: Checkpoint) -> Json:
     return {
         "day": checkpoint.day,
         "counts": checkpoint.counts,
         "refused": checkpoint.refused,
-        "rests": map_values(lambda rest: [rest.since, rest.seconds], checkpoint.rests),
+        "rests": map_values(dump_rest, checkpoint.rests),
+        "crawl_delays": map_values(dump_rest, checkpoint.crawl_delays),
         "validators": dump_validators(checkpoint.validators),
     }
 
@@ -3752,7 +4001,8 @@ def load_checkpoint(row: Json) -> Checkpoint:
         day=row["day"],
         counts=row["counts"],
         refused=row["refused"],
-        rests=map_values(lambda pair: Rest(since=pair[0], seconds=pair[1]), row["rests"]),
+        rests=map_values(load_rest, row["rests"]),
+        crawl_delays=map_values(load_rest, row.get("crawl_delays", {})),
         validators=load_validators(row["validators"]),
     )
 
@@ -3766,6 +4016,13 @@ def dump_report(report: Report) -> Json:
         "ended": report.ended,
         "last_ok": report.last_ok,
         "events": report.events,
+        "last_show": report.last_show,
+        "scope": report.scope_hash,
+        "waiting_since": report.waiting_since,
+        "starved_since": report.starved_since,
+        "lost_to_robots": report.lost_to_robots,
+        "cautious": report.was_cautious,
+        "refused_hosts": report.refused_hosts,
     }
     return {key: value for key, value in row.items() if value is not None}
 
@@ -3779,17 +4036,25 @@ def load_report(row: Json) -> Report:
         ended=row.get("ended"),
         last_ok=row.get("last_ok"),
         events=row.get("events", 0),
+        last_show=row.get("last_show"),
+        scope_hash=row.get("scope"),
+        waiting_since=row.get("waiting_since", row["since"] if row["state"] == "waiting" else None),
+        starved_since=row.get("starved_since"),
+        lost_to_robots=row.get("lost_to_robots", False),
+        was_cautious=row.get("cautious", False),
+        refused_hosts=row.get("refused_hosts", {}),
     )
 
 
 def dump_robots(robots: RobotsCopies) -> Json:
-    copies = map_values(lambda copy: copy.decode("latin-1"), robots.copies)  # byte for byte
-    return {"seen": robots.seen, "copies": copies}
+    copies = map_values(lambda text: text.decode("latin-1"), robots.copies)  # byte for byte
+    return {"seen": robots.seen, "copies": copies, "asked": robots.asked}
 
 
 def load_robots(row: Json) -> RobotsCopies:
-    copies = map_values(lambda copy: copy.encode("latin-1"), row["copies"])
-    return RobotsCopies(seen=row["seen"], copies=copies)
+    copies = map_values(lambda text: text.encode("latin-1"), row["copies"])
+    asked: Any = row.get("asked", dict.fromkeys(copies, row["seen"]))
+    return RobotsCopies(seen=row["seen"], copies=copies, asked=asked)
 
 
 def dump_remembered(page: RememberedPage) -> Json:
@@ -3854,8 +4119,11 @@ def dump_page(page: CachedPage) -> Json:
         "downloaded": page.downloaded,
         "confirmed": page.confirmed,
         "tried": f"{page.tried_day} {page.tried_at}",
-        "fault": page.error,
-        "fault_status": page.error_status,
+        **dump_failure(page.failure),
+        "pager": page.pager,
+        "is_index": page.is_index,
+        "has_end": page.has_end,
+        "last_end": page.last_end_day,
         "recipe": page.extractor_hash,
         "blank": page.is_blank,
         "good": page.last_good_day,
@@ -3878,8 +4146,11 @@ def load_page(row: Json) -> CachedPage:
         confirmed=row["confirmed"],
         tried_day=tried_day,
         tried_at=tried_at,
-        error=row["fault"],
-        error_status=row.get("fault_status", 0),
+        failure=load_failure(row),
+        pager=row.get("pager", row["gave"]["listings"]),
+        is_index=row.get("is_index", False),
+        has_end=row.get("has_end", False),
+        last_end_day=row.get("last_end", ""),
         extractor_hash=row["recipe"],
         is_blank=row["blank"],
         last_good_day=row["good"],
@@ -3889,12 +4160,37 @@ def load_page(row: Json) -> CachedPage:
     )
 
 
+def dump_failure(failure: Failure | None) -> Json:
+    if not failure:
+        return {"fault": ""}
+    return {
+        "fault": failure.message,
+        "fault_status": failure.status,
+        "moved_to": failure.moved_to,
+        "refusals": failure.refusals,
+        "fault_mark": failure.cards_hash,
+    }
+
+
+def load_failure(row: Json) -> Failure | None:
+    if not row["fault"]:
+        return None
+    return Failure(
+        message=row["fault"],
+        status=row.get("fault_status", 0),
+        moved_to=row.get("moved_to", ""),
+        refusals=row.get("refusals", 0),
+        cards_hash=row.get("fault_mark", ""),
+    )
+
+
 def dump_extraction(extraction: Extraction) -> Json:
     return {
         "entries": list(map(dump_entry, extraction.entries)),
         "pages": extraction.pages,
         "listings": extraction.listings,
         "warnings": extraction.warnings,
+        "matches": extraction.matches,
     }
 
 
@@ -3904,6 +4200,7 @@ def load_extraction(row: Json) -> Extraction:
         pages=row["pages"],
         listings=row["listings"],
         warnings=row["warnings"],
+        matches=row.get("matches", {}),
     )
 
 
@@ -3975,11 +4272,26 @@ def load_entry(row: Json) -> Entry:
 # -- The folder
 
 
+CONSOLE = ThreadPoolExecutor(1)  # so that a reader who has stopped reading holds up no job
+
+
+def write_stderr(text: str) -> None:
+    """Write over the progress line, where there is one."""
+
+    def write(stream: Any) -> None:
+        with suppress(OSError):
+            stream.write("\r\x1b[K" + text if stream.isatty() else text)
+            stream.flush()
+
+    CONSOLE.submit(write, sys.stderr)
+
+
 def say(message: str) -> None:
-    """One plain line on stderr, over the progress line where there is one."""
-    erase_line = "\r\x1b[K" if sys.stderr.isatty() else ""
-    with suppress(OSError):
-        sys.stderr.write(erase_line + clean(message) + "\n")
+    write_stderr(clean(message) + "\n")
+
+
+def finish_saying() -> None:
+    CONSOLE.submit(lambda: None).result()
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
@@ -4006,16 +4318,18 @@ def write_file(path: Path, data: bytes, mode: int = 0o600, sync: bool = True) ->
 class PageCache:
     """One source's stored pages. Only that source's thread uses it during a pass."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, is_read_only: bool) -> None:
         self.folder = folder
+        self.is_read_only = is_read_only  # then what is saved or removed is so in memory alone
         self.pages: dict[str, CachedPage] = {}  # by URL
-        self.damaged: list[Path] = []
         for file in folder.glob("*.json"):
             try:
                 page = load_page(json.loads(file.read_bytes()))
                 self.pages[page.url] = page
-            except (ValueError, KeyError, TypeError, AttributeError):
-                self.damaged.append(file)
+            except FileNotFoundError:
+                pass  # a pass that is under way has just removed it
+            except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+                say(f"warning: the stored page {file} is damaged: the next pass reads it anew")
 
     def file(self, url: str, suffix: str) -> Path:
         return self.folder / f"{digest(url)}{suffix}"
@@ -4034,6 +4348,9 @@ class PageCache:
 
     def save(self, page: CachedPage, body: bytes | None = None) -> None:
         """Neither file is synced: if a power cut damages one, the page is downloaded again."""
+        if self.is_read_only:
+            self.pages[page.url] = page
+            return
         if not self.pages:
             self.folder.mkdir(parents=True, exist_ok=True)
         if body is not None:
@@ -4046,8 +4363,9 @@ class PageCache:
     def remove(self, is_unwanted: Callable[[CachedPage], bool]) -> None:
         for page in list(filter(is_unwanted, self.pages.values())):
             del self.pages[page.url]
-            self.file(page.url, ".json").unlink(missing_ok=True)
-            self.file(page.url, ".gz").unlink(missing_ok=True)
+            if not self.is_read_only:
+                self.file(page.url, ".json").unlink(missing_ok=True)
+                self.file(page.url, ".gz").unlink(missing_ok=True)
 
     def tidy(self) -> None:
         """Delete what belongs to no page: damaged records, and the leavings of a kill."""
@@ -4055,14 +4373,16 @@ class PageCache:
         for file in self.folder.glob("*"):
             if file.stem not in wanted:
                 file.unlink()
-        self.damaged = []
 
 
 class Store:
     """The state folder. `state` is never changed in place: a step returns the next one."""
 
-    def __init__(self, folder: Path, settings: Settings, clock: Clock) -> None:
+    def __init__(
+        self, folder: Path, settings: Settings, clock: Clock, is_read_only: bool = False
+    ) -> None:
         self.folder = folder
+        self.is_read_only = is_read_only
         self.settings = settings
         self.clock = clock
         self.file = folder / "state.json"
@@ -4080,7 +4400,7 @@ class Store:
 
     def cache(self, source_id: str) -> PageCache:
         if source_id not in self.caches:
-            self.caches[source_id] = PageCache(self.folder / "pages" / source_id)
+            self.caches[source_id] = PageCache(self.folder / "pages" / source_id, self.is_read_only)
         return self.caches[source_id]
 
     def moment(self) -> str:
@@ -4092,28 +4412,40 @@ class Store:
     def expire(self) -> None:
         """Delete what has not been confirmed for `retention_days`, and what `never` forbids."""
         too_old = add_days(self.today, -self.settings.retention_days)
-        enabled = [source.id for source in self.settings.enabled]
         for folder in self.folder.glob("pages/*/"):
-            cache = self.cache(folder.name)
-            cache.remove(lambda page: last_confirmed(page) <= too_old)
-            cache.remove(lambda page: is_under_never(page, self.settings))
-            if folder.name not in enabled:  # the others are tidied by their pass
-                cache.tidy()
+            pages = self.cache(folder.name)
+            pages.remove(lambda page: last_confirmed(page) <= too_old)
+            pages.remove(lambda page: is_under_never(page, self.settings))
+        log_from = max(self.log_from() or self.today, add_days(too_old, 1))
+        self.state = replace(without_expired(self.state, too_old, self.today), log_from=log_from)
+        if self.is_read_only:
+            return
+        for pages in self.caches.values():
+            pages.tidy()
         for file in log_files(self.ledger.folder):
             if file.stem <= too_old:
                 file.unlink()
-        self.state = without_expired(self.state, too_old, self.today)
         self.ledger.validators = self.useful_validators()
+        for key, delay in list(self.ledger.crawl_delays.items()):
+            if stamp(delay.since)[:10] <= too_old:
+                del self.ledger.crawl_delays[key]
+
+    def log_from(self) -> str | None:
+        """The first day for which the log has every request."""
+        days = [self.state.log_from, *(file.stem for file in log_files(self.ledger.folder))]
+        return min(unique(days), default=None)
 
     def useful_validators(self) -> dict[Version, Headers]:
         """Those of the bodies that are still stored."""
-        stored: set[str] = set()
-        for source in self.caches.values():
-            stored.update(page.body_hash for page in source.pages.values())
-        for robots in self.state.robots.values():
-            stored.update(map(digest, robots.copies.values()))
-        validators = self.ledger.validators
-        return {key: validators[key] for key in validators if key.body_hash in stored}
+        pages = chain(*(cached.pages.values() for cached in self.caches.values()))
+        stored = {Version(page.body_hash, page.route[-1]) for page in pages if page.route}
+        copies = chain(*(robots.copies.values() for robots in self.state.robots.values()))
+        robots_hashes = set(map(digest, copies))  # a redirect may have given them any address
+        return {
+            version: headers
+            for version, headers in self.ledger.validators.items()
+            if version in stored or version.body_hash in robots_hashes
+        }
 
 
 def last_confirmed(page: CachedPage) -> str:
@@ -4134,12 +4466,19 @@ def without_expired(state: State, too_old: str, today: str) -> State:
             watch[url] = visit
         elif days_between(visit.visited, today) < WATCH_DAYS:  # it says when the next is due
             watch[url] = visit._replace(summary=None)
-    return State(recent(state.reports), recent(state.robots), recent(state.ids), watch)
+    robots = {}
+    for source_id, known in recent(state.robots).items():
+        asked = {url: day for url, day in known.asked.items() if day > too_old}
+        robots[source_id] = RobotsCopies(
+            known.seen, {url: known.copies[url] for url in asked}, asked
+        )
+    reports = recent(state.reports)
+    return replace(state, reports=reports, robots=robots, ids=recent(state.ids), watch=watch)
 
 
 @contextmanager
-def open_store(folder: Path, settings: Settings, clock: Clock) -> Iterator[Store]:
-    """The store, for one process at a time."""
+def locked(folder: Path) -> Iterator[None]:
+    """Hold the state folder, which one process uses at a time."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
     with (folder / "lock").open("a") as lock:
         try:
@@ -4147,9 +4486,7 @@ def open_store(folder: Path, settings: Settings, clock: Clock) -> Iterator[Store
         except BlockingIOError:
             say(f"Waiting for the lock: another oidobot is using {folder}")
             fcntl.flock(lock, fcntl.LOCK_EX)
-        store = Store(folder, settings, clock)
-        prepare_folder(store)
-        yield store
+        yield
 
 
 def prepare_folder(store: Store) -> None:
@@ -4163,7 +4500,7 @@ def prepare_folder(store: Store) -> None:
                 f"Starting a new state folder, {store.folder}: "
                 "counts and rests start from nothing here"
             )
-        store.save(store.state)
+        store.save(replace(store.state, log_from=store.log_from() or store.today))
     log.mkdir(exist_ok=True)
     if store.is_clock_behind():
         say(
@@ -4230,13 +4567,24 @@ def program_hash() -> str:
 
 def open_cached(page: CachedPage, body: bytes, source: Source, zone: ZoneInfo) -> Page:
     day = date.fromisoformat(page.downloaded)
-    return Page(page.route[-1], body, source, day, zone, page.is_listing)
+    return Page(without_tracking(page.route[-1]), body, source, day, zone, page.is_listing)
 
 
 def yearless(entry: Entry) -> tuple[str, ...]:
     """What stays the same of a card whose year had to be guessed."""
     show = entry.page if entry.has_own_page else entry.name
     return show, entry.printed, (entry.date or "")[5:], (entry.end_date or "")[5:]
+
+
+def gives_nothing(page: CachedPage, result: Extraction) -> bool:
+    """Whether a body is no use. An event's page that loses its show is none, whatever its links."""
+    if page.is_listing:
+        return not (any(entry.date for entry in result.entries) or result.pages or page.is_index)
+    had_show = any(not entry.has_own_page for entry in page.last_result.entries)
+    names = {fold(entry.name) for entry in page.last_result.entries}
+    if had_show:
+        return all(one.has_own_page and fold(one.name) not in names for one in result.entries)
+    return not (result.entries or (result.pages and not names))
 
 
 class PageReader:
@@ -4258,10 +4606,17 @@ class PageReader:
         """The page as its body now reads. Where that gives nothing, what it last gave stays."""
         result = PARSER.submit(self.extract, page, body).result()
         warnings = [f"{page.url}: {warning}" for warning in result.warnings]
-        has_shows = any(entry.date or not page.is_listing for entry in result.entries)
-        is_blank = not (has_shows or result.pages or (result.listings and is_sitemap(body)))
-        page = replace(page, is_blank=is_blank, extractor_hash=self.extractor_hash)
-        if is_blank:
+        has_end = body.rfind(b"</html") >= 0 or b"</HTML" in body
+        page = replace(
+            page,
+            extractor_hash=self.extractor_hash,
+            pager=result.listings,
+            is_index=bool(result.listings) and is_sitemap(body),
+            has_end=has_end,
+            last_end_day=page.confirmed if has_end else page.last_end_day,
+        )
+        page = replace(page, is_blank=gives_nothing(page, result))
+        if page.is_blank:
             return Reading(page, warnings)
         result = replace(result, entries=list(map(self.with_first_year, result.entries)))
         page = replace(page, last_result=result, last_good_day=page.confirmed)
@@ -4272,6 +4627,8 @@ class PageReader:
             return extract(open_cached(page, body, self.source, self.zone))
         except PageError as error:
             return Extraction(warnings=[str(error)])
+        except (MemoryError, etree.LxmlError):
+            return Extraction(warnings=["there is not enough memory to read it"])
 
     def with_first_year(self, entry: Entry) -> Entry:
         """A card that lingers after its date keeps the year that it was first given."""
@@ -4284,9 +4641,15 @@ class PageReader:
         self, page: CachedPage, before: Mapping[str, ListedShow]
     ) -> dict[str, ListedShow]:
         """The shows that a listing had in the last days, and has no more."""
-        earlier = {**page.held_over, **before}
-        gone = sorted(earlier.keys() - listed_shows(page).keys())
-        return {key: earlier[key] for key in gone if is_recent(earlier[key], self.today)}
+        listed = listed_shows(page)
+        has_cards = any(card.date for card in page.last_result.entries)
+        earlier = {**before, **page.held_over}
+        held = {}
+        for key, show in sorted(earlier.items()):
+            is_gone = key not in listed or (bool(show.cards) and not has_cards)
+            if is_gone and is_recent(show, self.today):
+                held[key] = show
+        return held
 
     def outdated(self) -> Iterator[Reading]:
         """The stored pages that another program or other settings read last, read anew."""
@@ -4422,20 +4785,26 @@ def is_worth_reading(show: ListedShow, source: Source) -> bool:
     return not show.cards
 
 
+class Row(NamedTuple):
+    entry: Entry
+    dropped: str | None  # why the feed leaves it out
+
+
 @dataclass(frozen=True)
 class Catalogue:
-    """One source's cached pages, as entries."""
+    """One source's cached pages as they stood when it was made, as entries."""
 
     source: Source
     pages: Mapping[str, CachedPage]
     settings: Settings
     today: str
 
+    @cached_property
     def listed(self) -> list[ListedShow]:
         """The shows that its listings have, or had in the last days."""
         listings = []
         for _, page in sorted(self.pages.items()):
-            listings.append({**page.held_over, **listed_shows(page)})
+            listings.append({**listed_shows(page), **page.held_over})
         return [show for show in newest_shows(listings) if is_recent(show, self.today)]
 
     def entries_of(self, show: ListedShow) -> list[Entry]:
@@ -4454,35 +4823,155 @@ class Catalogue:
         cards_are_newer = show.cards_hash != page.cards_hash
         return combine(without_repeats(cards), entries, show.url, cards_are_newer)
 
-    def kept(self, since: str = "") -> Iterator[Entry]:
-        """What the source gives the feed, from the shows that were listed on or after a day."""
-        for show in self.listed():
-            if show.seen < since:
-                continue
+    def rows_of(self, shows: Iterable[ListedShow]) -> Iterator[Row]:
+        for show in shows:
             for entry in self.entries_of(show):
                 entry = locate(entry, self.source, self.settings.venues)
-                if not why_dropped(entry, self.source, self.today):
-                    yield entry
+                yield Row(entry, why_dropped(entry, self.source, self.today))
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return list(self.rows_of(self.listed))
+
+    def gives_event(self, *shows: ListedShow) -> bool:
+        return any(not row.dropped for row in self.rows_of(shows))
 
 
 def catalogue_of(source: Source, store: Store) -> Catalogue:
-    return Catalogue(source, store.cache(source.id).pages, store.settings, store.today)
+    return Catalogue(source, dict(store.cache(source.id).pages), store.settings, store.today)
+
+
+# -- Withdrawn or broken
+
+LINK_DEPTH = 3  # no page is further from a listing
+COLLAPSE_SHOWS = 3  # a listing has collapsed if it has lost over half, and at least this many
+
+
+def is_cut(listing: CachedPage, today: str) -> bool:
+    """Whether a listing lacks the </html> that it had. No header tells of some cuts."""
+    had_end = listing.last_end_day and days_between(listing.last_end_day, today) <= KEEP_DAYS
+    return bool(had_end) and not listing.has_end
+
+
+class Survey:
+    """Holds the listings of one pass against the shows that their source had."""
+
+    def __init__(self, catalogue: Catalogue, listings: Sequence[CachedPage]) -> None:
+        self.catalogue = catalogue
+        self.listings = listings
+        self.today = catalogue.today
+        self.current_pages = self.reach([page for page in listings if not page.is_broken])
+        self.current: dict[str, ListedShow] = {}  # what they list
+        for page in self.current_pages.values():
+            self.current |= listed_shows(page)
+
+    def reach(self, listings: Sequence[CachedPage]) -> dict[str, CachedPage]:
+        """Some listings, and the stored pages that they lead to and that list shows themselves."""
+        reached = {page.url: page for page in listings}
+        for _ in range(LINK_DEPTH):
+            for page in list(reached.values()):
+                for url in page.last_result.pages:
+                    linked = self.catalogue.pages.get(url)
+                    if linked and linked.lists_shows and not linked.is_listing:
+                        reached[url] = linked
+        return reached
+
+    def has_events(self) -> bool:
+        recent = [show for show in self.current.values() if is_recent(show, self.today)]
+        return self.catalogue.gives_event(*recent)
+
+    def last_show(self) -> str | None:
+        """The last day of the latest concert that is listed, past or coming."""
+        rows = self.catalogue.rows_of(self.current.values())
+        entries = [row.entry for row in rows if row.entry.date]
+        entries.sort(key=attrgetter("last_day"), reverse=True)
+        return first(
+            one.last_day for one in entries if not why_unwanted(one, self.catalogue.source)
+        )
+
+    def lost_by(self, page: CachedPage) -> list[ListedShow]:
+        """The coming shows that a page had in the last days, and that no listing has now."""
+        had = dict(page.held_over)
+        if page.url not in self.current_pages:
+            had = listed_shows(page) | had
+        lost = []
+        for key, show in had.items():
+            now = self.current.get(key)
+            is_listed = now is not None and (
+                now.cards or not show.cards or self.catalogue.entries_of(now)
+            )
+            if not is_listed and is_recent(show, self.today) and self.catalogue.gives_event(show):
+                lost.append(show)
+        return lost
+
+    def silent_listing(self) -> CachedPage | None:
+        """One that gives no show, where it last gave a coming one that no other has."""
+        for listing in self.listings:
+            lost = self.lost_by(listing)
+            if lost and not self.gives_shows(listing, by_cards=any(show.cards for show in lost)):
+                return listing
+        return None
+
+    def gives_shows(self, listing: CachedPage, by_cards: bool) -> bool:
+        """Where a listing had cards, its links do not count: they may be its menu's."""
+        if listing.is_broken:
+            return False
+        if any(card.date for card in listing.last_result.entries) or listing.is_index:
+            return True
+        return not by_cards and any(map(self.may_be_show, listed_shows(listing).values()))
+
+    def may_be_show(self, show: ListedShow) -> bool:
+        page = self.catalogue.pages.get(show.url)
+        return not page or bool(page.last_result.entries) or page.lists_shows
+
+    def collapse(self) -> str | None:
+        """What to say, if the listings have lost over half of the source's shows at once."""
+        if not any(map(self.lost_by, self.catalogue.pages.values())):
+            return None
+        listed = self.shows_after_today(self.current.values())
+        held = listed | self.shows_after_today(self.catalogue.listed)
+        if len(listed) < len(held) / 2 and len(held) - len(listed) >= COLLAPSE_SHOWS:
+            return f"its listings give only {len(listed)} of its {len(held)} shows"
+        return None
+
+    def shows_after_today(self, shows: Iterable[ListedShow]) -> set[object]:
+        """A card counts once, a show at two addresses too, and so does a page not yet read."""
+        counted: set[object] = set()
+        for show in shows:
+            coming = [one for one in self.catalogue.entries_of(show) if one.last_day > self.today]
+            if coming:
+                counted.add(min((one.last_day, fold(one.name)) for one in coming))
+            elif not show.cards and show.url not in self.catalogue.pages:
+                counted.add(show.url)
+        return counted
+
+    def trouble(self, may_collapse: bool) -> str | None:
+        """Why listings that answered cannot be believed."""
+        if listing := self.silent_listing():
+            return f"{listing.url} suddenly gives nothing"
+        return self.collapse() if may_collapse else None
 
 
 # == The pass
 
 NEAR_DAYS = 14  # the page of a show this close is read every day
-FAILURES = 3  # in a row, to end a source's pass
 REVISITS = 40  # a day's share of unchanged pages is at least this; the others wait, and spread out
+IDLE_PAGES = 3  # in a row that add nothing, to end a pager
+TROUBLE_SIGNS = 3  # in a row, to end a source's pass
+REFUSALS = 2  # running, to leave a page alone
+ALONE_DAYS = 7  # for this long
+PATIENCE_DAYS = 7  # a source that has waited longer has failed
+QUIET_DAYS = 45  # a source whose last show has passed is not empty for this long
 STOP_SECONDS = 2  # after a signal to stop, a request under way is abandoned
+THREAD_STACK_BYTES = 1024 * 1024  # the usual 8 MB for each source soon fills a `ulimit -v`
 MAY_BE_SITEMAP = re.compile(r"sitemap|feed|rss|\.(xml|gz|txt)\b")
 BAD_STATES = ("refused", "failed", "empty")
-NEXT_STEPS = {
+MENDS = {
     "capped": "The rest is read tomorrow; if this lasts, raise `cap` or `revisit_days`.",
     "blocked": "The site or `never` asks not to be read: leave it, or ask its owner.",
     "waiting": "It is left alone until then, as its Retry-After or Crawl-delay asks.",
     "refused": "It is tried again tomorrow; if this lasts, ask the site's owner or disable it.",
-    "failed": "It is tried again tomorrow; `log {host}` shows what was asked.",
+    "failed": "It is tried again tomorrow; `log {id}` shows what was asked.",
     "empty": "See what the page holds with `extract --source {id} --url {url}`.",
 }
 
@@ -4490,6 +4979,15 @@ NEXT_STEPS = {
 class Outcome(NamedTuple):
     state: str
     cause: str
+    mend: str = ""  # where the state's usual one does not fit
+
+
+def in_state(report: Report | None, state: str, detail: str, today: str) -> Report:
+    """A source's report with a state that may be new."""
+    if not report:
+        return Report(state, clean(detail), since=today, seen=today)
+    since = report.since if report.state == state else today
+    return replace(report, state=state, detail=clean(detail), since=since, seen=today)
 
 
 def warn(source: Source, message: str) -> None:
@@ -4505,17 +5003,136 @@ def refresh(reader: PageReader) -> list[str]:
     return warnings
 
 
-class Pass:
-    """One source's visit: its listings, then the pages that they lead to."""
+def scope_hash(source: Source) -> str:
+    return digest(to_json([source.start, source.follow]))
 
-    def __init__(self, source: Source, store: Store, again: bool) -> None:
+
+# -- Which listing is next
+
+
+class Trail(NamedTuple):
+    """How a pager came to a listing."""
+
+    idle_pages: int = 0  # in a row before it, that added nothing
+    latest_date: str = ""  # on the pages before it
+
+
+class Listings:
+    """The listings that are still to be read: the start addresses, and what pagers name."""
+
+    def __init__(self, starts: Sequence[str], today: str) -> None:
+        self.starts = starts
+        self.today = today
+        self.waiting = dict.fromkeys(starts, Trail())
+        self.taken: set[str] = set()
+        self.shows_seen: set[str] = set()
+
+    def due(self) -> list[str]:
+        return [url for url, trail in self.waiting.items() if trail.idle_pages < IDLE_PAGES]
+
+    def pass_over(self, url: str) -> Trail:
+        self.taken.add(url)
+        return self.waiting.pop(url, Trail())
+
+    def go_on_from(self, page: CachedPage, may_read: Callable[[str], bool]) -> None:
+        trail = self.pass_over(page.url)
+        shows = {} if page.is_blank else listed_shows(page)
+        cards = chain(*(show.cards for show in shows.values()))
+        latest = max((card.last_day for card in cards), default="")
+        has_news = any(self.is_news(key, show) for key, show in shows.items())
+        self.shows_seen.update(shows)
+        if has_news or latest > trail.latest_date or page.is_index:
+            trail = Trail(idle_pages=0, latest_date=max(latest, trail.latest_date))
+        else:
+            trail = trail._replace(idle_pages=trail.idle_pages + 1)
+        for url in filter(may_read, page.pager):
+            if url not in self.taken and url not in self.starts:
+                self.waiting[url] = trail
+
+    def is_news(self, key: str, show: ListedShow) -> bool:
+        """A coming show, music or not, or a link without a past card."""
+        if key in self.shows_seen:
+            return False
+        days = [card.last_day for card in show.cards if card.date]
+        return max(days) >= self.today if days else show.is_followed
+
+
+# -- Which page is next
+
+
+class Standing(IntEnum):
+    """Pages are read in this order, and within it the longest unread first."""
+
+    TRUSTED = auto()  # it has answered well, and yesterday ended in a refusal
+    NEVER_READ = auto()
+    READ = auto()
+    FAILED = auto()
+
+
+class Turn(NamedTuple):
+    standing: Standing
+    tried_at: str
+    position: int  # in the listings
+    depth: int  # in links from a listing
+    show: ListedShow
+
+
+def is_left_alone(page: CachedPage, show: ListedShow, today: str) -> bool:
+    failure = page.failure
+    if not failure or failure.refusals < REFUSALS or failure.cards_hash != show.cards_hash:
+        return False
+    return days_between(page.tried_day, today) < ALONE_DAYS
+
+
+def may_rest(page: CachedPage, show: ListedShow, catalogue: Catalogue) -> bool:
+    """Whether `revisit_days` applies: the cards are unchanged, and no show is near."""
+    if catalogue.source.revisit_days == 1 or not page.confirmed or page.is_broken:
+        return False
+    dated = [entry for entry in catalogue.entries_of(show) if entry.date]
+    horizon = add_days(catalogue.today, NEAR_DAYS)
+    is_near = any(catalogue.today <= one.last_day and (one.date or "") <= horizon for one in dated)
+    return bool(dated) and page.cards_hash == show.cards_hash and not is_near
+
+
+def due_shows(shows: Iterable[ListedShow], catalogue: Catalogue) -> list[ListedShow]:
+    """The shows whose pages are to be asked for today."""
+    source = catalogue.source
+    due = []
+    resting = []
+    for show in shows:
+        page = catalogue.pages.get(show.url) or CachedPage(show.url)
+        if not source.may_read(show.url) or not is_worth_reading(show, source):
+            continue
+        if may_rest(page, show, catalogue):
+            resting.append(show)
+        elif not is_left_alone(page, show, catalogue.today):
+            due.append(show)
+    return due + rested_share(resting, catalogue)
+
+
+def rested_share(resting: Sequence[ListedShow], catalogue: Catalogue) -> list[ListedShow]:
+    days = catalogue.source.revisit_days
+    rested = []
+    for show in sorted(resting, key=lambda show: catalogue.pages[show.url].tried_at):
+        age = days_between(catalogue.pages[show.url].confirmed, catalogue.today)
+        if not 0 <= age < days:
+            rested.append(show)
+    return rested[: max(REVISITS, math.ceil(len(resting) / days))]
+
+
+# -- One source
+
+
+class Downloader:
+    """Brings one source's stored pages up to date. The only caller of the gate in the daily job."""
+
+    def __init__(self, source: Source, store: Store) -> None:
         self.source = source
         self.store = store
-        self.again = again  # whether to read what was already read today
         self.today = store.today
         self.cache = store.cache(source.id)
         self.reader = PageReader(source, store)
-        self.catalogue = catalogue_of(source, store)
+        self.warnings: list[str] = []
         robots = store.state.robots.get(source.id)
         self.gate = Gate(
             store.settings.policy,
@@ -4527,161 +5144,63 @@ class Pass:
             delay=source.delay,
             robots_copies=dict(robots.copies) if robots else {},
         )
-        self.waiting_listings = deque(Link(url, True) for url in source.start_urls(self.today))
-        self.visited: set[str] = set()
-        self.good_listings: list[CachedPage] = []
-        self.blank_listings: list[CachedPage] = []
-        self.listing_errors: list[str] = []
-        self.blocks: list[str] = []  # why pages were forbidden
-        self.warnings: list[str] = []
-        self.failures_in_a_row = 0
-
-    def run(self) -> Outcome:
-        self.cache.tidy()
-        self.warn(*refresh(self.reader))
-        stop = None
-        try:
-            while self.waiting_listings:  # a page may turn out to be one more listing
-                self.visit_listings()
-                self.visit_pages()
-        except StopSource as error:
-            stop = error
-        finally:
-            self.cache.remove(lambda page: any(map(self.gate.forbids, page.addresses)))
-        return self.conclude(stop)
 
     def warn(self, *messages: str) -> None:
         for message in messages:
             self.warnings.append(message)
             warn(self.source, message)
 
-    # -- What to read next
+    def update(self, page: CachedPage, is_listing: bool, cards_hash: str) -> None:
+        """Download a page and store it, or store why that failed and raise."""
+        try:
+            self.download(page, is_listing, cards_hash)
+        except Forbidden as error:
+            if error.url not in page.addresses:  # only a new redirect leads there
+                self.save_failure(page, error, is_listing, cards_hash)
+                raise PageError(f"it redirects, and {error}") from None
+            self.cache.remove(lambda cached: cached.url == page.url)
+            raise
+        except PageError as error:
+            self.save_failure(page, error, is_listing, cards_hash)
+            raise
+        except StopSource as stop:
+            if stop.status and not stop.robots_host:
+                self.save_failure(page, stop, is_listing, cards_hash)
+            raise
 
-    def visit_listings(self) -> None:
-        while self.waiting_listings:
-            link = self.waiting_listings[0]
-            page = None if link.url in self.visited else self.visit(link, cards_hash="")
-            if page and page.error and not self.is_not_there_yet(page):
-                self.listing_errors.append(f"the listing {link.url} failed: {page.error}")
-            elif page and page.is_broken:
-                self.blank_listings.append(page)
-            self.waiting_listings.popleft()
-
-    def visit_pages(self) -> None:
-        while due := self.due_shows():
-            for show in due:
-                page = self.visit(Link(show.url), show.cards_hash)
-                if page and page.is_broken and not page.error:
-                    self.warn(f"{page.url} suddenly gives nothing, so what it last gave stays")
-
-    def page_at(self, url: str) -> CachedPage:
-        return self.cache.pages.get(url) or CachedPage(url)
-
-    def due_shows(self) -> list[ListedShow]:
-        """The pages to ask for: never read, then the longest unread, then those that failed."""
-
-        def turn(show: ListedShow) -> tuple[bool, str]:
-            page = self.page_at(show.url)
-            return page.is_broken, page.tried_at
-
-        due = []
-        resting = []
-        for show in newest_shows(map(listed_shows, self.good_listings)):
-            if show.url in self.visited or not self.source.may_read(show.url):
-                continue
-            if not is_worth_reading(show, self.source):
-                continue
-            page = self.page_at(show.url)
-            if page.lists_shows and not show.cards:
-                self.waiting_listings.append(Link(page.url, page.is_listing))
-            elif self.may_rest(show, page):
-                resting.append(show)
-            else:
-                due.append(show)
-        if self.waiting_listings:
-            return []  # listings come first
-        self.visited.update(show.url for show in resting)
-        return sorted(due + self.share_of(sorted(resting, key=turn)), key=turn)
-
-    def may_rest(self, show: ListedShow, page: CachedPage) -> bool:
-        """Whether `revisit_days` applies: the cards are unchanged, and no show is near."""
-        if self.source.revisit_days == 1 or not page.confirmed or page.is_broken:
-            return False
-        dated = [entry for entry in self.catalogue.entries_of(show) if entry.date]
-        horizon = add_days(self.today, NEAR_DAYS)
-        is_near = any(self.today <= one.last_day and (one.date or "") <= horizon for one in dated)
-        return bool(dated) and page.cards_hash == show.cards_hash and not is_near
-
-    def share_of(self, resting: Sequence[ListedShow]) -> list[ListedShow]:
-        """Those of the resting pages that are read today."""
-        days = self.source.revisit_days
-        rested = []
-        for show in resting:
-            age = days_between(self.page_at(show.url).confirmed, self.today)
-            if not 0 <= age < days:
-                rested.append(show)
-        return rested[: max(REVISITS, math.ceil(len(resting) / days))]
-
-    # -- One page
-
-    def visit(self, link: Link, cards_hash: str) -> CachedPage | None:
-        """Bring a page up to date, unless today's interrupted pass did. None if it is forbidden."""
-        self.visited.add(link.url)
-        page = self.cache.pages.get(link.url) or CachedPage(link.url, link.is_listing)
-        if self.again or page.tried_day != self.today or page.is_listing != link.is_listing:
-            try:
-                self.download(page, link.is_listing, cards_hash)
-                self.failures_in_a_row = 0
-            except Forbidden as error:
-                self.blocks.append(str(error))
-                self.cache.remove(lambda cached: cached.url == link.url)
-                return None
-            except PageError as error:
-                self.count_failure(self.save_error(page, error))
-            except StopSource as stop:
-                if stop.url and stop.url != robots_address(stop.url):
-                    self.save_error(page, stop)  # so that it goes last tomorrow
-                raise
-        page = self.page_at(link.url)
-        if page.lists_shows and not page.error and not page.is_blank:
-            self.good_listings.append(page)
-            for url in filter(self.source.may_read, page.last_result.listings):
-                self.waiting_listings.append(Link(url, is_listing=True))
-        return page
-
-    def download(self, page: CachedPage, is_listing: bool, cards_hash: str) -> None:
-        has_copy = bool(page.body_hash and self.cache.packed_body(page))
-        if page.body_hash and not has_copy:
-            self.warn(f"the stored copy of {page.url} is damaged, so it is read anew")
-        reply = self.request(page.url, is_listing, page.body_hash if has_copy else "")
-        is_same_body = has_copy and (
-            reply.status == NOT_MODIFIED or reply.body_hash == page.body_hash
-        )
-        updated = replace(
-            page,
-            is_listing=is_listing,
+    def download(self, before: CachedPage, is_listing: bool, cards_hash: str) -> None:
+        stored_hash = self.whole_copy_hash(before)
+        reply = self.request(before.url, is_listing, stored_hash)
+        is_new = reply.status != NOT_MODIFIED and reply.body_hash != stored_hash
+        page = replace(
+            self.tried_now(before, is_listing),
             route=(*reply.route, reply.url),
             confirmed=self.today,
-            tried_day=self.today,
-            tried_at=self.store.moment(),
-            error="",
-            error_status=0,
+            failure=None,
         )
-        if not is_same_body:
-            updated = replace(
-                updated,
+        if is_new:
+            page = replace(
+                page,
                 body_hash=reply.body_hash,
                 downloaded=self.today,
                 content_type=clean(reply.headers.get("Content-Type", "")),
             )
-            updated = self.read(updated, reply.body, page)
-        elif updated.route != page.route or is_listing != page.is_listing:
-            updated = self.read(updated, self.cache.body(page) or b"", page)
-        if not updated.is_blank:
-            updated = replace(updated, last_good_day=self.today, cards_hash=cards_hash)
-        elif not updated.is_broken:
-            updated = replace(updated, cards_hash=cards_hash)
-        self.cache.save(updated, None if is_same_body else reply.body)
+            page = self.read(page, reply.body, before)
+        elif page.route != before.route or is_listing != before.is_listing:
+            page = self.read(page, self.cache.body(before) or b"", before)
+        page = replace(
+            page,
+            cards_hash=page.cards_hash if page.is_broken else cards_hash,
+            last_good_day=page.last_good_day if page.is_blank else self.today,
+            last_end_day=self.today if page.has_end else page.last_end_day,
+        )
+        self.cache.save(page, reply.body if is_new else None)
+
+    def whole_copy_hash(self, page: CachedPage) -> str:
+        if page.body_hash and not self.cache.packed_body(page):
+            self.warn(f"the stored copy of {page.url} is damaged, so it is read anew")
+            return ""
+        return page.body_hash
 
     def request(self, url: str, is_listing: bool, stored_hash: str) -> Reply:
         limit = SITEMAP_BYTES if is_listing and MAY_BE_SITEMAP.search(url) else PAGE_BYTES
@@ -4695,72 +5214,302 @@ class Pass:
         self.warn(*reading.warnings)
         return reading.page
 
-    def save_error(self, page: CachedPage, error: PageError | StopSource) -> CachedPage:
-        page = replace(
-            page,
-            tried_day=self.today,
-            tried_at=self.store.moment(),
-            error=clean(str(error)),
-            error_status=error.status,
-        )
-        self.cache.save(page)
-        return page
+    def tried_now(self, page: CachedPage, is_listing: bool) -> CachedPage:
+        moment = self.store.moment()
+        return replace(page, is_listing=is_listing, tried_day=self.today, tried_at=moment)
 
-    def count_failure(self, page: CachedPage) -> None:
-        if self.is_not_there_yet(page):
+    def save_failure(
+        self, page: CachedPage, error: PageError | StopSource, is_listing: bool, cards_hash: str
+    ) -> None:
+        refusals_before = page.failure.refusals if page.failure else 0
+        failure = Failure(
+            message=clean(str(error)),
+            status=error.status,
+            moved_to=error.url if isinstance(error, OffSite) else "",
+            refusals=refusals_before + 1 if error.status in REFUSED else 0,
+            cards_hash=cards_hash,
+        )
+        self.cache.save(replace(self.tried_now(page, is_listing), failure=failure))
+
+    def remove_forbidden(self) -> None:
+        self.cache.remove(lambda page: any(map(self.gate.forbids, page.addresses)))
+
+    def with_robots(self, state: State) -> State:
+        """The state with the copies of robots.txt that this job has."""
+        known = state.robots.get(self.source.id) or RobotsCopies("", {}, {})
+        asked = {**known.asked, **dict.fromkeys(list(self.gate.robots), self.today)}
+        copies = {url: self.gate.robots_copies[url] for url in asked}
+        robots = RobotsCopies(self.today, copies, asked)
+        return replace(state, robots={**state.robots, self.source.id: robots})
+
+
+class Pass:
+    """One source's visit: its listings, then the pages that they lead to."""
+
+    def __init__(self, source: Source, store: Store, again: bool) -> None:
+        self.source = source
+        self.store = store
+        self.again = again  # whether to read what was already read today
+        self.today = store.today
+        self.downloader = Downloader(source, store)
+        self.pages = self.downloader.cache.pages
+        self.before = store.state.reports.get(source.id) or Report("", "", self.today, self.today)
+        self.is_cautious = self.before.state == "refused" and not self.before.was_cautious
+        self.refused_hosts = {}
+        for host, day in self.before.refused_hosts.items():
+            if days_between(day, self.today) < ALONE_DAYS:
+                self.refused_hosts[host] = day
+        self.listings = Listings(source.start_urls(self.today), self.today)
+        self.listings_read: list[CachedPage] = []
+        self.blocks: list[Forbidden] = []  # of listings
+        self.turns: list[Turn] = []  # a heap
+        self.queued: set[str] = set()
+        self.in_trouble: list[CachedPage] = []  # in a row, as they stood before
+
+    def run(self) -> Report:
+        self.downloader.warn(*refresh(self.downloader.reader))
+        start_hosts = set(map(host_of, self.listings.starts))
+        for host in self.refused_hosts.keys() - start_hosts:
+            self.downloader.gate.closed[host] = f"{host} refused its robots.txt, and is left alone"
+        stop = None
+        try:
+            self.visit_listings()
+            while self.turns:
+                self.visit_page(self.turns[0])
+                self.visit_listings()  # a page may have had a pager
+        except StopSource as error:
+            stop = error
+        finally:
+            self.downloader.remove_forbidden()
+        return Conclusion(self, stop).report()
+
+    def visit_listings(self) -> None:
+        already_read = len(self.listings_read)
+        while url := first(self.listings.due()):
+            page = self.visit(url, is_listing=True, cards_hash="")
+            if page:
+                self.listings_read.append(page)
+            if page and not page.failure:
+                self.listings.go_on_from(page, self.source.may_read)
+            else:
+                self.listings.pass_over(url)
+        if new_listings := self.listings_read[already_read:]:
+            self.queue_pages(new_listings, depth=1)
+
+    def visit_page(self, turn: Turn) -> None:
+        url = turn.show.url
+        is_listing = url in self.listings.taken
+        page = None if is_listing else self.visit(url, False, turn.show.cards_hash)
+        heapq.heappop(self.turns)
+        if not page or page.failure:
             return
-        self.warn(f"{page.url}: {page.error}")
-        self.failures_in_a_row += 1
-        if self.failures_in_a_row == FAILURES:
-            last = f"{page.url}: {page.error}"
-            raise StopSource("failed", f"{FAILURES} failures in a row, last at {last}")
+        if page.is_broken:
+            self.downloader.warn(f"{url} suddenly gives nothing, so what it last gave stays")
+        elif page.lists_shows:
+            self.listings.go_on_from(page, self.source.may_read)
+            if turn.depth < LINK_DEPTH:
+                self.queue_pages([page], turn.depth + 1)
+
+    def queue_pages(self, listings: Sequence[CachedPage], depth: int) -> None:
+        listed = newest_shows(listed_shows(page) for page in listings if not page.is_broken)
+        new = [show for show in listed if show.url not in self.queued]
+        for show in due_shows(new, catalogue_of(self.source, self.store)):
+            if host_of(show.url) not in self.refused_hosts:
+                page = self.pages.get(show.url) or CachedPage(show.url)
+                turn = Turn(self.standing(page), page.tried_at, len(self.queued), depth, show)
+                heapq.heappush(self.turns, turn)
+            self.queued.add(show.url)
+        self.queued.update(show.url for show in new)
+
+    def standing(self, page: CachedPage) -> Standing:
+        if page.is_broken:
+            return Standing.FAILED
+        if not page.confirmed:
+            return Standing.NEVER_READ
+        return Standing.TRUSTED if self.is_cautious else Standing.READ
+
+    def visit(self, url: str, is_listing: bool, cards_hash: str) -> CachedPage | None:
+        """Bring a page up to date, unless today's interrupted pass did. None if it is forbidden."""
+        page = self.pages.get(url) or CachedPage(url, is_listing)
+        if page.tried_day == self.today and page.is_listing == is_listing and not self.again:
+            return page
+        try:
+            self.downloader.update(page, is_listing, cards_hash)
+            self.in_trouble.clear()
+        except Forbidden as error:
+            if is_listing:
+                self.blocks.append(error)
+            return None
+        except PageError as error:
+            if not self.is_not_there_yet(self.pages[url]):
+                self.downloader.warn(f"{url}: {error}")
+            self.watch_for_trouble(page, error)
+        return self.pages[url]
+
+    def watch_for_trouble(self, page: CachedPage, error: PageError) -> None:
+        """End the pass where the server is in trouble. A dead link is no sign of that."""
+        if isinstance(error, NoAnswer) or error.status >= 500:
+            self.in_trouble.append(page)
+        elif error.status:
+            self.in_trouble.clear()
+        if len(self.in_trouble) == TROUBLE_SIGNS:
+            is_old_news = all(one.is_broken and not one.is_listing for one in self.in_trouble)
+            cause = f"{TROUBLE_SIGNS} failures in a row, last at {page.url}: {error}"
+            raise StopSource("ok" if is_old_news else "failed", cause)
 
     def is_not_there_yet(self, page: CachedPage) -> bool:
-        return page.error_status in (404, 410) and self.source.may_be_missing(page.url, self.today)
+        is_missing = page.failure is not None and page.failure.status in (404, 410)
+        return is_missing and self.source.may_be_missing(page.url, self.today)
 
-    # -- How it went
 
-    def conclude(self, stop: StopSource | None) -> Outcome:
-        has_events = any(self.catalogue.kept(since=self.today))
-        silent = list(filter(self.is_silent, self.blank_listings))
-        all_read_well = not (self.waiting_listings or self.listing_errors or silent)
-        if all_read_well and (has_events or self.blocks):
-            self.withdraw()
-        faults = [*self.gate.closed.values(), *self.listing_errors]
-        warned = (
-            f"{len(self.warnings)} warning(s), first: {self.warnings[0]}" if self.warnings else ""
+# -- How a pass went
+
+
+class Conclusion:
+    """Judges a pass that has ended, and withdraws what its listings no longer have."""
+
+    def __init__(self, visit: Pass, stop: StopSource | None) -> None:
+        self.visit = visit
+        self.stop = stop
+        self.source = visit.source
+        self.today = visit.today
+        self.before = visit.before
+        listings = [page for page in visit.listings_read if page.url in visit.pages]
+        self.failed = [one for one in listings if one.failure and not visit.is_not_there_yet(one)]
+        self.cut = [page for page in listings if is_cut(page, self.today) and not page.failure]
+        self.all_answered = not (visit.listings.due() or self.failed)
+        self.survey = Survey(catalogue_of(visit.source, visit.store), listings)
+        is_same_scope = self.before.scope_hash in (None, scope_hash(self.source))
+        self.trouble = self.survey.trouble(may_collapse=self.all_answered and is_same_scope)
+        self.last_show = self.survey.last_show()
+
+    def report(self) -> Report:
+        self.warn_of_cuts()
+        outcome = self.outcome()
+        is_read_well = self.all_answered and not (self.cut or self.trouble)
+        self.withdraw(is_read_well)
+        waiting_since = None
+        if outcome.state == "waiting":
+            waiting_since = self.before.waiting_since or self.today
+            if days_between(waiting_since, self.today) > PATIENCE_DAYS:
+                cause = f"it has been waiting since {waiting_since}: {outcome.cause}"
+                outcome = Outcome("failed", cause, "Ask the site's owner, or disable it.")
+        report = in_state(self.before, outcome.state, self.detail(outcome), self.today)
+        is_good = outcome.state == "ok" or (outcome.state == "capped" and self.survey.current)
+        return replace(
+            report,
+            ended=self.today,
+            last_ok=self.today if is_good else report.last_ok,
+            last_show=self.last_show if self.survey.has_events() else report.last_show,
+            scope_hash=scope_hash(self.source) if is_read_well else report.scope_hash,
+            waiting_since=waiting_since,
+            starved_since=(report.starved_since or self.today) if self.is_starved() else None,
+            lost_to_robots=outcome.state == "blocked" and self.has_lost_to_robots(),
+            was_cautious=self.visit.is_cautious,
+            refused_hosts=self.refused_hosts(),
         )
-        if stop and (stop.state in BAD_STATES or not (faults or silent)):
+
+    def warn_of_cuts(self) -> None:
+        downloader = self.visit.downloader
+        for page in self.cut:
+            downloader.warn(f"{page.url} lacks its </html>, so nothing is taken as withdrawn")
+        for url, text in downloader.gate.robots_copies.items():
+            if len(text) > ROBOTS_BYTES:
+                downloader.warn(f"only the first {ROBOTS_BYTES // 1024} KiB of {url} are read")
+
+    def outcome(self) -> Outcome:
+        stop = self.stop
+        if stop and stop.state in BAD_STATES:
             return Outcome(stop.state, str(stop))
-        if faults:
-            return Outcome("failed", faults[0])
-        if silent:
-            cause = f"{silent[0].url} suddenly gives nothing"
-        elif has_events:
-            return Outcome("ok", warned)
-        elif self.blocks:
-            return Outcome("blocked", self.blocks[0])
-        else:
-            cause = "today's listings led to no event"
-        return Outcome("empty", "; ".join(unique([cause, warned])))
+        if failure := self.failure():
+            return failure
+        if self.trouble:
+            return Outcome("empty", self.with_warnings(self.trouble))
+        if stop and stop.state != "ok":
+            return self.stopped_early(stop)
+        if self.survey.has_events():
+            return Outcome("ok", self.with_warnings(""))
+        if self.visit.blocks:
+            return Outcome("blocked", str(self.visit.blocks[0]))
+        if self.is_quiet():
+            return Outcome("ok", self.with_warnings("its last show has passed"))
+        return Outcome("empty", self.with_warnings("today's listings led to no event"))
 
-    def is_silent(self, listing: CachedPage) -> bool:
-        """Whether a listing that gives nothing last gave a coming show that no other has today."""
-        elsewhere = set(chain(*map(listed_shows, self.good_listings)))
-        for key, show in listed_shows(listing).items():
-            if key in elsewhere or not is_recent(show, self.today):
-                continue
-            for entry in self.catalogue.entries_of(show):
-                if not why_dropped(entry, self.source, self.today):
-                    return True
-        return False
+    def failure(self) -> Outcome | None:
+        for host, cause in self.visit.downloader.gate.closed.items():
+            if host not in self.visit.refused_hosts:
+                return Outcome("failed", cause)
+        page = first(self.failed)
+        if not page or not page.failure:
+            return None
+        cause = f"the listing {page.url} failed: {page.failure.message}"
+        if page.failure.moved_to:
+            return Outcome(
+                "failed", cause, f"If it has moved, set `start` to {page.failure.moved_to}"
+            )
+        if page.failure.status in (404, 410):
+            return Outcome("failed", cause, "Find its new address on the site, and mend `start`.")
+        return Outcome("failed", cause)
 
-    def withdraw(self) -> None:
-        """Every listing was read well, so what none of them has is gone."""
-        self.cache.remove(lambda page: page.lists_shows and page.url not in self.visited)
-        for page in list(self.cache.pages.values()):
-            if page.held_over:
-                self.cache.save(replace(page, held_over={}))
+    def stopped_early(self, stop: StopSource) -> Outcome:
+        """A second pass that could read nothing leaves the day's bad news standing."""
+        is_bad_today = self.before.ended == self.today and self.before.state in BAD_STATES
+        if is_bad_today and not self.all_answered:
+            return Outcome(self.before.state, cause="", mend=self.before.detail)
+        return Outcome(stop.state, str(stop))
+
+    def is_quiet(self) -> bool:
+        """Whether the source's last show has simply passed."""
+        remembered = self.before.last_show if self.before.state != "empty" else None
+        last_show = max(unique([self.last_show, remembered]), default=None)
+        return last_show is not None and 0 < days_between(last_show, self.today) <= QUIET_DAYS
+
+    def with_warnings(self, cause: str) -> str:
+        warnings = self.visit.downloader.warnings
+        summary = warnings and f"{len(warnings)} warning(s), first: {warnings[0]}"
+        return "; ".join(unique([cause, summary or ""]))
+
+    def detail(self, outcome: Outcome) -> str:
+        listing = self.survey.silent_listing()
+        url = listing.url if listing else self.visit.listings.starts[0]
+        mend = outcome.mend or MENDS.get(outcome.state, "").format(id=self.source.id, url=url)
+        return f"{outcome.cause}. {mend}" if outcome.cause else mend
+
+    def is_starved(self) -> bool:
+        """Whether the cap left a listing unread today, or a page that was never read."""
+        if not self.stop or self.stop.state != "capped":
+            return False
+        listings = [self.visit.pages.get(url) for url in self.visit.listings.due()]
+        if any(not page or page.tried_day != self.today for page in listings):
+            return True
+        if listings:  # a second pass today, which did not get as far as the first
+            return self.before.starved_since is not None
+        return any(turn.standing is Standing.NEVER_READ for turn in self.visit.turns)
+
+    def has_lost_to_robots(self) -> bool:
+        if is_under(self.visit.blocks[0].url, self.visit.store.settings.policy.never):
+            return False
+        return self.before.lost_to_robots or self.before.events > 0
+
+    def refused_hosts(self) -> dict[str, str]:
+        """The hosts with no listing whose robots.txt was refused in the last days."""
+        hosts = dict(self.visit.refused_hosts)
+        stop = self.stop
+        if stop and stop.robots_host and stop.status in REFUSED and not self.visit.listings.due():
+            hosts[stop.robots_host] = self.today
+        return hosts
+
+    def withdraw(self, is_read_well: bool) -> None:
+        """Forget what no listing has: at once if all were read well, else after some days."""
+        cache = self.visit.downloader.cache
+        if is_read_well:
+            current = self.survey.current_pages.keys() | self.visit.listings.taken
+            cache.remove(lambda page: page.lists_shows and page.url not in current)
+        for page in list(cache.pages.values()):
+            held = {key: one for key, one in page.held_over.items() if is_recent(one, self.today)}
+            held = {} if is_read_well else held
+            if held != page.held_over:
+                cache.save(replace(page, held_over=held))
 
 
 # -- All the sources, side by side
@@ -4768,7 +5517,7 @@ class Pass:
 
 class Finished(NamedTuple):
     visit: Pass
-    result: Outcome | KeyboardInterrupt | OSError  # a signal or the disk stops them all
+    result: Report | KeyboardInterrupt | OSError  # a signal or the disk stops them all
 
 
 def sources_due(store: Store, sources: Iterable[Source]) -> Iterator[Source]:
@@ -4784,8 +5533,7 @@ def sources_due(store: Store, sources: Iterable[Source]) -> Iterator[Source]:
 def run_passes(store: Store, sources: Iterable[Source], again: bool) -> None:
     running = [Pass(source, store, again) for source in sources]
     finished: queue.SimpleQueue[Finished] = queue.SimpleQueue()
-    for visit in running:
-        threading.Thread(target=run_pass, args=(visit, finished), daemon=True).start()
+    start_threads(running, finished, store.clock)
     saved = store.state
     give_up_at = math.inf
     disk_fault = None
@@ -4804,14 +5552,30 @@ def run_passes(store: Store, sources: Iterable[Source], again: bool) -> None:
         raise disk_fault
 
 
+def start_threads(
+    passes: Iterable[Pass], finished: queue.SimpleQueue[Finished], clock: Clock
+) -> None:
+    threading.stack_size(THREAD_STACK_BYTES)
+    try:
+        for visit in passes:
+            threading.Thread(target=run_pass, args=(visit, finished), daemon=True).start()
+    except RuntimeError:
+        clock.stopping.set()
+        raise CommandError(
+            "there is no room for a thread for each source: raise the limit on memory or "
+            "processes, or set MALLOC_ARENA_MAX=2"
+        ) from None
+
+
 def run_pass(visit: Pass, finished: queue.SimpleQueue[Finished]) -> None:
     try:
         finished.put(Finished(visit, visit.run()))
     except (KeyboardInterrupt, OSError) as error:
         finished.put(Finished(visit, error))
     except Exception as error:
-        crash = Outcome("failed", f"unexpected {type(error).__name__}: {error}")
-        finished.put(Finished(visit, crash))
+        detail = f"unexpected {type(error).__name__}: {error}. Please report it."
+        crash = in_state(visit.before, "failed", detail, visit.today)
+        finished.put(Finished(visit, replace(crash, ended=visit.today)))
 
 
 def collect_pass(store: Store, running: list[Pass], finished: queue.SimpleQueue[Finished]) -> bool:
@@ -4820,12 +5584,17 @@ def collect_pass(store: Store, running: list[Pass], finished: queue.SimpleQueue[
         visit, result = finished.get(timeout=0.5)
     except queue.Empty:
         show_progress(running, store.ledger)
+        for visit in running:
+            state = visit.downloader.with_robots(store.state)
+            if rules_differ(state, store.state, visit.source):
+                store.state = state
         return False
     running.remove(visit)
-    if not isinstance(result, Outcome):
+    store.state = visit.downloader.with_robots(store.state)
+    if not isinstance(result, Report):
         raise result
-    store.state = after_pass(store.state, visit, result)
     source_id = visit.source.id
+    store.state = replace(store.state, reports={**store.state.reports, source_id: result})
     say(f"{source_id}: {result.state} after {store.ledger.counts[source_id]} request(s) today")
     return True
 
@@ -4835,36 +5604,13 @@ def show_progress(running: Sequence[Pass], ledger: Ledger) -> None:
         return
     counts = ", ".join(f"{one.source.id} {ledger.counts[one.source.id]}" for one in running)
     width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-    sys.stderr.write("\r\x1b[K" + f"Reading (requests so far): {counts}"[: width - 1])
-    sys.stderr.flush()
+    write_stderr(f"Reading (requests so far): {counts}"[: width - 1])
 
 
-def after_pass(state: State, visit: Pass, outcome: Outcome) -> State:
-    source = visit.source
-    today = visit.today
-    detail = ""
-    if outcome.cause:
-        url = source.start_urls(today)[0]
-        step = NEXT_STEPS.get(outcome.state, "").format(id=source.id, url=url, host=host_of(url))
-        detail = f"{outcome.cause}. {step}"
-    report = in_state(state.reports.get(source.id), outcome.state, detail, today)
-    report = replace(report, ended=today)
-    if outcome.state == "ok" or (outcome.state == "capped" and visit.good_listings):
-        report = replace(report, last_ok=today)
-    robots = RobotsCopies(today, visit.gate.robots_copies)
-    return replace(
-        state,
-        reports={**state.reports, source.id: report},
-        robots={**state.robots, source.id: robots},
-    )
-
-
-def in_state(report: Report | None, state: str, detail: str, today: str) -> Report:
-    """A source's report with a state that may be new."""
-    if not report:
-        return Report(state, clean(detail), since=today, seen=today)
-    since = report.since if report.state == state else today
-    return replace(report, state=state, detail=clean(detail), since=since, seen=today)
+def rules_differ(state: State, other: State, source: Source) -> bool:
+    """New rules are saved during a pass, so that a kill does not lose them."""
+    known = other.robots.get(source.id)
+    return state.robots[source.id].copies != (known.copies if known else {})
 
 
 # == Merge
@@ -5246,7 +5992,11 @@ def new_id(facts: Entry, taken: Collection[str]) -> str:
 
 
 # == Reports
-# What the operator is told of each source.
+# The feed as the store and the settings now make it, and what the operator is told of it.
+
+SILENCE_HOURS = 26  # with no plain run, until that is a problem
+STARVED_DAYS = 3
+BAD_PAGES = 3  # of a source's shows, and over half of them, to be a problem
 
 
 class SourceRow(NamedTuple):
@@ -5258,54 +6008,176 @@ class SourceRow(NamedTuple):
     requests: int
     cap: int
     events: int
+    dropped: int
     last_ok: str | None
     since: str | None
 
 
-def source_rows(store: Store) -> list[SourceRow]:
+class Problem(NamedTuple):
+    headline: str  # with nothing from a site in it, so that a chat can show it
+    detail: str  # the cause and the mend
+
+    @property
+    def line(self) -> str:
+        return f"{self.headline}: {self.detail}"
+
+
+class Review(NamedTuple):
+    feed: Feed
+    reports: Mapping[str, Report]
+    rows: Sequence[SourceRow]
+    problems: Sequence[Problem]
+
+    def status(self) -> Json:
+        return {
+            "ok": not self.problems,
+            "problems": [problem.line for problem in self.problems],
+            "sources": [row._asdict() for row in self.rows],
+        }
+
+
+def review(store: Store) -> Review:
+    settings = store.settings
+    catalogues = {source.id: catalogue_of(source, store) for source in settings.enabled}
+    every_row = chain(*(catalogue.rows for catalogue in catalogues.values()))
+    entries = [row.entry for row in every_row if not row.dropped]
+    feed = build_feed(entries, settings, store.state.ids, store.today, store.moment())
+    counts = Counter(chain(*(event.sources for event in feed.events)))
+    reports = dict(store.state.reports)
     rows = []
-    for source in store.settings.sources.values():
-        report = store.state.reports.get(source.id)
-        was_just_switched = report and source.enabled == (report.state == "disabled")
-        if not report or was_just_switched:
-            report = Report("waiting", "not read yet; `run` reads it.", since="", seen="")
-        if not source.enabled:
-            report = replace(report, state="disabled", detail=clean(source.note))
-        row = SourceRow(
-            id=source.id,
-            state=report.state,
-            detail=report.detail,
-            requests=store.ledger.counts[source.id],
-            cap=source.cap,
-            events=report.events,
-            last_ok=report.last_ok,
-            since=report.since or None,
-        )
-        rows.append(row)
-    return rows
+    problems = list(timer_problems(store))
+    for source in settings.sources.values():
+        catalogue = catalogues.get(source.id)
+        report = current_report(source, reports.get(source.id), catalogue, store.today)
+        if report:
+            reports[source.id] = report = replace(report, events=counts[source.id])
+        rows.append(source_row(source, report, catalogue, store.ledger.counts[source.id]))
+        if report and catalogue:
+            problems += source_problems(report, catalogue)
+    return Review(feed, reports, rows, problems)
 
 
-def current_report(report: Report | None, catalogue: Catalogue) -> Report | None:
+def source_row(
+    source: Source, report: Report | None, catalogue: Catalogue | None, requests: int
+) -> SourceRow:
+    report = report or Report("waiting", NOT_READ_YET, since="", seen="")
+    rows = catalogue.rows if catalogue else []
+    return SourceRow(
+        id=source.id,
+        state=report.state,
+        detail=report.detail,
+        requests=requests,
+        cap=source.cap,
+        events=report.events,
+        dropped=sum(row.dropped not in (None, "past") for row in rows),
+        last_ok=report.last_ok,
+        since=report.since or None,
+    )
+
+
+# -- A source's state between passes
+
+NOT_READ_YET = "not read yet; `run` reads it."
+
+
+def current_report(
+    source: Source, report: Report | None, catalogue: Catalogue | None, today: str
+) -> Report | None:
     """A source's report under the settings as they are now."""
-    source = catalogue.source
-    if not source.enabled:
-        return in_state(report, "disabled", source.note, catalogue.today)
-    if report and report.state == "empty" and is_mended(catalogue, report):
-        return replace(in_state(report, "ok", "", catalogue.today), last_ok=report.ended)
+    if not catalogue:
+        return in_state(report, "disabled", source.note, today)
+    if all(is_under(url, catalogue.settings.policy.never) for url in source.start_urls(today)):
+        report = in_state(report, "blocked", "its listings are under `never`.", today)
+        return replace(report, lost_to_robots=False)
+    if report and report.state == "disabled":
+        return in_state(report, "waiting", NOT_READ_YET, today)
+    if report and report.state == "empty" and is_mended(report, catalogue):
+        return replace(in_state(report, "ok", "", today), last_ok=report.ended)
     return report
 
 
-def is_mended(catalogue: Catalogue, report: Report) -> bool:
-    """Whether the pages of an empty pass give events under new settings."""
-    if any(page.lists_shows and page.is_broken for page in catalogue.pages.values()):
-        return False
-    return any(catalogue.kept(since=report.ended or ""))
+def last_listings(report: Report, catalogue: Catalogue) -> list[CachedPage]:
+    """The listings that the source's last pass read."""
+    listings = (page for page in catalogue.pages.values() if page.is_listing)
+    return [page for page in listings if page.tried_day >= (report.ended or "")]
 
 
-def sudden_fall(report: Report, events: int) -> str:
-    if report.state == "ok" and report.events >= 4 and 0 < events <= report.events / 2:
-        return f"its events fell from {report.events} to {events}: check its listing."
-    return ""
+def is_mended(report: Report, catalogue: Catalogue) -> bool:
+    """Whether the listings of an empty pass now give events, and can be believed."""
+    survey = Survey(catalogue, last_listings(report, catalogue))
+    return survey.has_events() and not survey.trouble(may_collapse=True)
+
+
+# -- Problems
+
+
+def timer_problems(store: Store) -> Iterator[Problem]:
+    last_run = store.state.last_run
+    is_overdue = not last_run or store.clock.now() - last_run > SILENCE_HOURS * 3600
+    if store.settings.enabled and is_overdue:
+        since = f"since {stamp(last_run)}" if last_run else "yet"
+        yield Problem(
+            f"no daily run has finished {since}",
+            "see `systemctl status oidobot.timer oidobot.service`, or start one with `run`.",
+        )
+
+
+def source_problems(report: Report, catalogue: Catalogue) -> Iterator[Problem]:
+    source = catalogue.source
+    if report.state in BAD_STATES:
+        yield Problem(f"{source.id} is {report.state}", report.detail)
+    is_new = days_between(report.since, catalogue.today) < KEEP_DAYS
+    if report.state == "blocked" and report.lost_to_robots and is_new:
+        yield Problem(f"{source.id} is newly blocked, and its events have left", report.detail)
+    if report.starved_since and report.state == "capped":
+        days = days_between(report.starved_since, report.ended or catalogue.today) + 1
+        if days >= STARVED_DAYS:
+            yield Problem(
+                f"{source.id} has been capped with pages unread for {days} days",
+                "raise its `cap` or `revisit_days`, or narrow its `follow`.",
+            )
+    yield from page_problems(catalogue)
+    yield from selector_problems(source, last_listings(report, catalogue))
+
+
+def show_pages(catalogue: Catalogue) -> Iterator[CachedPage]:
+    """The pages that were asked for, of the shows that are coming or may be."""
+    for show in catalogue.listed:
+        page = catalogue.pages.get(show.url)
+        if not page or page.lists_shows or not show.is_followed:
+            continue
+        reasons = [row.dropped for row in catalogue.rows_of([show])]
+        if not reasons or any(reason in (None, "no date") for reason in reasons):
+            yield page
+
+
+def page_problems(catalogue: Catalogue) -> Iterator[Problem]:
+    def is_bad(page: CachedPage) -> bool:
+        return page.is_broken or not page.last_result.entries
+
+    source_id = catalogue.source.id
+    if sum(is_bad(page) and not page.is_listing for page in catalogue.pages.values()) < BAD_PAGES:
+        return
+    pages = list(show_pages(catalogue))
+    bad = list(filter(is_bad, pages))
+    if len(bad) >= BAD_PAGES and len(bad) > len(pages) / 2:
+        yield Problem(
+            f"{len(bad)} of {source_id}'s {len(pages)} event pages fail or give nothing",
+            f"see `log {source_id}` and `extract --source {source_id} --url {bad[0].url}`.",
+        )
+
+
+def selector_problems(source: Source, listings: Sequence[CachedPage]) -> Iterator[Problem]:
+    matches: Counter[str] = Counter()
+    for listing in listings:
+        matches.update(listing.last_result.matches)
+    defaults = {"url": None, "category": None, "venue": source.venue, "city": source.city}
+    for key, default in defaults.items():
+        if key in source.select and not default and matches["card"] and not matches[key]:
+            yield Problem(
+                f"{source.id}'s `{key}` selector matches in none of its {matches['card']} cards",
+                f"mend it with `extract --source {source.id} --url {listings[0].url}`.",
+            )
 
 
 # == Outputs
@@ -5313,14 +6185,16 @@ def sudden_fall(report: Report, events: int) -> str:
 STATUS_LABELS = {"sold_out": "Agotado", "postponed": "Aplazado", "cancelled": "Cancelado"}
 
 
-def publish(store: Store, events: Sequence[Event], folder: Path) -> None:
+def publish(store: Store, review: Review, folder: Path) -> None:
+    events = review.feed.events
     settings = store.settings
     now = stamp(store.clock.now())
     files = {
         "events.ics": calendar(events, settings, now),
         "index.html": index_page(events, settings, store.today),
-        "bot.html": bot_page(settings, store.today),
-        "status.json": status_file(source_rows(store), now),
+        "bot.html": bot_page(settings, review.rows, store.today),
+        "status.json": to_json({"version": 1, "generated": now, **review.status()}, indent=1)
+        + "\n",
         "events.json": feed_file(events, settings, now),
     }
     make_public_folder(folder)
@@ -5364,11 +6238,6 @@ def feed_file(events: Sequence[Event], settings: Settings, now: str) -> str:
         rows.append({"id": event.id, **billboard(event.facts), "links": links})
     feed = {"version": 1, "generated": now, "timezone": settings.policy.zone.key, "events": rows}
     return to_json(feed).replace('{"id": ', '\n{"id": ') + "\n"  # an event a line
-
-
-def status_file(rows: Sequence[SourceRow], now: str) -> str:
-    status = {"version": 1, "generated": now, "sources": [row._asdict() for row in rows]}
-    return to_json(status, indent=1) + "\n"
 
 
 # -- The calendar
@@ -5582,11 +6451,15 @@ def index_item(event: Event) -> str:
     )
 
 
-def bot_page(settings: Settings, today: str) -> str:
+def bot_page(settings: Settings, reports: Sequence[SourceRow], today: str) -> str:
     facts = map_values(lambda fact: html.escape(str(fact)), bot_facts(settings, today))
     rows = ""
-    for source in settings.enabled:
-        hosts = ", ".join(unique(host.removeprefix("www.") for host in source.hosts))
+    for report in reports:
+        if report.state in ("disabled", "blocked"):
+            continue
+        source = settings.sources[report.id]
+        visited = [one for one in source.hosts if not is_under(f"//{one}", settings.policy.never)]
+        hosts = ", ".join(unique(host.removeprefix("www.") for host in visited))
         rows += f"<tr><td>{html.escape(source.name)}<br><small>{hosts}</small>"
         rows += f"<td>{source.delay:g}\xa0s<td>{source.cap}\n"
     return PAGE.substitute(title=facts["bot_name"], body=BOT.substitute(facts, sources=rows))
@@ -5632,6 +6505,7 @@ Type=oneshot
 User=oidobot
 Group=oidobot
 ExecStart=$command
+Environment=MALLOC_ARENA_MAX=2
 EnvironmentFile=-/etc/oidobot.env
 TimeoutStartSec=$seconds
 ReadWritePaths=$folders
@@ -6166,7 +7040,7 @@ def check_links(gate: Gate, url: str, settings: Settings) -> Json:
     gate.hosts = site_hosts(page.url)
     sitemaps = read_sitemaps(gate, page.url)
     if sitemaps.errors and not sitemaps.urls:
-        raise CommandError(sitemaps.errors[0])
+        raise PageError(sitemaps.errors[0])
     linked = own_pages(page.links(page.root, "//a/@href"), page.url)
     listed = own_pages(sitemaps.urls, page.url)
     related = [listed[key] for key in related_pages(page, listed) if key not in linked]
@@ -6325,7 +7199,13 @@ def changes(before: WatchVisit, after: WatchVisit) -> Iterator[Json]:
 SECRET_VARIABLE = "OIDOBOT_WEBHOOK_SECRET"
 
 
-def notify(store: Store, url: str, command: str, data: Json) -> None:
+class Notice(NamedTuple):
+    ok: bool
+    text: str  # nothing from a site goes in it, so nothing can mention, link or format in a chat
+    data: Json
+
+
+def notify(ledger: Ledger, url: str, command: str, notice: Notice) -> None:
     """Send one notice, signed as Standard Webhooks. Its failure is reported and costs nothing."""
     try:
         key = signing_key()
@@ -6334,13 +7214,19 @@ def notify(store: Store, url: str, command: str, data: Json) -> None:
         return
     if key is None:
         say(f"warning: the webhook is unsigned, as {SECRET_VARIABLE} is not set")
-    now = int(store.clock.now())
-    body = to_json({"type": f"{command}.finished", "timestamp": stamp(now), "data": data}).encode()
+    now = int(ledger.clock.now())
+    message = {
+        "type": f"{command}.finished",
+        "timestamp": stamp(now),
+        "text": clean(f"oidobot {command}: {notice.text}").replace("`", ""),
+        "data": {**notice.data, "ok": notice.ok},
+    }
+    body = to_json(message).encode(errors="replace")
     headers = notice_headers(f"msg_{os.urandom(12).hex()}", body, key, now)
-    gate = Gate(store.settings.policy, store.ledger, "webhook")
+    gate = Gate(ledger.policy, ledger, "webhook")
     try:
         gate.follow(url, RequestOptions(Purpose.TYPED, notice=body, notice_headers=headers))
-    except (PageError, StopSource, OSError) as error:
+    except (PageError, StopSource) as error:
         say(f"warning: the webhook to {host_of(url)} failed: {error}")
 
 
@@ -6371,10 +7257,31 @@ def notice_headers(notice_id: str, body: bytes, key: bytes | None, now: int) -> 
 
 @dataclass
 class Job:
-    """A command's locked store, and the data for the notice that is sent when it has ended."""
+    """A command's locked store, and the notice that is sent when it has ended."""
 
     store: Store
-    data: Json = field(default_factory=dict)
+    notice: Notice | None = None
+
+
+def explain(error: BaseException) -> str:
+    """Why a command could not go on, and what to do."""
+    if isinstance(error, CommandError | PageError):
+        return str(error)
+    if isinstance(error, KeyboardInterrupt):
+        return "stopped. What was read is kept, and the next run goes on from there."
+    if isinstance(error, OSError):
+        return (
+            f"cannot use {error.filename or 'the state folder'}: {error.strerror}. Free some "
+            "disk space or mend the permissions, and run again: the old feed is still whole."
+        )
+    return f"unexpected {type(error).__name__}: {error}. Please report it."
+
+
+def failure_notice(error: Exception) -> Notice:
+    cause = clean(explain(error))
+    is_local = isinstance(error, CommandError | OSError)  # other causes may quote a site
+    text = f"could not go on. {cause}" if is_local else "failed. Its output says why."
+    return Notice(ok=False, text=text, data={"error": cause})
 
 
 class Call:
@@ -6398,9 +7305,9 @@ class Call:
         one_of(self.settings.sources)(source_id, "--source")
         return self.settings.sources[source_id]
 
-    def unlocked_store(self) -> Store:
-        """The store as it lies, for commands that change nothing."""
-        return Store(self.state, self.settings, self.clock)
+    def read_only_store(self) -> Store:
+        """The store as it lies, with no lock, for commands that change nothing."""
+        return Store(self.state, self.settings, self.clock, is_read_only=True)
 
     def check_bind(self) -> None:
         bind = self.settings.policy.bind
@@ -6412,24 +7319,40 @@ class Call:
 
     @contextmanager
     def job(self, requests: bool = True) -> Iterator[Job]:
+        """Hold the store. Results are printed afterwards, as their reader may take its time."""
         webhook = self.settings.webhook
         if self.args.webhook:
             webhook = URL(self.args.webhook, "--webhook")
         if requests:
             self.check_bind()
-        with open_store(self.state, self.settings, self.clock) as store:
-            job = Job(store)
+        job = None
+        with ExitStack() as stack:
             try:
+                stack.enter_context(locked(self.state))
+                job = Job(Store(self.state, self.settings, self.clock))
+                prepare_folder(job.store)
                 yield job
-            except CommandError as error:
-                job.data["error"] = clean(str(error))
+            except BadUsage:
                 raise
-            finally:
-                if webhook and job.data and not self.clock.stopping.is_set():
-                    notify(store, webhook, self.args.command, job.data)
+            except Exception as error:
+                self.tell(webhook, failure_notice(error), job)
+                raise
+            self.tell(webhook, job.notice, job)
+
+    def tell(self, webhook: str | None, notice: Notice | None, job: Job | None) -> None:
+        """Send a notice, on a ledger and a clock of its own: the job's may be what failed."""
+        if webhook and notice:
+            checkpoint = job.store.ledger.checkpoint() if job else Checkpoint()
+            clock = copy.copy(self.clock)
+            clock.stopping = threading.Event()
+            ledger = Ledger(
+                self.state / "log", checkpoint, self.settings.policy, clock, must_log=False
+            )
+            notify(ledger, webhook, self.args.command, notice)
 
     def show(self, report: Json, lines: Iterable[str]) -> None:
         """Print a result, as JSON or in words."""
+        finish_saying()
         if getattr(self.args, "json", False):
             is_utf8 = str(sys.stdout.encoding).lower() == "utf-8"
             print(json.dumps(report, indent=1, ensure_ascii=not is_utf8))
@@ -6453,15 +7376,22 @@ def cell(value: Any) -> str:
     return clean(", ".join(value) if isinstance(value, tuple) else str(value))
 
 
-def source_lines(rows: Sequence[SourceRow]) -> list[str]:
-    table = [row._asdict() | {"requests": f"{row.requests}/{row.cap}"} for row in rows]
-    lines = columns("id state requests events last_ok", table)
-    explained = [row for row in rows if row.detail and row.state != "disabled"]
-    if explained:
-        lines.append("")
-    for detail, sharing in grouped(explained, attrgetter("detail")).items():
-        lines.append(f"{', '.join(row.id for row in sharing)}: {detail}")
-    return lines
+def status_lines(review: Review) -> Iterator[str]:
+    """The table of sources, what there is to say of them, then the problems."""
+    table = [row._asdict() | {"requests": f"{row.requests}/{row.cap}"} for row in review.rows]
+    yield from columns("id state requests events dropped last_ok", table)
+    told = {problem.detail for problem in review.problems}
+    notes = [
+        row for row in review.rows if row.detail not in ("", *told) and row.state != "disabled"
+    ]
+    if notes:
+        yield ""
+    for detail, sharing in grouped(notes, attrgetter("detail")).items():
+        yield f"{', '.join(row.id for row in sharing)}: {detail}"
+    yield ""
+    yield f"{len(review.problems)} problem(s):" if review.problems else "No problems."
+    for problem in review.problems:
+        yield f"- {problem.line}"
 
 
 def event_lines(events: Sequence[Json]) -> list[str]:
@@ -6484,56 +7414,53 @@ def command_run(call: Call) -> int:
     chosen = named or call.settings.enabled
     with call.job(requests=not call.args.offline) as job:
         store = job.store
-        if not call.args.offline:
-            run_passes(store, named or sources_due(store, chosen), again=bool(named))
-        events = update_feed(store)
-        publish(store, events, call.out)
-        rows = source_rows(store)
-        job.data = {"events": len(events), "sources": [row._asdict() for row in rows]}
-        summary = f"{len(events)} event(s) in {call.out / 'events.json'}"
-        call.show(job.data, [*source_lines(rows), "", summary])
-    call.clock.stop_if_asked()
-    failed = {row.id for row in rows if row.state in BAD_STATES}
+        if named and not call.args.offline:
+            run_passes(store, named, again=True)
+        elif not call.args.offline:
+            run_daily_pass(store)
+        result = update_feed(store)
+        publish(store, result, call.out)
+        call.clock.stop_if_asked()
+        job.notice = run_notice(result)
+    summary = f"{len(result.feed.events)} event(s) in {call.out / 'events.json'}"
+    call.show(job.notice.data, [summary, "", *status_lines(result)])
+    failed = {row.id for row in result.rows if row.state in BAD_STATES}
     return int(store.is_clock_behind() or any(source.id in failed for source in chosen))
 
 
-def update_feed(store: Store) -> Sequence[Event]:
-    """Build the feed from what is stored, and save what is to be remembered of it."""
-    try:
-        store.expire()
-        entries: list[Entry] = []
-        for source in store.settings.enabled:
-            refuse_damaged_records(source, store)
-            for warning in refresh(PageReader(source, store)):
+def run_daily_pass(store: Store) -> None:
+    run_passes(store, sources_due(store, store.settings.enabled), again=False)
+    if not store.clock.stopping.is_set():
+        store.state = replace(store.state, last_run=store.clock.now())
+
+
+def current_review(store: Store) -> Review:
+    """Bring the store up to the day and the settings, and review it."""
+    store.expire()
+    for source in store.settings.enabled:
+        for warning in refresh(PageReader(source, store)):
+            if not store.is_read_only:
                 warn(source, warning)
-            entries += catalogue_of(source, store).kept()
-        feed = build_feed(entries, store.settings, store.state.ids, store.today, store.moment())
-        store.state = replace(store.state, ids=feed.ids, reports=counted_reports(store, feed))
+    return review(store)
+
+
+def update_feed(store: Store) -> Review:
+    """The one place that saves what the feed has to remember."""
+    try:
+        result = current_review(store)
+        store.state = replace(store.state, ids=result.feed.ids, reports=result.reports)
     finally:
         store.save(store.state)
-    return feed.events
+    return result
 
 
-def refuse_damaged_records(source: Source, store: Store) -> None:
-    if file := first(store.cache(source.id).damaged):
-        raise CommandError(
-            f"the stored page {file} is damaged, so the feed is left as it was. "
-            f"`run --source {source.id}` reads it anew, and so does tomorrow's pass."
-        )
-
-
-def counted_reports(store: Store, feed: Feed) -> dict[str, Report]:
-    counts = Counter(chain(*(event.sources for event in feed.events)))
-    reports = map_values(lambda report: replace(report, events=0), store.state.reports)
-    for source in store.settings.sources.values():
-        report = current_report(store.state.reports.get(source.id), catalogue_of(source, store))
-        if not report:
-            continue
-        if fall := sudden_fall(report, counts[source.id]):
-            warn(source, fall)
-            report = replace(report, detail=f"{fall} {report.detail}".strip())
-        reports[source.id] = replace(report, events=counts[source.id])
-    return reports
+def run_notice(result: Review) -> Notice:
+    events = len(result.feed.events)
+    headlines = "; ".join(problem.headline for problem in result.problems)
+    text = f"all is well, {events} event(s)."
+    if result.problems:
+        text = f"{len(result.problems)} problem(s): {headlines}. Run status for the mend."
+    return Notice(not result.problems, text, {"events": events, **result.status()})
 
 
 # -- The operator's commands
@@ -6586,12 +7513,12 @@ def command_extract(call: Call) -> int:
     today = args.today or call.clock.day(settings.policy.zone)
     if args.file:
         is_start = not args.using and url in source.start_urls(today)
-        copy = CachedPage(url, is_start, route=[url], downloaded=today)
+        cached = CachedPage(url, is_start, route=[url], downloaded=today)
         body = read_saved_page(args.file)
     else:
-        copy, body = stored_copy(call.unlocked_store(), args.source or settings.sources, url)
-        copy = replace(copy, downloaded=args.today or copy.downloaded)
-    report = preview(open_cached(copy, body, source, settings.policy.zone), settings, today)
+        cached, body = stored_copy(call.read_only_store(), args.source or settings.sources, url)
+        cached = replace(cached, downloaded=args.today or cached.downloaded)
+    report = preview(open_cached(cached, body, source, settings.policy.zone), settings, today)
     lines = event_lines(report["events"])
     lines += [f"follow: {url}" for url in report["follow"]]
     lines += [f"warning: {warning}" for warning in report["warnings"]]
@@ -6600,32 +7527,47 @@ def command_extract(call: Call) -> int:
 
 
 def command_status(call: Call) -> int:
-    """check the settings, and show how each source is doing"""
-    rows = source_rows(call.unlocked_store())
-    report = {"sources": [row._asdict() for row in rows]}
-    call.show(report, [f"{call.config} is valid.", "", *source_lines(rows)])
-    return 0
+    """check the settings, and show how each source is doing and what the problems are"""
+    result = current_review(call.read_only_store())
+    call.show(result.status(), [f"{call.config} is valid.", "", *status_lines(result)])
+    return int(call.args.check and bool(result.problems))
 
 
 def command_log(call: Call) -> int:
-    """list every request made to a host, or to one below it"""
-    host = HOST(call.args.host, "HOST").removeprefix("www.")
-    folder = call.state / "log"
-    files = [file for file in log_files(folder) if call.args.date in (None, file.stem)]
-    requests = logged_requests(files, host)
-    lines = [f"No request to {host} in {folder}."]
-    if requests:
-        lines = columns("time role status bytes url fault", requests)
-    call.show({"requests": requests}, lines)
+    """list every request made to a host and those below it, or for a source"""
+    name = call.args.host
+    source_id = name if name in call.settings.sources else None
+    host = "" if source_id else HOST(name, "HOST").removeprefix("www.")
+    files = log_files(call.state / "log")
+    first_day = files[0].stem if files else None
+    with suppress(CommandError):  # a complaint is answered even if state.json is damaged
+        first_day = call.read_only_store().log_from()
+    if not first_day:
+        raise CommandError(f"{call.state} has no request log, so it cannot say what was asked")
+    last_day = max([call.clock.day(call.settings.policy.zone), *(file.stem for file in files)])
+    covers = f"The log covers {first_day} to {last_day}."
+    day = call.args.date
+    if day and not first_day <= day <= last_day:
+        raise CommandError(f"what was asked on {day} is not known. {covers}")
+
+    def is_wanted(entry: LogEntry) -> bool:
+        is_to_host = bool(host) and (host in entry.server or is_under(entry.url, [host]))
+        return is_to_host or entry.source == name
+
+    requests = logged_requests([file for file in files if day in (None, file.stem)], is_wanted)
+    lines = columns("time role status bytes url fault", requests)
+    if not requests:
+        lines = [f"It has no request for {source_id or host}" + (f" on {day}." if day else ".")]
+    call.show({"requests": requests, "from": first_day, "to": last_day}, [covers, *lines])
     return 0
 
 
-def logged_requests(files: Iterable[Path], host: str) -> list[Json]:
-    """Each request to a host, with its reply where one was logged."""
+def logged_requests(files: Iterable[Path], is_wanted: Callable[[LogEntry], bool]) -> list[Json]:
+    """Each request that is wanted, with its reply where one was logged."""
     requests = []
     unanswered: dict[str, Json] = {}
     for entry in chain(*map(read_log, files)):
-        if entry.role and (host in entry.server or is_under(entry.url, [host])):
+        if entry.role and is_wanted(entry):
             unanswered[entry.url] = {
                 "time": stamp(entry.moment),
                 "role": entry.role,
@@ -6666,13 +7608,15 @@ def run_tool(call: Call, role: str, tool: Tool, lines: Callable[[Json], Iterable
         job.store.save(job.store.state)
         gate = Gate(call.settings.policy, job.store.ledger, role)
         try:
-            job.data = tool(gate, url, call.settings)
+            report = tool(gate, url, call.settings)
         except (PageError, StopSource) as error:
-            raise CommandError(f"{url}: {error}") from None
-        call.show(job.data, lines(job.data))
-        errors = job.data.get("errors", [])
-        for note in job.data["warnings"] + errors:
-            say(f"warning: {note}")
+            raise PageError(f"{url}: {error}") from None
+        errors = report.get("errors", [])
+        text = f"{url} was read, with {len(errors)} error(s)." if errors else f"{url} was read."
+        job.notice = Notice(not errors, text, report)
+    call.show(report, lines(report))
+    for note in report["warnings"] + errors:
+        say(f"warning: {note}")
     return 1 if errors else 0
 
 
@@ -6724,9 +7668,12 @@ def command_watch(call: Call) -> int:
         pages = [watch_page(job.store, url) for url in call.settings.watch]
         job.store.expire()
         job.store.save(job.store.state)
-        job.data = {"pages": pages}
-        call.show(job.data, list(chain(*map(watch_lines, pages))) or ["`watch` lists no page."])
-    return int(any(page["error"] for page in pages))
+        failed = sum(bool(page["error"]) for page in pages)
+        changed = sum(bool(page["changes"]) for page in pages)
+        text = f"of {len(pages)} page(s), {changed} changed and {failed} failed."
+        job.notice = Notice(not failed, text, {"pages": pages})
+    call.show({"pages": pages}, list(chain(*map(watch_lines, pages))) or ["`watch` lists no page."])
+    return 1 if failed else 0
 
 
 def watch_lines(page: Json) -> Iterator[str]:
@@ -6765,6 +7712,7 @@ ARGUMENTS: dict[str, Json] = {
     "--webhook": {"metavar": "URL", "help": "send a notice there when the job has ended"},
     "--source": {"action": "append", "default": [], "metavar": "ID", "help": "only this source"},
     "--offline": {"action": "store_true", "help": "rebuild from stored pages, with no request"},
+    "--check": {"action": "store_true", "help": "exit 1 if there is a problem"},
     "--url": {"required": True, "help": "the address of the page"},
     "--using": {"metavar": "NAME", "help": f"or this extractor: {', '.join(EXTRACTORS)}"},
     "--today": {"type": day, "metavar": "DATE", "help": "the day that it was saved"},
@@ -6773,14 +7721,14 @@ ARGUMENTS: dict[str, Json] = {
     "dir": {"type": Path, "metavar": "DIR", "help": "such as /etc/systemd/system"},
     "name": {"metavar": "NAME", "help": "your bot's name, as robots.txt would name it"},
     "contact": {"metavar": "CONTACT", "help": "an e-mail or web address for site owners"},
-    "host": {"metavar": "HOST"},
+    "host": {"metavar": "HOST", "help": "a host name or a source's id"},
     "url": {"metavar": "URL"},
 }
 COMMANDS = {
     "run": Command(command_run, "--source --offline --webhook"),
     "init": Command(command_init, "name contact"),
     "extract": Command(command_extract, "file --url --source --using --today --json"),
-    "status": Command(command_status, "--json"),
+    "status": Command(command_status, "--check --json"),
     "log": Command(command_log, "host --date --json"),
     "systemd": Command(command_systemd, "dir"),
     "read": Command(command_read, "url --json --webhook"),
@@ -6842,20 +7790,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (Exception, KeyboardInterrupt) as error:
         say(f"oidobot: {explain(error)}")
         return 2 if isinstance(error, BadUsage) else 1
-
-
-def explain(error: BaseException) -> str:
-    """Why a command could not go on, and what to do."""
-    if isinstance(error, CommandError | PageError):
-        return str(error)
-    if isinstance(error, KeyboardInterrupt):
-        return "stopped. What was read is kept, and the next run goes on from there."
-    if isinstance(error, OSError):
-        return (
-            f"cannot use {error.filename or 'the state folder'}: {error.strerror}. Free some "
-            "disk space or mend the permissions, and run again: the old feed is still whole."
-        )
-    return f"unexpected {type(error).__name__}: {error}. Please report it."
+    finally:
+        finish_saying()
 
 
 if __name__ == "__main__":

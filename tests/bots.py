@@ -102,6 +102,10 @@ class Bot:
     def names(self):
         return sorted(event["name"] for event in self.events)
 
+    @property
+    def problems(self):
+        return self.run("status", "--json").json["problems"]
+
     def report(self, source="sala"):
         reports = json.loads((self.public / "status.json").read_bytes())["sources"]
         return next(report for report in reports if report["id"] == source)

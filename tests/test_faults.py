@@ -4,13 +4,14 @@ import errno
 import json
 import os
 import signal
+import subprocess
 import threading
 import time
 
 import kills
 import pytest
 from bots import midday_zone
-from markup import programme, show
+from markup import document, json_ld, node, programme, show
 from sites import Answer
 
 import oidobot
@@ -104,12 +105,39 @@ def test_a_damaged_body_is_downloaded_again(bot, site):
     assert [request.status for request in site.log[6:]] == [200] * 5 and len(bot.events) == 4
 
 
-def test_a_damaged_record_keeps_the_old_feed_until_it_is_read_again(bot, site):
-    for file in bot.state.glob("pages/*/*.json"):
-        file.write_text("{")
+@pytest.mark.parametrize("damage", ["", "{", "[]", "null", '{"url": 1}'])
+def test_a_damaged_record_costs_only_its_page(bot, site, damage):
+    [file] = [one for one in bot.state.glob("pages/*/*.json") if "Grupo 1" in one.read_text()]
+    file.write_text(damage)
     result = bot.run("--offline")
-    assert result.status == 1 and "--source sala" in result.err and len(bot.events) == 3
+    assert result.status == 0 and file.name in result.err and bot.names == ["Grupo 0", "Grupo 2"]
     assert bot.configure(site.source()).run(day=1).status == 0 and len(bot.events) == 4
+
+
+def test_a_full_disk_is_told_by_a_notice(bot, site, serve):
+    hook = serve({"/": Answer(204)})
+    (bot.state / "log" / "2027-03-02.jsonl").symlink_to(bot.folder / "nowhere" / "log")
+    bot.run("--webhook", hook.url, day=1)
+    notice = json.loads(hook.log[0].body)
+    assert notice["data"]["ok"] is False and "disk space" in notice["text"]
+
+
+def test_a_disk_that_fills_during_a_pass_is_told_too(bot, site, serve, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    hook = serve({"/": Answer(204)})
+    monkeypatch.setattr(os, "fsync", full)
+    assert bot.run("--webhook", hook.url, day=1).status == 1 and len(site.log) == 5
+    assert os.strerror(errno.ENOSPC) in json.loads(hook.log[0].body)["text"]
+
+
+def test_a_reader_who_stops_reading_holds_no_lock(bot, serve):
+    noisy = serve({"/": document(json_ld([node(f"Grupo {n}", "pronto") for n in range(3000)]))})
+    stalled = bot.configure(noisy.source()).spawn()
+    stalled.stderr.read(300)
+    assert bot.spawn("--offline", stderr=subprocess.DEVNULL).communicate(timeout=60)[0]
+    assert stalled.poll() is None and stalled.communicate(timeout=60)[1].count("warning") > 2990
 
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])

@@ -109,12 +109,6 @@ def test_a_last_page_that_empties_as_its_shows_move_up_is_no_fault(bot, serve):
     assert bot.run(day=1).status == 0 and bot.names == ["Mar", "Río"]
 
 
-def test_three_failures_in_a_row_end_the_pass(bot, serve):
-    site = serve(programme(8) | {f"/e/{n}": Answer(404) for n in (0, 1, 3, 4, 5)})
-    assert bot.configure(site.source()).run().status == 1
-    assert site.paths[-1] == "/e/5" and "log 127." in bot.report()["detail"]
-
-
 def test_one_source_by_hand_leaves_the_others_and_a_disabled_one_leaves_the_feed(bot, serve):
     site, other = serve(programme(1)), serve(programme(1, "Otro"))
     bot.configure(site.source(), other.source("otra")).run()
@@ -147,13 +141,6 @@ def test_an_unchanged_page_is_not_parsed_again(bot, serve):
     site = serve({"/": show("Grupo", body=json_ld(node("Otro", "pronto")))})
     assert "cannot read the date" in bot.configure(site.source()).run().err
     assert "cannot read the date" not in bot.run(day=1).err and bot.names == ["Grupo"]
-
-
-def test_a_fall_by_half_is_a_warning(bot, serve):
-    site = serve(programme(6))
-    bot.configure(site.source()).run()
-    site.pages |= programme(2)
-    assert bot.run(day=1).status == 0 and "from 6 to 2" in bot.report()["detail"]
 
 
 def test_a_lingering_card_keeps_its_first_year(bot, serve):

@@ -192,6 +192,25 @@ def test_promise_14_its_own_hosts_and_no_sign_in_or_purchase(bot, serve, dns):
     assert site.paths == ["/robots.txt", "/", *order] and other.log == []
 
 
+def test_promise_14_no_nofollow_link_and_no_session_id(bot, serve):
+    marked = (
+        '<a rel="noopener NoFollow" href="/e/0">Agendar</a><a rel="nofollow" href="/e/1">Ir</a>'
+    )
+    links = index("/e/1;jsessionid=A1.n1", "/e/2?PHPSESSID=b2", "/e/3?sid=7")
+    site = serve(programme(3) | {"/": marked + links})
+    bot.configure(site.source()).run()
+    assert site.paths[2:] == ["/e/1", "/e/2", "/e/3?sid=7"]
+
+
+def test_promise_15_an_old_address_is_forgotten(bot, serve):
+    site = serve()
+    bot.configure(site.source())
+    for day in (0, 40, 80):
+        site.pages |= {"/": index(f"/e/dia{day}x"), f"/e/dia{day}x": show("Grupo")}
+        bot.run(day=day)
+    assert not [file for file in bot.state.rglob("*.*") if b"dia0x" in file.read_bytes()]
+
+
 def test_promise_15_what_was_read_is_deleted(bot, serve):
     site = serve(programme(1) | {"/mia": document("secreto", "<title>Título vigilado</title>")})
     bot.configure(site.source(), watch=[f"{site.url}/mia"], retention_days=10).run(day=0)

@@ -31,7 +31,8 @@ BAD = {
     "no answer": (raw(), "connection failed"),
     "not HTTP": (raw(b"\x1b[2Jhola\r\n"), "malformed"),
     "cut in the headers": (raw(OK + b"Server: x\r\n"), "cut short"),
-    "a bad header line": (raw(OK + b"roto\r\nContent-Length: 9999\r\n\r\n" + NEW), "malformed"),
+    "cut after an odd header": (raw(OK + b"x\r\nContent-Length: 9999\r\n\r\n" + NEW), "cut short"),
+    "endless headers": (raw(OK + b"X: y\r\n" * 50_000), "over 256 KiB"),
     "cut in the body": (raw(OK + b"Content-Length: 9999\r\n\r\n" + NEW), "cut short"),
     "cut in a chunk": (raw(CHUNKED + b"fff\r\n" + NEW), "cut short"),
     "a negative chunk": (raw(CHUNKED + b"-1\r\n", *[b"x" * 10**6] * 11), "too large|cut short"),
@@ -75,6 +76,10 @@ GOOD = {
     "gzip in two members": Answer(
         200, gzip.compress(b"<!-- -->") + gzip.compress(titled().encode()), GZIP
     ),
+    "odd headers": raw(
+        OK, b"Server Name: a\r\nX : b\r\n", b"X: y\r\n" * 300, b"\r\n", titled().encode()
+    ),
+    "bytes after the gzip": Answer(200, gzip.compress(titled().encode()) + b"\n<!-- -->", GZIP),
     "UTF-8 with no label": titled(),
     "UTF-8 labelled Windows-1252": titled('<meta charset="windows-1252">'),
     "Windows-1252 labelled UTF-8": titled('<meta charset="utf-8">').encode("cp1252"),
@@ -107,6 +112,20 @@ def test_a_refusal_counts_even_if_it_is_cut(bot, serve):
     assert site.paths[-1] == "/e/0" and bot.report()["state"] == "refused"
 
 
+def test_an_odd_header_hides_no_retry_after(bot, serve):
+    busy = raw(b"HTTP/1.1 429 No\r\nServer Name: a\r\nRetry-After: 9000\r\n\r\n")
+    site = serve({"/": busy})
+    bot.configure(site.source()).run()
+    assert site.paths == ["/robots.txt", "/"] and bot.report()["state"] == "waiting"
+
+
+def test_a_304_may_say_chunked(bot, serve):
+    site = serve({"/": show("Grupo")})
+    bot.configure(site.source()).run()
+    site.pages["/"] = raw(b"HTTP/1.1 304 No\r\nTransfer-Encoding: chunked\r\n\r\n")
+    assert bot.run(day=1).status == 0 and bot.names == ["Grupo"]
+
+
 def test_accents_and_spaces_in_links_and_redirects(bot, serve):
     site = serve({"/": index("/e/a ñ"), "/e/a%20%C3%B1": moved("/e/../e/canción")})
     site.pages["/e/canci%C3%B3n"] = show("Grupo")
@@ -115,7 +134,7 @@ def test_accents_and_spaces_in_links_and_redirects(bot, serve):
 
 
 @pytest.mark.parametrize(
-    ("tag", "sent"), [('"a-gzip"', '"a-gzip", "a"'), ('"a"\r\n X: 1', None), ('"a\0"', None)]
+    ("tag", "sent"), [('"a"', '"a"'), ('"a-gzip"', None), ('"a"\r\n X: 1', None), ('"a\0"', None)]
 )
 def test_the_etag_that_is_sent_back(bot, serve, tag, sent):
     site = serve({"/": Answer(200, show("Grupo"), {"ETag": tag})})
@@ -130,6 +149,8 @@ def test_the_etag_that_is_sent_back(bot, serve, tag, sent):
         *[(text, 10) for text in ("", "nan", "inf", "-5", "²", "1e3", "1.5", "pronto")],
         ("0", 0),
         (" 120 ", 120),
+        ("1803899200", 4000),
+        ("1803891200", 10),
         ("9" * 5000, 1e10),
         ("Mon, 01 Mar 2027 10:01:00 GMT", 60),
         ("Mon Mar  1 10:01:00 2027", 60),

@@ -35,6 +35,42 @@ def test_a_group_for_another_name(agent):
     assert allows(f"User-agent: {agent}\nDisallow: /")
 
 
+@pytest.mark.parametrize(
+    ("rules", "path", "allowed"),
+    [
+        ("Allow: /*?page=\nDisallow: /eventos/", "/eventos/?page=2", False),
+        ("Disallow: /*?page=\nAllow: /eventos/", "/eventos/?page=2", True),
+        ("Disallow: /a\nAllow: /a", "/a", True),
+        ("Disallow: /\nAllow: /a/index.html", "/a/", True),
+        ("Disallow:", "/a", True),
+    ],
+)
+def test_the_longest_rule_as_written_wins(rules, path, allowed):
+    assert allows(f"User-agent: *\n{rules}", path) == allowed
+
+
+def test_a_challenge_lifts_no_rules_but_a_404_does(bot, serve):
+    site = serve(programme(1) | {"/robots.txt": "User-agent: *\nDisallow: /e/0"})
+    bot.configure(site.source()).run()
+    site.pages["/robots.txt"] = "<!doctype html><title>Un momento</title>"
+    for day in (1, 40, 80):
+        bot.run(day=day)
+    assert "/e/0" not in site.paths
+    site.pages["/robots.txt"] = Answer(404)
+    bot.run(day=81)
+    assert bot.names == ["Grupo 0"]
+
+
+def test_the_last_crawl_delay_binds_robots_txt_even_without_the_state_file(bot, serve):
+    site = serve(programme(1) | {"/robots.txt": "User-agent: *\nCrawl-delay: 30"})
+    bot.configure(site.source()).run()
+    site.pages["/robots.txt"] = lambda _: None
+    for _ in range(2):
+        (bot.state / "state.json").unlink()
+        bot.run("--source", "sala")
+    assert site.paths[3:] == ["/robots.txt"] * 2 and min(site.rests) >= 30
+
+
 def test_a_rule_in_windows_1252():
     assert not allows("User-agent: *\nDisallow: /año".encode("cp1252"), "/año")
 

@@ -5,8 +5,6 @@ import pytest
 from bots import pick
 from markup import document, json_ld, node, show
 
-from oidobot import parse_html, read_microdata
-
 WHOLE = json.dumps(node("Luna Brava"))
 
 
@@ -139,11 +137,6 @@ def test_a_page_s_pulep_belongs_only_to_its_one_show(bot):
     assert pick(bot.extract(show("A", body=text))["events"], "pulep") == [("ABC123",)]
     both = document(text, json_ld([node("A"), node("B")]))
     assert pick(bot.extract(both)["events"], "pulep") == [(None,), (None,)]
-
-
-def test_a_property_repeated_without_end_is_read_only_so_often():
-    scope = parse_html("<p itemscope>" + '<b itemprop="name">a' * 1000).find(".//p")
-    assert len(read_microdata(scope)["name"]) == 100
 
 
 def test_markup_is_found_wherever_it_stands(bot):

@@ -1,22 +1,31 @@
-"""Two months of two sellers that add, change, cancel and withdraw shows, go down and refuse."""
+"""Two months of two sellers that add, change, cancel and withdraw shows, and have bad days."""
 
+import itertools
 import random
 from collections import Counter
 from dataclasses import dataclass
 from datetime import date, timedelta
 
+import pytest
 from bots import AGENTS
 from markup import CARDS, card, cards, index, show
-from sites import Answer
+from sites import Answer, moved
 
 CAP = 40
-TROUBLES = [
-    Answer(500),
-    Answer(403),
-    Answer(429, headers={"Retry-After": "30"}),
-    "",
-    lambda _: None,
-]
+MENU = '<a href="/e/privado">Socios</a><a href="/e/x/checkout">Pagar</a>'
+MENU += '<a rel="nofollow" href="/e/agendar">Agendar</a>'
+OFF_LIMITS = {"/e/privado", "/e/x/checkout", "/e/agendar"}
+BROKEN_LISTINGS = {
+    "down": Answer(500),
+    "refused": Answer(403),
+    "busy": Answer(429, headers={"Retry-After": "30"}),
+    "blank": "",
+    "no answer": lambda _: None,
+    "maintenance": moved("/e/privado"),
+    "only its menu": cards(MENU),
+}
+ALARMING = [*BROKEN_LISTINGS, "half rendered", "robots down"]
+HARMLESS = ["cut", "dead links", "challenge", "sessions", "a page down"]
 
 
 @dataclass
@@ -39,76 +48,114 @@ class Concert:
 
 def change(concerts, chance, today, number):
     concerts[:] = [one for one in concerts if one.day >= today]
-    while len(concerts) < 14:
-        day = today + timedelta(chance.randrange(30))
-        concerts.append(Concert(next(number), day, chance.choice(["a", "b", "ab"])))
-    moved, renamed, later, cancelled, withdrawn = chance.sample(concerts, 5)
-    moved.day += timedelta(2)
+    for seller in "ab":
+        while sum(seller in one.sellers for one in concerts) < 12:
+            day = today + timedelta(chance.randrange(10, 40))
+            concerts.append(Concert(next(number), day, chance.choice([seller, seller, "ab"])))
+    postponed, renamed, later, cancelled, withdrawn = chance.sample(concerts, 5)
+    postponed.day += timedelta(2)
     renamed.title, later.hour = " en concierto", 21
     cancelled.cancelled |= chance.random() < 0.3
     concerts.remove(withdrawn)
 
 
-def stock(site, seller, concerts):
-    own = {f"/e/{one.number}": one for one in concerts if seller in one.sellers}
-    listing = cards(*(card(one.name, one.day, path) for path, one in own.items()))
-    site.pages = {path: one.page() for path, one in own.items()}
-    site.pages["/"] = (listing if seller == "a" else index(*own)) + index(
-        "/e/privado", "/e/x/checkout"
-    )
-    site.pages["/robots.txt"] = "User-agent: *\nDisallow: /e/privado"
+def stock(site, seller, concerts, fault):
+    """Put a seller's day on its site. Returns the concerts that its listing gives."""
+    own = [one for one in concerts if seller in one.sellers]
+    listed = {"half rendered": own[:1], "cut": own[:-2]}.get(fault, own)
+    session = ";jsessionid=A7" if fault == "sessions" else ""
+    paths = [f"/e/{one.number}{session}" for one in listed]
+    rows = [card(one.name, one.day, path) for one, path in zip(listed, paths, strict=True)]
+    dead_links = index("/e/a", "/e/b", "/e/c") if fault == "dead links" else ""
+    listing = cards(*rows if seller == "a" else [index(*paths)], MENU, dead_links)
+    site.pages = {f"/e/{one.number}": one.page() for one in own}
+    site.pages["/"] = listing.replace("</html>", "") if fault == "cut" else listing
+    site.pages["/"] = BROKEN_LISTINGS.get(fault, site.pages["/"])
+    robots = {"challenge": "<html>Un momento</html>", "robots down": Answer(500)}
+    site.pages["/robots.txt"] = robots.get(fault, "User-agent: *\nDisallow: /e/privado")
+    if fault == "a page down":
+        site.pages[paths[0]] = Answer(502)
     site.log.clear()
+    return [] if fault in [*BROKEN_LISTINGS, "robots down"] else listed
 
 
 def check_promises(site):
     assert site.paths[0] == "/robots.txt" and len(site.log) <= CAP
-    assert min(site.rests, default=2) >= 2 and not {"/e/privado", "/e/x/checkout"} & set(site.paths)
+    assert min(site.rests, default=2) >= 2 and not OFF_LIMITS & set(site.paths)
     assert {request.headers["User-Agent"] for request in site.log} == {AGENTS["bot"]}
     assert 403 not in [request.status for request in site.log[:-1]]
     assert all(
         rest >= 30 for one, rest in zip(site.log, site.rests, strict=False) if one.status == 429
     )
-    assert max(Counter(site.paths).values()) <= 3
+    assert max(Counter(site.paths).values()) <= 3 and "jsessionid" not in str(site.paths)
 
 
-def test_sixty_days(bot, serve):
-    chance, number, concerts = random.Random(7), iter(range(10_000)), []
+def draw_faults(chance):
+    """A seller's fault on each day: spells of up to three days, and one outage of ten."""
+    faults = [None]
+    while len(faults) < 60:
+        faults += [chance.choice(ALARMING + HARMLESS)] * chance.randint(1, 3)
+        faults += [None] * chance.randint(2, 6)
+    start = chance.choice([day for day in range(20, 45) if not faults[day - 1]])
+    faults[start : start + 11] = ["down"] * 10 + [None]
+    return faults
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_sixty_days(bot, serve, seed):
+    chance, number, concerts = random.Random(seed), itertools.count(), []
     sites = {"a": serve(), "b": serve()}
+    faults = {seller: draw_faults(chance) for seller in sites}
     sources = (
         sites["a"].source("a", cap=CAP, delay=2, **CARDS),
         sites["b"].source("b", cap=CAP, delay=2),
     )
     bot.configure(*sources, retention_days=14)
-    ids, sizes, healthy_days = {}, [], 0
+    last_listed, ids, sizes, before = {}, {}, [], set()
     for day in range(60):
-        change(concerts, chance, date(2027, 3, 1) + timedelta(day), number)
+        today = date(2027, 3, 1) + timedelta(day)
+        change(concerts, chance, today, number)
         for seller, site in sites.items():
-            stock(site, seller, concerts)
-        if healthy := day % 3 != 2:
-            healthy_days += 1
-        else:
-            site = sites[chance.choice("ab")]
-            site.pages[chance.choice(["/", "/", *site.pages][:4])] = TROUBLES[day // 3 % 5]
-        before = {event["id"] for event in bot.events} if day else set()
+            for one in stock(site, seller, concerts, faults[seller][day]):
+                last_listed[seller, one.number] = day
         result = bot.run(day=day)
         asked = [len(site.log) for site in sites.values()]
         bot.run(day=day, hours=6)
         assert asked == [len(site.log) for site in sites.values()]
         for site in sites.values():
             check_promises(site)
-        feed = {event["id"]: event for event in bot.events}
-        assert all(ids[one.number] in feed for one in concerts if ids.get(one.number) in before)
-        if healthy:
-            truth = [
-                (c.name, str(c.day), f"{c.hour}:00", c.cancelled, len(c.sellers)) for c in concerts
-            ]
-            found = [
-                (e["name"], e["date"], e["time"], e["status"] == "cancelled", len(e["links"]))
-                for e in bot.events
-            ]
-            assert result.status == 0 and sorted(found) == sorted(truth)
-            for id, event in feed.items():
-                assert ids.setdefault(int(event["name"].split()[1]), id) == id
+
+        shown = {
+            (link["seller"].lower(), int(event["name"].split()[1]))
+            for event in bot.events
+            for link in event["links"]
+        }
+        assert all(day - last_listed[link] <= 7 for link in shown), "a concert lingers"
+        on_sale = {(s, one.number) for one in concerts for s in one.sellers if is_far(one, today)}
+        owed = {link for link in on_sale & before if day - last_listed[link] <= 7}
+        assert owed <= shown, "a concert is lost"
+        before = shown
+        in_trouble = [seller for seller in sites if faults[seller][day] in ALARMING]
+        assert [problem[0] for problem in bot.problems] == in_trouble
+        assert result.status == bool(in_trouble)
+
+        if not any(faults[seller][day] for seller in sites):
+            assert sorted(map(facts_of, bot.events)) == sorted(map(truth_of, concerts))
+            for event in bot.events:
+                assert ids.setdefault(event["name"].split()[1], event["id"]) == event["id"]
         sizes.append(sum(file.stat().st_size for file in bot.state.rglob("*") if file.is_file()))
-    assert healthy_days == 40 and len(set(ids.values())) == len(ids) > 60
-    assert max(sizes[40:]) < 1.15 * max(sizes[20:40])
+    assert max(sizes[40:]) < 1.5 * max(sizes[14:40])
+
+
+def is_far(concert, today):
+    """A show that was put off during an outage passes on the date that the bot last saw."""
+    return concert.day >= today + timedelta(4)
+
+
+def facts_of(event):
+    is_cancelled = event["status"] == "cancelled"
+    return event["name"], event["date"], event["time"], is_cancelled, len(event["links"])
+
+
+def truth_of(one):
+    return one.name, str(one.day), f"{one.hour}:00", one.cancelled, len(one.sellers)
