@@ -1314,6 +1314,8 @@ class Entry:
     card_name: str = ""  # the name and link of the card that it replaced
     card_url: str = ""
     is_known_venue: bool = False
+    is_year_guessed: bool = False  # from the day of the download alone
+    title_artists: tuple[str, ...] = ()
 
     @property
     def has_own_page(self) -> bool:
@@ -1326,6 +1328,9 @@ class Entry:
     def spans(self, day: str | None) -> bool:
         """Whether `day` is one of its days. Without a date, any day may be."""
         return not self.date or self.date <= (day or "") <= self.last_day
+
+    def overlaps(self, other: Entry) -> bool:
+        return self.spans(other.date) or other.spans(self.date)
 
 
 @dataclass(frozen=True)
@@ -1452,7 +1457,9 @@ class Settings:
     policy: Policy
     identity: Identity
     sources: Mapping[str, Source]  # by id
-    venues: Mapping[str, Sequence[Venue]]  # by `venue_key` of each spelling
+    venues: Mapping[str, Sequence[Venue]]  # by the `venue_keys` of each spelling
+    artists: Mapping[str, str]  # their spellings, by `artist_key`
+    exclude: Sequence[str]  # which every source already has among its own
     never_link: Sequence[str]
     retention_days: int
     webhook: str | None
@@ -1806,6 +1813,8 @@ def scope_members(scope: Element, warnings: list[str], with_references: bool) ->
 
 def property_value(element: Element, name: str) -> str:
     attributes = ["content", "datetime"]
+    if element.tag == "data":
+        attributes.append("value")
     if name in ("url", "availability", "eventStatus") or element.tag == "link":
         attributes.append("href")
     return first(map(element.get, attributes)) or text_of(element)
@@ -1949,12 +1958,14 @@ ANY_MONTH = f"(?:{'|'.join(MONTHS)})"
 DATE_TEXT_LENGTH = 2000
 NOON = 12 * 60
 DAWN = 6 * 60
+AFTERNOON = 14 * 60
 
 
 class Show(NamedTuple):
     date: str
     time: str | None = None
     end_date: str | None = None
+    is_year_guessed: bool = False
 
 
 class Dial(Enum):
@@ -2114,7 +2125,8 @@ def number_token(match: re.Match[str]) -> Token:
     """A small number is a time where something says so, and otherwise a day."""
     number = HOUR_WORDS.get(match["number"]) or int(match["number"])
     before = match.string[: match.start()][-8:]
-    is_announced = re.search(r"\b(las|hora:?) $", before)
+    has_month = re.match(rf" (de )?{ANY_MONTH}\b", match.string[match.end() :])  # "Hora 1 de mayo"
+    is_announced = re.search(r"\b(las|hora:?) $", before) and not has_month
     has_colon = match["colon"] and (match["colon"] != "." or number > 12)
     if match["half"] or match["unit"] or is_announced or has_colon:
         return time_token(match, number)
@@ -2203,12 +2215,16 @@ WEEKDAY_AFTER = f"""
       {WEEKDAY} (?! [{DASH}{UNTIL}{AND}] {WEEKDAY} )                     # not "viernes y sábados"
     | {LEAD_IN} {WEEKDAY} (?! {JOINER}? [{WEEKDAY}{DAY_NUMBER}{MONTH}] ) # nor the next date's
 """
+# "Viernes 8 pm, sábado 6 pm", whose first weekday is not the weekday of the date before it
+TIMETABLE = f"""
+    {LEAD_IN}? {WEEKDAY} [^{DAY_NUMBER}{MONTH}]* {WEEKDAY} {LEAD_IN}? {TIME}
+"""
 DATE_CLAUSE = re.compile(  # some days that share a month
     f"""(?: ^{YEAR} {LEAD_IN}? )?
     (?P<weekday_before> {WEEKDAY} {LEAD_IN}? )?
     (?: {DAYS_THEN_MONTH} | {MONTH_THEN_DAYS} )
     (?: {LEAD_IN}? {YEAR} )?
-    (?(weekday_before) | (?: {WEEKDAY_AFTER} )? )
+    (?(weekday_before) | (?: (?!{TIMETABLE}) (?:{WEEKDAY_AFTER}) )? )
     (?: {PAUSE}? {YEAR} )?
     """,
     re.VERBOSE,
@@ -2427,37 +2443,134 @@ def hours_by_day(tokens: Sequence[Token], days: Sequence[Mention]) -> list[list[
     return following
 
 
+NAMED_DAYS = re.compile(  # "1 de mayo", "sábado 2", "jueves a sábado", but not "sábado 5 y 8 pm"
+    f"""(?: (?:{DAY_NUMBER}{JOINER})* {DAY_NUMBER} {MONTH} | {MONTH} {DAY_NUMBER} | {WEEKDAY} )
+    (?: {JOINER}? (?: [{WEEKDAY}{MONTH}{YEAR}] | {DAY_NUMBER} (?![{AND}{UNTIL}]{TIME}) ) )*""",
+    re.VERBOSE,
+)
+
+
+def hours_on(day: date, tokens: Sequence[Token]) -> list[Hour]:
+    """The times in some tokens that are for `day`. A time that names its day belongs to it."""
+    spans = [match.span() for match in NAMED_DAYS.finditer(kinds_of(tokens))]
+    labels = [Mention(start, end, day=0, month=0) for start, end in spans]
+    hours = hours_by_day(tokens, labels) if labels else []
+    if not any(hours):
+        return find_hours(tokens)
+    for label, own_hours in zip(labels, hours, strict=True):
+        if own_hours and names_day(tokens[label.start : label.end], day):
+            return own_hours
+    return []
+
+
+def names_day(tokens: Sequence[Token], day: date) -> bool:
+    kinds = kinds_of(tokens)
+    kind = DAY_NUMBER if DAY_NUMBER in kinds else WEEKDAY
+    number = day.day if kind == DAY_NUMBER else day.isoweekday()
+    named = [token.value for token in tokens if token.kind == kind]
+    months = [token.value for token in tokens if token.kind == MONTH]
+    if months and day.month not in months:
+        return False
+    if len(named) == 2 and (UNTIL in kinds or DASH in kinds):
+        return bool(named[0] <= number <= named[1])
+    return number in named
+
+
 # -- From days to shows
+
+RELATIVE_DAY = re.compile(r"\W*(?:(?:hoy|esta noche)|(?P<tomorrow>manana))\b")
+NEW_DATE_NOTICE = re.compile(rf"\b(nueva|reprogramad[oa]|ahora|para el)\b.*(\d|\b{ANY_MONTH}\b)")
+
+
+class Day(NamedTuple):
+    """A day that a text names, or a range."""
+
+    start: date
+    hours: list[Hour]  # those that stand by it
+    end: date | None = None
+    closing_hours: list[Hour] = []
+
+    def last_day(self) -> date | None:
+        """Its end, unless that is only the morning after."""
+        if not self.end or self.end <= self.start:
+            return None
+        if self.end - self.start > timedelta(days=1) or not self.closing_hours:
+            return self.end
+        closing = self.closing_hours[0].minutes
+        is_evening = bool(self.hours) and self.hours[0].minutes >= AFTERNOON
+        return None if closing < DAWN or (is_evening and closing <= NOON) else self.end
 
 
 def read_dates(text: str, today: date, zone: ZoneInfo, times: str, hour: str = "") -> list[Show]:
     """One show for each listed day and sitting, or for a range. `hour` is a field for the time."""
     tokens = date_tokens(text, times, zone)
-    kinds = kinds_of(tokens)
-    days = find_mentions(tokens)
-    if not days or re.search(f"(?<!{TIME}){UNTIL}$", kinds[: days[0].start]):
+    mentions = find_mentions(tokens)
+    if not mentions and (relative := RELATIVE_DAY.match(fold(text))):
+        meant = today + timedelta(days=1 if relative["tomorrow"] else 0)
+        return read_dates(f"{meant} , {fold(text)[relative.end() :]}", today, zone, times, hour)
+    if not mentions or re.search(f"(?<!{TIME}){UNTIL}$", kinds_of(tokens[: mentions[0].start])):
         return []  # "hasta el 5 de marzo" does not say when it starts
-    ranges = range_starts(kinds, days)
-    dates = choose_dates(days, ranges, today)
-    hours = hours_by_day(tokens, days)
-    field_hours = find_hours(date_tokens(hour, times, zone)) if hour else []
+    is_year_guessed = not any(mention.year or mention.weekday for mention in mentions)
+    days = read_days(tokens, mentions, today)
+    time_field = date_tokens(hour, times, zone) if hour else []
     shows = []
-    for n, start in enumerate(dates):
-        if not start or n - 1 in ranges:
+    for day, own_hours in zip(days, shared_hours(days, tokens[mentions[-1].end :]), strict=True):
+        if own_hours is None:
             continue
-        end = dates[n + 1] if n in ranges else None
-        own_hours = first(hours[n:]) or []  # in "5 y 6 de marzo, 8 pm" the time is for both
-        if end and ends_overnight(hours[n + 1]):
-            own_hours = hours[n]
-            end = None if end - start == timedelta(days=1) else end
-        end_date = str(end) if end and end > start else None
-        for clock in clock_times(field_hours) or clock_times(own_hours) or [None]:
-            shows.append(Show(str(start), clock, end_date))
+        end = day.last_day()
+        for clock in (
+            clock_times(hours_on(day.start, time_field)) or clock_times(own_hours) or [None]
+        ):
+            shows.append(Show(str(day.start), clock, str(end) if end else None, is_year_guessed))
     return list(unique(shows))
 
 
-def ends_overnight(closing: Sequence[Hour]) -> bool:
-    return bool(closing) and closing[0].minutes < DAWN
+def read_days(tokens: Sequence[Token], mentions: Sequence[Mention], today: date) -> list[Day]:
+    ranges = range_starts(kinds_of(tokens), mentions)
+    dates = choose_dates(mentions, ranges, today)
+    hours = hours_by_day(tokens, mentions)
+    days = []
+    for n, start in enumerate(dates):
+        if start and n in ranges:
+            days.append(Day(start, hours[n], dates[n + 1], hours[n + 1]))
+        elif start and n - 1 not in ranges:
+            days.append(Day(start, hours[n]))
+    return days
+
+
+def shared_hours(days: Sequence[Day], tail: Sequence[Token]) -> Iterator[list[Hour] | None]:
+    """Each day's times: in "5 y 6 de marzo, 8 pm" they are for both.
+
+    None for a day that is named again with times of its own. `tail` follows the last date.
+    """
+    tail_kinds = kinds_of(tail)
+    is_timetable = (
+        re.search(f"{WEEKDAY}.*{TIME}", tail_kinds) and DAY_NUMBER + MONTH not in tail_kinds
+    )
+    for n, day in enumerate(days):
+        later = days[n + 1 :]
+        if is_timetable and not any(one.hours for one in days[n:-1]):
+            yield hours_on(day.start, tail)
+        elif day.hours or (day.end and ends_overnight(day)):
+            yield day.hours
+        elif any(one.start == day.start and one.hours for one in later):
+            yield None
+        else:
+            yield day.closing_hours or next_hours(later, listed=days[: n + 1])
+
+
+def next_hours(later: Sequence[Day], listed: Sequence[Day]) -> list[Hour]:
+    """The first times after a day, unless they come after a listed day is named again."""
+    for day in later:
+        if day.start in [one.start for one in listed]:
+            break
+        if day.hours or day.closing_hours:
+            return day.hours or day.closing_hours
+    return []
+
+
+def ends_overnight(day: Day) -> bool:
+    return bool(day.closing_hours) and day.closing_hours[0].minutes < DAWN
 
 
 def clock_times(hours: Iterable[Hour]) -> Sequence[str | None]:
@@ -2501,9 +2614,6 @@ STATUS_WORDS = {  # the gravest first
     "scheduled": r"comprar?|(?<!no )disponibles?",
 }
 PARTIAL_STATUS = re.compile(r"preventa|etapa|localidad |palco|\bvip\b|\bcasi\b|en caso|\bsi el\b")
-STATUS_NOTICE = re.compile(
-    rf" ?((evento|concierto|show|funcion|fecha|boleteria|boletas|entradas) )?({BAD_NEWS}) ?"
-)
 
 
 def read_status(label: str) -> str | None:
@@ -2530,15 +2640,13 @@ def agreed_status(statuses: Collection[str | None]) -> str | None:
     return status
 
 
-def title_status(title: str) -> str | None:
-    """A status that stands apart in a title, by punctuation or capitals: not "Amor cancelado"."""
-    parts = re.split(r"[][()|:!¡*/.]|[-–—] | [-–—]", title)
-    if not title.isupper():
-        parts += re.findall(r"^[A-Z ]{7,}\b|\b[A-Z ]{7,20}$", title)
-    status = gravest(read_status(part) for part in parts if STATUS_NOTICE.fullmatch(fold(part)))
-    if status == "sold_out" and PARTIAL_STATUS.search(fold(title)):
+def date_field_status(text: str, shows: Sequence[Show]) -> str | None:
+    """A notice beside a date counts if it can only be about that date."""
+    if not re.search(BAD_NEWS, fold(text)) or NEW_DATE_NOTICE.search(fold(text)):
         return None
-    return status
+    status = read_status(text)
+    about = shows if status == "sold_out" else {show.date for show in shows}
+    return status if len(about) <= 1 else None
 
 
 # -- Places
@@ -2579,15 +2687,25 @@ CITY = (
     rf"({'|'.join(CITIES)})"
     r"(?: de indias|,? ?d\.? ?c\b\.?)?"
 )
-ABROAD = (
-    "alemania|argentina|austria|belgica|bolivia|brasil|canada|chile|china|corea|costa rica|cuba"
-    "|ecuador|espana|estados unidos|francia|guatemala|italia|japon|mexico|paises bajos|panama"
-    "|paraguay|peru|polonia|portugal|puerto rico|reino unido|republica dominicana|rusia|suiza"
-    "|uruguay|venezuela|usa|buenos aires|caracas|cdmx|ciudad de mexico|ciudad de panama|guayaquil"
-    "|lima|londres|miami|new york|nueva york|orlando|quito|santiago de chile|sao paulo"
+COUNTRIES = (
+    "alemania|argentina|australia|austria|belgica|bolivia|brasil|canada|chile|china|corea"
+    "|corea del sur|costa rica|cuba|dinamarca|ecuador|el salvador|espana|estados unidos|finlandia"
+    "|francia|grecia|guatemala|honduras|hungria|india|inglaterra|irlanda|israel|italia|japon|mexico"
+    "|nicaragua|noruega|paises bajos|panama|paraguay|peru|polonia|portugal|puerto rico|reino unido"
+    "|republica checa|republica dominicana|rusia|suecia|suiza|ucrania|uruguay|venezuela"
+    r"|usa|ee\.? ?uu\.?|spain|united states"
 )
+FOREIGN_CITIES = (
+    "buenos aires|caracas|cdmx|ciudad de mexico|ciudad de panama|guayaquil|lima|londres|miami"
+    "|new york|nueva york|orlando|quito|santiago de chile|sao paulo"
+)
+HALL_WORDS = words("""teatro sala salon auditorio estadio coliseo arena parque plaza centro club bar
+    biblioteca museo catedral capilla iglesia pabellon carpa foyer terraza escenario planetario""")
+CAR_PARKS = words("parqueadero parqueaderos estacionamiento parking")
+ONLINE = r"(evento |concierto )?(online|en linea|virtual|streaming|livestream|youtube( live)?|zoom)"
 CONNECTORS = words("a al and con de del e el en la las los of para por the un una x y")
-STREET = r"\W(?:calle|cll?|carrera|cra|kr|av|avenida|auto|autopista|km)(?![a-z])\D{0,12}\d.*"
+STREET = r"\W(?:calle|cll?|carrera|cra|kr|av|avenida|auto|autopista|km|diagonal|transversal)"
+STREET += r"(?![a-z])\D{0,12}\d.*"
 NO_VENUE = rf"{CITY}(, ?\w+)?|por (confirmar|definir)|tb[ad]"
 
 
@@ -2608,40 +2726,52 @@ def area_of(city: str | None) -> str | None:
     return known.area if known else fold(city)
 
 
-def venue_terms(name: str | None) -> list[str]:
+@lru_cache(maxsize=4096)
+def venue_terms(name: str | None) -> tuple[str, ...]:
     """A venue's name without the street address and the city that sellers append to it."""
     bare = re.sub(STREET, "", fold(name or ""))
     bare = re.sub(rf"\W{CITY}(?:[ ,]{{1,2}}colombia)?\W{{0,3}}$", "", bare)
-    return [term for term in terms(bare) if term not in CONNECTORS]
+    return tuple(term for term in terms(bare) if term not in CONNECTORS)
 
 
-def venue_key(name: str | None) -> str:
-    return "".join(venue_terms(name))
+def venue_keys(name: str) -> tuple[str, ...]:
+    """The same for a venue's name however it is spaced, and in any word order."""
+    name_terms = venue_terms(name)
+    return unique(["".join(name_terms), " ".join(sorted(name_terms))])
 
 
-def locate(entry: Entry, source: Source, venues: Mapping[str, Sequence[Venue]]) -> Entry:
-    """Settle venue and city: the page's, as the table spells them, else the source's."""
-    city = read_city(entry.city) or entry.city or read_city(entry.venue) or source.city
-    venue = entry.venue
-    if not venue or re.fullmatch(NO_VENUE, fold(venue)):
-        venue = source.venue
-    for known in venues.get(venue_key(venue), ()):
-        if not differ(area_of(city), area_of(known.city)):
-            return replace(entry, venue=known.name, city=known.city or city, is_known_venue=True)
-    city = city or read_city(entry.name, lead=r"[-–|,] | en ")
-    return replace(entry, venue=venue, city=city)
+def find_venue(text: str, city: str | None, venues: Mapping[str, Sequence[Venue]]) -> Venue | None:
+    """The known venue that a text names, whole or in one of its parts. Not a namesake elsewhere."""
+
+    def called(name: str) -> Venue | None:
+        namesakes = chain(*(venues.get(key, ()) for key in venue_keys(name)))
+        fitting = [one for one in namesakes if not differ(area_of(city), area_of(one.city))]
+        areas = {area_of(one.city) for one in fitting}
+        return first(fitting) if city or len(areas) == 1 else None
+
+    if not text or not venues:
+        return None
+    if whole := called(text):
+        return whole
+    named = {}
+    for part in re.split(r" [-–—] ?|[-–—] |[,|()\[\]]", text):
+        if venue := called(part):
+            named[venue.name] = venue
+        elif (HALL_WORDS | CAR_PARKS).intersection(terms(part)):
+            return None
+    return first(named.values()) if len(named) == 1 else None
 
 
-# -- Titles
+def ends_abroad(place: str) -> bool:
+    """ "Cartagena, España" does. "Plaza España" does not."""
+    return bool(re.search(rf"(?:, ?| [-–] |\()(?:{COUNTRIES}|{FOREIGN_CITIES})[).]?$", fold(place)))
+
+
+# -- Titles: what their words are
 
 FILLER = CONNECTORS | words("""
     concierto conciertos concert vivo live tour gira world mundial latam latinoamerica colombia
     presenta presentan llega regresa boletas entradas invitados invitado especiales show evento""")
-NOISE = re.compile(  # dates, times, sale phases and notices
-    rf"\b(?:\d\d? (?:de )?{ANY_MONTH}|\d\d?[./]\d\d?[./]\d+|\d\d?(?::\d\d)? ?[ap]\.? ?m"
-    rf"|(?:nueva|primera|segunda|tercera|unica) fecha|venta general|preventa[^-–|()]*|{BAD_NEWS}"
-    r"|pulep\W*\w+)\b"
-)
 GENRES = frozenset(WEEKDAYS) | words("""
     festival fest feria fiesta fiestas noche noches gala ciclo temporada serie gran super musica
     musical recital apertura inaugural clausura cierre aniversario anos edicion vol dia dias
@@ -2651,67 +2781,343 @@ GENRES = frozenset(WEEKDAYS) | words("""
     zarzuela ballet sinfonia requiem obra teatro experience experiencia party sessions sesiones
     candlelight karaoke cumpleanos lanzamiento encuentro verano amor amistad ano madres abono
     combo vip taller funcion vs ft feat""")
-TRIBUTE = words("tributo homenaje tribute homage imitador")
-COMMON = GENRES | TRIBUTE | words("banda grupo orquesta coro coral duo trio cuarteto ensamble")
-REPERTOIRE = words("""mejor exitos canciones recordando historia leyenda leyendas legado voces llamo
-    sonidos ritmos bach beethoven brahms chopin mahler mozart piazzolla tchaikovsky vivaldi""")
+TRIBUTE = words("tributo homenaje tribute homage imitador homenajea")
+ENSEMBLES = words("""
+    orquesta orchestra orchester orchestre philharmoniker philharmonic filarmonica filarmonia
+    sinfonica camerata banda band coro choir duo dueto trio cuarteto quinteto sexteto septeto
+    octeto quartet quintet ensamble ensemble grupo conjunto sonora""")
+COMMON = GENRES | TRIBUTE | ENSEMBLES | {"coral"}
+COMPOSERS = words("""
+    bach bartok beethoven berlioz bizet brahms bruckner chaikovski chopin debussy donizetti dvorak
+    gershwin ghibli haendel handel haydn liszt mahler mendelssohn monteverdi morricone mozart orff
+    paganini piazzolla prokofiev puccini rachmaninoff rachmaninov ravel rossini schubert schumann
+    shostakovich sibelius strauss stravinski stravinsky tchaikovsky verdi vivaldi wagner zimmer""")
+OCCASIONS = words("""
+    mejor mejores exitos canciones recordando historia leyenda leyendas legado voces llamo sonidos
+    ritmos velada tarde especial estreno version programa ensayo audicion muestra concurso premios
+    conferencia conversatorio charla clase clases curso cine danza sonoras vacaciones despedida
+    preventa gratis entrada libre general""")
+STAGE_WORKS = words("opera zarzuela ballet musical obra opereta oratorio")
+MEMORIALS = words("""
+    legado leyenda historia recordando centenario memoria memoriam vive eterno eterna siempre
+    experience candlelight sinfonico filarmonico""")
+INSTRUMENTS = """piano violin viola violonchelo chelo cello contrabajo guitarra bandola tiple cuatro
+    arpa flauta oboe clarinete fagot saxofon trompeta trombon corno tuba percusion marimba bateria
+    organo clavecin acordeon bandoneon laud voz canto soprano mezzosoprano contralto tenor
+    contratenor baritono bajo pianista violinista guitarrista cantante director directora""".split()
+GIVEN_NAMES = words("""
+    adrian adriana alberto alejandra alejandro alejo alex alfonso alfredo alicia alvaro amparo ana
+    andrea andres angela antonio armando arturo beatriz bernardo camila camilo carla carlos carolina
+    catalina cecilia cesar christian clara claudia cristian cristina daniel daniela dario david
+    diana diego edgar edson eduardo elena eliana elkin emilio enrique ernesto esteban fabian fabio
+    federico felipe fernanda fernando francisco fredy gabriel gabriela german gerardo gilberto
+    gloria gonzalo guillermo gustavo hector helena hernan hernando hugo ignacio isabel ismael ivan
+    jaime jairo javier jessica jhon jhonny jimena joan joaquin john johnny jon jonathan jordi jorge
+    jose juan juana julian juliana julieta julio laura leonardo lina lorena lucas lucia luis luisa
+    manuel manuela marcela marco marcos margarita maria mariana mario marta martha martin mateo
+    mauricio miguel monica natalia nelson nestor nicolas omar orlando oscar pablo paola patricia
+    paula pedro rafael ramon raul ricardo roberto rodolfo rodrigo ruben samuel sandra santiago sara
+    sebastian sergio silvana silvia silvio simon sofia susana tatiana teresa tomas valentina
+    valeria vicente victor victoria william wilson ximena yeison""")
 ORDINALS = words("primer primera segundo segunda tercer tercera matine ii iii iv")
 ADD_ON = re.compile(
     r"(?:^|[|:(] ?| [-–] )(?:servicio de |cupo de |reserva de )?(?:parqueaderos?|parqueo|parking"
     r"|estacionamientos?|transporte|tren turistico|upgrade|meet (?:&|and) greet|fast pass"
     r"|merch(?:andising)?|bono de regalo|gift card|lockers?|guardarropa|recarga cashless)\b"
 )
+TEST_RECORD = re.compile(r"\b(evento de pruebas?|test event|no comprar|no publicar)\b|\[test\]")
+NO_ONE = re.compile(  # what stands where an artist has yet to be named
+    r"""organi[sz]ation | performer | n/?a | tb[ad] | (muchos\ )?mas | amigos | friends
+    | (.*\ )? por\ (confirmar|definir|anunciar|revelar) | boletas,\ .*
+    | ( (artistas?|varios|bandas?|djs?|grandes|otros|invitad[oa]s?|sorpresas?|especial(es)?
+        |secret[oa]s?|locales|special|surprise|guests?|teloneros?|un|y|mas) \b\ ? )+""",
+    re.VERBOSE,
+)
 
-# Shapes of a folded title. The first group is the artist.
-WITH_COUNTRY = rf"([^(]+) \((?:(?:colombia|{ABROAD})[^)]*\)$|[^)\d]+\), \w)"  # X (Perú), piano
-ARTIST_SHAPES = [
-    WITH_COUNTRY,
-    r"(.+?) (?:llegan?|regresan?|vuelven?) al? \w",  # X regresa a Pasto
-    rf"(.+?) en (?:concierto|vivo|{CITY})(?: ?[-–:|,!]| en | 20\d\d$|$)",  # X en concierto
-    rf"([^|]+?) ?\| ?(?:{CITY}$|en (?:concierto|vivo))",  # X | Cali
-    r"(.+?)(?: ?[|:]| [-–]) (?:[^|:–-]* )?(?:tour|gira)\b",  # X: Gira Ceniza
-]
-ARTIST_IN_CAPITALS = r"([^|]+?) ?\|(?!.*\b(?:opera|ballet|musical|orquesta|filarmonica|festival)\b)"
-NOT_ONE_NAME = rf"[|:,/+&()!?¿¡\"“#–—]| - | (?:y|e|x|con|en|and) |\d{{4}}|^{CITY}$"
+
+# -- Titles: cutting one into parts
+
+
+class Kind(Enum):
+    NAME = auto()  # of an act or of a show: its neighbours may tell which
+    NUMBERING = auto()  # "02 - "
+    TOUR = auto()  # "Gira Ceniza", "10 años"
+    APPEARS = auto()  # "en concierto", "llega al Teatro Colón", "presenta su disco"
+    INTRODUCES = auto()  # "con", "presenta a", "Solista"
+    COUNTRY = auto()
+    INSTRUMENT = auto()
+    CITY = auto()
+    YEAR = auto()
+    DATE = auto()
+    SALE_PHASE = auto()
+    NOTICE = auto()
+    OTHER = auto()
+
+
+class Part(NamedTuple):
+    kind: Kind
+    lead: str  # the separator before it
+    written: str  # with its brackets
+
+    @property
+    def text(self) -> str:
+        return self.written.strip(WRAPPERS)
+
+
+WRAPPERS = " ()[]*¡!"
+PRINTED_DATE = (
+    rf"(?:(?:{'|'.join(WEEKDAYS)}),? )?"
+    rf"(?:\d\d?(?:(?:, | y | al |-)\d\d?)* (?:de )?{ANY_MONTH}|{ANY_MONTH} \d\d?)\b\.?"
+    r"(?:,? (?:del? )?20\d\d)?|\d\d?[./]\d\d?[./]\d{2,4}|\d\d?(?::\d\d)? ?[ap]\.? ?m\b\.?"
+)
+SALE_PHASE = (
+    r"(?:nueva|primera|segunda|tercera|cuarta|ultima|unica|\d(?:da|ra|a)) (?:fecha|funcion)"
+    r"|(?:fecha|funcion) (?:adicional|extra|unica)|venta general|preventa\b.*|(?:etapa|fase) \d"
+    r"|early bird|ultimas (?:boletas|entradas)"
+)
+STATUS_NOTICE = (
+    rf"(?:(?:evento|concierto|show|funcion|fecha|boleteria|boletas|entradas) )?(?:{BAD_NEWS})"
+)
+MOVE_NOTICE = (
+    r"(?:se (?:traslada|muda)|trasladad[oa])\b.*"
+    r"|(?:cambi[oa] de|nuev[oa]) (?:lugar|sede|escenario|recinto|venue|sala|locacion|teatro)\b.*"
+)
+NATIONALITY = rf"(?:colombia|{COUNTRIES})(?: ?(?:[/,-]| y) ?\w[\w ]*)*"
+INSTRUMENT = rf"(?:{'|'.join(INSTRUMENTS)})"
+WHOLE_PARTS = {  # what a part is, if it is all this
+    Kind.NOTICE: rf"{STATUS_NOTICE}|{MOVE_NOTICE}|reprogramad[oa]|pulep\b.*",
+    Kind.SALE_PHASE: SALE_PHASE,
+    Kind.DATE: rf"(?:{PRINTED_DATE})(?:,? (?:{PRINTED_DATE}))?",
+    Kind.CITY: rf"{CITY}(?:,? colombia| 20\d\d)?",
+    Kind.COUNTRY: NATIONALITY,
+    Kind.INSTRUMENT: rf"{INSTRUMENT}(?: y {INSTRUMENT})?",
+    Kind.YEAR: r"20\d\d",
+    Kind.APPEARS: r"en (?:concierto|vivo)|live(?: in concert)?",
+    Kind.INTRODUCES: r"(?:directora?|direccion|solistas?)(?: titular| invitad[oa]| musical)?",
+}
+LAST_WORDS = {  # what a part's ending is, if it is this
+    Kind.NOTICE: rf"{MOVE_NOTICE}|pulep\W*\w+",
+    Kind.SALE_PHASE: SALE_PHASE,
+    Kind.DATE: rf"(?<!del )(?<!de )(?:{PRINTED_DATE})",
+    Kind.CITY: rf"en {CITY}(?: 20\d\d)?",
+    Kind.YEAR: r"20\d\d",
+    Kind.APPEARS: r"(?:acustico )?en (?:concierto|vivo)|acustico|live in concert",
+    Kind.OTHER: rf"(?<! de )(?<! del )(?<! en )(?<! a ){CITY}",
+}
+AFTER_COMMA = rf"(?:{INSTRUMENT}|colombia|{COUNTRIES}|{CITY}|{PRINTED_DATE})(?:[.,]| [-–y|] |$)"
+SEPARATOR = re.compile(
+    r" ?[|•·] ?| [-–—]+ ?|[-–—]+ | // "
+    r"| ?:(?!\d\d) ?"  # not in a time
+    r"|(?<=\w{4})\.(?: |$)"  # not after an abbreviation
+    r"| ?(?=[(\[])|(?<=[)\]]),? ?"  # brackets stay with their part
+    rf"|, (?={AFTER_COMMA})"  # another comma may stand between acts
+)
+APPEARING = re.compile(
+    r"(?P<gap> )(?:(?:llegan?|regresan?|vuelven?) (?:al?|con) |en (?:concierto|vivo) "
+    rf"|en (?:el |la )?(?:{'|'.join(HALL_WORDS)})\b"
+    r"|(?:presentan?|lanzan?|celebran?) (?:sus? |['\"‘“«]))"
+)
+
+
+@lru_cache(maxsize=4096)
+def title_parts(title: str, venue: str = "") -> tuple[Part, ...]:
+    """Cut a title at its separators, then each piece at the phrases in it."""
+    parts: list[Part] = []
+    for piece in title_pieces(title):
+        kind = kind_of_piece(piece, parts)
+        if kind is Kind.NAME:
+            parts += split_piece(piece, venue, has_case=not title.isupper())
+        else:
+            parts.append(piece._replace(kind=kind))
+    return tuple(parts)
 
 
 def fold_in_place(text: str) -> str:
     """Folded, and of the same length, so that a match can be cut from the text itself."""
+    if text.isascii():
+        return text.lower()
     return "".join(fold(letter)[:1] or " " for letter in text)
 
 
-def title_artists(title: str) -> tuple[str, ...]:
-    """The artists of a title whose shape is unmistakable, as it spells them."""
-    title = re.sub(r"(?i)^(?:boletas|entradas)(?: para)? |^\d\d - ", "", title[:300])
-    if TRIBUTE.intersection(terms(title)):
-        return ()
-    folded = fold_in_place(title)
-    shapes = [*ARTIST_SHAPES, ARTIST_IN_CAPITALS] if title.isupper() else ARTIST_SHAPES
-    for shape in shapes:
-        match = re.match(shape, folded)
-        if not match:
-            continue
-        bill = title[: match.end(1)].strip()
-        names = bill.split(" y ")
-        is_pair = shape == WITH_COUNTRY and all(" " in name for name in names)
-        if not is_pair:
-            names = [bill]
-        if all(map(is_name, names)):
-            return tuple(names)
-    return ()
+def title_pieces(title: str) -> Iterator[Part]:
+    lead = ""
+    start = 0
+    for separator in SEPARATOR.finditer(fold_in_place(title)):
+        if written := title[start : separator.start()]:
+            yield Part(Kind.NAME, lead, written)
+            lead = ""
+        lead += title[separator.start() : separator.end()]
+        start = separator.end()
+    if title[start:]:
+        yield Part(Kind.NAME, lead, title[start:])
 
 
-def is_name(text: str) -> bool:
-    """Whether `text` can be one artist's name: no list, no sentence, no word of the trade."""
-    parts = set(terms(text)) - CONNECTORS
-    if len(parts) > 4 or parts <= COMMON or parts & (FILLER | GENRES | REPERTOIRE):
+def kind_of_piece(piece: Part, before: Sequence[Part]) -> Kind:
+    folded = fold(piece.text)
+    if not before and re.fullmatch(r"0\d\d?|\d\d?", folded):
+        return Kind.NUMBERING
+    if before and ":" in piece.lead and re.match(f"{MOVE_NOTICE}|pulep", fold(before[-1].text)):
+        return Kind.NOTICE  # "Nuevo lugar: Sala Ceiba"
+    if before and before[-1].kind is Kind.COUNTRY and piece.lead.startswith(","):
+        return Kind.INSTRUMENT  # "(Perú), cuarteto de cuerdas"
+    for kind, pattern in WHOLE_PARTS.items():
+        if re.fullmatch(pattern, folded):
+            return kind
+    return Kind.OTHER if piece.written.startswith(("(", "[")) else Kind.NAME
+
+
+def split_at(part: Part, match: re.Match[str], kinds: tuple[Kind, Kind]) -> tuple[Part, Part]:
+    """The part before and after the gap that a match names."""
+    start, end = match.span("gap")
+    return (
+        Part(kinds[0], part.lead, part.written[:start]),
+        Part(kinds[1], part.written[start:end], part.written[end:]),
+    )
+
+
+def split_piece(piece: Part, venue: str, has_case: bool) -> list[Part]:
+    """A piece as its opening words, the phrases at its heart, and its endings."""
+    openings = []
+    endings: list[Part] = []
+    while opening := find_opening(piece, has_case):
+        label, piece = opening
+        openings.append(label)
+    while ending := find_ending(piece, has_case):
+        piece, label = ending
+        endings.insert(0, label)
+    return [*openings, *split_phrases(piece, venue), *endings]
+
+
+def find_opening(piece: Part, has_case: bool) -> tuple[Part, Part] | None:
+    folded = fold_in_place(piece.written)
+    if match := re.match(r"(?:boletas|entradas)(?: para)?(?P<gap> )(?=\w)", folded):
+        return split_at(piece, match, (Kind.SALE_PHASE, Kind.NAME))
+    match = re.match(rf"[¡*]*{STATUS_NOTICE}[!*/]*(?P<gap> )", folded)
+    if match and stands_out(piece.written[: match.end()], has_case):
+        return split_at(piece, match, (Kind.NOTICE, Kind.NAME))
+    return None
+
+
+def find_ending(piece: Part, has_case: bool) -> tuple[Part, Part] | None:
+    folded = fold_in_place(piece.written)
+    match = re.search(rf"(?<=\S)(?P<gap> )[¡*/ ]*{STATUS_NOTICE}[!*]*$", folded)
+    if match and stands_out(piece.written[match.start() :], has_case):
+        return split_at(piece, match, (Kind.NAME, Kind.NOTICE))
+    for kind, pattern in LAST_WORDS.items():
+        if match := re.search(rf"(?<=[^\s,])(?P<gap>,? )(?:{pattern})!?$", folded):
+            return split_at(piece, match, (Kind.NAME, kind))
+    return None
+
+
+def stands_out(notice: str, has_case: bool) -> bool:
+    """By its signs or its capitals. In "Amor cancelado" the word is part of a name."""
+    return bool(re.search("[¡!*/]", notice)) or (has_case and notice.isupper())
+
+
+def split_phrases(piece: Part, venue: str) -> list[Part]:
+    """ "X llega a Cali", "Noche de jazz con X", "X Tour Ceniza"."""
+    folded = fold_in_place(piece.written)
+    is_tribute = bool(TRIBUTE.intersection(terms(folded)))
+    introduces = "por|con" if is_tribute else "con|presentan?(?: a)?"
+    if match := APPEARING.search(folded) or at_own_hall(folded, venue):
+        subject, rest = split_at(piece, match, (Kind.NAME, Kind.APPEARS))
+        return [*split_phrases(subject, venue), rest]
+    match = re.search(rf"(?P<gap> )(?P<word>{introduces}) (?=\S)", folded)
+    if match and introduces_act(piece.written[: match.start()], match["word"]):
+        occasion, rest = split_at(piece, match, (Kind.OTHER, Kind.NAME))
+        word = Part(Kind.INTRODUCES, " ", rest.written[: len(match["word"])])
+        return [occasion, word, Part(Kind.NAME, " ", piece.written[match.end() :])]
+    if re.search(r"\b(tour|gira)\b|^\d+ anos$", folded):
+        match = re.search(r"(?P<gap> )(?:tour|gira) (?P<name>[a-z]\w*)", folded)
+        if match and match["name"] not in FILLER - CONNECTORS:  # not "Ceniza Tour Latam"
+            return list(split_at(piece, match, (Kind.NAME, Kind.TOUR)))
+        return [piece._replace(kind=Kind.TOUR)]
+    return [piece]
+
+
+def at_own_hall(folded: str, venue: str) -> re.Match[str] | None:
+    """The "en" before the entry's own venue, as in "X en Casa Ceiba"."""
+    hall = venue_terms(venue)[:2]
+    for match in re.finditer("(?P<gap> )en ", folded):
+        if hall and venue_terms(folded[match.end() :])[: len(hall)] == hall:
+            return match
+    return None
+
+
+def introduces_act(before: str, word: str) -> bool:
+    """ "Concierto con X" names an act. "Café con leche" does not, nor "X presenta Ceniza"."""
+    occasion = set(terms(before))
+    if word.startswith("presenta"):
+        return word.endswith(" a") or bool(occasion & {"festival", "fest", "ciclo"})
+    return bool(occasion & (GENRES | TRIBUTE | {"concierto", "tour", "gira"}) - {"amor", "dia"})
+
+
+# -- Titles: what their parts say
+
+NOT_FOR_DISPLAY = (Kind.NUMBERING, Kind.DATE, Kind.SALE_PHASE, Kind.NOTICE)
+NOT_FOR_COMPARING = (*NOT_FOR_DISPLAY, Kind.CITY, Kind.COUNTRY, Kind.INSTRUMENT)
+
+
+def title_status(title: str) -> str | None:
+    if not re.search(BAD_NEWS, fold(title)):
+        return None
+    notices = [part.text for part in title_parts(title) if part.kind is Kind.NOTICE]
+    status = gravest(map(read_status, notices))
+    if status == "sold_out" and PARTIAL_STATUS.search(fold(title)):
+        return None
+    return status
+
+
+def title_city(title: str) -> str | None:
+    """The city that ends a title, after a separator or "en"."""
+    for part in reversed(title_parts(title)[1:]):
+        if part.kind is Kind.CITY:
+            return city_of(part)
+        if part.kind not in (*NOT_FOR_DISPLAY, Kind.YEAR, Kind.COUNTRY):
+            break
+    return None
+
+
+def city_of(part: Part) -> str | None:
+    return read_city(fold(part.text).removeprefix("en "))
+
+
+def has_left(title: str, venue: str | None) -> bool:
+    """Whether a title announces a change of hall, and not to `venue`."""
+    notices = " ".join(fold(part.text) for part in title_parts(title) if part.kind is Kind.NOTICE)
+    if not re.search(MOVE_NOTICE, notices):
         return False
-    return not re.search(NOT_ONE_NAME, fold(text)) and not NOISE.search(fold(text))
+    destination = re.split(r" al? ", notices)[-1]
+    hall = set(venue_terms(venue))
+    return not (hall - HALL_WORDS or hall) <= set(terms(destination))
+
+
+def display_title(title: str, city: str | None) -> str:
+    """A title without its numbering, appended city, date, sale phase or notice."""
+    parts = title_parts(title)
+    kept: list[Part] = []
+    for part in parts:
+        is_appended = part.kind is Kind.CITY and kept and is_appended_city(part, kept[-1], city)
+        if part.kind not in NOT_FOR_DISPLAY and not is_appended:
+            kept.append(part)
+    if not kept or len(kept) == len(parts):
+        return title
+    return kept[0].written + "".join(part.lead + part.written for part in kept[1:])
+
+
+def is_appended_city(part: Part, before: Part, city: str | None) -> bool:
+    """In "Una noche en Cartagena" the city is part of the name."""
+    if differ(area_of(city_of(part)), area_of(city)):
+        return False
+    follows_en = fold(part.text).startswith("en ")
+    return not follows_en or before.kind is not Kind.NAME or bool(read_bill(before.text))
 
 
 def title_terms(title: str, entry: Entry) -> list[str]:
     """A title's distinctive words, in order: not its entry's date or place, nor filler."""
-    every_term = terms(NOISE.sub(" ", fold(title)))
+    parts = title_parts(title)
+    telling = [part for part in parts if part.kind not in NOT_FOR_COMPARING] or parts
+    every_term = terms(" ".join(part.text for part in telling))
     kept = []
     for term in every_term:
         is_last_letter = len(term) == 1 and term == every_term[-1]  # "Grupo A"
@@ -2724,17 +3130,196 @@ def title_terms(title: str, entry: Entry) -> list[str]:
     return [term for term in kept if term not in known] or kept
 
 
+# -- Titles: the artists. A wrong one is worse than none.
+
+ALWAYS_BETWEEN_ACTS = re.compile(r"(?i) ?\+ | ?/ |(?<=\w{3})/(?=\w{3})|, | (?:ft|feat)\.? ")
+MAYBE_BETWEEN_ACTS = re.compile(r"(?i) (?:y|&|and) ")
+
+
+def artist_key(name: str) -> str:
+    return "".join(terms(name))
+
+
+def is_someone(name: str) -> bool:
+    return not NO_ONE.fullmatch(fold(name))
+
+
+def title_artists(title: str, venue: str = "", known: Mapping[str, str] = {}) -> tuple[str, ...]:
+    """The parts that are surely acts, or are among the `known` artists (by `artist_key`)."""
+    parts = [part for part in title_parts(title, venue) if part.kind not in NOT_FOR_DISPLAY]
+    title_words = set(terms(title))
+    is_tribute = bool(title_words & TRIBUTE)
+    may_be_subject = bool(title_words & (STAGE_WORKS | MEMORIALS))  # "Luisa Fernanda, zarzuela"
+    artists: list[str] = []
+    for position, part in enumerate(parts):
+        if part.kind is not Kind.NAME:
+            continue
+        acts = read_bill(part.text, known)
+        if position > 0 and parts[position - 1].kind is Kind.INTRODUCES:
+            artists += introduced_acts(part.text, known)
+        elif is_tribute:
+            continue
+        elif is_billed(parts, position) or (is_lineup(part.text, acts) and not may_be_subject):
+            artists += acts
+        else:
+            artists += [act for act in acts if artist_key(act) in known or is_ensemble(act)]
+    return unique(known.get(artist_key(name), name) for name in artists)
+
+
+def introduced_acts(text: str, known: Mapping[str, str]) -> list[str]:
+    """After "con" come acts if they are written as names: "la Orquesta Ceiba", not "los éxitos"."""
+    without_article = re.sub("^(el|la) ", "", text)
+    if is_ensemble(without_article):
+        return [without_article]
+    acts = read_bill(text, known)
+    are_names = not text[:1].islower() and all(map(is_capitalised, acts))
+    return [act for act in acts if are_names or artist_key(act) in known]
+
+
+def is_billed(parts: Sequence[Part], position: int) -> bool:
+    """Whether what follows a name says that it is an act's."""
+    following = first(one for one in parts[position + 1 :] if one.kind is not Kind.YEAR)
+    if not following:
+        return False
+    if following.kind in (Kind.COUNTRY, Kind.INSTRUMENT):
+        return following.lead.startswith(",") or following.written.startswith("(")
+    if following.kind is Kind.APPEARS and not re.match("en (concierto|vivo)", fold(following.text)):
+        return is_capitalised(parts[position].text)  # not "El arte urbano llega al parque"
+    if following.kind is Kind.APPEARS or fold(following.text).startswith("en "):
+        return following.kind in (Kind.APPEARS, Kind.CITY)
+    if position > 0 or STAGE_WORKS.intersection(terms(following.text)):
+        return False
+    if following.kind is Kind.TOUR:
+        return True
+    if "|" not in following.lead or ENSEMBLES.intersection(terms(following.text)):
+        return False
+    is_festival = "festival" in terms(following.text)  # else sellers write ACT | SHOW
+    return following.kind is Kind.CITY or (parts[0].text.isupper() and not is_festival)
+
+
+def is_lineup(text: str, acts: Sequence[str]) -> bool:
+    """Whether some names are acts by their shape alone: "A + B", "A / B", or a person's."""
+    if not acts or not all(map(is_capitalised, acts)):
+        return False
+    if re.search(r"\+ |/", text) and not re.fullmatch(r"\w+/\w+", text):
+        return True
+    are_full_names = "&" in text and len(acts) > 1 and all(" " in act for act in acts)
+    return are_full_names or any(is_person(act) or is_ensemble(act) for act in acts)
+
+
+def read_bill(text: str, known: Mapping[str, str] = {}) -> list[str]:
+    """The acts that a text would name. None at all if one of them cannot be an act."""
+    if artist_key(text) in known:
+        return [text]
+    acts: list[str] = []
+    for item in ALWAYS_BETWEEN_ACTS.split(text):
+        acts += [item] if artist_key(item) in known else split_pair(item.strip())
+    acts = [act for act in acts if is_someone(act)]
+    return acts if all(artist_key(act) in known or is_name(act) for act in acts) else []
+
+
+def split_pair(text: str) -> list[str]:
+    """ "Ana Sol y Yarumo" are two acts; "Ana Sol y Los Yarumos" and "Sol & Luna" are one."""
+    halves = MAYBE_BETWEEN_ACTS.split(text)
+    if len(halves) != 2:
+        return [text]
+    lead, other = halves
+    if not is_someone(other):
+        return [lead]
+    if re.match(r"(?:el|la|los|las) [A-Z]", other):
+        return [lead, other.split(" ", 1)[1]]
+    is_backing_band = re.match(r"(?:el|la|los|las|sus?|the) ", fold(other))
+    if is_backing_band or " " not in lead + other:
+        return [text]
+    return [lead, other]
+
+
+def is_name(text: str) -> bool:
+    """Whether `text` can be one act's name: no sentence, no word of the trade, no composer."""
+    folded = fold(text)
+    if re.search(rf"[()!?¿¡\"“«#]|\d{{4}}|^{CITY}$|^\w+ y \w+$| (?:x|con|en|para) ", folded):
+        return False
+    if is_ensemble(text):
+        return True
+    telling = set(terms(text)) - CONNECTORS
+    of_the_trade = telling & (FILLER | GENRES | TRIBUTE | OCCASIONS | COMPOSERS | HALL_WORDS)
+    return 0 < len(telling) <= 4 and not of_the_trade and not telling <= ENSEMBLES
+
+
+def is_capitalised(name: str) -> bool:
+    return not any(word.islower() and len(word) > 3 for word in name.split()) and not name.islower()
+
+
+def is_person(name: str) -> bool:
+    given, *others = terms(name) or [""]
+    is_plain = 1 <= len(others) <= 3 and not CONNECTORS.intersection(others)
+    return given in GIVEN_NAMES and is_plain and not re.search(r"\d", name)
+
+
+def is_ensemble(name: str) -> bool:
+    """ "Cuarteto Nogal" is. "Cuarteto para el fin del invierno" and "Trío de Piano" are not."""
+    telling = [term for term in terms(name) if term not in CONNECTORS]
+    if not 2 <= len(telling) <= 5 or not is_capitalised(name) or "para" in terms(name):
+        return False
+    is_named_so = telling[0] in ENSEMBLES or telling[-1] in ENSEMBLES - {"sonora", "banda"}
+    own = set(telling) - ENSEMBLES - {"filarmonico", "sinfonico", "jazz", "colombia"}
+    odd = own & (FILLER | GENRES | TRIBUTE | OCCASIONS | COMPOSERS | {*INSTRUMENTS, "cuerdas"})
+    return is_named_so and bool(own) and not odd and "bandasonora" not in "".join(telling)
+
+
+# -- An entry's place and artists
+
+
+def complete(entry: Entry, source: Source, settings: Settings) -> Entry:
+    """An entry with what its title, its source and the settings add to it."""
+    entry = locate(entry, source, settings.venues)
+    known = settings.artists
+    return replace(
+        entry,
+        artists=unique(known.get(artist_key(name), name) for name in entry.artists),
+        title_artists=title_artists(entry.name, entry.venue or "", known),
+    )
+
+
+def locate(entry: Entry, source: Source, venues: Mapping[str, Sequence[Venue]]) -> Entry:
+    """Settle venue and city: the page's, as the table spells them, else the source's."""
+    if is_abroad(entry):
+        return replace(entry, unfit="abroad")
+    if re.fullmatch(ONLINE, fold(entry.venue or "")) or entry.unfit == "online":
+        return replace(entry, unfit="online")
+    city = read_city(entry.city) or entry.city or read_city(entry.venue) or source.city
+    city = city or title_city(entry.name)
+    venue = entry.venue
+    if not venue or re.fullmatch(NO_VENUE, fold(venue)):
+        venue = source.venue
+    known = find_venue(venue or "", city, venues)
+    spellings = [venue, known.name, *known.aliases] if known else [venue]
+    if all(has_left(entry.name, spelling) for spelling in spellings):
+        return replace(entry, venue=None, city=city)
+    if known:
+        return replace(entry, venue=known.name, city=known.city or city, is_known_venue=True)
+    return replace(entry, venue=venue, city=city)
+
+
+def is_abroad(entry: Entry) -> bool:
+    if entry.city:
+        return ends_abroad(f", {entry.city}")
+    return ends_abroad(entry.venue or "")
+
+
 # == Two entries of one show
 # Wherever two entries meet (on a page, as a card and its page, from two sellers), `same_show` says
 # whether they are one show, and `choose_facts` says whose facts count.
+
+CROWD = 100  # more look-alikes than this are not each compared with each
 
 
 class Profile:
     """An entry, with what it is compared by. Each part is worked out when it is first wanted."""
 
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: Entry, is_code_telling: bool = True) -> None:
         self.entry = entry
-        self.code = entry.pulep
+        self.code = entry.pulep if is_code_telling else None
         self.name = fold(entry.name)
 
     @cached_property
@@ -2756,7 +3341,7 @@ class Profile:
 
     @cached_property
     def artists(self) -> tuple[str, ...]:
-        return self.entry.artists or title_artists(self.entry.name)
+        return self.entry.artists or self.entry.title_artists
 
     @cached_property
     def acts(self) -> frozenset[str]:
@@ -2769,7 +3354,7 @@ class Profile:
 
     @cached_property
     def venue(self) -> tuple[str, ...]:
-        return tuple(venue_terms(self.entry.venue))
+        return venue_terms(self.entry.venue)
 
     @cached_property
     def minutes(self) -> int | None:
@@ -2777,6 +3362,12 @@ class Profile:
             return None
         hour, minute = self.entry.time.split(":")
         return int(hour) * 60 + int(minute)
+
+    @property
+    def slot(self) -> str | None:
+        """Its hall and minute, where both are known. Two shows can hardly share them."""
+        entry = self.entry
+        return f"{entry.venue} {entry.time}" if entry.is_known_venue and entry.time else None
 
 
 class Match(Enum):
@@ -2793,9 +3384,15 @@ def same_show(a: Profile, b: Profile, by: Match) -> bool:
         return a.name == b.name
     if by is Match.WORDS:
         return a.name == b.name or nested(a.words, b.words)
-    if a.code and b.code:
-        return a.code == b.code
+    if differ(a.entry.pulep, b.entry.pulep):
+        return False
+    if same_code(a, b):
+        return True
     return same_bill(a, b) and not places_conflict(a, b)
+
+
+def same_code(a: Profile, b: Profile) -> bool:
+    return a.code is not None and a.code == b.code
 
 
 def all_one_show(entries: Sequence[Entry]) -> bool:
@@ -2806,19 +3403,44 @@ def all_one_show(entries: Sequence[Entry]) -> bool:
 
 def same_bill(a: Profile, b: Profile) -> bool:
     """Whether two titles name one show. The less they share, the more else has to agree."""
-    shorter, longer = sorted((a, b), key=lambda profile: len(profile.words))
-    telling_words = shorter.words - COMMON
-    is_within = nested(a.words, b.words)
-    if a.title == b.title or (is_within and a.words == b.words):
-        return bool(telling_words) or same_venue(a, b) or a.name == b.name
+    if a.title == b.title or (a.words and a.words == b.words):
+        return bool(a.words - COMMON) or same_venue(a, b) or a.name == b.name
     if differ(a.numbers, b.numbers) or is_tribute(a) != is_tribute(b):
         return False
-    same_acts = nested(a.acts, b.acts) or a.title in b.acts or b.title in a.acts
+    is_within = nested(a.words, b.words)
     if a.entry.source == b.entry.source:  # a seller's two pages are mostly two shows
-        return is_within and same_acts
+        return is_within and same_acts(a, b)
+    if a.slot and a.slot == b.slot and (is_within or a.acts & b.acts or is_slip(a.title, b.title)):
+        return True
+    return same_acts(a, b) or (is_within and shares_enough(a, b))
+
+
+def same_acts(a: Profile, b: Profile) -> bool:
+    return nested(a.acts, b.acts) or a.title in b.acts or b.title in a.acts
+
+
+def shares_enough(a: Profile, b: Profile) -> bool:
+    """For one title within another: two telling words, or one in the same hall or with a tour."""
+    shorter, longer = sorted((a, b), key=lambda profile: len(profile.words))
     is_on_tour = bool({"tour", "gira"}.intersection(terms(longer.name)))
-    words_needed = 1 if same_venue(a, b) or is_on_tour else 2
-    return same_acts or (is_within and len(telling_words) >= words_needed)
+    return len(shorter.words - COMMON) >= (1 if same_venue(a, b) or is_on_tour else 2)
+
+
+def is_slip(title: str, other: str) -> bool:
+    """Whether two titles differ by at most two letters, one in five, and in no number."""
+    if re.findall(r"\d+", title) != re.findall(r"\d+", other):
+        return False
+    return within_edits(title, other, min(2, min(len(title), len(other)) // 5))
+
+
+def within_edits(text: str, other: str, edits: int) -> bool:
+    same = len(os.path.commonprefix([text, other]))
+    text = text[same:]
+    other = other[same:]
+    if edits == 0 or not text or not other:
+        return max(len(text), len(other)) <= edits
+    choices = [(text[1:], other[1:]), (text[1:], other), (text, other[1:])]
+    return any(within_edits(one, another, edits - 1) for one, another in choices)
 
 
 def is_tribute(profile: Profile) -> bool:
@@ -2893,14 +3515,17 @@ def filled(entry: Entry, other: Entry) -> Entry:
 
 
 def without_repeats(entries: Iterable[Entry]) -> list[Entry]:
-    """Entries with each repeat folded into its first record, or into one with a link of its own."""
+    """Entries with the repeats folded, each into the record with the plainest link of its own."""
+
+    def directness(entry: Entry) -> tuple[bool, int, str]:
+        return entry.url == entry.found_on, len(entry.url), entry.url
+
     sittings: defaultdict[object, list[Entry]] = defaultdict(list)
     for entry in entries:
         kept = sittings[fold(entry.name), entry.date, entry.time]
-        for position, earlier in enumerate(kept):
+        for position, earlier in enumerate(kept[:CROWD]):
             if not contradict(entry, earlier):
-                has_link = earlier.url != earlier.found_on
-                kept[position] = filled(earlier, entry) if has_link else filled(entry, earlier)
+                kept[position] = filled(*sorted([earlier, entry], key=directness))
                 break
         else:
             kept.append(entry)
@@ -2928,6 +3553,9 @@ Extractor = TypeVar("Extractor", bound=Callable[..., Findings])
 EXTRACTORS: dict[str, Callable[[Page], Findings]] = {}
 NAME_LENGTH = 300
 LIST_LENGTH = 200
+ORDERED_CARDS = 4  # fewer say nothing by their order
+FAR_AHEAD_DAYS = 183
+LEAD_DAYS = 60  # the most from a listing's last past card to its next one
 NUMBERED_PAGE = re.compile(r"[?&/]pag(e|ed|ina)?[=/]\d")
 NOFOLLOW = "contains(translate(@rel, 'NOFLW', 'noflw'), 'nofollow')"
 NEXT = "contains(concat(' ', @rel, ' '), ' next ')"
@@ -2974,7 +3602,7 @@ class Page:
         return read_links(unique(hrefs), self.base)
 
     def cut(self, text: str, what: str, length: int = NAME_LENGTH) -> str:
-        text = clean(text)
+        text = re.sub(r"""\\+(?=['"’])""", "", clean(text))  # escaped once too often
         if len(text) > length:
             self.warnings.append(f"the {what} {text[:40]!r}... is cut at {length:,} characters")
         return text[:length]
@@ -2999,10 +3627,12 @@ class Page:
         if not url or page_key(url) == page_key(self.url):
             url = self.url
         facts = {fact: self.bounded(fact, value) for fact, value in facts.items() if value}
-        facts["status"] = gravest([facts.get("status"), title_status(name)])
+        shows = self.read_dates(when, until, hour, times or self.source.times)
+        notices = [title_status(name), date_field_status(printed, shows)]
+        facts["status"] = gravest([facts.get("status"), *notices])
+        facts["artists"] = unique(act for act in facts.get("artists", ()) if is_someone(act))
         facts.setdefault("page", url)
         facts.setdefault("pulep", read_pulep(name))
-        shows = self.read_dates(when, until, hour, times or self.source.times)
         for show in shows:
             yield Entry(name, url, self.url, printed, **show._asdict(), **facts)
         if not shows:
@@ -3021,12 +3651,14 @@ class Page:
     def read_dates(self, when: str, until: str, hour: str, times: str) -> list[Show]:
         """The shows in a date text, with the end that a field of its own may give."""
         shows = read_dates(when, self.today, self.zone, times, hour)
+        if len(shows) > LIST_LENGTH:
+            self.warnings.append(f"only the first {LIST_LENGTH} dates of a show are kept")
         ends_another_day = until and until[:10] != when[:10]
         if len(shows) == 1 and ends_another_day:
             whole = first(read_dates(f"{when} hasta {until}", self.today, self.zone, times))
             if whole:
                 return [shows[0]._replace(end_date=whole.end_date)]
-        return shows
+        return shows[:LIST_LENGTH]
 
 
 def each(items: Iterable[T], read: Callable[[T], Findings]) -> Findings:
@@ -3051,7 +3683,7 @@ def extract(page: Page) -> Extraction:
     if is_sitemap(page.body):
         return extract_sitemap(page)
     findings = unique(each([page], EXTRACTORS[page.source.extract]))
-    entries = only(Entry, findings)
+    entries = with_listing_years(only(Entry, findings), page.today)
     links = only(Link, findings)
     if is_about_one_show(entries, page):
         entries = with_page_pulep(entries, page)
@@ -3075,6 +3707,45 @@ def extract_sitemap(page: Page) -> Extraction:
     if page.source.follow:
         pages = tuple(url for url in pages if is_followed(url, page.source))
     return Extraction(pages=pages, listings=read_links(sitemap.listings, page.url))
+
+
+def with_listing_years(entries: list[Entry], today: date) -> list[Entry]:
+    """A listing in date order may start with past shows, which must not become next year's."""
+    cards = list(grouped((one for one in entries if one.date), card_key).values())
+    far_ahead = str(today + timedelta(days=FAR_AHEAD_DAYS))
+    for order in (cards, cards[::-1]):
+        early = order[: count_last_years([card[0] for card in order], str(today), far_ahead)]
+        past = {entry for entry in chain(*early) if (entry.date or "") > far_ahead}
+        if past:
+            return [a_year_earlier(entry) if entry in past else entry for entry in entries]
+    return entries
+
+
+def card_key(entry: Entry) -> tuple[str, str, str]:
+    return entry.name, entry.page, entry.printed
+
+
+def count_last_years(cards: Sequence[Entry], today: str, far_ahead: str) -> int:
+    """How many cards stand before the place where a listing's dates seem to step a year back."""
+    days = [card.date or "" for card in cards]
+    steps = [days_between(day, following) for day, following in pairwise(days)]
+    turn = first(n for n, step in enumerate(steps, start=1) if step <= LEAD_DAYS - 365)
+    if len(cards) < ORDERED_CARDS or not turn or steps[turn - 1] < -366:
+        return 0
+    out_of_place = sum(step < 0 for step in steps) - 1
+    is_ordered = out_of_place <= len(cards) // 10
+    are_yearless = all(card.is_year_guessed for card in cards[:turn])
+    is_far_ahead = days[turn - 1] > far_ahead
+    return turn if is_ordered and are_yearless and is_far_ahead and max(days[turn:]) >= today else 0
+
+
+def a_year_earlier(entry: Entry) -> Entry:
+    def earlier(day: str | None) -> str | None:
+        return day and f"{int(day[:4]) - 1}{day[4:]}".replace("-02-29", "-02-28")
+
+    return replace(
+        entry, date=earlier(entry.date), end_date=earlier(entry.end_date), is_year_guessed=False
+    )
 
 
 def is_about_one_show(entries: Sequence[Entry], page: Page) -> bool:
@@ -3111,7 +3782,7 @@ def is_numbered_page(url: str) -> bool:
 
 def date_warnings(entries: Iterable[Entry]) -> Iterator[str]:
     for entry in entries:
-        if entry.name and not entry.date:
+        if entry.name and not entry.date and entry.status in (None, "scheduled"):
             yield f"cannot read the date {entry.printed[:120]!r} of {entry.name!r}"
 
 
@@ -3122,7 +3793,6 @@ NOT_MUSIC_TYPES = words("""
     EducationEvent ExhibitionEvent FoodEvent Hackathon LiteraryEvent OnDemandEvent PublicationEvent
     SaleEvent ScreeningEvent SportsEvent TheaterEvent VisualArtsEvent""")
 EVENT_TYPE = re.compile(r"(?i)\w*Event|Festival|EventSeries|Hackathon|CourseInstance")
-NO_ONE = re.compile(r"organi[sz]ation|performer|n/?a|tb[ad]|(artistas? ?|varios ?)+|por \w+ar")
 TOP_ITEMS = "//@itemscope/parent::*[not(@itemprop and ancestor::*/@itemscope)]"
 
 
@@ -3130,6 +3800,7 @@ class Place(NamedTuple):
     venue: str
     city: str
     is_abroad: bool
+    is_virtual: bool
 
 
 def schema_term(value: Any) -> str:
@@ -3156,11 +3827,22 @@ class Graph:
         for node in sorted(nodes, key=len):  # of several with one id, the fullest is kept
             if node_id := json_text(node.get("@id")):
                 self.by_id[node_id] = node
-        self.events = [node for node in nodes if any(map(EVENT_TYPE.fullmatch, types_of(node)))]
-        self.parents: dict[int, Json] = {}  # by the `id()` of each part
-        for event in self.events:
+        events = [node for node in nodes if any(map(EVENT_TYPE.fullmatch, types_of(node)))]
+        self.parents: dict[int, Json] = {}  # these three go by each node's `id()`
+        self.parts: defaultdict[int, list[Json]] = defaultdict(list)
+        only_named: set[int] = set()  # the wholes that stand only in a `superEvent`
+        for event in events:
             for part in self.get(event, "subEvent"):
-                self.parents[id(part)] = event
+                self.relate(event, part)
+            for whole in self.get(event, "superEvent"):
+                self.relate(whole, event)
+            only_named.update(map(id, as_list(event.get("superEvent"))))
+        self.events = [event for event in events if id(event) not in only_named]
+        self.shown = set(map(id, self.events))
+
+    def relate(self, whole: Json, part: Json) -> None:
+        self.parents[id(part)] = whole
+        self.parts[id(whole)].append(part)
 
     def get(self, node: Json, key: str) -> list[Json]:
         """A property's values as objects: references are followed, and a bare text is a name."""
@@ -3182,27 +3864,50 @@ class Graph:
         if self.only_holds_dates(node, name):
             return
         place = self.place(node if node.get("location") else parent)
-        offers = self.offers(node)
-        yield from self.page.shows(
-            name,
-            when=json_text(node.get("startDate")),
-            until=json_text(node.get("endDate")),
-            times=self.times,
-            url=read_link(json_text(node.get("url"), "@id"), self.page.base),
-            venue=place.venue,
-            city=place.city,
-            artists=self.artists(node, place),
-            pulep=read_pulep(own_text(node)),
-            status=schema_status(node, offers),
-            categories=unique([*types_of(node), *json_texts(node.get("genre"))]),
-            tickets=read_links((json_text(offer.get("url")) for offer in offers), self.page.base),
-            unfit=why_unfit(node, place),
-            is_part=bool(parent),
-        )
+        same_name = parent if fold(json_text(parent)) == fold(name) else {}
+        offers = self.offers(node) or self.offers(same_name)
+        tickets = read_links((json_text(offer.get("url")) for offer in offers), self.page.base)
+        for start, end in self.schedule(node):
+            yield from self.page.shows(
+                name,
+                when=start,
+                until=end,
+                times=self.times,
+                url=read_link(json_text(node.get("url"), "@id"), self.page.base),
+                venue=place.venue,
+                city=place.city,
+                artists=self.artists(node, place) or self.artists(same_name, place),
+                pulep=read_pulep(own_text(node)),
+                status=gravest([schema_status(node, offers), self.inherited_status(node)]),
+                categories=unique([*types_of(node), *json_texts(node.get("genre"))]),
+                tickets=tickets,
+                unfit=why_unfit(node, place),
+                is_part=id(parent) in self.shown,
+            )
+
+    def schedule(self, node: Json) -> Iterator[tuple[str, str]]:
+        """The start and the end of each of an event's dates."""
+        schedules = self.get(node, "eventSchedule")
+        if json_text(node.get("startDate")) or not schedules:
+            yield json_text(node.get("startDate")), json_text(node.get("endDate"))
+            return
+        for schedule in schedules:
+            if schedule.get("repeatFrequency"):
+                self.page.warnings.append(f"only the first date of {json_text(node)!r} is read")
+            yield f"{json_text(schedule, 'startDate')} {json_text(schedule, 'startTime')}", ""
+
+    def inherited_status(self, node: Json) -> str | None:
+        """Cancelled or postponed, where a whole that it belongs to is."""
+        statuses = []
+        for _ in range(MICRODATA_DEPTH):
+            node = self.parents.get(id(node), {})
+            if node:
+                statuses.append(schema_status(node, offers=[]))
+        return gravest(status for status in statuses if status != "scheduled")
 
     def only_holds_dates(self, node: Json, name: str) -> bool:
         """Whether an event is no show itself, but what holds its parts together."""
-        parts = self.get(node, "subEvent")
+        parts = self.parts.get(id(node))
         if not parts:
             return False
         if "EventSeries" in types_of(node) or not json_text(node.get("startDate")):
@@ -3221,13 +3926,13 @@ class Graph:
         for key in ("streetAddress", "name", "addressRegion"):
             city = city or read_city(json_text(address.get(key))) or ""
         country = json_text(self.get(address, "addressCountry"))
-        return Place(venue, city, is_foreign(country))
+        line = json_text(address.get("streetAddress") or address.get("name"))
+        is_abroad = is_foreign(country) if country else ends_abroad(line)
+        return Place(venue, city, is_abroad, is_virtual=bool(places) and not place)
 
     def artists(self, node: Json, place: Place) -> tuple[str, ...]:
         names = json_texts(self.get(node, "performer") + self.get(node, "performers"))
-        return unique(
-            one for one in names if one != place.venue and not NO_ONE.fullmatch(fold(one))
-        )
+        return unique(name for name in names if name != place.venue)
 
     def offers(self, node: Json) -> list[Json]:
         offers = []
@@ -3251,6 +3956,9 @@ def why_unfit(node: Json, place: Place) -> str | None:
     types = types_of(node)
     if "MusicEvent" not in types and NOT_MUSIC_TYPES.intersection(types):
         return "not music"
+    mode = schema_term(node.get("eventAttendanceMode")).lower()
+    if mode.startswith("online") or (place.is_virtual and not mode.startswith(("mixed", "off"))):
+        return "online"
     return "abroad" if place.is_abroad else None
 
 
@@ -3328,6 +4036,11 @@ def written_day(entry: Entry) -> tuple[int, ...]:
 # -- Cards, as the source's `select` describes them
 
 NOTHING = "/.."  # an XPath that selects nothing
+HIDING_STYLE = re.compile(r"(?i)(^|;)\s*+(display\s*:\s*none|visibility\s*:\s*(hidden|collapse))")
+HIDING_CLASSES = words("hidden hide d-none w-condition-invisible")
+BREAKPOINT = re.compile(
+    r"\b(d-(sm|md|lg|x+l)-(?!none)|(sm|md|lg|2?xl):(block|flex|inline|grid)|show-)"
+)
 
 
 @extractor
@@ -3338,6 +4051,7 @@ def cards(page: Page) -> Findings:
     marked_up = [] if elements and page.is_listing else list(schema(page))
     is_own_page = all_one_show([one for one in only(Entry, marked_up) if one.page == page.url])
     if elements and not is_own_page:
+        tidy_cards(elements, select["name"])
         yield from each(elements, partial(read_card, page))
     else:
         yield from marked_up
@@ -3345,6 +4059,36 @@ def cards(page: Page) -> Findings:
         yield from count_matches(select, page.root, elements)
         for url in page.links(page.root, select.get("next", NOTHING)):
             yield Link(url, is_listing=True)
+
+
+def tidy_cards(cards: Sequence[Element], name_path: str) -> None:
+    """Make each card what a visitor sees of it: not the cards that a missing end tag put inside."""
+    outermost: dict[Element, Element] = {}
+    for card in cards:
+        around = (outermost[one] for one in card.iterancestors() if one in outermost)
+        outermost[card] = next(around, card)
+    for card in reversed(cards):
+        if outermost[card] is not card and has_match(card, name_path):
+            outermost[card].addnext(card)
+        drop_hidden_statuses(card)
+
+
+def drop_hidden_statuses(card: Element) -> None:
+    """A template may print every badge on every card, and hide those that do not apply."""
+    for element in find(card, "descendant::*[@hidden or @style or @class]"):
+        if not is_invisible(element):
+            continue
+        for badge in list(element.iter()):
+            if read_status(badge.text or "") and not re.search(r"\d", badge.text or ""):
+                badge.clear(keep_tail=True)
+
+
+def is_invisible(element: Element) -> bool:
+    """`d-none d-md-block` hides an element on some screens only."""
+    if "hidden" in element.attrib or HIDING_STYLE.search(element.get("style", "")):
+        return True
+    classes = element.get("class", "")
+    return not HIDING_CLASSES.isdisjoint(classes.split()) and not BREAKPOINT.search(classes)
 
 
 def count_matches(select: Mapping[str, str], root: Element, cards: Sequence[Element]) -> Findings:
@@ -3481,6 +4225,7 @@ def tuboleta(page: Page) -> Findings:
     marked_up = list(schema(page, page.source.times if has_true_times else "none"))
     show = first(only(Entry, marked_up)) or Entry(first_text(page.root, "//h1"), page.url, page.url)
     blocks = find(page.root, classed("paragraph-performance-design") + "[@data-date]")
+    tidy_cards(blocks, ".")
     if blocks:
         performances = each(blocks, partial(read_tuboleta_performance, page, show))
         yield from without_repeats(only(Entry, performances))  # each is there for desk and phone
@@ -3529,11 +4274,13 @@ def latiquetera(page: Page) -> Findings:
     if not blocks and find(page.root, classed("event-tip-date")):
         blocks = [page.root]
     if blocks and show.name:
+        drop_hidden_statuses(page.root)
         yield from each(blocks, partial(read_latiquetera_date, page, show, len(blocks) == 1))
     elif is_cancelled or (show.date and not page.is_listing):
         yield show  # a cancelled event's page may say no more than that; its card has the rest
     else:
         boxes = find(page.root, f"{classed('item-box-event')} | {classed('item-big-box-event')}")
+        tidy_cards(boxes, classed("item-box-content-title"))
         yield from each(boxes, partial(read_latiquetera_card, page))
 
 
@@ -3706,6 +4453,11 @@ def read_xpath(path: str) -> str:
     return path
 
 
+def read_pattern(text: str) -> str:
+    """JSON makes a backspace of a `\\b` that is typed with one backslash."""
+    return re.compile(text.replace("\b", r"\b")).pattern
+
+
 def read_loopback(text: str) -> IPv4Network | IPv6Network | None:
     network = ip_network(text, strict=False)
     return network if network[0].is_loopback and network[-1].is_loopback else None
@@ -3718,7 +4470,7 @@ URL = scalar(str, "an http(s) address", typed_url)
 HOST = scalar(str, "a host name", lambda text: host_of(typed_url(text)))
 ADDRESS = scalar(str, "an IP address", lambda text: str(ip_address(text)))
 PLACES = list_of(scalar(str, "a host or a URL prefix", read_place))
-PATTERNS = list_of(scalar(str, "a regular expression", lambda text: re.compile(text).pattern))
+PATTERNS = list_of(scalar(str, "a regular expression", read_pattern))
 AGENT = shaped(r"[A-Za-z0-9][ -~]*(?<! )", "a user agent in plain ASCII, as in MyBot/1.0 (contact)")
 XPATH = scalar(str, "an XPath", read_xpath)
 SELECT_KEYS = "card name date url time venue city status category tickets next".split()
@@ -3766,6 +4518,8 @@ SETTINGS = table(
     never_link=PLACES,
     webhook=URL,
     watch=list_of(URL),
+    artists=list_of(TEXT),
+    exclude=PATTERNS,
     venues=list_of(table(required=["name"], name=TEXT, city=TEXT, aliases=list_of(TEXT))),
 )
 INSTALLED_SETTINGS = "oidobot-sources.json"  # what a wheel calls the shipped ones
@@ -3790,7 +4544,7 @@ def parse_settings(data: bytes) -> Settings:
         given = SETTINGS(json.loads(decode(data), object_pairs_hook=refuse_repeated_keys), "")
     except (ValueError, RecursionError) as error:
         raise BadUsage(f"it is not valid JSON: {error}") from None
-    sources = read_sources(given["sources"])
+    sources = read_sources(given["sources"], given.get("exclude", ()))
     policy = Policy(
         agents=given["identity"].pop("agents"),
         delays=host_delays(sources.values()),
@@ -3805,6 +4559,8 @@ def parse_settings(data: bytes) -> Settings:
         identity=Identity(**given["identity"]),
         sources=sources,
         venues=index_venues(Venue(**values) for values in given.get("venues", ())),
+        artists={artist_key(name): name for name in given.get("artists", ()) if artist_key(name)},
+        exclude=given.get("exclude", ()),
         never_link=given.get("never_link", ()),
         retention_days=given.get("retention_days", 45),
         webhook=given.get("webhook"),
@@ -3821,7 +4577,7 @@ def refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> Json:
     return values
 
 
-def read_sources(rows: Sequence[Json]) -> dict[str, Source]:
+def read_sources(rows: Sequence[Json], shared_exclude: Sequence[str]) -> dict[str, Source]:
     sources = {}
     for n, row in enumerate(rows):
         source = Source(**row)
@@ -3830,7 +4586,11 @@ def read_sources(rows: Sequence[Json]) -> dict[str, Source]:
         if source.extract == "cards" and not source.select:
             raise BadUsage(f"sources[{n}] ({source.id}): `cards` needs `select`: add it")
         start_hosts = chain(*map(site_hosts, source.start_urls("2000-01-01")))
-        sources[source.id] = replace(source, hosts=unique([*start_hosts, *source.hosts]))
+        sources[source.id] = replace(
+            source,
+            hosts=unique([*start_hosts, *source.hosts]),
+            exclude=unique([*shared_exclude, *source.exclude]),
+        )
     return sources
 
 
@@ -3846,7 +4606,7 @@ def host_delays(sources: Iterable[Source]) -> dict[str, float]:
 def index_venues(venues: Iterable[Venue]) -> dict[str, list[Venue]]:
     index: dict[str, list[Venue]] = {}
     for venue in venues:
-        for key in unique(map(venue_key, [venue.name, *venue.aliases])):
+        for key in unique(chain(*map(venue_keys, [venue.name, *venue.aliases]))):
             index.setdefault(key, []).append(venue)
     return index
 
@@ -4570,10 +5330,54 @@ def open_cached(page: CachedPage, body: bytes, source: Source, zone: ZoneInfo) -
     return Page(without_tracking(page.route[-1]), body, source, day, zone, page.is_listing)
 
 
+def show_key(entry: Entry) -> str:
+    return entry.page if entry.has_own_page else f"{entry.found_on} {fold(entry.name)}"
+
+
+def with_earlier_dates(cards: Sequence[Entry], earlier: Sequence[Entry]) -> Iterator[Entry]:
+    """One show's cards, with the dates that they had where their own texts are less sure."""
+    dated = [one for one in earlier if one.date]
+    texts_now = {card.printed for card in cards}
+    for card in cards:
+        sources: list[Entry] = []
+        if not card.date and card.status not in (None, "scheduled"):  # a notice took its place
+            sources = dated
+        elif card.date and RELATIVE_DAY.match(fold(card.printed)):
+            sources = stale_today(card, dated, texts_now)
+        elif card.is_year_guessed:  # it lingers after its date
+            sources = [one for one in dated if yearless(one) == yearless(card)][:1]
+        for one in sources:
+            time = card.time if card.date else one.time
+            yield replace(card, date=one.date, end_date=one.end_date, time=time)
+        if not sources:
+            yield card
+
+
 def yearless(entry: Entry) -> tuple[str, ...]:
-    """What stays the same of a card whose year had to be guessed."""
-    show = entry.page if entry.has_own_page else entry.name
-    return show, entry.printed, (entry.date or "")[5:], (entry.end_date or "")[5:]
+    return entry.printed, (entry.date or "")[5:], (entry.end_date or "")[5:]
+
+
+def stale_today(card: Entry, earlier: Sequence[Entry], texts_now: Collection[str]) -> list[Entry]:
+    """The entry whose date a "Hoy" keeps, as a cache may serve yesterday's page."""
+    if re.search(rf"\b{ANY_MONTH}\b|\d/\d", fold(card.printed)):
+        return []  # it has a date of its own too
+    if any(one.date == card.date and one.printed not in texts_now for one in earlier):
+        return []
+    unchanged = [one for one in earlier if one.printed == card.printed]
+    day_before = [one for one in earlier if one.date == add_days(card.date or "", -1)]
+    return (unchanged or day_before)[:1]
+
+
+def redirects_home(page: CachedPage, source: Source, today: str) -> bool:
+    """Whether a show's address now leads to its site's front page or listing."""
+    final = page.route[-1]
+    if page.is_listing or page_key(final) == page_key(page.url):
+        return False
+    is_front = re.fullmatch(r"(/[a-z]{2})?/?(index\.\w+|home|inicio)?", urlsplit(final).path)
+    is_front_page = (
+        is_front and not urlsplit(final).query and bare_host(final) == bare_host(page.url)
+    )
+    return bool(is_front_page) or page_key(final) in map(page_key, source.start_urls(today))
 
 
 def gives_nothing(page: CachedPage, result: Extraction) -> bool:
@@ -4597,10 +5401,8 @@ class PageReader:
         self.cache = store.cache(source.id)
         how = (source.extract, source.follow, source.select, source.times, self.zone.key)
         self.extractor_hash = digest(program_hash() + repr(how))
-        self.earlier_entries = {}
-        for page in self.cache.pages.values():
-            for entry in page.last_result.entries:
-                self.earlier_entries[yearless(entry)] = entry
+        entries = chain(*(page.last_result.entries for page in self.cache.pages.values()))
+        self.earlier = grouped(entries, show_key)
 
     def read(self, page: CachedPage, body: bytes, before: Mapping[str, ListedShow]) -> Reading:
         """The page as its body now reads. Where that gives nothing, what it last gave stays."""
@@ -4618,11 +5420,15 @@ class PageReader:
         page = replace(page, is_blank=gives_nothing(page, result))
         if page.is_blank:
             return Reading(page, warnings)
-        result = replace(result, entries=list(map(self.with_first_year, result.entries)))
+        result = replace(result, entries=self.with_known_dates(result.entries))
         page = replace(page, last_result=result, last_good_day=page.confirmed)
         return Reading(replace(page, held_over=self.held_over(page, before)), warnings)
 
     def extract(self, page: CachedPage, body: bytes) -> Extraction:
+        if redirects_home(page, self.source, self.today):
+            return Extraction(
+                warnings=[f"it redirects to {page.route[-1]}, which is no show's page"]
+            )
         try:
             return extract(open_cached(page, body, self.source, self.zone))
         except PageError as error:
@@ -4630,12 +5436,11 @@ class PageReader:
         except (MemoryError, etree.LxmlError):
             return Extraction(warnings=["there is not enough memory to read it"])
 
-    def with_first_year(self, entry: Entry) -> Entry:
-        """A card that lingers after its date keeps the year that it was first given."""
-        earlier = self.earlier_entries.get(yearless(entry))
-        if not earlier:
-            return entry
-        return replace(entry, date=earlier.date, end_date=earlier.end_date)
+    def with_known_dates(self, entries: Sequence[Entry]) -> list[Entry]:
+        dated: list[Entry] = []
+        for key, cards in grouped(entries, show_key).items():
+            dated += with_earlier_dates(cards, self.earlier.get(key, []))
+        return dated
 
     def held_over(
         self, page: CachedPage, before: Mapping[str, ListedShow]
@@ -4697,12 +5502,24 @@ def own_entries(
             here.append(entry)
     own = here or list(entries)
     if cards and not all_one_show(here):
-        card = Profile(cards[0])
-        own = [entry for entry in own if same_show(card, Profile(entry), Match.WORDS)]
+        title = Profile(cards[0])
+        own = [entry for entry in own if same_show(title, Profile(entry), Match.WORDS)]
+    elif cards and not any(has_in_common(card, entry) for card, entry in product(cards, own)):
+        return [], []
     taken = set(own)
     parts = [entry for entry in entries if entry.is_part]
     others = [entry for entry in unique(here + parts) if entry not in taken]
     return [replace(entry, page=url) for entry in own], others
+
+
+def has_in_common(card: Entry, entry: Entry) -> bool:
+    """A date or a distinctive word. A page with neither is about another show."""
+    if not entry.name or (card.date and entry.date and card.overlaps(entry)):
+        return True
+    a = Profile(card)
+    b = Profile(entry)
+    page_words = b.words.union(*map(terms, entry.artists))
+    return same_show(a, b, Match.WORDS) or bool(a.words & page_words - COMMON)
 
 
 def with_status(entry: Entry, status: str | None) -> Entry:
@@ -4750,27 +5567,41 @@ def card_over_page(card: Entry, entries: Sequence[Entry]) -> Iterator[Entry]:
 # -- Kept or dropped
 
 
-def why_unwanted(entry: Entry, source: Source) -> str | None:
+class Drop(NamedTuple):
+    """Why the feed leaves an entry out, and the setting or rule behind that."""
+
+    reason: str
+    rule: str
+
+
+UNFIT = {  # by `Entry.unfit`
+    "not music": Drop("not music", "the page gives it a type that is not music"),
+    "online": Drop("not music", "it is online only"),
+    "abroad": Drop("abroad", "its place is not in Colombia"),
+}
+
+
+def why_unwanted(entry: Entry, source: Source) -> Drop | None:
     """Why an entry is no concert for the guide, whatever its date."""
     labels = unique([entry.name, entry.url, *entry.categories, entry.card_name, entry.card_url])
-    labels += tuple(map(fold, labels))
-    if ADD_ON.search(fold(entry.name)) or ADD_ON.match(fold(entry.venue or "")):
-        return "not music"
+    labels = unique([*labels, *map(fold, labels)])
+    if add_on := ADD_ON.search(fold(entry.name)) or ADD_ON.match(fold(entry.venue or "")):
+        return Drop("not music", f"it is an add-on: {add_on[0].strip(' |:(-–')}")
+    if TEST_RECORD.search(fold(entry.name)):
+        return Drop("not music", "it is a seller's test record")
+    for pattern in source.exclude:
+        if matches([pattern], labels, re.IGNORECASE):
+            return Drop("not music", f"exclude: {pattern}")
     if source.include and not matches(source.include, labels, re.IGNORECASE):
-        return "not music"
-    if matches(source.exclude, labels, re.IGNORECASE):
-        return "not music"
-    if re.fullmatch(f"(.*, )?({ABROAD})", fold(entry.city or "")):
-        return "abroad"
-    return entry.unfit
+        return Drop("not music", f"include: it matches none of {', '.join(source.include)}")
+    return UNFIT.get(entry.unfit or "")
 
 
-def why_dropped(entry: Entry, source: Source, today: str) -> str | None:
-    """Why the feed leaves an entry out, or None."""
+def why_dropped(entry: Entry, source: Source, today: str) -> Drop | None:
     if not entry.date:
-        return "no date"
+        return Drop("no date", f"no date can be read in {entry.printed[:80]!r}")
     if entry.last_day < today:
-        return "past"
+        return Drop("past", f"its last day was {entry.last_day}")
     return why_unwanted(entry, source)
 
 
@@ -4780,14 +5611,18 @@ def is_worth_reading(show: ListedShow, source: Source) -> bool:
         return False
     for card in show.cards:
         judge = source if card.categories else replace(source, include=())
-        if not why_unwanted(card, judge):
+        if not why_unwanted(locate(card, source, venues={}), judge):
             return True
     return not show.cards
 
 
 class Row(NamedTuple):
     entry: Entry
-    dropped: str | None  # why the feed leaves it out
+    dropped: Drop | None
+
+    @property
+    def reason(self) -> str | None:
+        return self.dropped.reason if self.dropped else None
 
 
 @dataclass(frozen=True)
@@ -4821,12 +5656,13 @@ class Catalogue:
             seen = min(seen, page.last_good_day)
         entries = [replace(one, source=source_id, seen=seen) for one in page.last_result.entries]
         cards_are_newer = show.cards_hash != page.cards_hash
+        cards.sort(key=repr)  # so that nothing depends on the order of the listings
         return combine(without_repeats(cards), entries, show.url, cards_are_newer)
 
     def rows_of(self, shows: Iterable[ListedShow]) -> Iterator[Row]:
         for show in shows:
             for entry in self.entries_of(show):
-                entry = locate(entry, self.source, self.settings.venues)
+                entry = complete(entry, self.source, self.settings)
                 yield Row(entry, why_dropped(entry, self.source, self.today))
 
     @cached_property
@@ -4882,12 +5718,12 @@ class Survey:
 
     def last_show(self) -> str | None:
         """The last day of the latest concert that is listed, past or coming."""
-        rows = self.catalogue.rows_of(self.current.values())
-        entries = [row.entry for row in rows if row.entry.date]
-        entries.sort(key=attrgetter("last_day"), reverse=True)
-        return first(
-            one.last_day for one in entries if not why_unwanted(one, self.catalogue.source)
-        )
+        source = self.catalogue.source
+        entries = chain(*map(self.catalogue.entries_of, self.current.values()))
+        for entry in sorted(entries, key=attrgetter("last_day"), reverse=True):
+            if not why_unwanted(locate(entry, source, venues={}), source):
+                return entry.last_day or None
+        return None
 
     def lost_by(self, page: CachedPage) -> list[ListedShow]:
         """The coming shows that a page had in the last days, and that no listing has now."""
@@ -5638,7 +6474,9 @@ class Span:
 
 
 def merge(entries: Iterable[Entry], today: str) -> list[Event]:
-    profiles = [Profile(entry) for entry in sorted(set(entries), key=repr)]
+    entries = sorted(set(entries), key=repr)
+    shared = festival_codes(entries)
+    profiles = [Profile(entry, is_code_telling=entry.pulep not in shared) for entry in entries]
     spans = find_spans([profile for profile in profiles if profile.entry.end_date], today)
     singles = [profile for profile in profiles if not profile.entry.end_date]
     events = []
@@ -5655,6 +6493,22 @@ def merge(entries: Iterable[Entry], today: str) -> list[Event]:
         if len(span.days_lent) <= days_between(span.first_day, span.last_day):
             events.append(make_event(span.group, lenders=[]))  # a day has no event of its own
     return events
+
+
+def festival_codes(entries: Iterable[Entry]) -> set[str]:
+    """The codes that one source gives to differently named shows, not at one hall and minute."""
+    coded = (entry for entry in entries if entry.pulep)
+    codes = set()
+    for (_, code), sharing in grouped(coded, attrgetter("source", "pulep")).items():
+        if len(sharing) == 1:
+            continue
+        by_length = sorted(map(Profile, sharing), key=lambda profile: len(profile.words))
+        has_other_name = not all(same_show(a, b, Match.WORDS) for a, b in pairwise(by_length))
+        minutes = {(entry.date, entry.time) for entry in sharing}
+        halls = unique(entry.venue for entry in sharing)
+        if has_other_name and (len(minutes) > 1 or len(halls) > 1 or not sharing[0].time):
+            codes.add(code)
+    return codes
 
 
 def find_spans(ranges: Sequence[Profile], today: str) -> list[Span]:
@@ -5707,14 +6561,29 @@ def make_event(group: Group, lenders: Group) -> Event:
 
 
 def group_day(profiles: Sequence[Profile]) -> list[Group]:
-    """One day's entries as shows. Codes join first, then the nearest times, then the untimed."""
+    """One day's entries as shows. Those that compare alike in every way are paired as one."""
+    if len(profiles) == 1:
+        return [list(profiles)]
+    copies = {equals[0]: equals for equals in grouped(profiles, likeness).values()}
+    groups = group_distinct(list(copies))
+    return [list(chain(*(copies[profile] for profile in group))) for group in groups]
+
+
+def likeness(profile: Profile) -> tuple[object, ...]:
+    entry = profile.entry
+    title = profile.words if profile.words - COMMON else profile.name
+    place = (profile.area, profile.venue, entry.is_known_venue)
+    return entry.source, title, profile.title, profile.acts, place, entry.time, entry.pulep
+
+
+def group_distinct(profiles: Sequence[Profile]) -> list[Group]:
+    """Codes join first, then the nearest times, then the untimed."""
     pairs = sorted(matching_pairs(profiles), key=doubt)
     undecided = between_two_places(pairs)
+    sure = [pair for pair in pairs if undecided.isdisjoint(pair) or same_code(*pair)]
     group_of = {profile: [profile] for profile in profiles}
     half_timed = []
-    for a, b in pairs:
-        if undecided.intersection([a, b]) and not same_code(a, b):
-            continue
+    for a, b in sure:
         if (a.minutes is None) != (b.minutes is None):
             half_timed.append(Pair(a, b) if a.minutes is None else Pair(b, a))
         elif group_of[a] is not group_of[b] and can_join(group_of[a], group_of[b]):
@@ -5726,33 +6595,36 @@ def group_day(profiles: Sequence[Profile]) -> list[Group]:
 
 
 def matching_pairs(profiles: Sequence[Profile]) -> list[Pair]:
-    """Only entries that share a code, a name or one's rarest word can match, or are compared."""
+    """Only entries that share a code, a name, a slot or one's rarest word can match."""
 
     def names(profile: Profile) -> tuple[str, ...]:
-        return unique([profile.code, profile.title, *profile.acts])
+        return unique([profile.code, profile.title, profile.slot, *profile.acts])
 
-    if len(profiles) < 2:
-        return []
     holders: defaultdict[str, list[int]] = defaultdict(list)
     for n, profile in enumerate(profiles):
-        for key in profile.words.union(names(profile)):
-            holders[key].append(n)
+        for name in profile.words.union(names(profile)):
+            for key in narrowings(name, profile):
+                holders[key].append(n)
     candidates: set[tuple[int, int]] = set()
     for n, profile in enumerate(profiles):
-        rarest_word = min(profile.words, key=lambda word: len(holders[word]), default=None)
-        for key in unique([*names(profile), rarest_word]):
-            candidates.update((min(n, m), max(n, m)) for m in holders[key] if m != n)
+        rarest_word = min(sorted(profile.words), key=lambda word: len(holders[word]), default=None)
+        for name in unique([*names(profile), rarest_word]):
+            others = (holders[key] for key in narrowings(name, profile))
+            few = first(numbers for numbers in others if len(numbers) <= CROWD) or []
+            candidates.update((min(n, m), max(n, m)) for m in few if m != n)
     pairs = (Pair(profiles[n], profiles[m]) for n, m in sorted(candidates))
     return [pair for pair in pairs if same_show(pair.a, pair.b, Match.BILLING)]
+
+
+def narrowings(name: str, profile: Profile) -> tuple[str, str, str]:
+    """Where a crowd shares a name, only those at one venue are compared, or at one time too."""
+    at_venue = f"{name} @{''.join(profile.venue)}"
+    return name, at_venue, f"{at_venue} {profile.minutes}"
 
 
 def doubt(pair: Pair) -> tuple[bool, int, bool]:
     a, b = pair
     return not same_code(a, b), minutes_apart(a, b), a.title != b.title
-
-
-def same_code(a: Profile, b: Profile) -> bool:
-    return a.code is not None and a.code == b.code
 
 
 def minutes_apart(a: Profile, b: Profile) -> int:
@@ -5779,7 +6651,7 @@ def between_two_places(pairs: Sequence[Pair]) -> set[Profile]:
 def can_join(group: Group, other: Group) -> bool:
     """Whether each entry agrees with each of the other group, itself or through its code."""
     for a, b in product(group, other):
-        if differ(a.code, b.code) or minutes_apart(a, b) > leeway(a, b):
+        if differ(a.entry.pulep, b.entry.pulep) or minutes_apart(a, b) > leeway(a, b):
             return False
         stand_ins = product(with_same_code(a, group), with_same_code(b, other))
         if not any(same_show(one, another, Match.BILLING) for one, another in stand_ins):
@@ -5841,7 +6713,7 @@ def links_of(event: Event, settings: Settings) -> list[SellerLink]:
         offers += offers_of(entry, settings)
     best: dict[str, str] = {}
     for offer in sorted(offers, key=lambda offer: offer.directness.value):
-        if not is_under(offer.url, settings.never_link):
+        if is_linkable(offer.url, settings):
             best.setdefault(offer.seller, without_tracking(offer.url))
     sellers = sorted(best, key=lambda seller: digest(f"{event.id} {seller}"))
     return [SellerLink(seller, best[seller]) for seller in sellers]
@@ -5849,7 +6721,7 @@ def links_of(event: Event, settings: Settings) -> list[SellerLink]:
 
 def offers_of(entry: Entry, settings: Settings) -> Iterator[Offer]:
     source = settings.sources[entry.source]
-    url = entry.found_on if is_under(entry.url, settings.never_link) else entry.url
+    url = entry.url if is_linkable(entry.url, settings) else entry.found_on
     seller = owner_of(url, source, settings) or source.name
     if entry.is_card and url == entry.found_on:
         yield Offer(Directness.LISTING, seller, url)
@@ -5861,6 +6733,21 @@ def offers_of(entry: Entry, settings: Settings) -> Iterator[Offer]:
         seller = owner_of(url, source, settings) or bare_host(url)
         if seller != source.name:
             yield Offer(Directness.POINTED_TO, seller, url)
+
+
+def is_linkable(url: str, settings: Settings) -> bool:
+    """Not under `never_link`, and not an internal address that a site has let slip."""
+    host = host_of(url)
+    if is_under(url, settings.never_link):
+        return False
+    return not is_internal(host) or any(host in one.hosts for one in settings.sources.values())
+
+
+@lru_cache(maxsize=1024)
+def is_internal(host: str) -> bool:
+    with suppress(ValueError):
+        return not is_public(host)
+    return "." not in host or bool(re.search(r"\.(local(host|domain)?|internal|lan|\d+)$", host))
 
 
 def owner_of(url: str, finder: Source, settings: Settings) -> str | None:
@@ -5911,7 +6798,7 @@ def build_feed(
 
     merged = merge(entries, today)
     sightings = sightings_by_page(merged)
-    claims = grant_ids(merged, sightings, remembered, created=f"{today} {moment}")
+    claims = grant_ids(merged, sightings, remembered, today, moment)
     events = []
     for n, event in enumerate(merged):
         event = replace(event, id=claims[n].id)
@@ -5941,12 +6828,13 @@ def grant_ids(
     events: Sequence[Event],
     sightings: Mapping[str, Sequence[Sighting]],
     remembered: Mapping[str, RememberedPage],
-    created: str,
+    today: str,
+    moment: str,
 ) -> dict[int, Claim]:
     """Give each event the oldest id that its pages had, else a new one."""
     claims: list[Claim] = []
     for key in sightings.keys() & remembered.keys():
-        claims += recall(sightings[key], remembered[key].shows)
+        claims += recall(sightings[key], remembered[key].shows, today)
     granted: dict[int, Claim] = {}
     taken = set()
     for claim in sorted(claims):
@@ -5955,13 +6843,22 @@ def grant_ids(
             taken.add(claim.id)
     for n, event in enumerate(events):
         if n not in granted:
-            granted[n] = Claim(created, new_id(event.facts, taken), doubt=0, event=n)
+            granted[n] = Claim(f"{today} {moment}", new_id(event.facts, taken), doubt=0, event=n)
             taken.add(granted[n].id)
     return granted
 
 
-def recall(sightings: Sequence[Sighting], known: Sequence[RememberedShow]) -> Iterator[Claim]:
+def recall(
+    sightings: Sequence[Sighting], known: Sequence[RememberedShow], today: str
+) -> Iterator[Claim]:
     """Match one page's shows to those remembered for it, the surest matches first."""
+    names = {sighting.show.name_hash for sighting in sightings}
+    dates = {sighting.show.date for sighting in sightings}  # a range may have begun
+    known = [
+        show
+        for show in known
+        if (show.date or "") >= today or show.name_hash in names or show.date in dates
+    ]
     tests = [("date", "time", "name_hash"), ("date", "name_hash"), ("date", "time")]
     if len(sightings) == len(known) == 1:  # an only show is still itself, unless on a listing
         tests += [("date",), ("name_hash",)] if sightings[0].is_on_listing else [()]
@@ -6069,7 +6966,7 @@ def source_row(
         requests=requests,
         cap=source.cap,
         events=report.events,
-        dropped=sum(row.dropped not in (None, "past") for row in rows),
+        dropped=sum(row.reason not in (None, "past") for row in rows),
         last_ok=report.last_ok,
         since=report.since or None,
     )
@@ -6146,7 +7043,7 @@ def show_pages(catalogue: Catalogue) -> Iterator[CachedPage]:
         page = catalogue.pages.get(show.url)
         if not page or page.lists_shows or not show.is_followed:
             continue
-        reasons = [row.dropped for row in catalogue.rows_of([show])]
+        reasons = [row.reason for row in catalogue.rows_of([show])]
         if not reasons or any(reason in (None, "no date") for reason in reasons):
             yield page
 
@@ -6220,6 +7117,7 @@ def billboard(entry: Entry) -> Json:
     """The facts that are published of a show."""
     return {
         "name": entry.name,
+        "title": display_title(entry.name, entry.city),
         "date": entry.date,
         "time": entry.time,
         "end_date": entry.end_date,
@@ -6575,9 +7473,9 @@ def unit_words(*parts: object) -> str:
 # For whoever adds or mends a source. They make no request.
 
 
-def plain_source(url: str, using: str = "schema") -> Source:
+def plain_source(url: str, using: str = "schema", exclude: Sequence[str] = ()) -> Source:
     """Stands in where a page belongs to no source."""
-    return Source(id="", name=host_of(url), start=[url], extract=using, cap=0)
+    return Source(id="", name=host_of(url), start=[url], extract=using, cap=0, exclude=exclude)
 
 
 def preview(page: Page, settings: Settings, today: str) -> Json:
@@ -6586,9 +7484,9 @@ def preview(page: Page, settings: Settings, today: str) -> Json:
     result = extract(page)
     events = []
     for entry in result.entries:
-        entry = locate(entry, source, settings.venues)
+        entry = complete(entry, source, settings)
         shown = replace(entry, artists=Profile(entry).artists, status=entry.status or "scheduled")
-        dropped = why_dropped(entry, source, today)
+        dropped = Row(entry, why_dropped(entry, source, today)).reason
         events.append({**billboard(shown), "url": entry.url, "dropped": dropped})
     follow = list(result.listings)
     for show in listed_shows(CachedPage(page.url, is_listing=True, last_result=result)).values():
@@ -6653,7 +7551,7 @@ def open_page(gate: Gate, url: str, settings: Settings, purpose: Purpose = Purpo
     page = Page(
         url=reply.url,
         body=reply.body,
-        source=owner or plain_source(reply.url),
+        source=owner or plain_source(reply.url, exclude=settings.exclude),
         today=date.fromisoformat(today),
         zone=settings.policy.zone,
         is_listing=owner is not None and reply.url in owner.start_urls(today),
@@ -6684,7 +7582,6 @@ def head_of(page: Page) -> PageHead:
 
 # -- Accessibility, by axe-core's rule names
 
-HIDING_STYLE = re.compile(r"(?i)(^|;)\s*+(display\s*:\s*none|visibility\s*:\s*(hidden|collapse))")
 GLOBAL_ARIA = re.compile("aria-(label|labelledby|describedby|controls|current|details|live|owns)")
 TAG_ROLES = {
     **dict.fromkeys(["h1", "h2", "h3", "h4", "h5", "h6"], "heading"),
@@ -7507,7 +8404,7 @@ def command_extract(call: Call) -> int:
     if len(args.source) + bool(args.using) != 1 or args.using == "cards":
         raise BadUsage("extract needs one --source ID or --using NAME, and `cards` needs a source")
     if args.using:
-        source = plain_source(url, one_of(EXTRACTORS)(args.using, "--using"))
+        source = plain_source(url, one_of(EXTRACTORS)(args.using, "--using"), settings.exclude)
     else:
         source = call.source(args.source[0])
     today = args.today or call.clock.day(settings.policy.zone)

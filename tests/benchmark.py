@@ -1,6 +1,6 @@
 """What a pass costs, beside Scrapy and as the catalogue grows. It needs Linux's /proc.
 
-benchmark.py [scrapy] [events] [stored] [sitemap]
+benchmark.py [scrapy] [events] [date] [stored] [sitemap]
 """
 
 import itertools
@@ -17,7 +17,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from bots import ROOT, Bot, midday_zone
-from markup import document, index, json_ld, node, programme, sitemap
+from markup import CARDS, card, cards, document, index, json_ld, node, programme, sitemap
 from sites import Site
 
 SERVERS, PAGES, LATENCY = 20, 15, 0.1
@@ -138,6 +138,16 @@ def events():
     print(f"ten times the events cost {costs[1] / costs[0]:.1f} times as much")
 
 
+def one_date():
+    """Cards of one name on one date: all copies, and each at a venue of its own."""
+    for label, venue in ("copies", "Sala"), ("venues", "Sala {}"):
+        for count in (1_000, 10_000):
+            rows = [card("Yarumo", "9/6/2040", f"/x/{n}", venue.format(n)) for n in range(count)]
+            bot = new_bot(Site({"/": cards(*rows)}).source(**CARDS))
+            seconds = oidobot(bot)[1]
+            print(f"{count:6} {label} on one date: {len(bot.events)} event(s), {seconds:.1f} s")
+
+
 def stored():
     for count in (2, 20):
         sites = [Site(padded(programme(count, f"Grupo{n}"), 1000)) for n in range(2)]
@@ -154,6 +164,12 @@ def large_sitemap():
 
 
 if __name__ == "__main__":
-    parts = {"scrapy": scrapy, "events": events, "stored": stored, "sitemap": large_sitemap}
+    parts = {
+        "scrapy": scrapy,
+        "events": events,
+        "date": one_date,
+        "stored": stored,
+        "sitemap": large_sitemap,
+    }
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -83,7 +83,7 @@ def table(text):
     31 de diciembre de 2027 y 1 de enero                    => 12-31, 2028-01-01
     15 de enero y 20 de marzo                               => 01-15, 03-20
     12 de marzo 9 pm - 13 de marzo 3 am                     => 03-12 21:00
-    12 de marzo 9 pm - 13 de marzo 6 am                     => 03-12 21:00 to 03-13
+    12 de marzo 9 pm - 13 de marzo 6 am                     => 03-12 21:00
     12 de marzo, 3:00 pm y 8:00 pm                          => 03-12 15:00, 03-12 20:00
     12 de marzo, 5 y 8 p. m.                                => 03-12 17:00, 03-12 20:00
     12 de marzo 11 am, 3 pm y 6 pm                          => 03-12 11:00, 03-12 15:00, 03-12 18:00
@@ -129,7 +129,17 @@ def table(text):
     03/25/2027                                              =>
     marzo de 2027                                           =>
     Todos los viernes 8 pm                                  =>
-    Mañana                                                  =>
+    Mañana                                                  => 03-02
+    ¡Hoy! 8:00 p. m.                                        => 03-01 20:00
+    Esta noche a las 9 pm                                   => 03-01 21:00
+    10 de la mañana                                         =>
+    Hoy, 12 de marzo                                        => 03-12
+    12 y 13 de marzo. Viernes 8 pm, sábado 6 pm             => 03-12 20:00, 03-13 18:00
+    11, 12 y 14 de marzo, jueves a sábado 8 pm              => 03-11 20:00, 03-12 20:00, 03-14
+    1 y 2 de mayo. Hora 1 de mayo 3 pm                      => 05-02, 05-01 15:00
+    1 y 2 de mayo. 1 de mayo 3 pm, 2 de mayo 11 am          => 05-01 15:00, 05-02 11:00
+    12 de marzo 2 pm - 13 de marzo 12 m                     => 03-12 14:00
+    12 de marzo 1 pm - 13 de marzo 6 am                     => 03-12 13:00 to 03-13
     """),
 )
 def test_a_printed_date(text, shows):
@@ -165,6 +175,21 @@ def test_a_printed_date(text, shows):
 )
 def test_a_machine_date(times, text, shows):
     assert read(text, times=times) == shows
+
+
+@pytest.mark.parametrize(
+    ("field", "times"),
+    [
+        ("Hora 1 de mayo 3:00 pm y 5:00 pm", ["15:00", "17:00", None]),
+        ("Sábado 8 pm, domingo 6 pm", ["20:00", "18:00"]),
+        ("8 pm sábado / 6 pm domingo", ["20:00", "18:00"]),
+        ("Sábado 5 y 8 pm", ["17:00", "20:00", None]),
+        ("1 y 2 de mayo, 8 pm", ["20:00", "20:00"]),
+    ],
+)
+def test_a_time_field_that_names_its_days(field, times):
+    shows = read_dates("1 y 2 de mayo", TODAY, ZoneInfo("America/Bogota"), "offset", field)
+    assert [show.time for show in shows] == times
 
 
 MONTHS = """enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre

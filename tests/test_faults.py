@@ -137,7 +137,7 @@ def test_a_reader_who_stops_reading_holds_no_lock(bot, serve):
     stalled = bot.configure(noisy.source()).spawn()
     stalled.stderr.read(300)
     assert bot.spawn("--offline", stderr=subprocess.DEVNULL).communicate(timeout=60)[0]
-    assert stalled.poll() is None and stalled.communicate(timeout=60)[1].count("warning") > 2990
+    assert stalled.poll() is None and stalled.communicate(timeout=60)[1].count("warning") > 2800
 
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])

@@ -101,11 +101,13 @@ def test_dates(text, hour, times):
 
 @given(soup("LUNA¦Sol¦ | ¦ - ¦ en ¦Cali¦(¦)¦Colombia¦, ¦ y ¦tour¦PULEP¦ABC123¦AGOTADO¦ﬃ¦İ¦́¦Cra 4"))
 def test_titles(title):
+    assert set(oidobot.display_title(title, None)) <= set(title)
+    assert bool(oidobot.display_title(title, "Cali")) == bool(title)
     assert all(name and name in title for name in oidobot.title_artists(title))
     assert oidobot.title_status(title) in (None, "cancelled", "postponed", "sold_out")
     assert re.fullmatch("[A-Z]{3}[0-9]{3}|None", str(oidobot.read_pulep(title)))
     assert all(
-        oidobot.title_terms(title, oidobot.Entry(title, "", "")) + oidobot.venue_terms(title)
+        oidobot.title_terms(title, oidobot.Entry(title, "", "")) + list(oidobot.venue_terms(title))
     )
 
 

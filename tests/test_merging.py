@@ -32,6 +32,7 @@ def settings(order="abc", **more):
 def entry(source, name="Luna Brava", time="20:00", path="e", **facts):
     url = f"https://{source}.example/{path}"
     usual = {"date": "2027-06-05", "venue": "Sala Ceiba", "seen": TODAY, "page": url, "url": url}
+    usual["title_artists"] = oidobot.title_artists(name)
     return oidobot.Entry(name, found_on=url, source=source, time=time, **usual | facts)
 
 
@@ -100,6 +101,46 @@ def test_sittings_stay_apart_and_other_sellers_join_them():
     sittings = entry("a", time="18:00", pulep="ABC123"), entry("a", time="20:00", pulep="ABC123")
     others = entry("b", time="19:30"), entry("c", time=None)
     assert shape(*sittings, *others) == [("18:00", "AC"), ("19:30", "ABC")]
+
+
+@pytest.mark.parametrize(
+    ("name", "other", "count"),
+    [
+        ("Navidad Filarmónica", "Navidad Filarmónica - Orquesta del Valle", 1),
+        ("Los Yarumos del Sur", "LOS YARUOMS DEL SUR", 1),
+        ("Luna Brava + Yarumo", "Guadua + Luna Brava", 1),
+        ("Trío Sur", "Trío Sol", 2),
+        ("Sesiones del Río 5", "Sesiones del Río 6", 2),
+    ],
+)
+def test_one_known_hall_and_minute_needs_less(name, other, count):
+    def events(time):
+        hall = {"is_known_venue": True}
+        return merge(entry("a", name, **hall), entry("b", other, time, **hall))
+
+    assert (len(events("20:00")), len(events("20:30"))) == (count, 2)
+
+
+def test_a_festival_s_code_joins_nothing_but_one_show_s_two_tickets_are_one():
+    code = {"pulep": "FES123"}
+    concerts = entry("a", "Yarumo", "17:00", "y", **code), entry("a", "Guadua", **code)
+    assert shape(*concerts, entry("b", "Nogal", **code)) == [
+        ("17:00", "A"),
+        ("20:00", "A"),
+        ("20:00", "B"),
+    ]
+    assert len(merge(entry("a", "Palco Yarumo", path="p", **code), entry("a", "Gira", **code))) == 1
+
+
+def test_a_crowd_of_one_name_still_pairs_by_venue():
+    entries = [entry(id, venue=f"Sala {n}", path=n) for id in "ab" for n in range(300)]
+    assert [len(event["links"]) for event in merge(*entries)] == [2] * 300
+
+
+def test_no_link_to_an_internal_address():
+    tickets = "http://192.168.1.20/b", "http://intranet/b", "http://[::1]/b", "http://a.local/b"
+    [event] = merge(entry("a", url="http://localhost:3000/e", tickets=tickets))
+    assert event["links"] == [{"seller": "A", "url": "https://a.example/e"}]
 
 
 def test_a_vague_entry_joins_no_two_concerts():
@@ -173,6 +214,12 @@ def test_an_id_survives_a_new_title_seller_and_date():
         [entry("b")],
     )
     assert len({id for [id] in ids(*days)}) == 1
+
+
+def test_a_past_show_s_id_goes_to_no_other_name():
+    past = entry("a", date="2027-02-20")
+    [before], [other] = ids([past], [entry("a", "Ceniza")])
+    assert before != other and ids([past], [entry("a")]) == [[before]] * 2
 
 
 def test_events_on_one_page_are_told_apart():

@@ -34,7 +34,7 @@ def test_the_feed(bot, published):
     assert (feed["version"], feed["timezone"]) == (1, "America/Bogota")
     assert feed["generated"].startswith("2027-03-01T11:15:") and feed["generated"].endswith("Z")
     assert [event["name"] for event in feed["events"]] == ["Guadua", SHOWN]
-    fields = "id name date time end_date venue city artists pulep status links"
+    fields = "id name title date time end_date venue city artists pulep status links"
     assert list(feed["events"][1]) == fields.split()
     assert feed["events"][1]["links"] == [{"seller": "Sala", "url": published[0].url + "/"}]
 

@@ -70,7 +70,13 @@ def test_references_and_every_field(bot):
     ]
     assert bot.extract(document(json_ld(event) + json_ld({"@graph": others})))["events"] == [
         {"name": "Sol & R&reggae", "date": "2040-06-09", "time": "20:00", "end_date": "2040-06-11"}
-        | {"venue": "Sala Ceiba", "city": "Bogotá", "artists": ["Sol"], "pulep": "ABC123"}
+        | {
+            "title": "Sol & R&reggae",
+            "venue": "Sala Ceiba",
+            "city": "Bogotá",
+            "artists": ["Sol"],
+            "pulep": "ABC123",
+        }
         | {"status": "sold_out", "url": "https://sala.example/e?a=2", "dropped": None}
     ]
 

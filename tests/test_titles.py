@@ -4,7 +4,7 @@ import pytest
 from bots import pick, shipped
 from markup import CARDS, card, cards, show
 
-from oidobot import read_city, read_pulep, read_status, title_artists, title_status
+from oidobot import display_title, read_city, read_pulep, read_status, title_artists, title_status
 
 
 @pytest.mark.parametrize(
@@ -18,6 +18,26 @@ from oidobot import read_city, read_pulep, read_status, title_artists, title_sta
         ("Luna Brava regresa a Pasto", ["Luna Brava"]),
         ("07 - Cuarteto Yarumo (Perú), cuerdas", ["Cuarteto Yarumo"]),
         ("Dúo Guadua y Trío Yarumo (Chile)", ["Dúo Guadua", "Trío Yarumo"]),
+        ("Luna Brava + Niebla Fina + invitado sorpresa", ["Luna Brava", "Niebla Fina"]),
+        ("Yarumo/Guadua/ Los Nogales", ["Yarumo", "Guadua", "Los Nogales"]),
+        ("AC/DC en concierto", ["AC/DC"]),
+        ("Sol & Luna en Cali", ["Sol & Luna"]),
+        ("Pedro Totumo y Los Nogales - Gira Ceniza", ["Pedro Totumo y Los Nogales"]),
+        ("Ceniza - Ana Totumo", ["Ana Totumo"]),
+        ("Concierto de Navidad con la Orquesta Ceiba", ["Orquesta Ceiba"]),
+        ("Festival del Río presenta a Niebla Fina", ["Niebla Fina"]),
+        ("Yarumo presenta su disco: Ceniza", ["Yarumo"]),
+        ("Coro Nogal. Director: Ivo Sauce, Chile", ["Coro Nogal", "Ivo Sauce"]),
+        ("Tributo a Luna Brava por Yarumo", ["Yarumo"]),
+        ("Ana Totumo: el legado", []),
+        ("Luisa Fernanda - Zarzuela", []),
+        ("Café con Leche", []),
+        ("Guadua presenta Ceniza", []),
+        ("Ceniza Tour Latam", []),
+        ("El arte urbano llega al parque", []),
+        ("Noche de velitas con los mejores boleros", []),
+        ("Cuarteto para el fin del invierno", []),
+        ("Trío de Piano", []),
         ("Luna Brava", []),
         ("Luna y Sol en concierto", []),
         ("Luna Brava (Agotado)", []),
@@ -55,6 +75,23 @@ def test_artists(title, artists):
 )
 def test_status_in_a_title(title, status):
     assert title_status(title) == status
+
+
+@pytest.mark.parametrize(
+    ("name", "title"),
+    [
+        ("02 - Trío Sur - MEDELLÍN", "Trío Sur"),
+        ("Boletas Luna Brava en concierto: 27 noviembre 2027, Medellín", "Luna Brava en concierto"),
+        ("Luna Brava en Envigado (AGOTADO)", "Luna Brava"),
+        ("LUNA BRAVA | GIRA CENIZA 2027 - Preventa Banco Guadua", "LUNA BRAVA | GIRA CENIZA 2027"),
+        ("Luna Brava - NUEVO LUGAR: Sala Ceiba", "Luna Brava"),
+        ("Feria de la Uva 2 OCT 2027", "Feria de la Uva"),
+        *[(name, name) for name in ("31 Lunas", "Medellín", "CANCELADO", "Navidad en Medellín")],
+        *[(name, name) for name in ("Ceniza - Cali", "Coro de Medellín", "Fiesta del 7 de agosto")],
+    ],
+)
+def test_the_title_for_display(name, title):
+    assert display_title(name, "Medellín") == title
 
 
 @pytest.mark.parametrize(
