@@ -9,7 +9,7 @@ job and uses only what stands above it; `grep '^# =='` lists them.
     The one request     Dates                      Entries      Source tools
     robots.txt          Titles and places          The pass     Site tools
     The ledger          Two entries of one show    Merge        Command line
-    The gate            Extract functions          Ids
+    The gate            Extract functions          Ids and edits
 
 The promises, and the code that keeps each. No setting or flag loosens them, and a "request" is
 any request: robots.txt, redirect hops and retries too.
@@ -81,7 +81,7 @@ from email.utils import parsedate_to_datetime
 from enum import Enum, IntEnum, auto
 from functools import cache, cached_property, lru_cache, partial
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
-from itertools import chain, combinations, pairwise, product, zip_longest
+from itertools import chain, combinations, pairwise, permutations, product, zip_longest
 from operator import attrgetter
 from pathlib import Path
 from string import Template, punctuation
@@ -1316,6 +1316,7 @@ class Entry:
     is_known_venue: bool = False
     is_year_guessed: bool = False  # from the day of the download alone
     title_artists: tuple[str, ...] = ()
+    added_links: tuple[SellerLink, ...] = ()  # of a show that the operator added
 
     @property
     def has_own_page(self) -> bool:
@@ -1418,6 +1419,13 @@ class SellerLink(NamedTuple):
     url: str
 
 
+class Drop(NamedTuple):
+    """Why the feed leaves an entry out, and the setting or rule behind that."""
+
+    reason: str
+    rule: str
+
+
 @dataclass(frozen=True)
 class Event:
     """One concert, and the entries that it was made from."""
@@ -1428,6 +1436,7 @@ class Event:
     lenders: Sequence[Entry] = ()  # ranges that lend it their links
     id: str = ""
     links: Sequence[SellerLink] = ()
+    dropped: Drop | None = None  # why an edit keeps it out of the feed
 
     @property
     def sources(self) -> set[str]:
@@ -1452,6 +1461,26 @@ class Identity(NamedTuple):
     schedule: str = "11:15"
 
 
+EDIT = "(edit)"  # stands for a source in what the operator has typed
+
+
+@dataclass(frozen=True)
+class Edit:
+    """One of the operator's corrections. It has one of the last five."""
+
+    position: int  # in `edits`
+    event: str = ""  # the id that `facts` or `hide` is for
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    hide: bool = False
+    same: Sequence[str] = ()
+    apart: Sequence[str] = ()
+    added: Entry | None = None
+
+    @property
+    def place(self) -> str:
+        return f"edits[{self.position}]"
+
+
 @dataclass(frozen=True)
 class Settings:
     policy: Policy
@@ -1464,6 +1493,7 @@ class Settings:
     retention_days: int
     webhook: str | None
     watch: Sequence[str]
+    edits: Sequence[Edit]
 
     @property
     def enabled(self) -> list[Source]:
@@ -1662,6 +1692,10 @@ def read_links(hrefs: Iterable[object], base: str) -> tuple[str, ...]:
 def page_key(url: str) -> str:
     """The same for every spelling of one page's address."""
     return bare_address(url).rstrip("/")
+
+
+def is_at(entry: Entry, url: str) -> bool:
+    return page_key(url) in map(page_key, unique([entry.url, entry.page, entry.card_url]))
 
 
 def site_hosts(url: str) -> list[str]:
@@ -2613,6 +2647,7 @@ STATUS_WORDS = {  # the gravest first
     "sold_out": SOLD_OUT,
     "scheduled": r"comprar?|(?<!no )disponibles?",
 }
+CALLED_OFF = ("cancelled", "postponed")
 PARTIAL_STATUS = re.compile(r"preventa|etapa|localidad |palco|\bvip\b|\bcasi\b|en caso|\bsi el\b")
 
 
@@ -3321,6 +3356,8 @@ class Profile:
         self.entry = entry
         self.code = entry.pulep if is_code_telling else None
         self.name = fold(entry.name)
+        self.addresses_apart: frozenset[str] = frozenset()  # in `apart` edits: its own addresses,
+        self.kept_from: frozenset[str] = frozenset()  # and those that it is kept from
 
     @cached_property
     def title_terms(self) -> list[str]:
@@ -4374,6 +4411,10 @@ def one_of(choices: Collection[str]) -> Check:
     return check
 
 
+def or_null(check: Check, empty: object = None) -> Check:
+    return lambda value, place: empty if value is None else check(value, place)
+
+
 def list_of(check_item: Check, may_be_empty: bool = True) -> Check:
     def check(value: Any, place: str) -> Any:
         if may_be_empty:
@@ -4385,8 +4426,8 @@ def list_of(check_item: Check, may_be_empty: bool = True) -> Check:
     return check
 
 
-def table(required: Iterable[str], **fields: Check) -> Check:
-    """An object with these keys. A null counts as left out."""
+def table(required: Iterable[str], keeps_null: bool = False, **fields: Check) -> Check:
+    """An object with these keys. A null counts as left out, unless its check is to see it."""
 
     def check(value: Any, place: str) -> Any:
         given = scalar(dict, "an object in { }")(value, place or "the file")
@@ -4401,7 +4442,7 @@ def table(required: Iterable[str], **fields: Check) -> Check:
                 raise BadUsage(f"{where} lacks {key!r}: add it")
         checked = {}
         for key, item in given.items():
-            if item is not None:
+            if item is not None or keeps_null:
                 checked[key] = fields[key](item, f"{place}.{key}".lstrip("."))
         return checked
 
@@ -4458,6 +4499,11 @@ def read_pattern(text: str) -> str:
     return re.compile(text.replace("\b", r"\b")).pattern
 
 
+def read_day(text: str) -> str | None:
+    is_shaped = re.fullmatch(r"(19|20|21)[0-9]{2}-[0-9]{2}-[0-9]{2}", text)
+    return date.fromisoformat(text).isoformat() if is_shaped else None
+
+
 def read_loopback(text: str) -> IPv4Network | IPv6Network | None:
     network = ip_network(text, strict=False)
     return network if network[0].is_loopback and network[-1].is_loopback else None
@@ -4473,6 +4519,7 @@ PLACES = list_of(scalar(str, "a host or a URL prefix", read_place))
 PATTERNS = list_of(scalar(str, "a regular expression", read_pattern))
 AGENT = shaped(r"[A-Za-z0-9][ -~]*(?<! )", "a user agent in plain ASCII, as in MyBot/1.0 (contact)")
 XPATH = scalar(str, "an XPath", read_xpath)
+CLOCK_TIME = r"([01][0-9]|2[0-3]):[0-5][0-9]"
 SELECT_KEYS = "card name date url time venue city status category tickets next".split()
 SOURCE = table(
     required=["id", "name", "start", "extract", "cap"],
@@ -4484,7 +4531,9 @@ SOURCE = table(
     delay=between(MIN_REST, LONG_WAIT, "a number of seconds", int | float),
     follow=PATTERNS,
     hosts=list_of(HOST),
-    select=table(required=["card", "name", "date"], **dict.fromkeys(SELECT_KEYS, XPATH)),
+    select=table(
+        required=["card", "name", "date"], keeps_null=False, **dict.fromkeys(SELECT_KEYS, XPATH)
+    ),
     venue=TEXT,
     city=TEXT,
     times=one_of(["offset", "local", "utc", "none"]),
@@ -4496,15 +4545,43 @@ SOURCE = table(
 )
 IDENTITY = table(
     required=["agents"],
-    agents=table(required=ROLES, **dict.fromkeys(ROLES, AGENT)),
+    agents=table(required=ROLES, keeps_null=False, **dict.fromkeys(ROLES, AGENT)),
     name=TEXT,
     operator=TEXT,
     contact=TEXT,
     location=TEXT,
     url=URL,
     addresses=list_of(ADDRESS),
-    schedule=shaped(r"([01][0-9]|2[0-3]):[0-5][0-9]", 'a UTC time such as "11:15"'),
+    schedule=shaped(CLOCK_TIME, 'a UTC time such as "11:15"'),
 )
+EVENT_ID = shaped("[0-9a-f]{12}", "an event's id of 12 characters, as `why` shows it")
+DATE = scalar(str, 'a day such as "2027-03-05"', read_day)
+LINK = scalar(str, "an http(s) address", normalise)
+FACTS = {
+    "name": TEXT,
+    "date": DATE,
+    "time": or_null(shaped(CLOCK_TIME, 'a time such as "20:00"')),
+    "end_date": or_null(DATE),
+    "venue": or_null(TEXT),
+    "city": or_null(TEXT),
+    "artists": or_null(list_of(TEXT), empty=[]),
+    "pulep": or_null(
+        scalar(str, 'a code such as "ABC123"', lambda code: read_pulep(f"PULEP {code}"))
+    ),
+    "status": one_of(STATUS_WORDS),
+}
+EDIT_KINDS = {
+    "set": table(required=[], keeps_null=True, **FACTS),
+    "hide": scalar(bool, "true, or the edit taken away", lambda value: value or None),
+    "same": list_of(EVENT_ID),
+    "apart": list_of(LINK),
+    "add": table(
+        required=["name", "date"],
+        keeps_null=False,
+        **FACTS,
+        links=list_of(table(required=["seller", "url"], seller=TEXT, url=LINK)),
+    ),
+}
 SETTINGS = table(
     required=["identity", "sources"],
     identity=IDENTITY,
@@ -4520,6 +4597,11 @@ SETTINGS = table(
     watch=list_of(URL),
     artists=list_of(TEXT),
     exclude=PATTERNS,
+    edits=list_of(
+        table(
+            required=[], keeps_null=False, event=EVENT_ID, note=scalar(str, "a text"), **EDIT_KINDS
+        )
+    ),
     venues=list_of(table(required=["name"], name=TEXT, city=TEXT, aliases=list_of(TEXT))),
 )
 INSTALLED_SETTINGS = "oidobot-sources.json"  # what a wheel calls the shipped ones
@@ -4565,6 +4647,7 @@ def parse_settings(data: bytes) -> Settings:
         retention_days=given.get("retention_days", 45),
         webhook=given.get("webhook"),
         watch=unique(given.get("watch", ())),
+        edits=[read_edit(n, row) for n, row in enumerate(given.get("edits", ()))],
     )
 
 
@@ -4592,6 +4675,45 @@ def read_sources(rows: Sequence[Json], shared_exclude: Sequence[str]) -> dict[st
             exclude=unique([*shared_exclude, *source.exclude]),
         )
     return sources
+
+
+def read_edit(position: int, row: Json) -> Edit:
+    edit = Edit(
+        position,
+        event=row.get("event", ""),
+        facts=with_tuple_of_artists(row.get("set", {})),
+        hide="hide" in row,
+        same=unique(row.get("same", ())),
+        apart=row.get("apart", ()),
+        added=added_entry(row["add"]) if "add" in row else None,
+    )
+    kinds = row.keys() & EDIT_KINDS.keys()
+    if len(kinds) != 1:
+        raise BadUsage(f"{edit.place} needs just one of {', '.join(EDIT_KINDS)}: an edit for each")
+    if bool(edit.event) != bool(kinds & {"set", "hide"}):
+        raise BadUsage(f"{edit.place}: `event` goes with `set` and `hide`, and with nothing else")
+    if "set" in row and not edit.facts:
+        raise BadUsage(f"{edit.place}.set is empty: name one of {', '.join(FACTS)}")
+    if "same" in row and len(edit.same) < 2:
+        raise BadUsage(f"{edit.place}.same needs two different ids or more")
+    if "apart" in row and not len(edit.apart) == len(set(map(page_key, edit.apart))) == 2:
+        raise BadUsage(f"{edit.place}.apart needs two different addresses, as `why` shows them")
+    return edit
+
+
+def with_tuple_of_artists(facts: Json) -> Json:
+    return facts | {"artists": unique(facts["artists"])} if "artists" in facts else facts
+
+
+def added_entry(row: Json) -> Entry:
+    links = tuple(SellerLink(link["seller"], link["url"]) for link in row.pop("links", ()))
+    url = links[0].url if links else ""
+    facts = with_tuple_of_artists(row)
+    return without_early_end(Entry(url=url, found_on="", source=EDIT, added_links=links, **facts))
+
+
+def without_early_end(entry: Entry) -> Entry:
+    return entry if entry.last_day > (entry.date or "") else replace(entry, end_date=None)
 
 
 def host_delays(sources: Iterable[Source]) -> dict[str, float]:
@@ -4657,6 +4779,31 @@ class RememberedPage(NamedTuple):
     shows: Sequence[RememberedShow]
 
 
+class History(NamedTuple):
+    """An event when the feed was last built."""
+
+    seen: str
+    sellers_date: str | None  # as they were before any `set`
+    sellers_status: str | None
+
+
+class Baseline(NamedTuple):
+    """What the sellers said when a correction was made. Their later news ends it."""
+
+    date: str | None = None
+    status: str | None = None
+    has_lapsed: bool = False
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What one feed hands on to the next."""
+
+    ids: Mapping[str, RememberedPage] = field(default_factory=dict)  # by source and URL
+    events: Mapping[str, History] = field(default_factory=dict)  # by id
+    baselines: Mapping[str, Baseline] = field(default_factory=dict)  # by a hash of the correction
+
+
 class Summary(NamedTuple):
     """What `watch` keeps of a page."""
 
@@ -4679,7 +4826,7 @@ class State:
 
     reports: Mapping[str, Report] = field(default_factory=dict)  # by source
     robots: Mapping[str, RobotsCopies] = field(default_factory=dict)  # by source
-    ids: Mapping[str, RememberedPage] = field(default_factory=dict)  # by source and URL
+    memory: Memory = field(default_factory=Memory)
     watch: Mapping[str, WatchVisit] = field(default_factory=dict)  # by URL
     last_run: float | None = None  # when a plain `run` last finished
     log_from: str | None = None  # the first day that the log still covers
@@ -4693,7 +4840,9 @@ def dump_state(state: State, checkpoint: Checkpoint) -> bytes:
         "ledger": dump_checkpoint(checkpoint),
         "sources": map_values(dump_report, state.reports),
         "robots": map_values(dump_robots, state.robots),
-        "ids": map_values(dump_remembered, state.ids),
+        "ids": map_values(dump_remembered, state.memory.ids),
+        "events": map_values(dump_history, state.memory.events),
+        "edits": map_values(dump_baseline, state.memory.baselines),
         "watch": map_values(dump_visit, state.watch),
         "last_run": state.last_run,
         "log_from": state.log_from,
@@ -4716,7 +4865,11 @@ def load_state(data: bytes, file: Path) -> tuple[State, Checkpoint]:
         state = State(
             reports=map_values(load_report, parts["sources"]),
             robots=map_values(load_robots, parts["robots"]),
-            ids=map_values(load_remembered, parts["ids"]),
+            memory=Memory(
+                ids=map_values(load_remembered, parts["ids"]),
+                events=map_values(load_history, parts.get("events", {})),
+                baselines=map_values(load_baseline, parts.get("edits", {})),
+            ),
             watch=map_values(load_visit, parts["watch"]),
             last_run=parts.get("last_run", guess_last_run(parts["sources"])),
             log_from=parts.get("log_from"),
@@ -4827,6 +4980,30 @@ def load_remembered(row: Json) -> RememberedPage:
     for day, hour, name_hash, created, event_id in row["shows"]:
         shows.append(RememberedShow(day, hour, name_hash, created, event_id))
     return RememberedPage(seen=row["seen"], shows=shows)
+
+
+def dump_history(history: History) -> Json:
+    return {
+        "seen": history.seen,
+        "date": history.sellers_date,
+        "status": history.sellers_status,
+    }
+
+
+def load_history(row: Json) -> History:
+    return History(
+        seen=row["seen"],
+        sellers_date=row["date"],
+        sellers_status=row["status"],
+    )
+
+
+def dump_baseline(baseline: Baseline) -> Json:
+    return {"date": baseline.date, "status": baseline.status, "lapsed": baseline.has_lapsed}
+
+
+def load_baseline(row: Json) -> Baseline:
+    return Baseline(date=row["date"], status=row["status"], has_lapsed=row["lapsed"])
 
 
 def dump_visit(visit: WatchVisit) -> Json:
@@ -5233,7 +5410,8 @@ def without_expired(state: State, too_old: str, today: str) -> State:
             known.seen, {url: known.copies[url] for url in asked}, asked
         )
     reports = recent(state.reports)
-    return replace(state, reports=reports, robots=robots, ids=recent(state.ids), watch=watch)
+    memory = replace(state.memory, ids=recent(state.memory.ids), events=recent(state.memory.events))
+    return replace(state, reports=reports, robots=robots, memory=memory, watch=watch)
 
 
 @contextmanager
@@ -5565,13 +5743,6 @@ def card_over_page(card: Entry, entries: Sequence[Entry]) -> Iterator[Entry]:
 
 
 # -- Kept or dropped
-
-
-class Drop(NamedTuple):
-    """Why the feed leaves an entry out, and the setting or rule behind that."""
-
-    reason: str
-    rule: str
 
 
 UNFIT = {  # by `Entry.unfit`
@@ -5962,9 +6133,10 @@ def rested_share(resting: Sequence[ListedShow], catalogue: Catalogue) -> list[Li
 class Downloader:
     """Brings one source's stored pages up to date. The only caller of the gate in the daily job."""
 
-    def __init__(self, source: Source, store: Store) -> None:
+    def __init__(self, source: Source, store: Store, is_pass: bool = True) -> None:
         self.source = source
         self.store = store
+        self.is_pass = is_pass  # else the day's pass still owes each page its visit
         self.today = store.today
         self.cache = store.cache(source.id)
         self.reader = PageReader(source, store)
@@ -6051,8 +6223,8 @@ class Downloader:
         return reading.page
 
     def tried_now(self, page: CachedPage, is_listing: bool) -> CachedPage:
-        moment = self.store.moment()
-        return replace(page, is_listing=is_listing, tried_day=self.today, tried_at=moment)
+        day = self.today if self.is_pass else page.tried_day
+        return replace(page, is_listing=is_listing, tried_day=day, tried_at=self.store.moment())
 
     def save_failure(
         self, page: CachedPage, error: PageError | StopSource, is_listing: bool, cards_hash: str
@@ -6196,6 +6368,38 @@ class Pass:
     def is_not_there_yet(self, page: CachedPage) -> bool:
         is_missing = page.failure is not None and page.failure.status in (404, 410)
         return is_missing and self.source.may_be_missing(page.url, self.today)
+
+
+def listed_page(url: str, catalogue: Catalogue) -> ListedShow:
+    """The show whose page is at `url`, or was last found there."""
+    for show in catalogue.listed:
+        page = catalogue.pages.get(show.url) or CachedPage(show.url)
+        is_readable = show.is_followed and catalogue.source.may_read(show.url)
+        if is_readable and not page.lists_shows and page_key(url) in map(page_key, page.addresses):
+            return show
+    raise BadUsage(
+        f"--page: {catalogue.source.id}'s stored listings lead to no event page at {url}. "
+        f"`why` shows the addresses, and `run --source {catalogue.source.id}` reads the listings."
+    )
+
+
+def read_one_page(source: Source, url: str, store: Store) -> bool:
+    """Read an event's page now, outside any pass. Returns whether it was read."""
+    downloader = Downloader(source, store, is_pass=False)
+    downloader.warn(*refresh(downloader.reader))
+    show = listed_page(url, catalogue_of(source, store))
+    page = downloader.cache.pages.get(show.url) or CachedPage(show.url)
+    try:
+        downloader.update(page, is_listing=False, cards_hash=show.cards_hash)
+    except (PageError, StopSource) as error:
+        say(f"{source.id}: {show.url} was not read: {error}")
+        return False
+    finally:
+        downloader.remove_forbidden()
+        store.state = downloader.with_robots(store.state)
+    page = downloader.cache.pages.get(show.url, page)
+    say(f"{source.id}: {show.url} was read" + (", and gives nothing" if page.is_blank else ""))
+    return True
 
 
 # -- How a pass went
@@ -6473,10 +6677,11 @@ class Span:
     days_lent: set[str] = field(default_factory=set)  # those that have an event of their own
 
 
-def merge(entries: Iterable[Entry], today: str) -> list[Event]:
+def merge(entries: Iterable[Entry], edits: Sequence[Edit], today: str) -> list[Event]:
     entries = sorted(set(entries), key=repr)
     shared = festival_codes(entries)
     profiles = [Profile(entry, is_code_telling=entry.pulep not in shared) for entry in entries]
+    mark_apart(profiles, edits)
     spans = find_spans([profile for profile in profiles if profile.entry.end_date], today)
     singles = [profile for profile in profiles if not profile.entry.end_date]
     events = []
@@ -6484,10 +6689,11 @@ def merge(entries: Iterable[Entry], today: str) -> list[Event]:
         running = [span for span in spans if span.first_day <= day <= span.last_day]
         lending = spans_by_profile(same_day, running)
         for group in group_day(same_day):
-            lenders = []
+            lenders: Group = []
             for span in chain(*(lending.get(profile, []) for profile in group)):
-                span.days_lent.add(day)
-                lenders += span.group
+                if not are_kept_apart(group + lenders, span.group):
+                    span.days_lent.add(day)
+                    lenders += span.group
             events.append(make_event(group, lenders))
     for span in spans:
         if len(span.days_lent) <= days_between(span.first_day, span.last_day):
@@ -6511,11 +6717,25 @@ def festival_codes(entries: Iterable[Entry]) -> set[str]:
     return codes
 
 
+def mark_apart(profiles: Sequence[Profile], edits: Iterable[Edit]) -> None:
+    for edit in edits:
+        for (url, other), profile in product(permutations(edit.apart, 2), profiles):
+            if is_at(profile.entry, url):
+                profile.addresses_apart |= {url}
+                profile.kept_from |= {other}
+
+
+def are_kept_apart(group: Group, other: Group) -> bool:
+    kept_from = frozenset().union(*(profile.kept_from for profile in group))
+    return any(kept_from & profile.addresses_apart for profile in other)
+
+
 def find_spans(ranges: Sequence[Profile], today: str) -> list[Span]:
+    def first_coming_day(profile: Profile) -> str:
+        return min(max(profile.entry.date or "", today), profile.entry.last_day)
+
     spans = []
-    for first_day, starting in grouped(
-        ranges, lambda one: max(one.entry.date or "", today)
-    ).items():
+    for first_day, starting in grouped(ranges, first_coming_day).items():
         for group in group_day(starting):
             last_day = max(profile.entry.last_day for profile in group)
             spans.append(Span(group, first_day, last_day))
@@ -6538,23 +6758,37 @@ def spans_by_profile(
 
 
 def make_event(group: Group, lenders: Group) -> Event:
-    """Entries kept from an earlier day give only what the newer ones lack, and titles come last."""
+    """An added show's facts come first, then the newest entries', then what titles say."""
 
     def plainness(profile: Profile) -> tuple[bool, bool, int, str]:
         name = profile.entry.name
         return not profile.artists, name.isupper(), len(name), repr(profile.entry)
 
     plainest_first = sorted(group, key=plainness) if len(group) > 1 else group
-    by_day = grouped((profile.entry for profile in plainest_first), attrgetter("seen"))
-    ranks = [by_day[day] for day in sorted(by_day, reverse=True)]
+    entries = [profile.entry for profile in plainest_first]
+    by_trust = grouped(entries, lambda entry: (entry.source == EDIT, entry.seen))
+    ranks = [by_trust[trust] for trust in sorted(by_trust, reverse=True)]
     ranks.append([replace(profile.entry, artists=profile.artists) for profile in plainest_first])
     choice = choose_facts(ranks)
-    return Event(
+    event = Event(
         facts=replace(choice.facts, status=choice.facts.status or "scheduled"),
         origins=choice.origins,
         entries=[profile.entry for profile in group],
         lenders=[profile.entry for profile in lenders],
     )
+    if ranks[0][0].source == EDIT:
+        return with_bad_news(event, stating("status", ranks[1:]))
+    return event
+
+
+def with_bad_news(event: Event, entries: Iterable[Entry]) -> Event:
+    """Cancelled or postponed from any of these entries stands."""
+    for entry in entries:
+        is_graver = gravest([entry.status, event.facts.status]) != event.facts.status
+        if entry.status in CALLED_OFF and is_graver:
+            facts = replace(event.facts, status=entry.status)
+            event = replace(event, facts=facts, origins={**event.origins, "status": entry})
+    return event
 
 
 # -- One day's entries
@@ -6573,7 +6807,8 @@ def likeness(profile: Profile) -> tuple[object, ...]:
     entry = profile.entry
     title = profile.words if profile.words - COMMON else profile.name
     place = (profile.area, profile.venue, entry.is_known_venue)
-    return entry.source, title, profile.title, profile.acts, place, entry.time, entry.pulep
+    bill = (title, profile.title, profile.acts)
+    return entry.source, bill, place, entry.time, entry.pulep, profile.addresses_apart
 
 
 def group_distinct(profiles: Sequence[Profile]) -> list[Group]:
@@ -6650,6 +6885,8 @@ def between_two_places(pairs: Sequence[Pair]) -> set[Profile]:
 
 def can_join(group: Group, other: Group) -> bool:
     """Whether each entry agrees with each of the other group, itself or through its code."""
+    if are_kept_apart(group, other):
+        return False
     for a, b in product(group, other):
         if differ(a.entry.pulep, b.entry.pulep) or minutes_apart(a, b) > leeway(a, b):
             return False
@@ -6720,6 +6957,10 @@ def links_of(event: Event, settings: Settings) -> list[SellerLink]:
 
 
 def offers_of(entry: Entry, settings: Settings) -> Iterator[Offer]:
+    if entry.source == EDIT:
+        for link in entry.added_links:
+            yield Offer(Directness.OWN_PAGE, link.seller, link.url)
+        return
     source = settings.sources[entry.source]
     url = entry.url if is_linkable(entry.url, settings) else entry.found_on
     seller = owner_of(url, source, settings) or source.name
@@ -6758,8 +6999,10 @@ def owner_of(url: str, finder: Source, settings: Settings) -> str | None:
     return min(owners, default=None)
 
 
-# == Ids
-# An id is remembered under each source and page that had its event.
+# == Ids and edits
+# Pure steps from events and what is remembered to the feed and what to remember.
+
+# -- Ids. One is remembered under each source and page that had its event.
 
 
 class Sighting(NamedTuple):
@@ -6767,85 +7010,77 @@ class Sighting(NamedTuple):
 
     show: RememberedShow  # as yet without an id
     event: int  # its position in the feed
-    is_on_listing: bool
+    entry: Entry
 
 
 class Claim(NamedTuple):
     """A remembered id that an event may keep. They are granted in this order."""
 
+    precedence: int  # an id with a `set` comes first, and a hidden one last
     created: str
     id: str
     doubt: int
     event: int
 
 
-class Feed(NamedTuple):
-    events: Sequence[Event]
-    ids: Mapping[str, RememberedPage]  # what to remember from now on
+def page_of(entry: Entry) -> str:
+    """What an entry's id is remembered under. All added shows share one."""
+    return f"{entry.source} {entry.page}"
 
 
-def build_feed(
-    entries: Iterable[Entry],
-    settings: Settings,
-    remembered: Mapping[str, RememberedPage],
-    today: str,
-    moment: str,
-) -> Feed:
-    """The feed, sorted by date and time."""
-
-    def feed_order(event: Event) -> tuple[str | None, ...]:
-        return event.facts.date, event.facts.time or "", event.facts.name, event.id
-
-    merged = merge(entries, today)
-    sightings = sightings_by_page(merged)
-    claims = grant_ids(merged, sightings, remembered, today, moment)
-    events = []
-    for n, event in enumerate(merged):
-        event = replace(event, id=claims[n].id)
-        events.append(replace(event, links=links_of(event, settings)))
-    ids = dict(remembered)
-    for key, on_page in sightings.items():
-        shows = []
-        for sighting in on_page:
-            claim = claims[sighting.event]
-            shows.append(sighting.show._replace(created=claim.created, id=claim.id))
-        ids[key] = RememberedPage(today, shows)
-    return Feed(sorted(events, key=feed_order), ids)
+def hash_of_name(entry: Entry) -> str:
+    return digest(fold(entry.name))[:8]
 
 
-def sightings_by_page(events: Sequence[Event]) -> dict[str, tuple[Sighting, ...]]:
-    pages = defaultdict(list)
+def sightings_by_page(events: Sequence[Event]) -> dict[str, list[Sighting]]:
+    pages: defaultdict[str, dict[object, Sighting]] = defaultdict(dict)
     for n, event in enumerate(events):
         for entry in event.entries:
-            name_hash = digest(fold(entry.name))[:8]
-            show = RememberedShow(entry.date, entry.time or event.facts.time, name_hash)
-            is_on_listing = entry.is_card and not entry.has_own_page
-            pages[f"{entry.source} {entry.page}"].append(Sighting(show, n, is_on_listing))
-    return map_values(unique, pages)
+            time = entry.time if entry.source == EDIT else entry.time or event.facts.time
+            show = RememberedShow(entry.date, time, hash_of_name(entry))
+            pages[page_of(entry)][show, n] = Sighting(show, n, entry)
+    return map_values(lambda sightings: list(sightings.values()), pages)
 
 
-def grant_ids(
-    events: Sequence[Event],
-    sightings: Mapping[str, Sequence[Sighting]],
-    remembered: Mapping[str, RememberedPage],
-    today: str,
-    moment: str,
-) -> dict[int, Claim]:
-    """Give each event the oldest id that its pages had, else a new one."""
-    claims: list[Claim] = []
-    for key in sightings.keys() & remembered.keys():
-        claims += recall(sightings[key], remembered[key].shows, today)
+def find_claims(
+    events: Sequence[Event], memory: Memory, edits: Sequence[Edit], today: str
+) -> list[Claim]:
+    precedence = {edit.event: 1 for edit in edits if edit.hide}
+    precedence |= {edit.event: -1 for edit in edits if edit.facts}
+    claims = []
+    for key, sightings in sightings_by_page(events).items():
+        if key in memory.ids:
+            for claim in recall(sightings, memory.ids[key].shows, today):
+                claims.append(claim._replace(precedence=precedence.get(claim.id, 0)))
+    return sorted(claims)
+
+
+def grant_ids(events: Sequence[Event], claims: Iterable[Claim], created: str) -> dict[int, Claim]:
+    """Give each event the first id that it claims and that is free, else a new one."""
     granted: dict[int, Claim] = {}
     taken = set()
-    for claim in sorted(claims):
+    for claim in claims:
         if claim.event not in granted and claim.id not in taken:
             granted[claim.event] = claim
             taken.add(claim.id)
     for n, event in enumerate(events):
         if n not in granted:
-            granted[n] = Claim(f"{today} {moment}", new_id(event.facts, taken), doubt=0, event=n)
+            granted[n] = Claim(0, created, new_id(event.facts, taken), doubt=0, event=n)
             taken.add(granted[n].id)
     return granted
+
+
+def pages_to_remember(
+    events: Sequence[Event], granted: Mapping[int, Claim], today: str
+) -> dict[str, RememberedPage]:
+    pages = {}
+    for key, sightings in sightings_by_page(events).items():
+        shows = []
+        for sighting in sightings:
+            claim = granted[sighting.event]
+            shows.append(sighting.show._replace(created=claim.created, id=claim.id))
+        pages[key] = RememberedPage(today, shows)
+    return pages
 
 
 def recall(
@@ -6860,15 +7095,19 @@ def recall(
         if (show.date or "") >= today or show.name_hash in names or show.date in dates
     ]
     tests = [("date", "time", "name_hash"), ("date", "name_hash"), ("date", "time")]
-    if len(sightings) == len(known) == 1:  # an only show is still itself, unless on a listing
-        tests += [("date",), ("name_hash",)] if sightings[0].is_on_listing else [()]
+    entry = sightings[0].entry
+    if entry.source == EDIT:
+        tests += [("name_hash",)]
+    elif len(sightings) == len(known) == 1:  # an only show is still itself, unless on a listing
+        is_on_listing = entry.is_card and not entry.has_own_page
+        tests += [("date",), ("name_hash",)] if is_on_listing else [()]
     for doubt, facts in enumerate(tests):
         free = grouped(known, partial(facts_of, facts))
         unmatched = []
         for sighting in sightings:
             if fitting := free.get(facts_of(facts, sighting.show)):
                 show = fitting.pop(0)
-                yield Claim(show.created, show.id, doubt, sighting.event)
+                yield Claim(0, show.created, show.id, doubt, sighting.event)
             else:
                 unmatched.append(sighting)
         if not unmatched:
@@ -6886,6 +7125,231 @@ def new_id(facts: Entry, taken: Collection[str]) -> str:
     while event_id[:12] in taken:
         event_id = digest(event_id[:12])
     return event_id[:12]
+
+
+# -- Edits
+
+DATED_FACTS = ("date", "time", "end_date", "status")  # a seller's new date ends a `set` of these
+NO_MATCH = "it matches no coming event"
+
+
+class Feed(NamedTuple):
+    events: Sequence[Event]  # sorted by date and time
+    withheld: Sequence[Event]  # those that an edit keeps out
+    unused_edits: Mapping[int, str]  # why, by position
+    memory: Memory  # from now on
+
+
+class Editor:
+    """Builds one feed: `add` and `apart` in merging, then `same`, `set` and `hide`."""
+
+    def __init__(self, settings: Settings, memory: Memory, today: str) -> None:
+        self.settings = settings
+        self.edits = settings.edits
+        self.memory = memory
+        self.today = today
+        self.baselines: dict[str, Baseline] = {}  # to remember
+        self.unused: dict[int, str] = {}
+        self.events: dict[str, Event] = {}  # by id
+        self.joined_to: dict[str, str] = {}  # where `same` has put an id
+
+    def build(self, rows: Iterable[Row], moment: str) -> Feed:
+        entries = [row.entry for row in rows if not row.dropped or self.is_put_off(row)]
+        merged, claims = self.merge(entries)
+        granted = grant_ids(merged, claims, created=f"{self.today} {moment}")
+        for n, event in enumerate(merged):
+            self.events[granted[n].id] = replace(event, id=granted[n].id)
+        for edit in self.edits:
+            if edit.same:
+                self.join(edit)
+        histories = {
+            event.id: History(self.today, event.facts.date, event.facts.status)
+            for event in self.events.values()
+        }
+        self.correct_and_hide()
+        events = [replace(one, links=links_of(one, self.settings)) for one in self.events.values()]
+        events.sort(key=feed_order)
+        memory = Memory(
+            ids={**self.memory.ids, **pages_to_remember(merged, granted, self.today)},
+            events={**self.memory.events, **histories},
+            baselines=self.baselines,
+        )
+        return Feed(
+            events=[event for event in events if not event.dropped],
+            withheld=[event for event in events if event.dropped],
+            unused_edits=dict(sorted(self.unused.items())),
+            memory=memory,
+        )
+
+    @cached_property
+    def put_off(self) -> set[str]:
+        """The ids whose corrected date is still to come."""
+        ids = set()
+        for edit in self.edits:
+            days = [edit.facts.get("date") or "", edit.facts.get("end_date") or ""]
+            if max(days) >= self.today:
+                ids.add(edit.event)
+        for edit in self.edits:
+            if edit.same and edit.same[0] in ids:
+                ids.update(edit.same)
+        return ids
+
+    def is_put_off(self, row: Row) -> bool:
+        """Whether an entry is past only by a date that a `set` has corrected."""
+        page = self.memory.ids.get(page_of(row.entry))
+        if row.reason != "past" or not page:
+            return False
+        return any(show.id in self.put_off and show.date == row.entry.date for show in page.shows)
+
+    # -- add and apart
+
+    def merge(self, entries: list[Entry]) -> tuple[list[Event], list[Claim]]:
+        """The events and their claims, with the added shows that no seller has moved."""
+        added = list(self.added_entries())
+        events = merge([*entries, *added], self.edits, self.today)
+        claims = find_claims(events, self.memory, self.edits, self.today)
+        moved = moved_additions(events, claims) if added else set()
+        for entry in moved:
+            self.baselines[addition_key(entry)] = Baseline(has_lapsed=True)
+        if moved:
+            return self.merge(entries)
+        for edit in self.edits:
+            for url in edit.apart:
+                if not any(is_at(entry, url) for entry in chain(entries, added)):
+                    self.unused[edit.position] = f"no coming show has the address {url}"
+        return events, claims
+
+    def added_entries(self) -> Iterator[Entry]:
+        nowhere = Source(EDIT, name="", start=[], extract="", cap=0)
+        for edit in self.edits:
+            if not edit.added:
+                continue
+            key = addition_key(edit.added)
+            baseline = self.baselines.get(key) or self.memory.baselines.get(key)
+            entry = complete(edit.added, nowhere, self.settings)
+            is_past = entry.last_day < self.today
+            if baseline:
+                self.baselines[key] = baseline
+                self.unused[edit.position] = "it has lapsed: its seller has moved the show"
+            elif is_past and not self.is_put_off(Row(entry, Drop("past", ""))):
+                self.unused[edit.position] = "its date has passed"
+            else:
+                yield entry
+
+    # -- same
+
+    def join(self, edit: Edit) -> None:
+        ids = unique(map(self.current_id, edit.same))
+        listed = [self.events[event_id] for event_id in ids if event_id in self.events]
+        if not listed:
+            self.unused[edit.position] = NO_MATCH
+            return
+        together = [event for event in listed if event.facts.overlaps(listed[0].facts)]
+        if len(together) < len(listed):
+            self.unused[edit.position] = "it has lapsed: the sellers give them different dates"
+        for event in together:
+            del self.events[event.id]
+            if event.id != ids[0]:
+                self.joined_to[event.id] = ids[0]
+        self.events[ids[0]] = as_one(together, ids[0])
+
+    def current_id(self, event_id: str) -> str:
+        while event_id in self.joined_to:
+            event_id = self.joined_to[event_id]
+        return event_id
+
+    # -- set and hide
+
+    def correct_and_hide(self) -> None:
+        sellers = dict(self.events)
+        for edit in self.edits:
+            if edit.facts:
+                self.correct(edit, sellers.get(edit.event))
+        for event in list(self.events.values()):
+            facts = without_early_end(event.facts)
+            is_past = facts.last_day < self.today
+            dropped = Drop("past", f"its last day was {facts.last_day}") if is_past else None
+            self.events[event.id] = replace(event, facts=facts, dropped=dropped)
+        for edit in self.edits:
+            target = self.events.get(edit.event)
+            if edit.event and (not target or target.facts.last_day < self.today):
+                self.unused[edit.position] = NO_MATCH
+            elif target and edit.hide:
+                self.events[target.id] = replace(target, dropped=Drop("hidden", edit.place))
+
+    def correct(self, edit: Edit, sellers: Event | None) -> None:
+        holding = {
+            fact: value for fact, value in edit.facts.items() if self.holds(edit, fact, sellers)
+        }
+        if lapsed := [fact for fact in edit.facts if fact not in holding]:
+            self.unused[edit.position] = f"a seller's later news has ended its {', '.join(lapsed)}"
+        if sellers:
+            event = self.events[edit.event]
+            facts = replace(event.facts, **holding)
+            origins = {**event.origins, **dict.fromkeys(holding, replace(facts, source=EDIT))}
+            self.events[edit.event] = replace(event, facts=facts, origins=origins)
+
+    def holds(self, edit: Edit, fact: str, sellers: Event | None) -> bool:
+        """Whether no seller has had news since a fact was corrected."""
+        if fact not in DATED_FACTS:
+            return True
+        key = digest(to_json([edit.event, fact, edit.facts[fact]]))
+        baseline = self.memory.baselines.get(key)
+        if not baseline and (history := self.memory.events.get(edit.event)):
+            baseline = Baseline(history.sellers_date, history.sellers_status)  # as last published
+        if sellers:
+            baseline = after_news(baseline, sellers.facts, fact)
+        if baseline:
+            self.baselines[key] = baseline
+        return not (baseline and baseline.has_lapsed)
+
+
+def feed_order(event: Event) -> tuple[str | None, ...]:
+    return event.facts.date, event.facts.time or "", event.facts.name, event.id
+
+
+def addition_key(entry: Entry) -> str:
+    return digest(to_json([entry.name, entry.date, entry.time]))
+
+
+def moved_additions(events: Sequence[Event], claims: Sequence[Claim]) -> set[Entry]:
+    """The added shows that stand as they did, while a seller has taken their id to another date."""
+    moved: set[Entry] = set()
+    for rivals in grouped(claims, attrgetter("id")).values():
+        for ours, theirs in permutations(rivals, 2):
+            added = events[ours.event]
+            sold = events[theirs.event]
+            is_unchanged = ours.doubt == 0 and all(one.source == EDIT for one in added.entries)
+            if is_unchanged and not added.facts.overlaps(sold.facts):
+                moved.update(added.entries)
+    return moved
+
+
+def as_one(events: Sequence[Event], event_id: str) -> Event:
+    """The first gives the facts, and the others what it lacks."""
+    choice = choose_facts([[event.facts] for event in events])
+    origins = {}
+    for fact, giver in choice.origins.items():
+        origin = first(event.origins.get(fact) for event in events if event.facts is giver)
+        if origin:
+            origins[fact] = origin
+    whole = Event(
+        facts=choice.facts,
+        origins=origins,
+        entries=list(chain(*(event.entries for event in events))),
+        lenders=list(chain(*(event.lenders for event in events))),
+        id=event_id,
+    )
+    return with_bad_news(whole, unique(event.origins.get("status") for event in events))
+
+
+def after_news(baseline: Baseline | None, sellers: Entry, fact: str) -> Baseline:
+    now = Baseline(sellers.date, sellers.status)
+    if not baseline:
+        return now
+    is_called_off = sellers.status in CALLED_OFF and sellers.status != baseline.status
+    has_news = sellers.date != baseline.date or (fact == "status" and is_called_off)
+    return now._replace(has_lapsed=baseline.has_lapsed or has_news)
 
 
 # == Reports
@@ -6930,6 +7394,7 @@ class Review(NamedTuple):
             "ok": not self.problems,
             "problems": [problem.line for problem in self.problems],
             "sources": [row._asdict() for row in self.rows],
+            "unused_edits": list(self.feed.unused_edits),
         }
 
 
@@ -6937,8 +7402,7 @@ def review(store: Store) -> Review:
     settings = store.settings
     catalogues = {source.id: catalogue_of(source, store) for source in settings.enabled}
     every_row = chain(*(catalogue.rows for catalogue in catalogues.values()))
-    entries = [row.entry for row in every_row if not row.dropped]
-    feed = build_feed(entries, settings, store.state.ids, store.today, store.moment())
+    feed = Editor(settings, store.state.memory, store.today).build(every_row, store.moment())
     counts = Counter(chain(*(event.sources for event in feed.events)))
     reports = dict(store.state.reports)
     rows = []
@@ -7470,7 +7934,9 @@ def unit_words(*parts: object) -> str:
 
 
 # == Source tools
-# For whoever adds or mends a source. They make no request.
+# For whoever adds or mends a source, or is asked about one. They make no request.
+
+# -- extract
 
 
 def plain_source(url: str, using: str = "schema", exclude: Sequence[str] = ()) -> Source:
@@ -7513,6 +7979,98 @@ def read_saved_page(file: Path) -> bytes:
         return unpack(file.read_bytes(), SITEMAP_BYTES)
     except (OSError, EOFError, zlib.error) as error:
         raise BadUsage(f"cannot read {file}: {error}") from None
+
+
+# -- why
+
+
+def stored_events(store: Store, feed: Feed) -> Iterator[Event]:
+    """The feed's events, then each stored entry that is in none, as an event that was dropped."""
+    events = [*feed.events, *feed.withheld]
+    yield from events
+    used = set(chain(*(chain(event.entries, event.lenders) for event in events)))
+    for folder in sorted(store.folder.glob("pages/*/")):
+        for entry, drop in unique(left_out(folder.name, store)):
+            if entry not in used:
+                origins = choose_facts([[entry]]).origins
+                yield Event(entry, origins, [entry], dropped=drop)
+
+
+def left_out(source_id: str, store: Store) -> Iterator[Row]:
+    source = store.settings.sources.get(source_id)
+    removed = Source(source_id, name="", start=[], extract="", cap=0)
+    catalogue = catalogue_of(source or removed, store)
+    listed = {show.url for show in catalogue.listed} | {row.entry.page for row in catalogue.rows}
+    withdrawn = Drop("withdrawn", f"no listing of {source_id} has it any more")
+    rows = [row for row in catalogue.rows if row.dropped or not (source and source.enabled)]
+    for page in catalogue.pages.values():
+        gone = list(page.held_over.values()) + list(listed_shows(page).values())
+        if not page.lists_shows:
+            gone = [ListedShow(page.url, page.last_good_day, is_followed=True)]
+        for row in catalogue.rows_of(show for show in gone if show.url not in listed):
+            listed.add(row.entry.page)
+            rows.append(Row(row.entry, row.dropped if row.reason == "past" else withdrawn))
+    if source and source.enabled:
+        yield from rows
+        return
+    rule = f"{source_id} has `enabled: false`" if source else f"{source_id} is not in `sources`"
+    for row in rows:
+        yield Row(row.entry, Drop("disabled", rule))
+
+
+def fits(text: str, event: Event, memory: Memory) -> bool:
+    """Whether `text` is an event's id, one of its addresses, or words of one of its names."""
+    entries = [*event.entries, *event.lenders]
+    if re.fullmatch("[0-9a-f]{12}", text):
+        return text == event.id or any(text in ids_of(one, memory) for one in event.entries)
+    if url := as_address(text):
+        addresses = chain(*((one.url, one.page, one.card_url, *one.tickets) for one in entries))
+        if page_key(url) in map(page_key, filter(None, addresses)):
+            return True
+    names = [event.facts.name, *event.facts.artists]
+    names += chain(*((entry.name, entry.card_name) for entry in entries))
+    words_of_names = " " + " ".join(terms(" ".join(names)))
+    return bool(terms(text)) and all(f" {word}" in words_of_names for word in terms(text))
+
+
+def as_address(text: str) -> str | None:
+    with suppress(PageError):
+        return without_tracking(typed_url(text)) if "/" in text else None
+    return None
+
+
+def ids_of(entry: Entry, memory: Memory) -> list[str]:
+    page = memory.ids.get(page_of(entry))
+    name_hash = hash_of_name(entry)
+    shows = page.shows if page else []
+    return [show.id for show in shows if (show.date, show.name_hash) == (entry.date, name_hash)]
+
+
+def explain_event(event: Event) -> Json:
+    def source_of(entry: Entry) -> str:
+        return "edit" if entry.source == EDIT else entry.source
+
+    facts = {fact: getattr(event.facts, fact) for fact in FACTS}
+    known = [fact for fact in FACTS if facts[fact] and fact in event.origins]
+    entries = []
+    for entry in unique([*event.entries, *event.lenders]):
+        entries.append(
+            {
+                "source": source_of(entry),
+                "url": entry.url or None,
+                "name": entry.name,
+                "printed": entry.printed or entry.date,
+                "confirmed": entry.seen or None,
+            }
+        )
+    return {
+        **facts,
+        "event": None if event.dropped else event.id,
+        "dropped": event.dropped.reason if event.dropped else None,
+        "rule": event.dropped.rule if event.dropped else None,
+        "entries": entries,
+        "origins": {fact: source_of(event.origins[fact]) for fact in known},
+    }
 
 
 # == Site tools
@@ -8289,6 +8847,11 @@ def status_lines(review: Review) -> Iterator[str]:
     yield f"{len(review.problems)} problem(s):" if review.problems else "No problems."
     for problem in review.problems:
         yield f"- {problem.line}"
+    if review.feed.unused_edits:
+        yield ""
+        yield "Edits to look at:"
+    for position, cause in review.feed.unused_edits.items():
+        yield f"- edits[{position}]: {cause}."
 
 
 def event_lines(events: Sequence[Json]) -> list[str]:
@@ -8304,14 +8867,16 @@ def event_lines(events: Sequence[Json]) -> list[str]:
 
 def command_run(call: Call) -> int:
     """read the sources, then write the feed (the default)"""
-    named = [call.source(source_id) for source_id in unique(call.args.source)]
-    for source in named:
-        if not source.enabled:
-            raise BadUsage(f"{source.id} is disabled: set `enabled` to true in {call.config}")
-    chosen = named or call.settings.enabled
+    named = named_sources(call)
+    url = call.args.page and URL(call.args.page, "--page")
+    if url and (len(named) != 1 or call.args.offline):
+        raise BadUsage("--page needs one --source ID, and does not go with --offline")
+    is_page_read = False
     with call.job(requests=not call.args.offline) as job:
         store = job.store
-        if named and not call.args.offline:
+        if url:
+            is_page_read = read_one_page(named[0], url, store)
+        elif named and not call.args.offline:
             run_passes(store, named, again=True)
         elif not call.args.offline:
             run_daily_pass(store)
@@ -8319,10 +8884,23 @@ def command_run(call: Call) -> int:
         publish(store, result, call.out)
         call.clock.stop_if_asked()
         job.notice = run_notice(result)
+        if url and not is_page_read:
+            job.notice = job.notice._replace(ok=False, text=f"{url} was not read.")
     summary = f"{len(result.feed.events)} event(s) in {call.out / 'events.json'}"
     call.show(job.notice.data, [summary, "", *status_lines(result)])
+    if url:
+        return 0 if is_page_read else 1
     failed = {row.id for row in result.rows if row.state in BAD_STATES}
-    return int(store.is_clock_behind() or any(source.id in failed for source in chosen))
+    chosen = {source.id for source in named or call.settings.enabled}
+    return int(store.is_clock_behind() or bool(failed & chosen))
+
+
+def named_sources(call: Call) -> list[Source]:
+    sources = [call.source(source_id) for source_id in unique(call.args.source)]
+    for source in sources:
+        if not source.enabled:
+            raise BadUsage(f"{source.id} is disabled: set `enabled` to true in {call.config}")
+    return sources
 
 
 def run_daily_pass(store: Store) -> None:
@@ -8345,7 +8923,7 @@ def update_feed(store: Store) -> Review:
     """The one place that saves what the feed has to remember."""
     try:
         result = current_review(store)
-        store.state = replace(store.state, ids=result.feed.ids, reports=result.reports)
+        store.state = replace(store.state, memory=result.feed.memory, reports=result.reports)
     finally:
         store.save(store.state)
     return result
@@ -8421,6 +8999,40 @@ def command_extract(call: Call) -> int:
     lines += [f"warning: {warning}" for warning in report["warnings"]]
     call.show(report, lines)
     return 0
+
+
+def command_why(call: Call) -> int:
+    """say why a show is in the feed or not, and where each fact came from"""
+    text = " ".join(call.args.text).strip()
+    store = call.read_only_store()
+    result = current_review(store)
+    events = stored_events(store, result.feed)
+    matches = [explain_event(one) for one in events if fits(text, one, result.feed.memory)]
+    if matches:
+        call.show({"matches": matches}, list(chain(*map(why_lines, matches)))[1:])
+        return 0
+    ailing = [row for row in result.rows if row.state != "ok"]
+    lines = [f"Nothing that is stored fits {clean(text)!r}."]
+    lines += [f"{row.id} is {row.state}: {row.detail}" for row in ailing]
+    call.show({"matches": [], "sources": [row._asdict() for row in ailing]}, lines)
+    return 1
+
+
+def why_lines(match: Json) -> Iterator[str]:
+    yield ""
+    yield match["name"]
+    if match["dropped"]:
+        yield f"  left out  {match['dropped']} ({match['rule']})"
+    else:
+        yield f"  id        {match['event']}"
+    facts = {fact: cell(match[fact]) for fact in match["origins"] if fact != "name"}
+    width = min(60, max(map(len, facts.values()), default=0))
+    for fact, value in facts.items():
+        yield f"  {fact:8}  {value:{width}}  from {match['origins'][fact]}"
+    for entry in match["entries"]:
+        yield f"  {entry['source']:8}  {entry['url'] or ''}"
+        confirmed = f", confirmed {entry['confirmed']}" if entry["confirmed"] else ""
+        yield f"{'':12}{entry['name']!r}, dated {entry['printed']!r}{confirmed}"
 
 
 def command_status(call: Call) -> int:
@@ -8596,9 +9208,9 @@ class Command(NamedTuple):
 
 
 def day(text: str) -> str:
-    if not re.fullmatch(r"(19|20|21)\d\d-\d\d-\d\d", text):
+    if not read_day(text):
         raise argparse.ArgumentTypeError(f"write the day as 2027-03-05, not {text!r}")
-    return date.fromisoformat(text).isoformat()
+    return text
 
 
 ARGUMENTS: dict[str, Json] = {
@@ -8609,6 +9221,7 @@ ARGUMENTS: dict[str, Json] = {
     "--webhook": {"metavar": "URL", "help": "send a notice there when the job has ended"},
     "--source": {"action": "append", "default": [], "metavar": "ID", "help": "only this source"},
     "--offline": {"action": "store_true", "help": "rebuild from stored pages, with no request"},
+    "--page": {"metavar": "URL", "help": "only this event page of that source, now"},
     "--check": {"action": "store_true", "help": "exit 1 if there is a problem"},
     "--url": {"required": True, "help": "the address of the page"},
     "--using": {"metavar": "NAME", "help": f"or this extractor: {', '.join(EXTRACTORS)}"},
@@ -8619,12 +9232,14 @@ ARGUMENTS: dict[str, Json] = {
     "name": {"metavar": "NAME", "help": "your bot's name, as robots.txt would name it"},
     "contact": {"metavar": "CONTACT", "help": "an e-mail or web address for site owners"},
     "host": {"metavar": "HOST", "help": "a host name or a source's id"},
+    "text": {"nargs": "+", "metavar": "TEXT", "help": "an event's id, a URL or words of a name"},
     "url": {"metavar": "URL"},
 }
 COMMANDS = {
-    "run": Command(command_run, "--source --offline --webhook"),
+    "run": Command(command_run, "--source --page --offline --webhook"),
     "init": Command(command_init, "name contact"),
     "extract": Command(command_extract, "file --url --source --using --today --json"),
+    "why": Command(command_why, "text --json"),
     "status": Command(command_status, "--check --json"),
     "log": Command(command_log, "host --date --json"),
     "systemd": Command(command_systemd, "dir"),

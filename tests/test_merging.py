@@ -7,6 +7,7 @@ import pytest
 from bots import AGENTS, pick
 from hypothesis import given
 from hypothesis import strategies as st
+from markup import index, show
 
 import oidobot
 
@@ -39,8 +40,9 @@ def entry(source, name="Luna Brava", time="20:00", path="e", **facts):
 def merge(*entries, memory=None, moment="11:15", using=None):
     """The events of the feed. `memory` is brought up to date."""
     using, memory = using or settings(), {} if memory is None else memory
-    feed = oidobot.build_feed(entries, using, memory, TODAY, moment)
-    memory |= feed.ids
+    editor = oidobot.Editor(using, memory.get("last", oidobot.Memory()), TODAY)
+    feed = editor.build([oidobot.Row(one, None) for one in entries], moment)
+    memory["last"] = feed.memory
     return json.loads(oidobot.feed_file(feed.events, using, ""))["events"]
 
 
@@ -216,10 +218,14 @@ def test_an_id_survives_a_new_title_seller_and_date():
     assert len({id for [id] in ids(*days)}) == 1
 
 
-def test_a_past_show_s_id_goes_to_no_other_name():
-    past = entry("a", date="2027-02-20")
-    [before], [other] = ids([past], [entry("a", "Ceniza")])
-    assert before != other and ids([past], [entry("a")]) == [[before]] * 2
+@pytest.mark.parametrize(("name", "is_kept"), [("Ceniza", False), ("Luna Brava", True)])
+def test_a_past_show_s_id_goes_to_no_other_name(bot, serve, name, is_kept):
+    site = serve({"/": index("/e/0"), "/e/0": show("Luna Brava", "2027-03-02")})
+    bot.configure(site.source()).run()
+    [before] = bot.events
+    site.pages["/e/0"] = show(name)
+    bot.run(day=3)
+    assert (bot.events[0]["id"] == before["id"]) == is_kept
 
 
 def test_events_on_one_page_are_told_apart():
