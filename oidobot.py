@@ -81,7 +81,7 @@ from email.utils import parsedate_to_datetime
 from enum import Enum, IntEnum, auto
 from functools import cache, cached_property, lru_cache, partial
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
-from itertools import chain, combinations, pairwise, permutations, product, zip_longest
+from itertools import chain, combinations, islice, pairwise, permutations, product, zip_longest
 from operator import attrgetter
 from pathlib import Path
 from string import Template, punctuation
@@ -1259,6 +1259,7 @@ class Source:
     follow: Sequence[str] = ()
     hosts: Sequence[str] = ()
     select: Mapping[str, str] = field(default_factory=dict)
+    page: Mapping[str, str] = field(default_factory=dict)
     venue: str | None = None
     city: str | None = None
     times: str = "offset"
@@ -1520,6 +1521,11 @@ def first(items: Iterable[T | None]) -> T | None:
     return next(filter(None, items), None)
 
 
+def mean(numbers: Iterable[float]) -> float:
+    values = list(numbers)
+    return sum(values) / len(values)
+
+
 def grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
     groups = defaultdict(list)
     for item in items:
@@ -1630,12 +1636,12 @@ def texts(node: Element, path: str, between: str = "") -> list[str]:
     return list(filter(None, every_text))
 
 
-def first_text(node: Element, path: str) -> str:
+def first_text(node: Element, path: str, between: str = "") -> str:
     """The first match that has text. The pieces that `text()` selects count as one."""
     matches = find(node, path)
     if all(map(is_text_node, matches)):
         return clean(" ".join(matches))
-    return first(map(text_of, matches)) or ""
+    return first(text_of(match, between) for match in matches) or ""
 
 
 def page_text(root: Element) -> str:
@@ -1649,6 +1655,13 @@ def page_text(root: Element) -> str:
 
 def is_text_node(match: object) -> bool:
     return getattr(match, "is_text", False) or getattr(match, "is_tail", False)
+
+
+def element_of(match: Any) -> Element | None:
+    """The element that an XPath's match is, or is a text or an attribute of."""
+    if isinstance(match, Element):
+        return match
+    return match.getparent() if hasattr(match, "getparent") else None
 
 
 # -- Links
@@ -1804,6 +1817,31 @@ def json_objects(value: Any) -> Iterator[Json]:
             todo += reversed(item)
 
 
+def json_as_elements(values: Iterable[Any]) -> Element:
+    """JSON for XPath to read: a key is a child element, and a list repeats its key's element."""
+    root = etree.Element("json")
+    todo = deque((root, value) for value in values)
+    while todo:
+        element, value = todo.popleft()
+        if isinstance(value, list):
+            value = {"item": value}
+        if isinstance(value, dict):
+            for key, item in value.items():
+                tag = element_name(key)
+                todo += [(etree.SubElement(element, tag), one) for one in as_list(item)]
+        elif isinstance(value, str):
+            element.text = clean(unescape(value))
+        elif value is not None:
+            element.text = json.dumps(value)
+    return root
+
+
+def element_name(key: str) -> str:
+    """`@type` is `_type`, and `2nd day` is `_2nd_day`."""
+    name = re.sub(r"[^A-Za-z0-9À-ÖØ-öø-ÿ_.-]", "_", key)
+    return name if re.match(r"[^\d.-]", name) else f"_{name}"
+
+
 def read_microdata(scope: Element, warnings: list[str], depth: int = 0) -> Json:
     """An `itemscope` in the shape of JSON-LD, so that one mapper serves both."""
     item: Json = {"@type": scope.get("itemtype", "").split()}
@@ -1852,6 +1890,84 @@ def property_value(element: Element, name: str) -> str:
     if name in ("url", "availability", "eventStatus") or element.tag == "link":
         attributes.append("href")
     return first(map(element.get, attributes)) or text_of(element)
+
+
+# -- Calendars
+
+CALENDAR_LINE = re.compile(
+    r"""(?P<name>[\w-]+) (?P<parameters> (?:;(?:"[^"]*"|[^:;"])*)* ) : (?P<value>.*)""", re.VERBOSE
+)
+CALENDAR_ZONE = re.compile(r';TZID="?([^;"]+)', re.IGNORECASE)
+CALENDAR_MOMENT = re.compile(r"(?P<day>\d{8})(?:T(?P<time>\d{4})(?:\d\d)?(?P<utc>Z)?)?")
+CALENDAR_DURATION = re.compile(
+    r"\+?P(?:(?P<weeks>\d+)W)?(?:(?P<days>\d+)D)?(?:T(?:(?P<hours>\d+)H)?(?:(?P<minutes>\d+)M)?.*)?"
+)
+
+
+class Property(NamedTuple):
+    value: str  # as it is written
+    zone: str
+
+    @property
+    def text(self) -> str:
+        return re.sub(r"\\(.)", lambda match: "\n" if match[1] in "nN" else match[1], self.value)
+
+    @property
+    def items(self) -> list[Property]:
+        return [Property(item, self.zone) for item in re.split(r"(?<!\\),", self.value)]
+
+    def moment(self) -> date:
+        """A date or a datetime. One whose zone has no IANA name is left without a zone."""
+        match = CALENDAR_MOMENT.fullmatch(re.sub(r"[-:\s]", "", self.value.upper()))
+        if not match:
+            raise ValueError(f"{self.value[:40]!r} is no date")
+        if not match["time"]:
+            return date.fromisoformat(match["day"])
+        moment = datetime.fromisoformat(f"{match['day']}T{match['time']}")
+        with suppress(ValueError, KeyError, OSError):
+            return moment.replace(tzinfo=UTC if match["utc"] else ZoneInfo(self.zone))
+        return moment
+
+
+CalendarEvent = dict[str, list[Property]]  # by name
+
+
+def is_calendar(data: bytes) -> bool:
+    return "BEGIN:VCALENDAR" in decode(data[:200]).upper()
+
+
+def calendar_lines(data: bytes) -> Iterator[re.Match[str]]:
+    text = decode(re.sub(rb"\r?\n[ \t]", b"", data))  # a fold may fall inside a character
+    text = re.sub(r"(\r\n?|\n)+[ \t]", "", text)
+    for line in re.split(r"[\r\n]+", text):
+        if match := CALENDAR_LINE.fullmatch(line):
+            yield match
+
+
+def calendar_events(data: bytes, warnings: list[str]) -> Iterator[CalendarEvent]:
+    event: CalendarEvent | None = None
+    is_inside_alarm = False
+    for line in calendar_lines(data):
+        name = line["name"].upper()
+        component = line["value"].strip().upper() if name in ("BEGIN", "END") else None
+        if component in ("VEVENT", "VCALENDAR"):
+            if event:  # even if its own END is missing
+                yield event
+            event = {} if (name, component) == ("BEGIN", "VEVENT") else None
+            is_inside_alarm = False
+        elif component:
+            is_inside_alarm = name == "BEGIN"
+        elif event is not None and not is_inside_alarm:
+            zone = CALENDAR_ZONE.search(line["parameters"])
+            event.setdefault(name, []).append(Property(line["value"], zone[1] if zone else ""))
+    if event is not None:
+        warnings.append("the calendar is cut short, and its last event is skipped")
+
+
+def calendar_duration(text: str) -> timedelta:
+    match = CALENDAR_DURATION.fullmatch(text.strip().upper())
+    parts = match.groupdict(default="0") if match else {}
+    return timedelta(**{unit: int(count) for unit, count in parts.items()})
 
 
 # -- Sitemaps
@@ -2082,6 +2198,7 @@ MACHINE_PARTS = re.compile(
     """,
     re.VERBOSE,
 )
+UNIX_TIME = re.compile(r"(?P<seconds>[1-4][0-9]{9})([0-9]{3})?(\.[0-9]+)?")  # or milliseconds
 EMAIL_DATE = re.compile(r"[\w, ]{8,20} \d\d:\d\d:\d\d (GMT|UTC|[+-]\d{4})")
 DATE_AFTER_MAR = re.compile(
     rf"""{PAUSE}? [{MONTH}{MAR}]                                         # "mar, abr 6"
@@ -2092,7 +2209,9 @@ DATE_AFTER_MAR = re.compile(
 
 
 def date_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
-    if EMAIL_DATE.fullmatch(text):
+    if unix_time := UNIX_TIME.fullmatch(text.strip()):
+        text = datetime.fromtimestamp(int(unix_time["seconds"]), zone).isoformat()
+    elif EMAIL_DATE.fullmatch(text):
         with suppress(ValueError, OverflowError):
             text = parsedate_to_datetime(text).isoformat()
     folded = fold(clean(text[:DATE_TEXT_LENGTH]))[:DATE_TEXT_LENGTH]
@@ -2245,8 +2364,10 @@ MONTH_THEN_DAYS = f"""
     {MONTH} {LEAD_IN}? {DAY_NUMBER}                                      # marzo 5
     (?: {PAUSE}? {JOINER} {WEEKDAY}? {DAY_NUMBER} (?!{MONTH}) ){{0,31}}  # y 6
 """
+PLAIN_DATE = f"{DAY_NUMBER}{MONTH}{YEAR}?"
 WEEKDAY_AFTER = f"""
       {WEEKDAY} (?! [{DASH}{UNTIL}{AND}] {WEEKDAY} )                     # not "viernes y sábados"
+        (?! (?:{PLAIN_DATE}{WEEKDAY})* {PLAIN_DATE} (?![{YEAR}{WEEKDAY}]) )  # nor "2/6 jue 3/6"
     | {LEAD_IN} {WEEKDAY} (?! {JOINER}? [{WEEKDAY}{DAY_NUMBER}{MONTH}] ) # nor the next date's
 """
 # "Viernes 8 pm, sábado 6 pm", whose first weekday is not the weekday of the date before it
@@ -3551,6 +3672,10 @@ def filled(entry: Entry, other: Entry) -> Entry:
     return choose_facts([[entry], [other]]).facts
 
 
+def with_status(entry: Entry, status: str | None) -> Entry:
+    return replace(entry, status=gravest([entry.status, status]))
+
+
 def without_repeats(entries: Iterable[Entry]) -> list[Entry]:
     """Entries with the repeats folded, each into the record with the plainest link of its own."""
 
@@ -3588,6 +3713,7 @@ class Matched(NamedTuple):
 Findings = Iterator[Entry | Link | Matched | str]
 Extractor = TypeVar("Extractor", bound=Callable[..., Findings])
 EXTRACTORS: dict[str, Callable[[Page], Findings]] = {}
+GENERIC_EXTRACTORS = ("schema", "cards", "tribe", "ical")
 NAME_LENGTH = 300
 LIST_LENGTH = 200
 ORDERED_CARDS = 4  # fewer say nothing by their order
@@ -3632,6 +3758,8 @@ class Page:
         for match in find(node, path):
             if isinstance(match, str):
                 hrefs.append(match)
+            elif match.getroottree().getroot().tag == "json":
+                hrefs.append(text_of(match))
             else:
                 hrefs += find(match, "descendant-or-self::*/@href")
         if any(len(href) >= LINK_LENGTH and href.startswith(("http", "/")) for href in hrefs):
@@ -3644,7 +3772,14 @@ class Page:
             self.warnings.append(f"the {what} {text[:40]!r}... is cut at {length:,} characters")
         return text[:length]
 
-    def shows(
+    def shows(self, name: str, when: str, **more: Any) -> Findings:
+        """An entry for each show in the date text `when`, or one without a date."""
+        if clean(name):
+            yield from self.entries(name, when, **more)
+        elif clean(when):
+            yield f"an event has no name (its date is {clean(when)[:80]!r})"
+
+    def entries(
         self,
         name: str,
         when: str,
@@ -3653,14 +3788,9 @@ class Page:
         times: str = "",
         url: str | None = None,
         **facts: Any,
-    ) -> Findings:
-        """An entry for each show in the date text `when`, or one without a date."""
+    ) -> Iterator[Entry]:
         name = self.cut(name, "name")
         printed = self.cut(f"{when} {until} {hour}", "date text", DATE_TEXT_LENGTH)
-        if not name:
-            if printed:
-                yield f"an event has no name (its date is {printed[:80]!r})"
-            return
         if not url or page_key(url) == page_key(self.url):
             url = self.url
         facts = {fact: self.bounded(fact, value) for fact, value in facts.items() if value}
@@ -3722,8 +3852,16 @@ def extract(page: Page) -> Extraction:
     findings = unique(each([page], EXTRACTORS[page.source.extract]))
     entries = with_listing_years(only(Entry, findings), page.today)
     links = only(Link, findings)
+    counts = dict(only(Matched, findings))
     if is_about_one_show(entries, page):
         entries = with_page_pulep(entries, page)
+    if page.source.page and not page.is_listing:
+        on_page = {
+            f"page.{key}": has_match(page.root, path) for key, path in page.source.page.items()
+        }
+        counts |= map_values(int, on_page)
+        if any(on_page.values()):
+            entries = with_page_selectors(entries, page)
     if page.is_listing or not all_one_show(entries):
         links += followed_links(page, entries)
     links = [link for link in links if link.url != page.url]
@@ -3734,7 +3872,7 @@ def extract(page: Page) -> Extraction:
         warnings=unique(
             map(clean, [*date_warnings(entries), *only(str, findings), *page.warnings])
         ),
-        matches=dict(only(Matched, findings)),
+        matches=counts,
     )
 
 
@@ -3787,7 +3925,9 @@ def a_year_earlier(entry: Entry) -> Entry:
 
 def is_about_one_show(entries: Sequence[Entry], page: Page) -> bool:
     """A listing with one card is still a listing."""
-    return all_one_show(entries) and (not page.is_listing or entries[0].page == page.url)
+    if not all_one_show(entries):
+        return False
+    return entries[0].page == page.url or not (page.is_listing or entries[0].is_card)
 
 
 def with_page_pulep(entries: list[Entry], page: Page) -> list[Entry]:
@@ -4084,7 +4224,11 @@ BREAKPOINT = re.compile(
 def cards(page: Page) -> Findings:
     """A listing's cards. A show's own page, which may have cards of others, reads as `schema`."""
     select = page.source.select
-    elements = find(page.root, select["card"])
+    if "json" in select and not page.is_listing and is_followed(page.url, page.source):
+        yield from schema(page)
+        return
+    root = json_root(page, select["json"]) if "json" in select else page.root
+    elements = only(Element, find(root, select["card"]))
     marked_up = [] if elements and page.is_listing else list(schema(page))
     is_own_page = all_one_show([one for one in only(Entry, marked_up) if one.page == page.url])
     if elements and not is_own_page:
@@ -4092,9 +4236,11 @@ def cards(page: Page) -> Findings:
         yield from each(elements, partial(read_card, page))
     else:
         yield from marked_up
+    if "json" in select:
+        yield Matched("json", int(len(root) > 0))
     if page.is_listing or not is_own_page:
-        yield from count_matches(select, page.root, elements)
-        for url in page.links(page.root, select.get("next", NOTHING)):
+        yield from count_matches(select, root, elements)
+        for url in page.links(root, select.get("next", NOTHING)):
             yield Link(url, is_listing=True)
 
 
@@ -4133,7 +4279,7 @@ def count_matches(select: Mapping[str, str], root: Element, cards: Sequence[Elem
     for key, path in select.items():
         if key in ("card", "next"):
             yield Matched(key, len(find(root, path)))
-        else:
+        elif key != "json":
             yield Matched(key, sum(has_match(card, path) for card in cards))
 
 
@@ -4143,7 +4289,7 @@ def has_match(node: Element, path: str) -> bool:
 
 def read_card(page: Page, card: Element) -> Findings:
     select = defaultdict(lambda: NOTHING, page.source.select)
-    days = texts(card, select["date"], " ")
+    days = date_texts(card, select["date"])
     hours = texts(card, select["time"], " ")
     if len(days) == len(hours) > 1:  # each date has its own time
         days = [f"{day} , {hour}" for day, hour in zip(days, hours, strict=True)]
@@ -4159,15 +4305,216 @@ def read_card(page: Page, card: Element) -> Findings:
         status=read_status(" ".join(texts(card, select["status"]))),
         categories=unique(texts(card, select["category"])),
         tickets=page.links(card, select["tickets"]),
+        artists=listed_names(texts(card, select["artists"])),
+        is_card=True,
     )
 
 
-# -- Data interfaces
+def date_texts(card: Element, path: str) -> list[str]:
+    """A card's dates. One that its markup calls an end closes a range."""
+    days: list[str] = []
+    for match in find(card, path):
+        element = element_of(match)
+        text = text_of(match, " ")
+        if text and days and is_end_of_range(element):
+            days[-1] += f" hasta {text}"
+        elif text:
+            days.append(text)
+    return days
+
+
+def is_end_of_range(element: Element | None) -> bool:
+    labels = "" if element is None else f"{element.get('class')} {element.get('itemprop')}"
+    return bool(re.search(r"(?i)date[\w-]*end\b|\bend-?date|\bdtend", labels))
+
+
+def listed_names(lists: Iterable[str]) -> tuple[str, ...]:
+    """The artists in a field that is meant for them: "Artistas: A, B y C"."""
+    names = []
+    for text in lists:
+        items = ALWAYS_BETWEEN_ACTS.split(re.sub(r"(?i)^artistas?( \w+)?: ?", "", text))
+        if len(items) > 1:
+            items[-1:] = re.split(" y (?![Ll][ao]s? |[Ss]us? )", items[-1])
+        names += [item.strip() for item in items]
+    return unique(names)
+
+
+def json_root(page: Page, path: str) -> Element:
+    """The data in the scripts that `path` selects, or in the whole reply."""
+    scripts = [page.text] if path.strip() == "." else find(page.root, path)
+    values = []
+    for script in scripts:
+        try:
+            values += read_json_ld(script if isinstance(script, str) else script.text or "")
+        except ValueError as error:
+            page.warnings.append(f"the JSON that `json` selects is broken: {error}")
+    if not scripts:
+        page.warnings.append("the `json` selector matches no script")
+    return json_as_elements(values)
+
+
+# -- An event's own page, as the source's `page` describes it
+
+PAGE_FACTS = ("venue", "city", "artists", "pulep", "status", "categories", "tickets", "unfit")
+
+
+def with_page_selectors(entries: Sequence[Entry], page: Page) -> list[Entry]:
+    """What the selectors find comes before the markup, except the markup's own times."""
+    marked_up = [entry for entry in entries if not entry.is_card]
+    own = [entry for entry in marked_up if not entry.has_own_page] or marked_up
+    if own and not all_one_show(own):
+        return marked_up  # the page is about several shows, and the selectors may mean any
+    selected = selected_entries(page)
+    if not own:
+        return selected if entries else with_page_pulep(selected, page)
+    improved = []
+    if selected[0].date:
+        for entry in selected:
+            sittings = [one for one in own if one.date == entry.date and one.time]
+            for clock in [one.time for one in sittings] or [entry.time]:
+                improved.append(filled(replace(entry, time=clock), own[0]))
+    else:
+        for entry in own:
+            improved += over_dates(selected[0], entry, keeps_time=True)
+    return [*unique(improved), *(entry for entry in marked_up if entry not in own)]
+
+
+def selected_entries(page: Page) -> list[Entry]:
+    """Entries with no name. Without a date, `printed` is the text of the time."""
+    select = defaultdict(lambda: NOTHING, page.source.page)
+    root = page.root
+    drop_hidden_statuses(root)
+    when = first(date_texts(root, select["date"])) or ""
+    hour = first_text(root, select["time"], " ")
+    if not when and page.read_dates(hour, "", "", page.source.times):
+        when = hour
+    code = first_text(root, select["pulep"], " ")
+    entries = page.entries(
+        name="",
+        when=when,
+        hour="" if hour == when else hour,
+        venue=first_text(root, select["venue"]),
+        city=first_text(root, select["city"]),
+        artists=listed_names(texts(root, select["artists"])),
+        pulep=read_pulep(code) or read_pulep(f"PULEP {code}"),
+        status=read_status(first_text(root, select["status"])),
+        categories=unique([first_text(root, select["category"], " ")]),
+        tickets=page.links(root, select["tickets"])[:1],
+    )
+    return list(entries)
+
+
+def over_dates(undated: Entry, dated: Entry, keeps_time: bool) -> Iterator[Entry]:
+    """A show with the facts and the times of a page that gives no date."""
+    times: Sequence[str | None] = []
+    if dated.date and not (keeps_time and dated.time):
+        tokens = date_tokens(undated.printed, "none", ZoneInfo("UTC"))
+        times = clock_times(hours_on(date.fromisoformat(dated.date), tokens))
+    page_facts = {fact: getattr(undated, fact) for fact in PAGE_FACTS}
+    show = with_status(filled(replace(dated, **page_facts), dated), dated.status)
+    for clock in times or [dated.time]:
+        yield replace(show, time=clock)
+
+
+# -- Calendars and data interfaces
+
+LABELLED_VENUE = re.compile(r"(?i)\blugar\s*:\s*([^\n|.,]{3,80})")
+
+
+def is_event_page(page: Page) -> bool:
+    """An HTML page that a calendar or a data interface has led to."""
+    return not page.is_listing and page.text.lstrip().startswith("<")
+
+
+def labelled_venue(description: str) -> str:
+    """The hall in a description that says "Lugar: Sala Ceiba"."""
+    lines = re.sub(r"(?i)<br|</(p|li|div|h\d)\b", r"\n\g<0>", description)
+    match = LABELLED_VENUE.search(html.unescape(re.sub("<[^<>]*>", "", lines)))
+    return match[1] if match else ""
+
+
+@extractor
+def ical(page: Page) -> Findings:
+    """An iCalendar file."""
+    if is_event_page(page):
+        yield from schema(page)
+        return
+    if not is_calendar(page.body):
+        yield "it is not an iCalendar file"
+        return
+    events = list(calendar_events(page.body, page.warnings))
+    changes = grouped((event for event in events if "RECURRENCE-ID" in event), uid_of)
+    yield from each(events, lambda event: read_calendar_event(page, event, changes))
+
+
+def property_text(event: CalendarEvent, name: str) -> str:
+    return event[name][0].text if name in event else ""
+
+
+def uid_of(event: CalendarEvent) -> str:
+    return property_text(event, "UID")
+
+
+def read_calendar_event(
+    page: Page, event: CalendarEvent, changes: Mapping[str, Sequence[CalendarEvent]]
+) -> Findings:
+    name = unescape(property_text(event, "SUMMARY"))
+    if "DTSTART" not in event:
+        yield f"the event {name[:80]!r} has no start"
+        return
+    start = event["DTSTART"][0].moment()
+    if "RRULE" in event or "RDATE" in event:
+        yield f"{name[:80]!r} repeats, and only its first date is read"
+        others = [change["RECURRENCE-ID"][0] for change in changes.get(uid_of(event), [])]
+        others += chain(*(dates.items for dates in event.get("EXDATE", [])))
+        if any(is_same_start(start, other.moment(), page) for other in others):
+            return  # that date was taken back, or moved
+    location = unescape(property_text(event, "LOCATION"))
+    description = property_text(event, "DESCRIPTION")
+    categories = chain(*(line.items for line in event.get("CATEGORIES", [])))
+    hall = "" if "://" in location else re.split(r"[,\n]", location)[0]
+    yield from page.shows(
+        name,
+        when=moment_text(start, page),
+        until=moment_text(calendar_end(event, start), page),
+        url=read_link(property_text(event, "URL"), page.url),
+        venue=hall or labelled_venue(description),
+        city=read_city(clean(location.replace("\n", ", "))),
+        pulep=read_pulep(re.sub("<[^<>]*>", " ", description)),
+        status="cancelled" if "CANCELLED" in property_text(event, "STATUS").upper() else None,
+        categories=unique(clean(unescape(category.text)) for category in categories),
+        unfit="abroad" if ends_abroad(clean(location)) else None,
+    )
+
+
+def is_same_start(start: date, other: date, page: Page) -> bool:
+    written = moment_text(start, page)
+    return moment_text(other, page)[:16] in (written[:10], written[:16])
+
+
+def calendar_end(event: CalendarEvent, start: date) -> date:
+    """An end that cannot be read is left out. That of whole days is the day after the last."""
+    with suppress(ValueError, OverflowError):
+        end = start + calendar_duration(property_text(event, "DURATION"))
+        if "DTEND" in event:
+            end = event["DTEND"][0].moment()
+        return end if isinstance(end, datetime) else end - timedelta(days=1)
+    return start
+
+
+def moment_text(moment: date, page: Page) -> str:
+    """In the guide's zone, where a midnight in UTC is a true time."""
+    if isinstance(moment, datetime) and moment.tzinfo and page.source.times != "local":
+        return moment.astimezone(page.zone).isoformat()
+    return moment.isoformat()
 
 
 @extractor
 def tribe(page: Page) -> Findings:
     """A page of The Events Calendar's REST interface."""
+    if is_event_page(page):
+        yield from schema(page)
+        return
     data = json.loads(page.text, strict=False)
     yield from each(data.get("events", [data]), partial(read_tribe_event, page))
     if next_page := read_link(data.get("next_rest_url"), page.url):
@@ -4188,7 +4535,7 @@ def read_tribe_event(page: Page, event: Json) -> Findings:
         until=end,
         times="none" if page.source.times == "none" else "local",
         url=read_link(event.get("url"), page.url),
-        venue=json_text(venue, "venue"),
+        venue=json_text(venue, "venue") or labelled_venue(json_text(event, "description")),
         city=json_text(venue, "city"),
         pulep=read_pulep(text_of(description, " ")),
         categories=json_texts(event.get("categories")),
@@ -4237,22 +4584,22 @@ def classed(name: str) -> str:
     return f".//*[has-class('{name}')]"
 
 
+NEXT_JS_EVENTS = {
+    "json": "//script[@id='__NEXT_DATA__']",
+    "card": "props/pageProps/events",
+    "name": "name",
+    "date": "start",
+    "url": "concat('/event/', url)",
+    "venue": "locationName",
+    "city": "locationCity",
+    "category": "category",
+}
+
+
 @extractor
 def eticketablanca(page: Page) -> Findings:
-    """A seller's page on eTicketaBlanca, whose events are in the data that Next.js embeds."""
-
-    def read_event(event: Json) -> Findings:
-        yield from page.shows(
-            name=json_text(event["name"]),
-            when=json_text(event, "start"),
-            url=read_link(f"/event/{event['url']}", page.url),
-            venue=json_text(event, "locationName"),
-            city=json_text(event, "locationCity"),
-            categories=json_texts(event.get("category")),
-        )
-
-    for data in find(page.root, "//script[@id='__NEXT_DATA__']/text()"):
-        yield from each(json.loads(data)["props"]["pageProps"]["events"], read_event)
+    """For settings that name it. The shipped source has the same `select` in its own."""
+    return cards(replace(page, source=replace(page.source, select=NEXT_JS_EVENTS)))
 
 
 @extractor
@@ -4348,14 +4695,17 @@ def read_latiquetera_date(page: Page, show: Entry, is_only_date: bool, block: El
         sections = [block]
     badge = "descendant-or-self::*[has-class('event-date-sold-out')]"
     is_sold_out = any(find(section, badge) for section in sections)
+    acts = texts(page.root, classed("event-main-artists") + "//text()[not(ancestor::strong)]")
     tips = " , ".join(unique(texts(block, classed("event-tip-date"))))
     yield from page.shows(
         name=show.name,
         when=first_text(block, classed("event-date-details-date")) or tips or show.date or "",
-        hour=first_text(block, classed("event-tips-hour")),
+        hour=" , ".join(
+            texts(block, f"{classed('event-tips-hour')} | {classed('event-tips-open')}")
+        ),
         venue=first_text(page.root, classed("event-tips-place")) or show.venue,
         city=show.city,
-        artists=show.artists,
+        artists=listed_names(acts) or show.artists,
         pulep=read_pulep(text_of(block, " ")),
         status=gravest([show.status, "sold_out" if is_sold_out else None]),
         categories=unique(texts(page.root, classed("event-category") + "/strong")),
@@ -4520,7 +4870,8 @@ PATTERNS = list_of(scalar(str, "a regular expression", read_pattern))
 AGENT = shaped(r"[A-Za-z0-9][ -~]*(?<! )", "a user agent in plain ASCII, as in MyBot/1.0 (contact)")
 XPATH = scalar(str, "an XPath", read_xpath)
 CLOCK_TIME = r"([01][0-9]|2[0-3]):[0-5][0-9]"
-SELECT_KEYS = "card name date url time venue city status category tickets next".split()
+SELECT_KEYS = "json card name date url time venue city artists status category tickets next".split()
+PAGE_KEYS = "date time venue city artists pulep status category tickets".split()
 SOURCE = table(
     required=["id", "name", "start", "extract", "cap"],
     id=shaped(r"\w[\w.-]{0,63}", "a short name of letters, digits, - and _"),
@@ -4534,6 +4885,7 @@ SOURCE = table(
     select=table(
         required=["card", "name", "date"], keeps_null=False, **dict.fromkeys(SELECT_KEYS, XPATH)
     ),
+    page=table(required=[], keeps_null=False, **dict.fromkeys(PAGE_KEYS, XPATH)),
     venue=TEXT,
     city=TEXT,
     times=one_of(["offset", "local", "utc", "none"]),
@@ -4668,6 +5020,8 @@ def read_sources(rows: Sequence[Json], shared_exclude: Sequence[str]) -> dict[st
             raise BadUsage(f"sources[{n}]: the id {source.id!r} is repeated: give it another")
         if source.extract == "cards" and not source.select:
             raise BadUsage(f"sources[{n}] ({source.id}): `cards` needs `select`: add it")
+        if source.page and not source.follow and source.extract in GENERIC_EXTRACTORS:
+            raise BadUsage(f"sources[{n}] ({source.id}): `page` needs `follow`, to reach the pages")
         start_hosts = chain(*map(site_hosts, source.start_urls("2000-01-01")))
         sources[source.id] = replace(
             source,
@@ -5577,7 +5931,14 @@ class PageReader:
         self.today = store.today
         self.zone = store.settings.policy.zone
         self.cache = store.cache(source.id)
-        how = (source.extract, source.follow, source.select, source.times, self.zone.key)
+        how = (
+            source.extract,
+            source.follow,
+            source.select,
+            source.page,
+            source.times,
+            self.zone.key,
+        )
         self.extractor_hash = digest(program_hash() + repr(how))
         entries = chain(*(page.last_result.entries for page in self.cache.pages.values()))
         self.earlier = grouped(entries, show_key)
@@ -5586,7 +5947,7 @@ class PageReader:
         """The page as its body now reads. Where that gives nothing, what it last gave stays."""
         result = PARSER.submit(self.extract, page, body).result()
         warnings = [f"{page.url}: {warning}" for warning in result.warnings]
-        has_end = body.rfind(b"</html") >= 0 or b"</HTML" in body
+        has_end = any(body.rfind(end) >= 0 for end in (b"</html", b"</HTML", b"END:VCALENDAR"))
         page = replace(
             page,
             extractor_hash=self.extractor_hash,
@@ -5660,9 +6021,11 @@ def combine(
         shows = own
     elif not own:
         shows = list(cards)
+    elif not dated and cards_are_newer:
+        shows = [filled(card, own[0]) for card in cards]
     elif not dated:
-        news = None if cards_are_newer else own[0].status
-        shows = [with_status(filled(card, own[0]), news) for card in cards]
+        has_sittings = len({card.date for card in cards}) < len(cards)
+        shows = list(chain(*(over_dates(own[0], card, has_sittings) for card in cards)))
     elif cards_are_newer:
         shows = list(chain(*(card_over_page(card, dated) for card in cards)))
     else:
@@ -5700,12 +6063,9 @@ def has_in_common(card: Entry, entry: Entry) -> bool:
     return same_show(a, b, Match.WORDS) or bool(a.words & page_words - COMMON)
 
 
-def with_status(entry: Entry, status: str | None) -> Entry:
-    return replace(entry, status=gravest([entry.status, status]))
-
-
 def page_over_cards(entries: Sequence[Entry], cards: Sequence[Entry]) -> Iterator[Entry]:
     """A page replaces its cards and inherits what it lacks. A card's bad news always stands."""
+    is_one_day = len({(entry.date, entry.end_date) for entry in entries}) == 1
     for entry in entries:
         fitting = [card for card in cards if card.spans(entry.date)]
         card = min(fitting or cards, key=lambda one: one.time != entry.time)
@@ -5717,6 +6077,8 @@ def page_over_cards(entries: Sequence[Entry], cards: Sequence[Entry]) -> Iterato
             if card.date == entry.date:
                 show = replace(show, end_date=entry.end_date or card.end_date)
             yield from other_dates(cards, card, show)
+        elif is_one_day and fitting and entry is entries[0]:
+            yield from (other for other in cards if other.date and other not in fitting)
         yield show
 
 
@@ -5769,6 +6131,8 @@ def why_unwanted(entry: Entry, source: Source) -> Drop | None:
 
 
 def why_dropped(entry: Entry, source: Source, today: str) -> Drop | None:
+    if not entry.name:
+        return Drop("no date", "it has no name of its own, so it can only improve its card")
     if not entry.date:
         return Drop("no date", f"no date can be read in {entry.printed[:80]!r}")
     if entry.last_day < today:
@@ -7499,6 +7863,7 @@ def source_problems(report: Report, catalogue: Catalogue) -> Iterator[Problem]:
             )
     yield from page_problems(catalogue)
     yield from selector_problems(source, last_listings(report, catalogue))
+    yield from page_selector_problems(catalogue)
 
 
 def show_pages(catalogue: Catalogue) -> Iterator[CachedPage]:
@@ -7539,6 +7904,20 @@ def selector_problems(source: Source, listings: Sequence[CachedPage]) -> Iterato
                 f"{source.id}'s `{key}` selector matches in none of its {matches['card']} cards",
                 f"mend it with `extract --source {source.id} --url {listings[0].url}`.",
             )
+
+
+def page_selector_problems(catalogue: Catalogue) -> Iterator[Problem]:
+    source = catalogue.source
+    pages = [page for page in show_pages(catalogue) if page.confirmed] if source.page else []
+    for page in pages:
+        counts = {} if page.is_blank else page.last_result.matches
+        if any(counts.get(f"page.{key}") for key in source.page):
+            return
+    if pages:
+        yield Problem(
+            f"{source.id}'s `page` selectors match on none of its {len(pages)} event pages",
+            f"mend them with `extract --source {source.id} --url {pages[0].url}`.",
+        )
 
 
 # == Outputs
@@ -7952,15 +8331,29 @@ def preview(page: Page, settings: Settings, today: str) -> Json:
     for entry in result.entries:
         entry = complete(entry, source, settings)
         shown = replace(entry, artists=Profile(entry).artists, status=entry.status or "scheduled")
-        dropped = Row(entry, why_dropped(entry, source, today)).reason
-        events.append({**billboard(shown), "url": entry.url, "dropped": dropped})
+        dropped = why_dropped(entry, source, today)
+        events.append(
+            {
+                **billboard(shown),
+                "url": entry.url,
+                "printed": entry.printed,
+                "categories": entry.categories,
+                "dropped": dropped.reason if dropped else None,
+                "rule": dropped.rule if dropped else None,
+            }
+        )
     follow = list(result.listings)
     for show in listed_shows(CachedPage(page.url, is_listing=True, last_result=result)).values():
         if is_worth_reading(show, source):
             follow.append(show.url)
     if source.id:
         follow = list(filter(source.may_read, follow))
-    return {"events": events, "follow": follow, "warnings": list(result.warnings)}
+    return {
+        "events": events,
+        "follow": follow,
+        "warnings": list(result.warnings),
+        "matches": result.matches,
+    }
 
 
 def stored_copy(store: Store, source_ids: Iterable[str], url: str) -> tuple[CachedPage, bytes]:
@@ -7979,6 +8372,385 @@ def read_saved_page(file: Path) -> bytes:
         return unpack(file.read_bytes(), SITEMAP_BYTES)
     except (OSError, EOFError, zlib.error) as error:
         raise BadUsage(f"cannot read {file}: {error}") from None
+
+
+# -- suggest: the parts of a card
+
+CARD_ELEMENTS = 500  # an element that holds more is no card
+SAMPLE_CARDS = 150
+DATE_LENGTH = 160
+UNFIT_CLASS = re.compile(
+    r"""\d{3} | \d[a-z]+\d | ^(css|sc|jsx|svelte|astro)- | [^\w-] | ^_          # generated
+    | (?=[a-z]*[A-Z][A-Za-z]*\d) ^\w{5,7}$ | __(?=\w*\d)(?=\w*[A-Z])\w{5}$
+    | ^(is-|has-)? (active|current|first|last|odd|even|visible|hidden|loaded)$  # of the moment
+    | ^(category|tag)-""",
+    re.VERBOSE,
+)
+LAYOUT_CLASS = re.compile(
+    r"^(col|row|grid|flex|d|[mp][trblxyse]?|[wh]|text|font|bg|gap|align|justify|clearfix)(-|$)"
+)
+DATE_ATTRIBUTE = re.compile(r"datetime|content|title|data-[\w-]*(date|start|time|day|fecha)[\w-]*")
+END_HINT = re.compile(r"(?i)end-?date|date[\w-]*end\b|\bend$|created|updated|publish|modified")
+DATE_HINT = re.compile("date|fecha|time|when|datum")
+NAME_HINT = re.compile(r"\bh[1-6]\b|tit(le|ul|ol|el)|name|nombre|head|summary")
+NOT_NAME_HINT = re.compile(
+    r"sub|desc|excerpt|categor|genre|venue|locat|lugar|price|precio|btn|button"
+)
+FIELD_HINTS = {
+    "category": re.compile(r"categor|genre|genero"),
+    "city": re.compile(r"(?i)(?<!opa)city|ciudad"),
+    "venue": re.compile(r"venue|lugar|location(?!/)|location/name|\bsala\b|recinto|escenario"),
+    "status": re.compile(r"status|estado|sold.?out|agotad"),
+}
+CALENDAR_LINKS = "//*[@type='text/calendar' or contains(@href, '.ics') or contains(@href, 'ical=')]"
+
+
+class Example(NamedTuple):
+    """One show that the page lists. Either part may be blank."""
+
+    name: str
+    date: str
+
+    def fits(self, name: str, days: Collection[str]) -> bool:
+        wanted = "".join(terms(self.name))
+        return wanted in "".join(terms(name)) and (not self.date or self.date in days)
+
+
+def steps_to(element: Element) -> Iterator[str]:
+    """The XPath steps that a person would write for an element: its tag, with one class or none."""
+    if not re.fullmatch(r"[^\W\d][\w.-]*", element.tag):
+        return
+    yield element.tag
+    for name in element.get("class", "").split():
+        if not UNFIT_CLASS.search(name):
+            yield f"{element.tag}[has-class('{name}')]"
+
+
+def plainness(path: str) -> float:
+    """A class with a meaning lasts longer than a bare tag, a class for layout or a position."""
+    classes = re.findall(r"has-class\('([^']*)'\)", path)
+    score = -len(path) / 1000 - bool(re.search(r"\[\d\]", path))
+    if classes:
+        score += -0.5 if any(map(LAYOUT_CLASS.search, classes)) else 0.5
+    return score
+
+
+def field_paths(cards: Sequence[Element]) -> list[str]:
+    """The paths that lead from most of the cards to something."""
+    counts: Counter[str] = Counter()
+    for card in cards[:: max(1, len(cards) // 12)]:
+        paths = {"."} | {f"@{name}" for name in map(str, card.attrib) if is_useful(name)}
+        for element in card.iterdescendants():
+            for step in steps_to(element):
+                paths.add(f".//{step}")
+                paths.update(
+                    f".//{step}/@{name}" for name in map(str, element.attrib) if is_useful(name)
+                )
+            parent = element.getparent()
+            if parent is not None and parent is not card and not element.get("class"):
+                paths.update(
+                    f".//{step}/{element.tag}"
+                    for step in steps_to(parent)
+                    if ":" not in element.tag
+                )
+        counts.update(paths)
+    return sorted(path for path, count in counts.items() if count >= counts["."] / 2)
+
+
+def with_ranges(paths: Iterable[str], cards: Sequence[Element]) -> Iterator[str]:
+    """The paths, and as a start and an end those that look like dates and match twice at most."""
+    for path in paths:
+        yield path
+        if DATE_HINT.search(path.lower()) and max(len(find(card, path)) for card in cards) == 2:
+            yield f"concat(({path})[1], ' hasta ', ({path})[2])"
+
+
+def is_useful(attribute: str) -> bool:
+    return attribute == "alt" or bool(DATE_ATTRIBUTE.fullmatch(attribute))
+
+
+class Field(NamedTuple):
+    path: str
+    values: Sequence[Any]  # for each card
+    quality: float
+
+
+class Proposal(NamedTuple):
+    score: float
+    select: dict[str, str]
+
+
+class CardFinder:
+    """Looks for the repeated element that holds a date and a name."""
+
+    def __init__(self, page: Page, root: Element, example: Example) -> None:
+        self.page = page
+        self.root = root
+        self.example = example
+        self.text = cache(text_of)
+        self.shows = cache(self.read_shows)
+
+    def read_shows(self, text: str) -> list[Show]:
+        if len(text) > DATE_TEXT_LENGTH or not re.search(r"\d", text):
+            return []
+        return read_dates(text, self.page.today, self.page.zone, "offset")
+
+    def texts(self, card: Element, path: str, between: str = "") -> list[str]:
+        return list(filter(None, (self.text(match, between) for match in find(card, path))))
+
+    def dated_elements(self) -> Iterator[Element]:
+        for element in self.root.iter():
+            if element.tag in UNSEEN_TAGS or len(element) > 8:
+                continue
+            own = [str(value) for name, value in element.items() if is_useful(str(name))]
+            if len(list(islice(element.iter(), 30))) < 30:
+                own.append(self.text(element, " "))
+            if any(len(text) <= DATE_LENGTH and self.shows(text) for text in own):
+                yield element
+
+    def card_paths(self) -> list[str]:
+        """One path for each set of elements that may be the cards: around a date, or after one."""
+        around: set[Element] = set()
+        for element in self.dated_elements():
+            around.update([element, *islice(element.iterancestors(), 8)])
+            for holder in (element, element.getparent()):
+                for sibling in islice(holder.itersiblings(), 1) if holder is not None else ():
+                    around.update([sibling, *sibling])
+        paths: set[str] = set()
+        for element in around:
+            paths.update(f"//{step}" for step in steps_to(element))
+            parent = element.getparent()
+            for step in steps_to(parent) if parent is not None else ():
+                paths.update(f"//{step}/{tag}" for tag in islice(steps_to(element), 1))
+        plainest: dict[tuple[Element, ...], str] = {}
+        for path in sorted(paths, key=lambda path: (-plainness(path), path)):
+            plainest.setdefault(tuple(find(self.root, path)), path)
+        return [path for elements, path in plainest.items() if are_cards(elements)]
+
+    def proposals(self) -> Iterator[Proposal]:
+        for path in self.card_paths():
+            cards = find(self.root, path)
+            step = math.ceil(len(cards) / SAMPLE_CARDS)
+            if proposal := self.propose(path, cards if any(self.example) else cards[::step]):
+                yield proposal._replace(score=proposal.score * (1 if any(self.example) else step))
+
+    def propose(self, card_path: str, cards: Sequence[Element]) -> Proposal | None:
+        paths = field_paths(cards)
+        dates = self.best_fields(self.date_field(cards, path) for path in with_ranges(paths, cards))
+        if not dates and self.root.tag != "json":
+            headings = self.heading_paths(cards)
+            dates = self.best_fields(self.date_field(cards, path) for path in headings)
+        names = self.best_fields(self.name_field(cards, path) for path in paths) if dates else []
+        proposals = []
+        for name, day in product(names, dates):
+            if score := self.score(name, day):
+                select = {"card": card_path, "name": name.path, "date": day.path}
+                proposals.append(Proposal(score * (1 + plainness(card_path) / 10), select))
+        return max(proposals, key=attrgetter("score"), default=None)
+
+    def score(self, names: Field, dates: Field) -> float:
+        """How many shows two fields give, and how much they look like an agenda. 0 for none."""
+        rows = [row for row in zip(names.values, dates.values, strict=True) if all(row)]
+        if not any(self.example.fits(name, [one.date for one in shows]) for name, shows in rows):
+            return 0
+        today = str(self.page.today)
+        coming = {name for name, shows in rows if (shows[-1].end_date or shows[-1].date) > today}
+        if len(coming) < 2 and not any(self.example):
+            return 0
+        listed = {(name, shows[0].date) for name, shows in rows}
+        count = len({name for name, _ in listed})
+        _, on_one_day = Counter(day for _, day in listed).most_common(1)[0]
+        has_decoy = on_one_day == count < len(listed)  # every name has one date, besides its own
+        fullness = len(rows) / len(names.values)
+        amount = count + (len(listed) - count) / 4
+        return (
+            amount * math.sqrt(fullness) * names.quality * dates.quality * (0.5 if has_decoy else 1)
+        )
+
+    def best_fields(self, fields: Iterable[Field]) -> list[Field]:
+        def merit(field: Field) -> float:
+            return field.quality * sum(map(bool, field.values)) + plainness(field.path) / 100
+
+        return sorted((one for one in fields if merit(one) > 0.5), key=merit, reverse=True)[:4]
+
+    def heading_paths(self, cards: Sequence[Element]) -> set[str]:
+        """Where the cards of one day stand under a heading that has the date."""
+        paths: set[str] = set()
+        for element in find(cards[0], "preceding::*[position() <= 12]"):
+            if self.shows(self.text(element, " ")):
+                for axis, step in product(("preceding", "preceding-sibling"), steps_to(element)):
+                    paths.add(f"{axis}::{step}[1]")
+        return paths
+
+    def date_field(self, cards: Sequence[Element], path: str) -> Field:
+        """The best has little text besides its date, with a year and a time, inside the card."""
+        printed = [" ".join(unique(self.texts(card, path, " "))) for card in cards]
+        shows = [self.shows(text) for text in printed]
+        dated = {text: own for text, own in zip(printed, shows, strict=True) if own}
+        if not dated:
+            return Field(path, [], 0)
+        quality = 1 - min(0.3, mean(len(text) / len(own) for text, own in dated.items()) / 700)
+        quality += 0.05 * mean(any(show.time for show in own) for own in dated.values())
+        quality += 0.05 * mean(not own[0].is_year_guessed for own in dated.values())
+        quality += 0.03 * bool(DATE_HINT.search(path.lower()))
+        if mean(len({show.date for show in own}) == 2 for own in dated.values()) > 0.5:
+            quality -= 0.1  # a start and an end, most likely
+        if len({own[0].date for own in dated.values()}) == 1 or END_HINT.search(path):
+            quality *= 0.7
+        if path.startswith("preceding"):  # a card that lacks its date would take another's
+            quality *= 0.9 if path.startswith("preceding-sibling") else 0.7
+        return Field(path, shows, quality)
+
+    def name_field(self, cards: Sequence[Element], path: str) -> Field:
+        found = [self.texts(card, path) for card in cards]
+        names = [own[0] if own and re.search(r"[^\W\d]", own[0]) else "" for own in found]
+        given = list(filter(None, names))
+        if not given:
+            return Field(path, [], 0)
+        _, repeats = Counter(given).most_common(1)[0]  # "Comprar" is on every card
+        quality = 1 - (repeats - 1) / len(given)
+        quality *= mean(name_likeness(name, bool(self.shows(name))) for name in given)
+        quality *= 1 if NAME_HINT.search(path.lower()) else 0.75
+        quality *= 0.7 if NOT_NAME_HINT.search(path.lower()) or "@" in path else 1
+        quality *= 1 if mean(len(set(own)) for own in found) < 1.5 else 0.8
+        if self.example.name and artist_key(self.example.name) in map(artist_key, given):
+            quality *= 3
+        return Field(path, names, quality)
+
+
+def are_cards(elements: Sequence[Element]) -> bool:
+    if len(elements) < 2:
+        return False
+    every = set(elements)
+    inner = sum(not every.isdisjoint(element.iterancestors()) for element in elements)
+    sizes = (len(list(islice(element.iter(), CARD_ELEMENTS))) for element in elements)
+    return mean(sizes) < CARD_ELEMENTS and inner <= len(elements) / 10
+
+
+def name_likeness(text: str, has_date: bool) -> float:
+    telling = [word for word in terms(text) if word not in MONTHS and word not in WEEKDAYS]
+    if sum(map(len, filter(str.isalpha, telling))) < 3 or fold(text) in CITIES:
+        return 0.1
+    if len(text) > 120:
+        return 0.3
+    return 0.5 if has_date else 1
+
+
+# -- suggest: a source
+
+
+def suggest(page: Page, example: Example, settings: Settings) -> Json | None:
+    """A source for a listing: by its markup or as a calendar, unless cards give clearly more."""
+
+    def shows_of(how: Json) -> int:
+        trial = replace(page, source=replace(page.source, **how), warnings=[])
+        entries = [entry for entry in extract(trial).entries if entry.date]
+        if not any(example.fits(entry.name, [entry.date or ""]) for entry in entries):
+            return 0
+        return len({(one.name, one.date) for one in entries if one.last_day >= str(page.today)})
+
+    if is_calendar(page.body):
+        return new_source(page, {"extract": "ical"}, settings)
+    is_tribe = page.text.lstrip().startswith("{") and "rest_url" in page.text
+    how: Json = {"extract": "tribe" if is_tribe else "schema"}
+    marked_up = shows_of(how)
+    if select := suggest_select(page, example):
+        by_cards = {"extract": "cards", "select": select}
+        if not marked_up or shows_of(by_cards) >= 1.5 * marked_up + 2:
+            return new_source(page, by_cards, settings)
+    return new_source(page, how, settings) if marked_up else None
+
+
+def suggest_select(page: Page, example: Example) -> dict[str, str] | None:
+    """From the page's own elements, or else from the JSON that it is or holds."""
+    scripts = find(page.root, "//script[@type='application/json']/@id")
+    json_paths = [f"//script[@id='{name}']" for name in scripts if re.fullmatch(r"[\w-]+", name)]
+    is_json = page.text.lstrip().startswith(("{", "["))
+    for json_path in ["."] if is_json else ["", *json_paths]:
+        root = json_root(page, json_path) if json_path else page.root
+        finder = CardFinder(page, root, example)
+        if best := max(finder.proposals(), key=attrgetter("score"), default=None):
+            where = {"json": json_path} if json_path else {}
+            return where | best.select | more_selectors(finder, best.select)
+    return None
+
+
+def more_selectors(finder: CardFinder, select: Mapping[str, str]) -> dict[str, str]:
+    """The link, the time and the pager, and the fields that their classes name."""
+    cards = find(finder.root, select["card"])[:SAMPLE_CARDS]
+    paths = [path for path in field_paths(cards) if path not in (*select.values(), ".")]
+    paths.sort(key=plainness, reverse=True)
+    more = {"url": link_path(finder, cards, select["name"], paths)}
+    printed = [" ".join(finder.texts(card, select["date"], " ")) for card in cards]
+    if not any(show.time for show in chain(*map(finder.shows, printed))):
+        more["time"] = first(path for path in paths if holds_times(finder, cards, path))
+    for key, hint in FIELD_HINTS.items():
+        for path in filter(hint.search, paths):
+            values = unique(first(finder.texts(card, path)) for card in cards)
+            if "@" not in path and path not in more.values() and suits(key, values):
+                more.setdefault(key, path)
+    if find(finder.root, "//a[@rel='next']"):
+        more["next"] = "//a[@rel='next']/@href"
+    return {key: path for key, path in more.items() if path}
+
+
+def suits(key: str, values: Sequence[str]) -> bool:
+    if key == "status":
+        return any(map(read_status, values))
+    return bool(values) and all(re.fullmatch(r"(?=.*[^\W\d]).{3,80}", value) for value in values)
+
+
+def link_path(
+    finder: CardFinder, cards: Sequence[Element], name_path: str, paths: Sequence[str]
+) -> str | None:
+    """The path that gives most cards a link of their own. The name's comes first."""
+
+    def distinct_links(path: str) -> int:
+        return len(unique(first(finder.page.links(card, path)) for card in cards))
+
+    options = ["@href", ".//a/@href", "ancestor::a/@href"]
+    if "@" not in name_path:
+        options[:0] = [
+            f"{name_path}/{axis}::a/@href" for axis in ("descendant-or-self", "ancestor")
+        ]
+    options += [f"{path}/@href" for path in paths if path.startswith(".//a[") and "@" not in path]
+    if finder.root.tag == "json":
+        options = [path for path in paths if re.search(r"(?i)/(url|link|href)$", path)]
+    best = max(options, key=distinct_links, default=None)
+    if not best or distinct_links(best) < 2:
+        return None
+    return ".//a/@href" if ".//a/@href" in options and same_links(finder, cards, best) else best
+
+
+def same_links(finder: CardFinder, cards: Sequence[Element], path: str) -> bool:
+    """Whether a path gives what the first link of each card gives."""
+    links = finder.page.links
+    return all(links(card, path)[:1] == links(card, ".//a/@href")[:1] for card in cards)
+
+
+def holds_times(finder: CardFinder, cards: Sequence[Element], path: str) -> bool:
+    def is_time(text: str) -> bool:
+        tokens = date_tokens(text, "offset", finder.page.zone)
+        return (
+            len(text) <= 40 and bool(clock_times(find_hours(tokens))) and not find_mentions(tokens)
+        )
+
+    return mean(is_time(" , ".join(finder.texts(card, path, " "))) for card in cards) > 0.6
+
+
+def new_source(page: Page, how: Json, settings: Settings) -> Json:
+    host = bare_host(page.url)
+    label = host.split(".")[0] if re.search("[a-z]", host) else "sala"
+    label = re.sub(r"\W", "", label)[:50] or "sala"
+    ids = (label if n == 1 else f"{label}{n}" for n in range(1, len(settings.sources) + 2))
+    name = first_text(page.root, "//meta[@property='og:site_name']/@content")[:80]
+    return {
+        "id": first(one for one in ids if one not in settings.sources),
+        "name": name or host,
+        "start": [page.url],
+        **how,
+        "cap": 20,
+    }
 
 
 # -- why
@@ -8760,6 +9532,9 @@ class Call:
         one_of(self.settings.sources)(source_id, "--source")
         return self.settings.sources[source_id]
 
+    def today(self) -> str:
+        return str(self.args.today or self.clock.day(self.settings.policy.zone))
+
     def read_only_store(self) -> Store:
         """The store as it lies, with no lock, for commands that change nothing."""
         return Store(self.state, self.settings, self.clock, is_read_only=True)
@@ -8854,12 +9629,14 @@ def status_lines(review: Review) -> Iterator[str]:
         yield f"- edits[{position}]: {cause}."
 
 
+NO_MARKUP = "No event was found. The bot reads schema.org Event markup with a name and a startDate."
+
+
 def event_lines(events: Sequence[Json]) -> list[str]:
-    if not events:
-        return [
-            "No event was found. The bot reads schema.org Event markup with a name and a startDate."
-        ]
-    return columns("date time end_date name venue city artists pulep status dropped", events)
+    """A table of rows, without the columns that none of them fills."""
+    keys = "date time end_date printed name venue city artists pulep status dropped rule".split()
+    filled_keys = [key for key in keys if any(event[key] for event in events)]
+    return columns(" ".join(filled_keys), events) if events else []
 
 
 # -- The daily job
@@ -8977,28 +9754,75 @@ def own_identity(name: str, contact: str) -> Json:
 def command_extract(call: Call) -> int:
     """show what an extractor makes of a saved page, with no request"""
     args = call.args
-    settings = call.settings
     url = URL(args.url, "--url")
     if len(args.source) + bool(args.using) != 1 or args.using == "cards":
         raise BadUsage("extract needs one --source ID or --using NAME, and `cards` needs a source")
     if args.using:
-        source = plain_source(url, one_of(EXTRACTORS)(args.using, "--using"), settings.exclude)
+        using = one_of(EXTRACTORS)(args.using, "--using")
+        source = plain_source(url, using, call.settings.exclude)
     else:
         source = call.source(args.source[0])
-    today = args.today or call.clock.day(settings.policy.zone)
-    if args.file:
-        is_start = not args.using and url in source.start_urls(today)
-        cached = CachedPage(url, is_start, route=[url], downloaded=today)
-        body = read_saved_page(args.file)
-    else:
-        cached, body = stored_copy(call.read_only_store(), args.source or settings.sources, url)
-        cached = replace(cached, downloaded=args.today or cached.downloaded)
-    report = preview(open_cached(cached, body, source, settings.policy.zone), settings, today)
-    lines = event_lines(report["events"])
-    lines += [f"follow: {url}" for url in report["follow"]]
-    lines += [f"warning: {warning}" for warning in report["warnings"]]
-    call.show(report, lines)
+    page = saved_page(call, url, source)
+    if args.body:
+        print(UNPRINTABLE.sub("", page.text) if sys.stdout.isatty() else page.text)
+        return 0
+    report = preview(page, call.settings, call.today())
+    call.show(report, extract_lines(report, page))
     return 0
+
+
+def saved_page(call: Call, url: str, source: Source) -> Page:
+    """The page in FILE, or else the stored copy of `url`."""
+    if call.args.file:
+        is_start = bool(source.id) and url in source.start_urls(call.today())
+        cached = CachedPage(url, is_start, route=[url], downloaded=call.today())
+        body = read_saved_page(call.args.file)
+    else:
+        source_ids = [source.id] if source.id else call.settings.sources
+        cached, body = stored_copy(call.read_only_store(), source_ids, url)
+        cached = replace(cached, downloaded=call.args.today or cached.downloaded)
+    return open_cached(cached, body, source, call.settings.policy.zone)
+
+
+def extract_lines(report: Json, page: Page) -> Iterator[str]:
+    counts = report["matches"]
+    if counts:
+        yield "Matches: " + ", ".join(f"{key} {count}" for key, count in counts.items())
+    yield from event_lines(report["events"])
+    if not report["events"] and counts.get("card") == 0:
+        yield "The `card` selector matches nothing. `suggest` proposes others for this page."
+    elif not report["events"]:
+        yield NO_MARKUP if page.source.extract == "schema" else "No event was found."
+    for url in report["follow"]:
+        yield f"follow: {url}"
+    for warning in report["warnings"]:
+        yield f"warning: {warning}"
+
+
+def command_suggest(call: Call) -> int:
+    """propose a source for a saved listing, with no request"""
+    url = URL(call.args.url, "--url")
+    page = replace(saved_page(call, url, plain_source(url)), is_listing=True)
+    example = Example(call.args.name or "", call.args.date or "")
+    source = suggest(page, example, call.settings)
+    if not source:
+        call.show({"source": None, "events": []}, no_agenda_lines(page, example))
+        return 1
+    proposed = read_sources([source], call.settings.exclude)[source["id"]]
+    events = preview(replace(page, source=proposed), call.settings, call.today())["events"]
+    lines = [*to_json(source, indent=2).splitlines(), "", *event_lines(events)]
+    call.show({"source": source, "events": events}, lines)
+    return 0
+
+
+def no_agenda_lines(page: Page, example: Example) -> Iterator[str]:
+    if any(example):
+        yield "No agenda with that show was found. Give its name and day as the page has them."
+    else:
+        yield "No agenda was found: no markup, calendar or repeated card gives coming shows."
+        yield "If the page lists some, name one with --name and --date."
+    for url in page.links(page.root, CALENDAR_LINKS)[:1]:
+        yield f"It links to a calendar, which may serve as a source: {url}"
 
 
 def command_why(call: Call) -> int:
@@ -9145,7 +9969,7 @@ def read_lines(page: Json) -> Iterator[str]:
         yield "No findings."
     yield UNDECIDED
     yield ""
-    yield from event_lines(page["events"])
+    yield from event_lines(page["events"]) or [NO_MARKUP]
 
 
 def command_links(call: Call) -> int:
@@ -9226,7 +10050,9 @@ ARGUMENTS: dict[str, Json] = {
     "--url": {"required": True, "help": "the address of the page"},
     "--using": {"metavar": "NAME", "help": f"or this extractor: {', '.join(EXTRACTORS)}"},
     "--today": {"type": day, "metavar": "DATE", "help": "the day that it was saved"},
-    "--date": {"type": day, "metavar": "DATE", "help": "only this local day"},
+    "--date": {"type": day, "metavar": "DATE", "help": "that day, as in 2027-03-05"},
+    "--name": {"metavar": "TEXT", "help": "the name of one show that the page lists"},
+    "--body": {"action": "store_true", "help": "print the page itself"},
     "file": {"type": Path, "nargs": "?", "metavar": "FILE", "help": "else the stored copy"},
     "dir": {"type": Path, "metavar": "DIR", "help": "such as /etc/systemd/system"},
     "name": {"metavar": "NAME", "help": "your bot's name, as robots.txt would name it"},
@@ -9238,7 +10064,8 @@ ARGUMENTS: dict[str, Json] = {
 COMMANDS = {
     "run": Command(command_run, "--source --page --offline --webhook"),
     "init": Command(command_init, "name contact"),
-    "extract": Command(command_extract, "file --url --source --using --today --json"),
+    "extract": Command(command_extract, "file --url --source --using --today --body --json"),
+    "suggest": Command(command_suggest, "file --url --name --date --today --json"),
     "why": Command(command_why, "text --json"),
     "status": Command(command_status, "--check --json"),
     "log": Command(command_log, "host --date --json"),

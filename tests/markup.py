@@ -64,6 +64,14 @@ def sitemap(*urls, tag="url"):
     return f'<{outer} xmlns="http://www.sitemaps.org/schemas/sitemap/0.9">{entries}</{outer}>'
 
 
+def calendar(*events):
+    """Each event is a list of lines."""
+    lines = ["BEGIN:VCALENDAR", "VERSION:2.0"]
+    for event in events:
+        lines += ["BEGIN:VEVENT", *event, "END:VEVENT"]
+    return "\r\n".join([*lines, "END:VCALENDAR", ""])
+
+
 def tuboleta_card(name, path, venue, city, *days):
     def printed(day):
         parts = day.day, MONTHS[day.month - 1], WEEKDAYS[day.weekday()]

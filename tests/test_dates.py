@@ -60,6 +60,7 @@ def table(text):
     Mar 28 - Abr 2                                          => 03-28 to 04-02
     9 Mar Mar 9 Mar hasta 11 Mar Jue 11 Mar                 => 03-09 to 03-11
     12 Mar Vie 14 Mar Dom                                   => 03-12, 03-14
+    Mañana 02/03 Miércoles 03/03 Jueves 04/03               => 03-02, 03-03, 03-04
     12 de marzo (viernes)                                   => 03-12
     12 de marzo, sábado 13 de marzo                         => 03-12, 03-13
     Marzo 12, 13 y 14 de 2027                               => 03-12, 03-13, 03-14

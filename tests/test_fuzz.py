@@ -111,6 +111,41 @@ def test_titles(title):
     )
 
 
+ICS = 'BEGIN:VEVENT\n¦END:VEVENT\n¦\nSUMMARY:a¦\nDTSTART¦\nDTEND"
+ICS += "¦\nDURATION:P¦9D¦T1H¦;TZID=¦UTC¦/¦"¦:¦,'
+ICS += "¦20270305¦T2359¦00Z¦00010101¦99991231¦\nRRULE:¦\nEXDATE¦\nLOCATION:¦\\¦\r¦BEGIN:VALARM\n"
+
+
+@given(soup(ICS))
+def test_calendars(text):
+    good = "BEGIN:VEVENT\nSUMMARY:Sol\nDTSTART:20270305\nEND:VEVENT\nEND:VCALENDAR"
+    body = f"BEGIN:VCALENDAR\nBEGIN:VEVENT\nSUMMARY:b\nDTSTART{text}\nX:\n{good}".encode()
+    source = oidobot.plain_source("https://sala.example/", "ical")
+    entries = oidobot.extract(
+        oidobot.Page(source.start[0], body, source, date(2027, 3, 1), ZONE)
+    ).entries
+    assert (entries[-1].name, entries[-1].date) == ("Sol", "2027-03-05")
+
+
+@given(st.recursive(JSON | st.text(), lambda inner: st.dictionaries(st.text(), inner, max_size=3)))
+def test_any_json_reads_as_elements(value):
+    root = oidobot.json_as_elements([{"a": value, "b": "Sol"}])
+    assert oidobot.texts(root, "b") == ["Sol"]
+
+
+HTML = "<li>¦</li>¦<p class='¦a¦\"¦'>¦<x:y>¦<h3>¦Sol¦Mar¦<b>"
+HTML += "¦5/6/2040¦6/6/2040¦<a href=/¦>¦<i data-date="
+
+
+@given(soup(HTML))
+def test_what_suggest_proposes_is_valid(text):
+    source = oidobot.plain_source("https://sala.example/")
+    body = (text + text.replace("Sol", "Río")).encode()
+    page = oidobot.Page(source.start[0], body, source, date(2027, 3, 1), ZONE, is_listing=True)
+    select = oidobot.suggest_select(page, oidobot.Example("", "2040-06-05"))
+    assert all(oidobot.read_xpath(path) for path in (select or {}).values())
+
+
 XML = "<urlset>¦</urlset>¦<url>¦</url>¦<loc>¦</loc>¦https://a.example/"
 XML += "¦&¦&#0;¦<![CDATA[¦]]>¦<?xml ¦?>¦<!--¦-->"
 

@@ -78,6 +78,11 @@ def test_references_and_every_field(bot):
             "pulep": "ABC123",
         }
         | {"status": "sold_out", "url": "https://sala.example/e?a=2", "dropped": None}
+        | {
+            "printed": "2040-06-09T20:00:00-05:00 2040-06-11",
+            "categories": ["MusicEvent"],
+            "rule": None,
+        }
     ]
 
 

@@ -104,28 +104,48 @@ SOURCES = {
             <time datetime="2027-03-12T21:00:00Z"></time></p></div>""",
             "concierto",
             "obra-de-teatro",
-        ),
+        )
+        + '<li class="pager__item--next"><a href="?page=1">Más</a></li>',
         ("19:00", None, "Bogotá", "/es/agenda/concierto/x"),
-        [],
+        ["/es/agenda?page=1", "/es/agenda/concierto/x"],
     ),
     "teatrocolon": (
-        json.dumps(
-            {
-                "events": [
-                    tribe_event(
-                        "Luna&#32;Brava", "M&uacute;sica", url="https://eneldelia.gov.co/e/1"
-                    ),
-                    tribe_event("El avaro", "Teatro", venue=[], all_day=True),
-                ],
-                "next_rest_url": "https://eneldelia.gov.co/wp-json/x?page=2",
-            }
+        markup.calendar(
+            [
+                "SUMMARY:Luna Brava",
+                "DTSTART;TZID=America/Bogota:20270312T193000",
+                "DESCRIPTION:Duración: 90 minutos\\nLugar: Teatro Colon\\nPara todos",
+                "CATEGORIES:Adultos,Música",
+                "URL:https://www.eneldelia.gov.co/e/1",
+            ],
+            ["SUMMARY:El avaro", "DTSTART;VALUE=DATE:20270312", "CATEGORIES:Teatro"],
         ),
         ("19:30", "Teatro Colón", "Bogotá", "/e/1"),
-        ["/wp-json/x?page=2"],
+        [],
+    ),
+    "ticketlive": (
+        json_ld(
+            node(
+                "Luna Brava",
+                "2027-03-12T08:00",
+                "La Sucursal,Calle 59 13 32, Bogotá",
+                url="/co/rave/l/",
+            )
+        )
+        + markup.index("/co/teatro/el-avaro/", "/co/conciertos/page/2/"),
+        (None, "La Sucursal", "Bogotá", "/co/rave/l/"),
+        ["/co/rave/l/"],
+    ),
+    "visitbogota": (
+        json_ld(node("Luna Brava", "2027-03-12", url="/es/agenda-de-eventos/luna"))
+        + markup.index("?page=0%2C%2C1", "/es/hoteles"),
+        (None, "Sala Ceiba", "Bogotá", "/luna"),
+        ["/es/agenda-de-eventos?page=0%2C%2C1", "/es/agenda-de-eventos/luna"],
     ),
     "latinopower": (
         json_ld([node("Luna Brava", "2027-03-12T21:00:00-05:00", "Latino power", url="/evento/l/")])
-        + '<a href="pagina/2/">Siguientes</a><a href="/carrito/">Carrito</a>',
+        + '<a href="pagina/2/">Siguientes</a><a href="/carrito/">Carrito</a>'
+        + markup.index("pagina/2/?ical=1", "?paged=2&outlook-ical=1"),
         ("21:00", "Latino Power Chapinero", "Bogotá", "/evento/l/"),
         ["/local/latino-power-chapinero/pagina/2/"],
     ),
@@ -186,7 +206,7 @@ def read(bot):
     def extract(source_id, page, url=None):
         [source] = [one for one in shipped()["sources"] if one["id"] == source_id]
         url = url or source["start"][0].replace("{year}", "2027")
-        page = page if page.startswith(("{", "<!")) else document(page)
+        page = page if page.startswith(("{", "<!", "BEGIN")) else document(page)
         return bot.extract(page, "--source", source_id, "--today", "2027-03-01", url=url)
 
     return extract
@@ -205,10 +225,7 @@ def test_a_source_s_listing(read, source):
 
 def test_the_data_interfaces_ship_disabled_and_every_source_says_how_sure_it_is():
     sources = shipped()["sources"]
-    assert [one["id"] for one in sources if not one.get("enabled", True)] == [
-        "ticketshop",
-        "teatrocolon",
-    ]
+    assert [one["id"] for one in sources if not one.get("enabled", True)] == ["ticketshop"]
     assert all("not checked against the live site" in one["note"].lower() for one in sources)
 
 
@@ -269,3 +286,85 @@ def test_ticketmaster_s_page_is_in_utc(read):
     page = markup.show("Luna Brava", "2027-03-13T00:00:00Z")
     found = read("ticketmaster", page, "https://www.ticketmaster.co/event/luna")
     assert pick(found["events"], "date time") == [("2027-03-12", "19:00")]
+
+
+def test_tribe_s_pages(bot):
+    events = [
+        tribe_event("Luna&#32;Brava", "M&uacute;sica"),
+        tribe_event(
+            "El avaro", "Teatro", venue=[], all_day=True, description="<p>Lugar: Patio</p>Ven"
+        ),
+    ]
+    found = bot.extract(json.dumps({"events": events, "next_rest_url": "/p2"}), "--using", "tribe")
+    assert pick(found["events"], "name time venue categories") == [
+        ("Luna Brava", "19:30", "Teatro Colon", ["Música"]),
+        ("El avaro", None, "Patio", ["Teatro"]),
+    ]
+    assert found["follow"] == ["https://sala.example/p2"]
+
+
+def test_settings_may_still_name_the_eticketablanca_extractor(bot):
+    found = bot.extract(SOURCES["eticketablanca"][0], "--using", "eticketablanca")
+    assert pick(found["events"], "name url") == [("Luna Brava", "https://sala.example/event/luna")]
+
+
+def test_la_tiquetera_s_acts_and_each_day_s_hours(read):
+    hours = {"tips": "12 y 13 de marzo", "hour": "Hora 12 de marzo 3:00 pm y 5:00 pm"}
+    more = '<div class="event-tips-open">Hora 13 de marzo 11:00 am</div>'
+    more += '<div class="event-main-artists"><strong>Artistas</strong> Sol, Mar</div></body>'
+    page = markup.latiquetera_page("Luna", "2027-03-12", "Sala", **hours).replace("</body>", more)
+    events = read("latiquetera", page, "https://latiquetera.com/event/luna")["events"]
+    assert pick(events, "date time") == [
+        ("2027-03-12", "15:00"),
+        ("2027-03-12", "17:00"),
+        ("2027-03-13", "11:00"),
+    ]
+    assert events[0]["artists"] == ["Sol", "Mar"]
+
+
+def test_teatro_mayor_s_whole_title_and_its_end_time(read):
+    end = '<span class="date-display-end" content="2027-03-12T22:00:00-05:00"></span>'
+    page = SOURCES["teatromayor"][0].replace(
+        "Vie</span></p>", f'{end}</span></p><picture title="Entero">', 1
+    )
+    assert pick(read("teatromayor", page)["events"], "name time")[:2] == [
+        ("Entero", "20:00"),
+        ("El avaro", "20:00"),
+    ]
+
+
+def test_bogota_s_second_kind_of_card(read):
+    page = SOURCES["bogota"][0].replace("tarjeta-basica", "tarjeta-item-evento__link")
+    assert pick(read("bogota", page)["events"], "name") == [("Luna Brava",), ("El avaro",)]
+
+
+def as_shipped(source_id, site):
+    [source] = [one for one in shipped()["sources"] if one["id"] == source_id]
+    return source | {"start": [site.url + "/"]}
+
+
+def test_idartes_s_hall_and_seller_come_from_the_event_s_page(bot, serve):
+    page = '<div class="field--name-field-evento-escenario"><p class="field__label">Escenario</p>'
+    page += '<p>Sala Ceiba</p></div><p class="field--name-field-link-sitio-de-compra">'
+    page += '<a href="https://taquilla.example/1">Boletas</a></p>'
+    site = serve({"/": SOURCES["idartes"][0], "/es/agenda/concierto/x": page, "/?page=1": ""})
+    bot.configure(as_shipped("idartes", site)).run()
+    [event] = bot.events
+    assert (event["time"], event["venue"], len(event["links"])) == ("19:00", "Sala Ceiba", 2)
+
+
+def test_visit_bogota_s_category_comes_from_the_event_s_page(bot, serve):
+    tags = '<div class="AllTagContainer"><a>Cultura</a><a>{}</a></div>'
+    pages = {
+        f"/es/agenda-de-eventos/{n}": markup.show(name, body=tags.format(tag), **{"@type": "Event"})
+        for n, (name, tag) in enumerate([("Luna Brava", "Música"), ("Maratón", "Deporte")])
+    }
+    bot.configure(as_shipped("visitbogota", serve({"/": markup.index(*pages), **pages}))).run()
+    assert bot.names == ["Luna Brava"]
+
+
+def test_ticketlive_s_fillers_are_no_facts(read):
+    fillers = ["Artista por confirmar", "Boletas, fechas y conciertos en Colombia"]
+    page = markup.show("Boletas Luna Brava en concierto: 12 marzo 2027, Cali", performer=fillers)
+    [event] = read("ticketlive", page, "https://ticketlive.com.co/co/conciertos/luna/")["events"]
+    assert (event["time"], event["artists"], event["city"]) == (None, ["Luna Brava"], "Cali")

@@ -1,0 +1,130 @@
+"""The `ical` extractor."""
+
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import icalendar
+import pytest
+from bots import pick
+from hypothesis import given
+from hypothesis import strategies as st
+from markup import calendar, show
+
+import oidobot
+
+LUNA = ["SUMMARY:Ñu\\, en vivo", "DTSTART:20400610T000000Z", "LOCATION:Sala Ceiba\\, Cra 4\\, Cali"]
+CLEAN = calendar(LUNA)
+
+
+def read(bot, text, fields):
+    found = bot.extract(text, "--using", "ical")
+    return pick(found["events"], fields), found["warnings"]
+
+
+def starting(line):
+    return CLEAN.replace("DTSTART:20400610T000000Z", line)
+
+
+SAVED = {
+    "clean": CLEAN,
+    "line feeds": CLEAN.replace("\r\n", "\n"),
+    "carriage returns": CLEAN.replace("\r\n", "\r").replace("en vivo", "en\r  vivo"),
+    "blank lines": "\r\n" + CLEAN.replace("\r\n", "\r\n\r\n"),
+    "a BOM": CLEAN.encode("utf-8-sig"),
+    "UTF-16": CLEAN.replace("en vivo", "en\r\n  vivo").encode("utf-16"),
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "a fold inside a letter": CLEAN.encode().replace(b"\xc3", b"\xc3\r\n\t"),
+    "lower case": CLEAN.replace("SUMMARY", "summary").replace("BEGIN:VEVENT", "begin:vevent"),
+    "parameters": CLEAN.replace("LOCATION", 'LOCATION;LANGUAGE=es;ALTREP="http://a.example/;x"'),
+    "Outlook's zone": starting('DTSTART;TZID="(UTC-05:00) Bogota, Lima":20400609T190000'),
+    "another zone": starting("DTSTART;TZID=Europe/Madrid:20400610T020000"),
+    "a path for a zone": starting("DTSTART;TZID=../../etc:20400609T190000"),
+    "no zone": starting("DTSTART:20400609T190000"),
+    "an alarm": calendar([*LUNA, "BEGIN:VALARM", "STATUS:CANCELLED", "END:VALARM"]),
+    "no END": CLEAN.replace("END:VEVENT\r\n", ""),
+    "an overnight duration": calendar([*LUNA, "DURATION:PT9H"]),
+    "an end that is none": calendar([*LUNA, "DTEND:nunca"]),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_calendar_as_it_is_really_saved(bot, way):
+    events, warnings = read(bot, SAVED[way], "name date time end_date venue city status")
+    assert events == [
+        ("Ñu, en vivo", "2040-06-09", "19:00", None, "Sala Ceiba", "Cali", "scheduled")
+    ]
+    assert warnings == []
+
+
+@pytest.mark.parametrize(
+    ("more", "dates"),
+    [
+        ([], ["2040-06-09"]),
+        (["EXDATE;TZID=America/Bogota:20400616T190000,20400609T190000"], []),
+        (["EXDATE;VALUE=DATE:20400609"], []),
+        (["EXDATE:20400617T000000Z"], ["2040-06-09"]),
+    ],
+)
+def test_a_repeating_event_gives_its_first_date_and_a_warning(bot, more, dates):
+    events, [warning] = read(bot, calendar([*LUNA, "RRULE:FREQ=WEEKLY", *more]), "date")
+    assert events == [(day,) for day in dates] and "repeats" in warning
+
+
+def test_a_first_date_that_was_moved(bot):
+    change = ["UID:1", "SUMMARY:Ñu", "RECURRENCE-ID:20400610T000000Z", "DTSTART:20400611T000000Z"]
+    text = calendar([*LUNA, "UID:1", "RRULE:FREQ=WEEKLY"], change)
+    assert read(bot, text, "date")[0] == [("2040-06-10",)]
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        (calendar(["SUMMARY:Sol", "DTSTART:20401345"], LUNA), "cannot read an item"),
+        (calendar(["SUMMARY:Sol"], LUNA), "has no start"),
+        (calendar(LUNA, ["SUMMARY:Sol", "DTSTART:2040"]).split("2040\r\n")[0], "cut short"),
+    ],
+)
+def test_a_bad_event_costs_only_itself(bot, text, warning):
+    events, warnings = read(bot, text, "name")
+    assert events == [("Ñu, en vivo",)] and warning in warnings[0]
+
+
+def test_an_event_s_page_reads_as_schema_and_a_page_in_the_calendar_s_place_warns(bot, serve):
+    site = serve({"/e/0": show("Ñu", "2040-06-09T19:00", performer="Ñu")})
+    site.pages["/"] = calendar([*LUNA, "URL:/e/0"])
+    bot.configure(site.source(extract="ical")).run()
+    assert pick(bot.events, "artists city") == [(["Ñu"], "Cali")]
+    site.pages["/"] = "<html>Un momento</html>"
+    assert "not an iCalendar" in bot.run(day=1).err and len(bot.events) == 1
+
+
+BOGOTA = ZoneInfo("America/Bogota")
+STARTS = st.datetimes(datetime(2027, 1, 1), datetime(2030, 1, 1)).map(
+    lambda one: one.replace(hour=15)
+)
+ZONES = st.sampled_from([UTC, BOGOTA, ZoneInfo("Europe/Madrid")])
+
+
+@given(
+    st.text("añ€ ,;:\"'x", min_size=1, max_size=200).filter(str.strip),
+    STARTS,
+    ZONES,
+    st.integers(0, 5),
+)
+def test_it_agrees_with_the_icalendar_package(name, start, zone, days):
+    event = icalendar.Event()
+    event.add("summary", name)
+    event.add("dtstart", start.date() if days else start.replace(tzinfo=zone))
+    if days:
+        event.add("dtend", start.date() + timedelta(days))
+    written = icalendar.Calendar()
+    written.add_component(event)
+    [theirs] = icalendar.Calendar.from_ical(written.to_ical()).walk("VEVENT")
+    source = oidobot.plain_source("https://sala.example/", "ical")
+    page = oidobot.Page(source.start[0], written.to_ical(), source, start.date(), BOGOTA)
+    [ours] = oidobot.extract(page).entries
+    assert ours.name == " ".join(theirs["SUMMARY"].split())
+    if days:
+        assert (ours.date, ours.last_day) == (str(theirs.start), str(theirs.end - timedelta(1)))
+    else:
+        assert f"{ours.date} {ours.time}" == f"{theirs.start.astimezone(BOGOTA):%F %R}"

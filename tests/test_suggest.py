@@ -1,0 +1,97 @@
+"""`suggest` on invented listings, each saved on 1 March 2027."""
+
+import json
+
+import pytest
+from bots import pick
+from markup import calendar, document, json_ld, node
+
+NAMES = ["Marea Alta", "Los Yarumos", "Niebla Fina", "Cuarteto Nogal"]
+SHOWS = [(name, f"2027-03-{12 + n}") for n, name in enumerate(NAMES)]
+AROUND = '<nav><a href="/">Inicio</a><a href="/a">Agenda</a></nav>{}<footer>1/1/2027</footer>'
+
+
+def listing(row):
+    rows = (row.format(name=name, day=day[-2:], n=n) for n, (name, day) in enumerate(SHOWS))
+    return document(AROUND.format("".join(rows)))
+
+
+@pytest.fixture
+def suggest(bot):
+    def run(page, *args):
+        (bot.folder / "page").write_text(page, encoding="utf-8")
+        where = "--url", "https://www.sala.example/agenda", "--today", "2027-03-01"
+        return bot.run("suggest", bot.folder / "page", *where, *args)
+
+    return run
+
+
+def test_its_selectors_are_those_a_person_would_write(bot, suggest):
+    page = listing(
+        '<div class="col-4 css-1x9k2 post-10{n} evento">'
+        '<h3 class="titulo"><a href="/x/{n}">{name}</a>'
+        '</h3><p class="fecha">{day} de marzo</p><p class="hora">8:00 p. m.</p>'
+        '<p class="lugar">Sala Ceiba</p><a class="btn" href="/boletas">Comprar</a></div>'
+    )
+    bot.configure(
+        {"id": "sala", "name": "S", "start": ["https://a.example/"], "extract": "ical", "cap": 1}
+    )
+    found = suggest(page, "--json").json
+    assert found["source"]["select"] == {
+        "card": "//div[has-class('evento')]",
+        "name": ".//h3[has-class('titulo')]",
+        "date": ".//p[has-class('fecha')]",
+        "url": ".//a/@href",
+        "time": ".//p[has-class('hora')]",
+        "venue": ".//p[has-class('lugar')]",
+    }
+    assert found["source"]["id"] == "sala2" and pick(found["events"], "name date") == SHOWS
+    pasted = json.loads(suggest(page).out.split("\n\n")[0])
+    assert pasted == found["source"] and bot.configure(pasted).run("status").status == 0
+
+
+ROWS = [{"title": name, "start": f"{day}T20:00", "end": "2027-04-01"} for name, day in SHOWS]
+LAYOUTS = {
+    "a table": listing("<table><tr><td>{day}/03/2027</td><td><b>{name}</b></td></tr></table>"),
+    "an attribute": listing('<a class="show" data-date="2027-03-{day}" href="/{n}">{name}</a>'),
+    "a heading for each day": listing("<h2>{day} de marzo</h2><div class='show'>{name}</div>"),
+    "a date in pieces": listing("<li><i><b>{day}</b><b>MAR</b></i><h4>{name}</h4></li>"),
+    "JSON": json.dumps({"events": ROWS}),
+    "a script": f'<script id="d" type="application/json">{json.dumps({"events": ROWS})}</script>',
+    "markup": document(json_ld([node(name, day) for name, day in SHOWS])),
+    "a calendar": calendar(*([f"SUMMARY:{name}", f"DTSTART:{day}"] for name, day in SHOWS)),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_layout(suggest, layout):
+    assert pick(suggest(LAYOUTS[layout], "--json").json["events"], "name date") == SHOWS
+
+
+def test_markup_is_preferred_unless_cards_give_clearly_more(suggest):
+    page = LAYOUTS["a date in pieces"]
+    extractors = [
+        suggest(page + json_ld([node(*show) for show in SHOWS[:count]]), "--json").json["source"][
+            "extract"
+        ]
+        for count in (1, 3)
+    ]
+    assert extractors == ["cards", "schema"]
+
+
+def test_one_example_settles_which_parts_are_meant(suggest):
+    page = listing(
+        "<li><h3>Ciclo {n} del mes</h3><em>{name}</em><b>{n}1/3/2027</b><i>{day}/3/2027</i></li>"
+    )
+    found = suggest(page, "--json", "--name", "niebla fina", "--date", "2027-03-14").json
+    assert pick(found["events"], "name date") == SHOWS
+    assert suggest(page, "--name", "Nadie").status == 1
+
+
+@pytest.mark.parametrize(
+    "page", ["", "%PDF", listing("<li><h3>{name}</h3><p>{day}/01/2027</p></li>")]
+)
+def test_a_page_with_no_agenda(suggest, page):
+    result = suggest(page + '<a href="/a.ics">Calendario</a>')
+    assert result.status == 1 and "No agenda" in result.out and "/a.ics" in result.out
+    assert suggest(page, "--json").json == {"source": None, "events": []}
