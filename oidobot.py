@@ -1427,6 +1427,19 @@ class Drop(NamedTuple):
     rule: str
 
 
+class History(NamedTuple):
+    """What is remembered of an event from one feed to the next."""
+
+    seen: str = ""
+    sellers_date: str | None = None  # as they were before any `set`
+    sellers_status: str | None = None
+    first_seen: str | None = None
+    updated: str | None = None
+    facts_hash: str = ""  # of its facts and links,
+    changed_at: str = ""  # when that last changed,
+    changes: int = 0  # and how often it has
+
+
 @dataclass(frozen=True)
 class Event:
     """One concert, and the entries that it was made from."""
@@ -1437,6 +1450,7 @@ class Event:
     lenders: Sequence[Entry] = ()  # ranges that lend it their links
     id: str = ""
     links: Sequence[SellerLink] = ()
+    history: History = History()
     dropped: Drop | None = None  # why an edit keeps it out of the feed
 
     @property
@@ -2874,12 +2888,15 @@ def read_city(text: str | None, lead: str = "^|[,(|/] ?|[-–] ") -> str | None:
     return CITIES[names[-1]].name if names else None
 
 
+def area_name(city: str | None) -> str | None:
+    """The first city of its metropolitan area, else the city itself."""
+    known = CITIES.get(fold(city or ""))
+    return known.area if known else city
+
+
 def area_of(city: str | None) -> str | None:
-    """What the cities of one metropolitan area have in common."""
-    if not city:
-        return None
-    known = CITIES.get(fold(city))
-    return known.area if known else fold(city)
+    """What the cities of one area have in common, however they are spelled."""
+    return fold(area_name(city) or "") or None
 
 
 @lru_cache(maxsize=4096)
@@ -5133,14 +5150,6 @@ class RememberedPage(NamedTuple):
     shows: Sequence[RememberedShow]
 
 
-class History(NamedTuple):
-    """An event when the feed was last built."""
-
-    seen: str
-    sellers_date: str | None  # as they were before any `set`
-    sellers_status: str | None
-
-
 class Baseline(NamedTuple):
     """What the sellers said when a correction was made. Their later news ends it."""
 
@@ -5156,6 +5165,7 @@ class Memory:
     ids: Mapping[str, RememberedPage] = field(default_factory=dict)  # by source and URL
     events: Mapping[str, History] = field(default_factory=dict)  # by id
     baselines: Mapping[str, Baseline] = field(default_factory=dict)  # by a hash of the correction
+    is_lost: bool = False  # state.json had to be rebuilt, so no event's age is known
 
 
 class Summary(NamedTuple):
@@ -5197,6 +5207,7 @@ def dump_state(state: State, checkpoint: Checkpoint) -> bytes:
         "ids": map_values(dump_remembered, state.memory.ids),
         "events": map_values(dump_history, state.memory.events),
         "edits": map_values(dump_baseline, state.memory.baselines),
+        "lost": state.memory.is_lost,
         "watch": map_values(dump_visit, state.watch),
         "last_run": state.last_run,
         "log_from": state.log_from,
@@ -5223,6 +5234,7 @@ def load_state(data: bytes, file: Path) -> tuple[State, Checkpoint]:
                 ids=map_values(load_remembered, parts["ids"]),
                 events=map_values(load_history, parts.get("events", {})),
                 baselines=map_values(load_baseline, parts.get("edits", {})),
+                is_lost=parts.get("lost", False),
             ),
             watch=map_values(load_visit, parts["watch"]),
             last_run=parts.get("last_run", guess_last_run(parts["sources"])),
@@ -5341,6 +5353,11 @@ def dump_history(history: History) -> Json:
         "seen": history.seen,
         "date": history.sellers_date,
         "status": history.sellers_status,
+        "first_seen": history.first_seen,
+        "updated": history.updated,
+        "facts": history.facts_hash,
+        "changed_at": history.changed_at,
+        "changes": history.changes,
     }
 
 
@@ -5349,6 +5366,11 @@ def load_history(row: Json) -> History:
         seen=row["seen"],
         sellers_date=row["date"],
         sellers_status=row["status"],
+        first_seen=row["first_seen"],
+        updated=row["updated"],
+        facts_hash=row["facts"],
+        changed_at=row["changed_at"],
+        changes=row["changes"],
     )
 
 
@@ -5792,7 +5814,8 @@ def prepare_folder(store: Store) -> None:
                 f"Starting a new state folder, {store.folder}: "
                 "counts and rests start from nothing here"
             )
-        store.save(replace(store.state, log_from=store.log_from() or store.today))
+        memory = Memory(is_lost=any(store.folder.glob("pages/*/*.json")))
+        store.save(State(memory=memory, log_from=store.log_from() or store.today))
     log.mkdir(exist_ok=True)
     if store.is_clock_behind():
         say(
@@ -7520,22 +7543,24 @@ class Editor:
     def build(self, rows: Iterable[Row], moment: str) -> Feed:
         entries = [row.entry for row in rows if not row.dropped or self.is_put_off(row)]
         merged, claims = self.merge(entries)
-        granted = grant_ids(merged, claims, created=f"{self.today} {moment}")
+        created = "" if self.memory.is_lost else f"{self.today} {moment}"
+        granted = grant_ids(merged, claims, created)
         for n, event in enumerate(merged):
-            self.events[granted[n].id] = replace(event, id=granted[n].id)
+            history = self.history_of(granted[n], is_new=granted[n].created == created)
+            self.events[granted[n].id] = replace(event, id=granted[n].id, history=history)
         for edit in self.edits:
             if edit.same:
                 self.join(edit)
-        histories = {
-            event.id: History(self.today, event.facts.date, event.facts.status)
-            for event in self.events.values()
-        }
-        self.correct_and_hide()
-        events = [replace(one, links=links_of(one, self.settings)) for one in self.events.values()]
-        events.sort(key=feed_order)
+        sellers = dict(self.events)
+        self.correct_and_hide(sellers)
+        events = []
+        for event in sorted(self.events.values(), key=feed_order):
+            event = replace(event, links=links_of(event, self.settings))
+            history = next_history(event, sellers[event.id].facts, self.today, moment)
+            events.append(replace(event, history=history))
         memory = Memory(
             ids={**self.memory.ids, **pages_to_remember(merged, granted, self.today)},
-            events={**self.memory.events, **histories},
+            events={**self.memory.events, **{one.id: one.history for one in events}},
             baselines=self.baselines,
         )
         return Feed(
@@ -7544,6 +7569,15 @@ class Editor:
             unused_edits=dict(sorted(self.unused.items())),
             memory=memory,
         )
+
+    def history_of(self, claim: Claim, is_new: bool) -> History:
+        """What is known of an id so far. The first release kept only the day that it was made."""
+        if claim.id in self.memory.events:
+            return self.memory.events[claim.id]
+        first_seen = claim.created[:10] or None
+        if is_new:
+            return History(first_seen=first_seen, updated=first_seen)
+        return History(first_seen=first_seen, updated=self.today if claim.doubt else None)
 
     @cached_property
     def put_off(self) -> set[str]:
@@ -7615,7 +7649,8 @@ class Editor:
             del self.events[event.id]
             if event.id != ids[0]:
                 self.joined_to[event.id] = ids[0]
-        self.events[ids[0]] = as_one(together, ids[0])
+        history = self.memory.events.get(ids[0], together[0].history)
+        self.events[ids[0]] = replace(as_one(together, ids[0]), history=history)
 
     def current_id(self, event_id: str) -> str:
         while event_id in self.joined_to:
@@ -7624,8 +7659,7 @@ class Editor:
 
     # -- set and hide
 
-    def correct_and_hide(self) -> None:
-        sellers = dict(self.events)
+    def correct_and_hide(self, sellers: Mapping[str, Event]) -> None:
         for edit in self.edits:
             if edit.facts:
                 self.correct(edit, sellers.get(edit.event))
@@ -7670,6 +7704,19 @@ class Editor:
 
 def feed_order(event: Event) -> tuple[str | None, ...]:
     return event.facts.date, event.facts.time or "", event.facts.name, event.id
+
+
+def next_history(event: Event, sellers: Entry, today: str, moment: str) -> History:
+    facts = [getattr(event.facts, fact) for fact in FACTS]
+    facts_hash = digest(to_json([facts, sorted(event.links)]))
+    history = event.history._replace(
+        seen=today, sellers_date=sellers.date, sellers_status=sellers.status
+    )
+    if facts_hash == history.facts_hash:
+        return history
+    if history.facts_hash:
+        history = history._replace(updated=today, changes=history.changes + 1)
+    return history._replace(facts_hash=facts_hash, changed_at=moment)
 
 
 def addition_key(entry: Entry) -> str:
@@ -7926,20 +7973,20 @@ STATUS_LABELS = {"sold_out": "Agotado", "postponed": "Aplazado", "cancelled": "C
 
 
 def publish(store: Store, review: Review, folder: Path) -> None:
+    """The feed is written last, so that it is never newer than the rest."""
     events = review.feed.events
     settings = store.settings
-    now = stamp(store.clock.now())
-    files = {
-        "events.ics": calendar(events, settings, now),
-        "index.html": index_page(events, settings, store.today),
-        "bot.html": bot_page(settings, review.rows, store.today),
-        "status.json": to_json({"version": 1, "generated": now, **review.status()}, indent=1)
-        + "\n",
-        "events.json": feed_file(events, settings, now),
-    }
+    head = {"version": 1, "generated": stamp(store.clock.now())}
     make_public_folder(folder)
-    for name, text in files.items():
-        write_file(folder / name, text.encode(), 0o644)
+    publish_calendars(events, settings, folder)
+    write_public(folder / "index.html", index_page(events, settings, store.today))
+    write_public(folder / "bot.html", bot_page(settings, review.rows, store.today))
+    write_public(folder / "status.json", to_json(head | review.status(), indent=1) + "\n")
+    write_public(folder / "events.json", feed_file(events, settings, head))
+
+
+def write_public(file: Path, text: str) -> None:
+    write_file(file, text.encode(), 0o644)
 
 
 def make_public_folder(folder: Path) -> None:
@@ -7953,6 +8000,24 @@ def site_name(settings: Settings) -> str:
     return settings.identity.name or settings.policy.robots_name("bot")
 
 
+def title_of(facts: Entry) -> str:
+    return display_title(facts.name, facts.city)
+
+
+def spanish_day(day: str) -> str:
+    when = date.fromisoformat(day)
+    weekday = WEEKDAY_NAMES[when.weekday()]
+    return f"{weekday} {when.day} de {MONTH_NAMES[when.month - 1]} de {when.year}"
+
+
+def spanish_time(clock: str) -> str:
+    if not clock:
+        return ""
+    hour, minute = clock.split(":")
+    half = "a" if int(hour) < 12 else "p"
+    return f"{int(hour) % 12 or 12}:{minute}\xa0{half}.\xa0m."
+
+
 # -- JSON
 
 
@@ -7960,71 +8025,132 @@ def billboard(entry: Entry) -> Json:
     """The facts that are published of a show."""
     return {
         "name": entry.name,
-        "title": display_title(entry.name, entry.city),
+        "title": title_of(entry),
         "date": entry.date,
         "time": entry.time,
         "end_date": entry.end_date,
         "venue": entry.venue,
         "city": entry.city,
+        "area": area_name(entry.city),
         "artists": entry.artists,
         "pulep": entry.pulep,
         "status": entry.status,
     }
 
 
-def feed_file(events: Sequence[Event], settings: Settings, now: str) -> str:
-    rows = []
-    for event in events:
-        links = [{"seller": link.seller, "url": link.url} for link in event.links]
-        rows.append({"id": event.id, **billboard(event.facts), "links": links})
-    feed = {"version": 1, "generated": now, "timezone": settings.policy.zone.key, "events": rows}
+def feed_row(event: Event) -> Json:
+    return {
+        "id": event.id,
+        **billboard(event.facts),
+        "first_seen": event.history.first_seen,
+        "updated": event.history.updated,
+        "links": [{"seller": link.seller, "url": link.url} for link in event.links],
+    }
+
+
+def feed_file(events: Sequence[Event], settings: Settings, head: Json) -> str:
+    feed = head | {"timezone": settings.policy.zone.key, "events": list(map(feed_row, events))}
     return to_json(feed).replace('{"id": ', '\n{"id": ') + "\n"  # an event a line
 
 
-# -- The calendar
+# -- Calendars
 
 CALENDAR_STATUS = {"cancelled": "CANCELLED", "postponed": "TENTATIVE"}
 CALENDAR_PIECE = re.compile(rb".{1,74}(?![\x80-\xbf])")  # never cut inside a character
+CALENDAR_MAKER = "PRODID:-//oidobot//"
+SHOW_LENGTH = timedelta(hours=2)  # sellers do not say, and an event with no end lasts no time
 
 
-def calendar(events: Sequence[Event], settings: Settings, now: str) -> str:
-    lines = [
-        "BEGIN:VCALENDAR",
-        "VERSION:2.0",
-        f"PRODID:-//oidobot//{__version__}//ES",
-        f"X-WR-CALNAME:{calendar_text(site_name(settings))}",
-    ]
-    for event in events:
-        lines.append("BEGIN:VEVENT")
-        for name, value in calendar_properties(event, settings.policy.zone, now).items():
-            if value:
-                lines.append(f"{name}:{value}")
-        lines.append("END:VEVENT")
-    lines.append("END:VCALENDAR")
-    return "".join(map(calendar_line, lines))
+def area_file_name(area: str | None) -> str:
+    return "-".join(re.findall("[a-z0-9]+", fold(area or "")))[:60].rstrip("-")
 
 
-def calendar_properties(event: Event, zone: ZoneInfo, now: str) -> dict[str, str]:
+def events_by_area(events: Iterable[Event]) -> dict[str, list[Event]]:
+    """By the name of the area's calendar. An area with no such name has none."""
+    areas = grouped(events, lambda event: area_file_name(area_name(event.facts.city)))
+    return {name: areas[name] for name in sorted(areas) if name}
+
+
+def publish_calendars(events: Sequence[Event], settings: Settings, folder: Path) -> None:
+    """One of everything, one for each area, and one for each concert."""
+    entries = {event.id: calendar_entry(event, settings.policy.zone) for event in events}
+
+    def calendar_of(chosen: Iterable[Event], area: str | None) -> str:
+        name = ": ".join(unique([site_name(settings), area]))
+        heading = [f"X-WR-CALNAME:{calendar_text(name)}", "REFRESH-INTERVAL;VALUE=DURATION:PT12H"]
+        return calendar([entries[event.id] for event in chosen], heading)
+
+    write_public(folder / "events.ics", calendar_of(events, area=None))
+    areas = events_by_area(events)
+    for file in own_calendars(folder / "calendars", but_for=areas):
+        areas[file.stem] = []  # someone may be subscribed to it
+    for name, shows in areas.items():
+        city = shows[0].facts.city if shows else name.replace("-", " ").title()
+        write_public(folder / "calendars" / f"{name}.ics", calendar_of(shows, area_name(city)))
+    for file in own_calendars(folder / "events", but_for=entries):
+        file.unlink()
+    for event_id, entry in entries.items():
+        write_if_changed(folder / "events" / f"{event_id}.ics", calendar([entry]))
+
+
+def own_calendars(folder: Path, but_for: Collection[str]) -> list[Path]:
+    """The other calendars that an earlier run has left in a folder."""
+    make_public_folder(folder)
+    others = [file for file in folder.glob("*.ics") if file.stem not in but_for]
+    return [file for file in others if CALENDAR_MAKER.encode() in file.read_bytes()[:200]]
+
+
+def write_if_changed(file: Path, text: str) -> None:
+    """For the many small files, which the next run mends if a power cut damages one."""
+    with suppress(FileNotFoundError):
+        if file.read_bytes() == text.encode():
+            return
+    write_file(file, text.encode(), 0o644, sync=False)
+
+
+def calendar(entries: Iterable[str], heading: Iterable[str] = ()) -> str:
+    lines = ["BEGIN:VCALENDAR", "VERSION:2.0", f"{CALENDAR_MAKER}{__version__}//ES", *heading]
+    return "".join([*map(calendar_line, lines), *entries, "END:VCALENDAR\r\n"])
+
+
+def calendar_entry(event: Event, zone: ZoneInfo) -> str:
     facts = event.facts
-    notes = [STATUS_LABELS.get(facts.status or "")]
-    notes += [f"{link.seller}: {link.url}" for link in event.links]
-    return {
+    changed_at = re.sub(r"[-:]|\.\d+", "", event.history.changed_at)
+    label = STATUS_LABELS.get(facts.status or "")
+    properties = {
         "UID": f"{event.id}@oidobot",
-        "DTSTAMP": re.sub("[-:]", "", now),
+        "DTSTAMP": changed_at,
+        "LAST-MODIFIED": changed_at,
+        "SEQUENCE": str(event.history.changes),
         **calendar_times(facts, zone),
-        "SUMMARY": calendar_text(facts.name),
+        "SUMMARY": calendar_text(": ".join(filter(None, [label, title_of(facts)]))),
         "LOCATION": calendar_text(", ".join(unique([facts.venue, facts.city]))),
-        "DESCRIPTION": calendar_text("\n".join(unique(notes))),
+        "DESCRIPTION": calendar_text("\n".join(calendar_notes(event))),
         "URL": event.links[0].url if event.links else "",
         "STATUS": CALENDAR_STATUS.get(facts.status or "", "CONFIRMED"),
     }
+    lines = [f"{name}:{value}" for name, value in properties.items() if value]
+    return "".join(map(calendar_line, ["BEGIN:VEVENT", *lines, "END:VEVENT"]))
+
+
+def calendar_notes(event: Event) -> Iterator[str]:
+    facts = event.facts
+    if facts.time:
+        yield f"Hora: {spanish_time(facts.time)}"
+    if facts.artists:
+        yield f"Artistas: {', '.join(facts.artists)}"
+    if facts.pulep:
+        yield f"PULEP: {facts.pulep}"
+    for link in event.links:
+        yield f"{link.seller}: {link.url}"
 
 
 def calendar_times(facts: Entry, zone: ZoneInfo) -> dict[str, str]:
     start = datetime.fromisoformat(f"{facts.date}T{facts.time or '00:00'}")
     if facts.time and not facts.end_date:
         start = start.replace(tzinfo=zone).astimezone(UTC)
-        return {"DTSTART": f"{start:%Y%m%dT%H%M%SZ}"}
+        end = start + SHOW_LENGTH
+        return {"DTSTART": f"{start:%Y%m%dT%H%M%SZ}", "DTEND": f"{end:%Y%m%dT%H%M%SZ}"}
     day_after = add_days(facts.last_day, 1)
     return {"DTSTART;VALUE=DATE": f"{start:%Y%m%d}", "DTEND;VALUE=DATE": day_after.replace("-", "")}
 
@@ -8035,65 +8161,442 @@ def calendar_text(text: str) -> str:
 
 def calendar_line(line: str) -> str:
     """Folded at 75 octets."""
+    if len(line) < 75 and line.isascii():
+        return line + "\r\n"
     return b"\r\n ".join(CALENDAR_PIECE.findall(line.encode())).decode() + "\r\n"
 
 
-# -- The two web pages
+# -- What the two web pages share
 
 PAGE = Template("""<!doctype html>
-<html lang="es-CO"><head><meta charset="utf-8"><title>$title</title>
-<meta name="viewport" content="width=device-width, initial-scale=1"><style>
-:root{color-scheme:light dark;--paper:#fffdf9;--ink:#211d1a;--soft:#665e57;--mark:#a8321a}
-@media(prefers-color-scheme:dark){:root{--paper:#181513;--ink:#f2ece5;--soft:#b3a99f;--mark:#f98}}
-body{font:1rem/1.45 system-ui,sans-serif;max-width:46rem;margin:auto;padding:0 1rem 3rem;
-background:var(--paper);color:var(--ink);overflow-wrap:anywhere}
-[hidden]{display:none!important} a{color:var(--mark)} h1{margin-bottom:0}
-::placeholder{color:var(--soft)}
-h2{font-size:1.1rem;margin:2rem 0 0;padding-bottom:.3rem;border-bottom:2px solid var(--mark)}
-form{display:flex;gap:.5rem;position:sticky;top:0;padding:.6rem 0;background:var(--paper)}
-input,select{font:inherit;padding:.5rem;min-width:0} input{flex:1} select{max-width:48%}
-section ul{list-style:none;margin:0;padding:0} section p{margin:0;color:var(--soft)}
-section li{padding:.7rem 0 .3rem;border-bottom:1px solid #8884} h3{font-size:1rem;margin:0}
-section a{display:inline-block;padding:.4rem 1rem .4rem 0} pre{white-space:pre-wrap}
-mark{background:var(--mark);color:var(--paper);padding:0 .4rem;white-space:nowrap}
-th,td{text-align:left;vertical-align:top;padding:.3rem .8rem .3rem 0} th{overflow-wrap:normal}
-</style></head><body><main><h1>$title</h1>
-$body
-</main></body></html>
-""")
-INDEX = Template(r"""<p>Agenda al $today. No vendemos boletas: confirme los datos con la boletería.
-<a href="events.ics">Calendario</a> · <a href="bot.html">Cómo leemos las agendas</a></p>
-<form hidden role="search"><select aria-label="Ciudad"><option value="">Todo el país</option>$cities
-</select><input type="search" aria-label="Buscar" placeholder="Artista o lugar"></form>
-<p role="status">$count</p>
-$days<script>
-const one = (tag) => document.querySelector(tag), form = one("form");
-const fold = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
-const days = [...document.querySelectorAll("section")].map((day) =>
-  [day, [...day.querySelectorAll("li")].map((li) => [li, fold(li.textContent)])]);
-onpageshow = form.oninput = form.onchange = () => {
-  const city = one("select").value, words = fold(one("input").value).split(/\s+/);
-  let count = 0;
-  for (const [day, shows] of days) {
-    const before = count;
-    for (const [li, text] of shows) {
-      const there = !city || li.dataset.city.split("|").includes(city);
-      li.hidden = !(there && words.every((word) => text.includes(word)));
-      count += !li.hidden;
-    }
-    day.hidden = count == before;
+<html lang="es-CO">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>$title</title>
+<meta name="description" content="$description">
+<meta property="og:title" content="$title">
+<meta property="og:description" content="$description">
+<meta property="og:type" content="website">
+$head
+<style>
+:root {
+  color-scheme: light dark;
+  --paper: #fffdf9; --ink: #211d1a; --soft: #625a53; --accent: #a8321a;
+  --line: #e4ddd3; --edge: #8c837a; --tint: #f8efe2;
+}
+@media (prefers-color-scheme: dark) {
+  :root {
+    --paper: #181513; --ink: #f2ece5; --soft: #b8aea4; --accent: #ffa08c;
+    --line: #37312c; --edge: #857b72; --tint: #2a231e;
   }
-  one("[role=status]").textContent = count + (count == 1 ? " concierto" : " conciertos");
-};
-form.onsubmit = () => false;
+}
+* { box-sizing: border-box }
+[hidden] { display: none !important }
+body {
+  max-width: 46rem; margin: auto; padding: 0 1rem 3rem; overflow-wrap: anywhere;
+  font: 1rem/1.45 system-ui, sans-serif; background: var(--paper); color: var(--ink);
+}
+h1 { margin: 1.5rem 0 .25rem; font: 700 2rem/1.1 Georgia, serif }
+h2 { margin: 2rem 0 0; font-size: 1.05rem; color: var(--accent) }
+a { color: var(--accent); text-underline-offset: .15em }
+:focus-visible { outline: 3px solid var(--accent); outline-offset: 2px }
+pre { padding: .75rem; white-space: pre-wrap; background: var(--tint) }
+$style
+</style>
+</head>
+<body>
+$body
+</body>
+</html>
+""")
+
+
+def web_page(title: str, description: str, body: str, style: str = "", head: str = "") -> str:
+    texts = {"title": html.escape(title), "description": html.escape(description)}
+    return PAGE.substitute(texts, body=body, style=style, head=head)
+
+
+def tag(name: str, text: str | None, **attributes: str | None) -> str:
+    """An element around plain text, or nothing if there is none. `data_id` is `data-id`."""
+    return f"{start_tag(name, **attributes)}{html.escape(text)}</{name}>" if text else ""
+
+
+def start_tag(name: str, /, **attributes: str | None) -> str:
+    written = ""
+    for key, value in attributes.items():
+        if value:
+            written += f' {key.strip("_").replace("_", "-")}="{html.escape(value)}"'
+    return f"<{name}{written}>"
+
+
+# -- The guide
+
+NEW_DAYS = 7  # a concert is marked as new for this long
+FESTIVAL_DAYS = 14  # a range up to this long is listed under each of its days
+GUIDE_STYLE = """
+header p, footer, #count { margin: .25rem 0; color: var(--soft) }
+summary { padding: .4rem 0; cursor: pointer; color: var(--accent) }
+details li { padding: .3rem 0 }
+#stale, #gone { margin: .75rem 0; padding: .6rem .8rem; background: var(--tint); color: var(--ink) }
+form {
+  position: sticky; top: 0; z-index: 1; display: flex; flex-wrap: wrap; gap: .4rem;
+  margin: 0 -1rem .5rem; padding: .6rem 1rem;
+  background: var(--paper); border-bottom: 1px solid var(--line);
+}
+@media (max-height: 26rem) { form { position: static } }
+input, select, button {
+  flex: 1 1 8rem; min-width: 0; min-height: 2.75rem; padding: 0 .6rem; font: inherit;
+  color: inherit; background: var(--paper); border: 1px solid var(--edge); border-radius: .4rem;
+}
+[type=search] { flex: 2 1 18rem }
+::placeholder { color: var(--soft) }
+#none { padding: 2rem 0; text-align: center }
+section h2 { padding-bottom: .3rem; border-bottom: 2px solid }
+section ul { margin: 0; padding: 0; list-style: none }
+section li { position: relative; padding: .7rem 0 .25rem; border-bottom: 1px solid var(--line) }
+section li.chosen { background: var(--tint); box-shadow: 0 0 0 .5rem var(--tint) }
+section h3 { margin: 0; font-size: 1.05rem; line-height: 1.3 }
+section p { margin: .1rem 0 0; color: var(--soft); font-size: .95rem }
+section time { display: block; font-size: .9rem; font-weight: 600 }
+@media (min-width: 36rem) {
+  section li { padding-left: 6.75rem }
+  section time { position: absolute; left: 0; top: .75rem }
+}
+.links a { display: inline-block; margin-right: .9rem; padding: .4rem 0; font-weight: 600 }
+.links .quiet { color: var(--soft); font-size: .85rem; font-weight: 400 }
+.badge { padding: .05rem .45rem; font-size: .8rem; white-space: nowrap; border-radius: 1rem }
+.badge.new { color: var(--accent); background: var(--tint) }
+.badge.sold_out { color: var(--ink); border: 1px solid }
+.badge.postponed { color: var(--ink); border: 1px dashed; border-radius: 0 }
+.badge.cancelled { color: var(--paper); background: var(--ink); border-radius: 0 }
+li.cancelled .title, li.cancelled time { color: var(--soft); text-decoration: line-through }
+footer { margin-top: 2.5rem; font-size: .9rem }"""
+GUIDE = Template("""<header>
+<h1>$name</h1>
+<p>Música en vivo en Colombia. Actualizada el $made.</p>
+<p id="stale" hidden>Esta agenda lleva días sin actualizarse: puede haber cambios.</p>
+<details>
+<summary>Llévela a su calendario</summary>
+<p>Suscríbase, y los cambios le llegarán solos. En Google Calendar, copie el enlace de una ciudad y
+péguelo en «Otros calendarios», «Desde URL».</p>
+<ul>
+$calendars
+</ul>
+</details>
+</header>
+<form role="search" hidden>
+<input type="search" name="q" aria-label="Buscar" placeholder="Artista, lugar, día o PULEP">
+<select name="ciudad" aria-label="Ciudad">
+<option value="">Todo el país</option>
+$areas
+</select>
+<select name="fecha" aria-label="Fecha">
+<option value="">Toda fecha</option>
+<option value="hoy">Hoy</option>
+<option value="manana">Mañana</option>
+<option value="finde">Este fin de semana</option>
+<option value="semana">Próximos 7 días</option>
+<option value="dia">Elegir un día</option>
+</select>
+<input type="date" name="dia" aria-label="Día" hidden>
+</form>
+<main data-made="$today" data-zone="$zone">
+<p id="count" role="status">$count</p>
+<p id="gone" hidden>El concierto de ese enlace ya no está en la agenda.</p>
+<div id="none" hidden>
+<p>Ningún concierto coincide con su búsqueda.</p>
+<button type="button">Quitar los filtros</button>
+</div>
+$days
+</main>
+<footer>
+<p>No vendemos boletas ni preferimos ninguna boletería: confirme los datos antes de comprar.
+<a href="bot.html">Cómo leemos las agendas</a>.</p>
+</footer>
+<script>$script</script>""")
+GUIDE_SCRIPT = r"""
+const form = document.forms[0];
+const main = document.querySelector("main");
+const SEARCHED = ".title, .fact, .badge:not(.new)";  // and not the sellers' names
+const byId = (id) => document.getElementById(id);
+
+const fold = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
+const wordsOf = (text) => fold(text).match(/[\p{L}\p{N}]+/gu) ?? [];
+const unpunctuated = (text) => text.replace(/[^\p{L}\p{M}\p{N}\s]/gu, "");
+
+// A row is one concert on one day. "AC/DC" is found as "ac dc" and as "acdc".
+const rows = [...main.querySelectorAll("section li")].map((element) => {
+  const section = element.closest("section");
+  const facts = [...element.querySelectorAll(SEARCHED)].map((fact) => fact.textContent);
+  const text = [...facts, element.dataset.also, section.dataset.words].join(" ");
+  const words = ` ${wordsOf(`${text} ${unpunctuated(text)}`).join(" ")} `;
+  const from = element.dataset.from ?? section.dataset.day;
+  const to = element.dataset.to ?? from;
+  return { element, section, words, from, to, id: element.dataset.id, area: element.dataset.area };
+});
+
+function today() {
+  return new Date().toLocaleDateString("sv", { timeZone: main.dataset.zone });
+}
+
+function addDays(day, count) {
+  return new Date(Date.parse(day) + count * 86400000).toISOString().slice(0, 10);
+}
+
+function chosenDays() {
+  const now = today();
+  const sunday = addDays(now, (7 - new Date(now).getUTCDay()) % 7);
+  const choices = {
+    hoy: [now, now],
+    manana: [addDays(now, 1), addDays(now, 1)],
+    finde: [addDays(sunday, -2), sunday],
+    semana: [now, addDays(now, 6)],
+    dia: [form.dia.value, form.dia.value || "9999"],
+  };
+  const [first, last] = choices[form.fecha.value] ?? [now, "9999"];
+  return { first: first > now ? first : now, last };
+}
+
+// A word may be the start of one. A day's number has to be whole.
+function hasWords(row, words) {
+  const has = (word) => row.words.includes(/^\d\d?$/.test(word) ? ` ${word} ` : ` ${word}`);
+  return words.every(has) || has(words.join(""));
+}
+
+function linkedRow() {
+  const own = rows.filter((row) => `#c-${row.id}` === location.hash);
+  return own.find((row) => row.to >= today()) ?? own[0];
+}
+
+function show() {
+  const days = chosenDays();
+  const words = wordsOf(form.q.value);
+  const area = form.ciudad.value;
+  const linked = linkedRow();
+  const fitting = rows.filter((row) =>
+    row.from <= days.last && row.to >= days.first && days.first <= days.last
+    && (!area || row.area === area) && hasWords(row, words));
+
+  // A long season stands under its first day. Where that is not shown, it stands apart.
+  const dated = new Set(fitting.filter((row) => row.from === row.to).map((row) => row.id));
+  const shown = new Set(fitting.filter((row) => row.from === row.to || !dated.has(row.id)));
+  if (linked) shown.add(linked);
+
+  const sections = new Set([...shown].map((row) => row.section));
+  for (const row of rows) {
+    row.element.hidden = !shown.has(row);
+    row.element.classList.toggle("chosen", row === linked);
+    row.section.hidden = !sections.has(row.section);
+  }
+  const count = new Set([...shown].map((row) => row.id)).size;
+  byId("count").textContent = count === 1 ? "1 concierto" : `${count} conciertos`;
+  byId("none").hidden = count > 0 || !(words.length || area || form.fecha.value);
+  byId("gone").hidden = Boolean(linked) || !location.hash.startsWith("#c-");
+  byId("stale").hidden = addDays(main.dataset.made, 1) >= today();
+  form.dia.hidden = form.fecha.value !== "dia";
+}
+
+function scrollUnderBar(element) {
+  scrollBy(0, element.getBoundingClientRect().top - form.offsetHeight - 40);
+}
+
+function readAddress() {
+  const filters = new URLSearchParams(location.search);
+  const area = filters.get("ciudad");
+  if (area && ![...form.ciudad.options].some((option) => option.value === area)) {
+    form.ciudad.add(new Option(area, area));  // its last concert has passed
+  }
+  for (const control of form.elements) control.value = filters.get(control.name) ?? "";
+  if (form.fecha.selectedIndex < 0) form.fecha.value = "";
+  show();
+  const linked = linkedRow();
+  if (linked) scrollUnderBar(linked.element);
+}
+
+// Each choice is a step in the browser's history, but not each letter of a search.
+let lastChanged = null;
+function writeAddress(control) {
+  const filters = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+  const address = location.pathname + (String(filters) && `?${filters}`);
+  const isTyping = control === form.q && lastChanged === form.q;
+  history[isTyping ? "replaceState" : "pushState"](null, "", address);
+  lastChanged = control;
+  show();
+  if (main.getBoundingClientRect().top < form.offsetHeight) scrollUnderBar(main);
+}
+
+form.addEventListener("input", (event) => writeAddress(event.target));
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  form.q.blur();  // which closes a phone's keyboard
+});
+byId("none").querySelector("button").addEventListener("click", () => {
+  form.reset();
+  writeAddress(null);
+  form.q.focus();
+});
+main.addEventListener("focusin", ({ target }) => {
+  const isUnderBar = target.getBoundingClientRect().top < form.getBoundingClientRect().bottom;
+  if (isUnderBar && target.matches(":focus-visible")) scrollUnderBar(target);
+});
+addEventListener("popstate", () => {
+  lastChanged = null;
+  setTimeout(readAddress);  // after the browser has restored its own scroll and form
+});
+addEventListener("pageshow", readAddress);
+for (const link of document.querySelectorAll(".subscribe")) {
+  link.href = link.href.replace(/^https?:/, "webcal:");
+  link.hidden = false;
+}
 form.hidden = false;
-</script>""")
-BOT = Template("""<p>Este robot lee agendas públicas de conciertos para $name, una guía gratuita de
-música en vivo. Lo opera $operator. No vende boletas: publica solo los datos de cartelera (nombre,
-fecha, hora, lugar, artistas y código PULEP) y enlaza a cada boletería, sin preferir ninguna.</p>
+readAddress();
+"""
+
+
+def index_page(events: Sequence[Event], settings: Settings, today: str) -> str:
+    name = site_name(settings)
+    areas = {area_key(event.facts): area_name(event.facts.city) for event in events}
+    calendars = [calendar_item("Todo el país", "events.ics")]
+    for file_name in events_by_area(events):
+        calendars.append(calendar_item(areas[file_name], f"calendars/{file_name}.ics"))
+    body = GUIDE.substitute(
+        name=html.escape(name),
+        made=spanish_day(today),
+        today=today,
+        zone=html.escape(settings.policy.zone.key),
+        calendars="\n".join(calendars),
+        areas="\n".join(tag("option", areas[key], value=key) for key in sorted(areas)),
+        count="1 concierto" if len(events) == 1 else f"{len(events)} conciertos",
+        days=GuideDays(events, settings, today).html() or "<p>Por ahora no hay conciertos.</p>",
+        script=GUIDE_SCRIPT,
+    )
+    description = (
+        "Guía gratuita de música en vivo en Colombia: cada concierto con su fecha, su lugar y "
+        "el enlace a todas sus boleterías."
+    )
+    return web_page(f"{name}: agenda de conciertos", description, body, GUIDE_STYLE)
+
+
+def area_key(facts: Entry) -> str:
+    area = area_name(facts.city)
+    return area_file_name(area) or area or ""
+
+
+def calendar_item(area: str | None, path: str) -> str:
+    subscribe = tag(
+        "a",
+        "Suscribirse",
+        href=path,
+        class_="subscribe",
+        hidden="hidden",
+        aria_label=f"Suscribirse: {area}",
+    )
+    return f"<li>{tag('a', area, href=path)} &nbsp; {subscribe}</li>"
+
+
+class GuideDays:
+    """The guide's list: a section for each day, with a row for each concert."""
+
+    def __init__(self, events: Sequence[Event], settings: Settings, today: str) -> None:
+        self.events = events
+        self.today = today
+        self.aliases = {venue.name: venue.aliases for venue in chain(*settings.venues.values())}
+        first_day = min((event.history.first_seen or "" for event in events), default="")
+        self.new_after = max(first_day, add_days(today, -NEW_DAYS))  # at first, all would be new
+
+    def html(self) -> str:
+        rows: defaultdict[str, list[str]] = defaultdict(list)
+        seasons = []
+        for event in self.events:
+            first_day = max(event.facts.date or "", self.today)
+            length = days_between(first_day, event.facts.last_day) + 1
+            rows[first_day].append(self.row(event, id=f"c-{event.id}"))
+            if length > FESTIVAL_DAYS:
+                seasons.append(self.season_row(event, first_day, length))
+                continue
+            for n in range(1, length):
+                rows[add_days(first_day, n)].append(self.row(event))
+        sections = []
+        if seasons:
+            sections.append(self.section("En temporada", seasons, hidden="hidden"))
+        for day in sorted(rows):
+            heading = spanish_day(day).capitalize()
+            sections.append(self.section(heading, rows[day], data_day=day, data_words=heading))
+        return "\n".join(sections)
+
+    def section(self, heading: str, rows: Iterable[str], **attributes: str) -> str:
+        items = "\n".join(rows)
+        return (
+            f"{start_tag('section', **attributes)}<h2>{heading}</h2><ul>\n{items}\n</ul></section>"
+        )
+
+    def season_row(self, event: Event, first_day: str, length: int) -> str:
+        days = (spanish_day(add_days(first_day, n)) for n in range(min(length, 366)))
+        day_words = " ".join(unique(" ".join(days).split()))
+        return self.row(event, day_words, data_from=first_day, data_to=event.facts.last_day)
+
+    def row(self, event: Event, more_words: str = "", **attributes: str) -> str:
+        facts = event.facts
+        title = title_of(facts)
+        area = area_name(facts.city)
+        unseen = [*self.aliases.get(facts.venue or "", ()), area if area != facts.city else ""]
+        opening = start_tag(
+            "li",
+            class_="cancelled" if facts.status == "cancelled" else None,
+            data_id=event.id,
+            data_area=area_key(facts),
+            data_also=" ".join(unique([*unseen, more_words])),
+            **attributes,
+        )
+        is_first_day = "id" in attributes and (facts.date or "") >= self.today
+        guests = [name for name in facts.artists if artist_key(name) not in artist_key(title)]
+        lines = [
+            f"<h3>{tag('span', title, class_='title')} {self.badge(event)}</h3>",
+            tag(
+                "time", spanish_time(facts.time or "") if is_first_day else "", datetime=facts.time
+            ),
+            tag("p", ", ".join(guests), class_="fact"),
+            tag("p", " · ".join(unique([facts.venue, facts.city])), class_="fact"),
+            tag("p", range_text(facts, with_time=not is_first_day)),
+            tag("p", facts.pulep and f"PULEP {facts.pulep}", class_="fact"),
+            f'<p class="links">{" ".join(self.links(event))}</p>',
+        ]
+        return f"{opening}{' '.join(filter(None, lines))}</li>"
+
+    def badge(self, event: Event) -> str:
+        status = event.facts.status or ""
+        if status in STATUS_LABELS:
+            return tag("span", STATUS_LABELS[status], class_=f"badge {status}")
+        is_new = (event.history.first_seen or "") > self.new_after
+        return tag("span", "Nuevo" if is_new else "", class_="badge new")
+
+    def links(self, event: Event) -> Iterator[str]:
+        for link in event.links:
+            yield tag("a", link.seller, href=link.url)
+        if event.facts.status != "cancelled":
+            yield tag("a", "Agendar", href=f"events/{event.id}.ics", class_="quiet")
+        yield tag("a", "Enlace", href=f"#c-{event.id}", class_="quiet")
+
+
+def range_text(facts: Entry, with_time: bool) -> str:
+    if not (facts.date and facts.end_date):
+        return ""
+    start = spanish_day(facts.date)
+    end = spanish_day(facts.end_date)
+    if facts.date[:4] == facts.end_date[:4]:
+        start, end = (day.rsplit(" de ", 1)[0] for day in (start, end))
+    hour = f" ({spanish_time(facts.time)})" if facts.time and with_time else ""
+    return f"Del {start}{hour} al {end}"
+
+
+# -- The bot's own page. It is made from the settings and the code's own limits.
+
+BOT = Template("""<main>
+<h1>$bot_name</h1>
+<p>$purpose Lo opera $operator.$address</p>
 <h2>Cómo se identifica y qué lee</h2>
-<p><code>$bot</code><br>La visita diaria: las agendas de la tabla y las páginas de sus eventos. No
-entra a inicios de sesión ni a compras, y no evade filas ni desafíos.</p>
+$daily_agent
 <p><code>$reader</code><br>Una sola página, cuya dirección escribió una persona; si esta lo pide,
 también robots.txt y hasta $sitemaps mapas del sitio. Cada $watch días revisa las páginas de quien
 lo opera.</p>
@@ -8102,108 +8605,96 @@ del sitio y hasta $llms páginas, incluida la portada.</p>
 <p><code>$webhook</code><br>No lee nada: envía un aviso (POST) a una dirección que escribió una
 persona. Todas las demás solicitudes son GET, sin cookies, credenciales ni formularios.</p>
 <h2>Cuándo y desde dónde</h2>
-<p>Una vez al día, a las $utc UTC ($local, hora de $zone). También puede ejecutarse a mano, dentro
-del mismo tope diario.$origin</p>
+<p>$when$origin</p>
 <h2>A qué ritmo</h2>
 <p>Hace una solicitud a la vez por servidor, con una pausa mínima de $rest s, y sigue hasta
-$redirects redirecciones. Pide las páginas comprimidas y solo si cambiaron. Ante un 429 o un 503
-espera lo que indique <code>Retry-After</code> ($busy s si no lo dice) y reintenta máximo $retries
-veces. Un 401 o un 403 detiene la visita por el resto del día.</p>
-<table><tr><th>Agenda<th>Pausa<th>Solicitudes al día, máximo
-$sources</table>
+$redirects redirecciones. Ante un 429 o un 503 espera lo que indique <code>Retry-After</code>
+($busy s si no lo dice) y reintenta máximo $retries veces.</p>
+$daily_pace
 <h2>Cómo frenarlo o bloquearlo</h2>
-<p>Consulta robots.txt al comienzo de cada visita y pide una página solo si la permiten tanto su
-grupo como el grupo <code>*</code>. Si robots.txt no responde con claridad, no pide nada más. Lo que
-haya leído en una página que usted prohíba se borra en la visita siguiente. Para que vaya más
-despacio:</p>
-<pre>User-agent: $bot_name\nCrawl-delay: 10</pre>
-<p>Para bloquear la visita diaria y la herramienta de llms.txt (que aun así lee la portada que
-escribió la persona):</p>
-<pre>User-agent: $bot_name\nDisallow: /\n\nUser-agent: $check_name\nDisallow: /</pre>
+$daily_robots
+<p>La herramienta de llms.txt obedece a su grupo de robots.txt y al grupo <code>*</code>, aunque
+siempre lee la portada que escribió la persona. Para bloquearla:</p>
+<pre>User-agent: $check_name
+Disallow: /</pre>
 <p>Al igual que un navegador, $reader_name no le pide permiso a robots.txt, y $webhook_name tampoco.
 Para detenerlos, bloquee esos nombres en su servidor o escríbanos y excluiremos su sitio.</p>
 <h2>Qué guarda</h2>
-<p>Las páginas de la visita diaria y el registro de solicitudes se borran $retention días después de
-su última confirmación. Las demás herramientas no guardan páginas.</p>
+<p>$kept se borran $retention días después de su última confirmación. Las herramientas a pedido no
+guardan páginas.</p>
 <h2>Contacto</h2>
 <p>Para pedir que vaya más despacio, que use otra ruta o que no vuelva, escriba a $contact. Indique
-su sitio y la hora aproximada de la visita.</p>""")
-
-
-def spanish_day(day: str) -> str:
-    when = date.fromisoformat(day)
-    weekday = WEEKDAY_NAMES[when.weekday()]
-    return f"{weekday} {when.day} de {MONTH_NAMES[when.month - 1]} de {when.year}"
-
-
-def spanish_time(clock: str) -> str:
-    hour, minute = clock.split(":")
-    half = "a" if int(hour) < 12 else "p"
-    return f"{int(hour) % 12 or 12}:{minute}\xa0{half}.\xa0m."
-
-
-def index_page(events: Sequence[Event], settings: Settings, today: str) -> str:
-    cities = {}
-    for event in events:
-        cities.update({fold(city): city for city in filter_cities(event.facts)})
-    options = ""
-    for key, city in sorted(cities.items()):
-        options += f'<option value="{html.escape(key)}">{html.escape(city)}</option>'
-    sections = ""
-    for day, shows in grouped(events, lambda event: max(event.facts.date or "", today)).items():
-        items = "".join(map(index_item, shows))
-        sections += (
-            f"<section><h2>{spanish_day(day).capitalize()}</h2><ul>\n{items}</ul></section>\n"
-        )
-    body = INDEX.substitute(
-        today=spanish_day(today),
-        count="1 concierto" if len(events) == 1 else f"{len(events)} conciertos",
-        cities=options,
-        days=sections,
-    )
-    return PAGE.substitute(title=html.escape(site_name(settings)), body=body)
-
-
-def filter_cities(facts: Entry) -> tuple[str, ...]:
-    """A show in Sabaneta is found under Medellín too."""
-    known = CITIES.get(fold(facts.city or ""))
-    return unique([facts.city, known.area if known else None])
-
-
-def index_item(event: Event) -> str:
-    facts = event.facts
-    heading = html.escape(facts.name)
-    if label := STATUS_LABELS.get(facts.status or ""):
-        heading += f" <mark>{label}</mark>"
-    details = [
-        facts.time and spanish_time(facts.time),
-        facts.end_date and f"hasta el {spanish_day(facts.end_date)}",
-        ", ".join(name for name in facts.artists if fold(name) not in fold(facts.name)),
-        facts.venue,
-        facts.city,
-    ]
-    links = []
-    for link in event.links:
-        links.append(f'<a href="{html.escape(link.url)}">{html.escape(link.seller)}</a>')
-    cities = "|".join(map(fold, filter_cities(facts)))
-    return (
-        f'<li data-city="{html.escape(cities)}"><h3>{heading}</h3> '
-        f"<p>{html.escape(' · '.join(unique(details)))}</p> {' '.join(links)}</li>\n"
-    )
+su sitio y la hora aproximada de la visita.</p>
+</main>""")
+WITH_SOURCES = {
+    "purpose": """
+Este robot lee agendas públicas de conciertos para <a href="index.html">$name</a>, una guía gratuita
+de música en vivo. No vende boletas: publica solo los datos de cartelera (nombre, fecha, hora,
+lugar, artistas y código PULEP) y enlaza a cada boletería, sin preferir ninguna.""",
+    "daily_agent": """
+<p><code>$bot</code><br>La visita diaria: las agendas de la lista y las páginas de sus eventos. No
+entra a inicios de sesión ni a compras, y no evade filas ni desafíos.</p>""",
+    "when": """
+Una vez al día, a las $utc UTC ($local, hora de $zone). También puede ejecutarse a mano, dentro del
+mismo tope diario.""",
+    "daily_pace": """
+<p>La visita diaria pide las páginas comprimidas y solo si cambiaron. Un 401 o un 403 la detiene por
+el resto del día. Estas son las agendas que visita:</p>
+<ul>
+$sources
+</ul>""",
+    "daily_robots": """
+<p>La visita diaria consulta primero robots.txt y pide una página solo si la permiten tanto su grupo
+como el grupo <code>*</code>. Si robots.txt no responde con claridad, no pide nada más. Lo que haya
+leído en una página que usted prohíba se borra en la visita siguiente. Para que vaya más
+despacio:</p>
+<pre>User-agent: $bot_name
+Crawl-delay: 10</pre>
+<p>Para bloquearla:</p>
+<pre>User-agent: $bot_name
+Disallow: /</pre>""",
+    "kept": "Las páginas de la visita diaria, el registro de solicitudes y los resúmenes",
+}
+WITHOUT_SOURCES = dict.fromkeys(WITH_SOURCES, "") | {
+    "purpose": "$name revisa sitios web a pedido de una persona. No recorre sitios ni vende nada.",
+    "when": "Solo cuando una persona lo pide, y cada $watch días en las páginas de quien lo opera.",
+    "kept": "El registro de solicitudes y los resúmenes de páginas",
+}
+CONTACT = re.compile(r"([\w.+-]+@|https?://)?[\w-]+(\.[\w-]+)+(/[!-'*-~]*)?", re.ASCII)
 
 
 def bot_page(settings: Settings, reports: Sequence[SourceRow], today: str) -> str:
+    identity = settings.identity
+    visited = [
+        settings.sources[row.id] for row in reports if row.state not in ("disabled", "blocked")
+    ]
     facts = map_values(lambda fact: html.escape(str(fact)), bot_facts(settings, today))
-    rows = ""
-    for report in reports:
-        if report.state in ("disabled", "blocked"):
-            continue
-        source = settings.sources[report.id]
-        visited = [one for one in source.hosts if not is_under(f"//{one}", settings.policy.never)]
-        hosts = ", ".join(unique(host.removeprefix("www.") for host in visited))
-        rows += f"<tr><td>{html.escape(source.name)}<br><small>{hosts}</small>"
-        rows += f"<td>{source.delay:g}\xa0s<td>{source.cap}\n"
-    return PAGE.substitute(title=facts["bot_name"], body=BOT.substitute(facts, sources=rows))
+    facts["sources"] = "\n".join(source_item(source, settings) for source in visited)
+    facts["contact"] = contact_link(identity.contact)
+    own_link = tag("a", identity.url, href=identity.url)
+    facts["address"] = f" La dirección de esta página es {own_link}." if own_link else ""
+    passages = WITH_SOURCES if settings.enabled else WITHOUT_SOURCES
+    body = BOT.substitute(
+        facts | map_values(lambda text: Template(text).substitute(facts), passages)
+    )
+    name = settings.policy.robots_name("bot")
+    description = f"Qué lee {name}, a qué ritmo, y cómo frenarlo o bloquearlo."
+    canonical = start_tag("link", rel="canonical", href=identity.url) if identity.url else ""
+    return web_page(name, description, body, head=canonical)
+
+
+def source_item(source: Source, settings: Settings) -> str:
+    visited = [host for host in source.hosts if not is_under(f"//{host}", settings.policy.never)]
+    hosts = ", ".join(unique(host.removeprefix("www.") for host in visited))
+    pace = f"pausa de {source.delay:g}\xa0s y máximo {source.cap} solicitudes al día"
+    return f"<li>{tag('b', source.name)} ({html.escape(hosts)}): {pace}.</li>"
+
+
+def contact_link(contact: str | None) -> str:
+    if not contact or not CONTACT.fullmatch(contact):
+        return html.escape(contact or "la dirección que aparece en su agente de usuario")
+    is_email = "@" in contact.split("/")[0]
+    return tag("a", contact, href=f"mailto:{contact}" if is_email else typed_url(contact))
 
 
 def bot_facts(settings: Settings, today: str) -> Json:
@@ -8226,7 +8717,6 @@ def bot_facts(settings: Settings, today: str) -> Json:
         "retention": settings.retention_days,
         "name": site_name(settings),
         "operator": (identity.operator or "el responsable de este sitio").rstrip("."),
-        "contact": identity.contact or "la dirección que aparece en su agente de usuario",
         "utc": identity.schedule,
         "local": f"{start:%H:%M}",
         "zone": read_city(zone_city) or zone_city,
@@ -9716,8 +10206,6 @@ def run_notice(result: Review) -> Notice:
 
 
 # -- The operator's commands
-
-CONTACT = re.compile(r"([\w.+-]+@|https?://)?[\w-]+(\.[\w-]+)+(/[!-'*-~]*)?", re.ASCII)
 
 
 def command_init(call: Call) -> int:

@@ -1,6 +1,7 @@
 """Set up a virtual environment and run one of the project's jobs in it.
 
-python3 tests/launch.py demo | test | lint | kills | mutations | fuzz | benchmark [ARG ...]
+python3 tests/launch.py JOB [ARG ...]
+JOB is demo, test, browser, lint, kills, mutations, fuzz or benchmark.
 """
 
 import os
@@ -12,6 +13,7 @@ ROOT = Path(__file__).resolve().parent.parent
 JOBS = {  # the group of packages in pyproject.toml, then the arguments for each run of Python
     "demo": ("demo", ["tests/demo.py"]),
     "test": ("test", ["-m pytest -q -n 4"]),
+    "browser": ("browser", ["-m pytest -q tests/browser.py"]),
     "lint": (
         "lint",
         ["-m ruff check .", "-m ruff format --check .", "-m mypy --strict oidobot.py"],

@@ -57,7 +57,7 @@ def test_init_keeps_the_sources_and_nothing_of_the_identity(bot):
     assert agents["bot"] == "GuiaSonora/0.3 (hola@guia.example)" and len(set(agents.values())) == 4
     assert json.loads(text)["sources"] == shipped()["sources"]
     bot.run("--offline")
-    text += "".join(file.read_text(encoding="utf-8") for file in bot.public.iterdir())
+    text += "".join(file.read_text(encoding="utf-8") for file in bot.public.rglob("*.*"))
     for trace in ("oidoenvivo", "do en vivo", "santana", "tecnocratica", "104.225", '"bind"'):
         assert trace not in text.lower()
 

@@ -27,6 +27,7 @@ def test_the_feed_and_the_reports_are_what_the_release_wrote(upgraded):
     assert upgraded.run().err.count("already read today") == 6
     assert len(upgraded.events) == 9
     assert pick(upgraded.events, FACTS) == pick(released("events")["events"], FACTS)
+    assert set(pick(upgraded.events, "first_seen updated")) == {("2027-03-01", None)}
     fields = "id state requests events last_ok since"
     reports = upgraded.run("status", "--json").json["sources"]
     assert pick(reports, fields) == pick(released("status")["sources"], fields)

@@ -50,10 +50,10 @@ def test_a_damaged_state_file_is_left_alone(bot, site, damage):
 def test_a_missing_state_file_is_rebuilt(bot, site):
     feed = bot.events
     (bot.state / "state.json").unlink()
-    assert "rebuilding" in bot.run().err
-    assert (len(site.log), bot.events) == (5, feed)
+    assert "rebuilding" in bot.run().err and len(site.log) == 5
+    assert bot.events == [event | {"first_seen": None, "updated": None} for event in feed]
     bot.run(day=1)
-    assert site.log[6].status == 304
+    assert site.log[6].status == 304 and bot.events[-1]["first_seen"] == "2027-03-02"
 
 
 def test_a_long_rest_outlives_the_state_file(bot, serve):

@@ -43,7 +43,7 @@ def merge(*entries, memory=None, moment="11:15", using=None):
     editor = oidobot.Editor(using, memory.get("last", oidobot.Memory()), TODAY)
     feed = editor.build([oidobot.Row(one, None) for one in entries], moment)
     memory["last"] = feed.memory
-    return json.loads(oidobot.feed_file(feed.events, using, ""))["events"]
+    return json.loads(json.dumps([oidobot.feed_row(event) for event in feed.events]))
 
 
 def shape(*entries):

@@ -34,7 +34,8 @@ def test_the_feed(bot, published):
     assert (feed["version"], feed["timezone"]) == (1, "America/Bogota")
     assert feed["generated"].startswith("2027-03-01T11:15:") and feed["generated"].endswith("Z")
     assert [event["name"] for event in feed["events"]] == ["Guadua", SHOWN]
-    fields = "id name title date time end_date venue city artists pulep status links"
+    fields = "id name title date time end_date venue city area artists pulep status"
+    fields += " first_seen updated links"
     assert list(feed["events"][1]) == fields.split()
     assert feed["events"][1]["links"] == [{"seller": "Sala", "url": published[0].url + "/"}]
 
@@ -45,9 +46,12 @@ def test_the_terminal_gets_no_control_character(bot, published):
 
 
 def test_the_web_server_can_read_every_output(bot, published):
-    modes = {file.name: file.stat().st_mode & 0o777 for file in bot.public.iterdir()}
-    names = "events.json", "status.json", "events.ics", "index.html", "bot.html"
-    assert modes == dict.fromkeys(names, 0o644) and bot.public.stat().st_mode & 0o777 == 0o755
+    paths = [bot.public, *bot.public.rglob("*")]
+    assert {(path.is_dir(), path.stat().st_mode & 0o777) for path in paths} == {
+        (True, 0o755),
+        (False, 0o644),
+    }
+    assert [file.name for file in bot.public.glob("calendars/*")] == ["b.ics"]
 
 
 def test_the_calendar(bot, published):
@@ -58,18 +62,61 @@ def test_the_calendar(bot, published):
     span, timed = icalendar.Calendar.from_ical(data).walk("VEVENT")
     assert (span["DTSTART"].dt, span["DTEND"].dt) == (date(2040, 6, 1), date(2040, 6, 4))
     assert (span["STATUS"], timed["SUMMARY"]) == ("CANCELLED", SHOWN)
+    assert span["SUMMARY"] == "Cancelado: Guadua" and "8:00" in timed["DESCRIPTION"]
+    assert timed["DTEND"].dt == datetime(2040, 6, 10, 3, tzinfo=UTC)
     assert timed["DTSTART"].dt == datetime(2040, 6, 10, 1, tzinfo=UTC)
     assert timed["UID"] == bot.events[1]["id"] + "@oidobot"
 
 
 def test_the_reader_s_page(bot, published):
     page = html.parse(bot.public / "index.html")
-    assert page.xpath("//h2/text()") == ["Viernes 1 de junio de 2040", "Sábado 9 de junio de 2040"]
-    assert page.xpath("//h3/text()") == ["Guadua ", SHOWN] and page.xpath("//mark/text()") == [
-        "Cancelado"
-    ]
-    assert page.xpath("//li/p/text()")[1] == '8:00\xa0p.\xa0m. · <i>Sala</i> · "><b>'
+    days = ["Viernes 1", "Sábado 2", "Domingo 3", "Sábado 9"]
+    assert page.xpath("//h2/text()") == [f"{day} de junio de 2040" for day in days]
+    assert page.xpath("//*[@class='title']/text()") == [*["Guadua"] * 3, SHOWN]
+    assert page.xpath("//li/@id") == [f"c-{event['id']}" for event in bot.events]
+    assert page.xpath("//p[@class='fact']/text()")[-1] == '<i>Sala</i> · "><b>'
     assert len(page.xpath("//script")) == 1 and not page.xpath("//@src | //link | //b | //i")
+
+
+def in_city(city, name="Sol", start="2027-03-05T20:00", **more):
+    return node(
+        name, start, url=f"/{name}", location={"address": {"addressLocality": city}}, **more
+    )
+
+
+def entries(file):
+    return icalendar.Calendar.from_ical(file.read_bytes()).walk("VEVENT")
+
+
+def test_a_change_is_dated_and_updates_the_calendars_in_place(bot, serve):
+    site, other, seen = serve(), in_city("Cali", "Mar"), []
+    bot.configure(site.source(follow=[]))
+    cancelled = in_city("Sabaneta", eventStatus="EventCancelled")
+    for day, shows in enumerate([[in_city("Sabaneta")], [cancelled], [], [cancelled]]):
+        site.pages["/"] = document(json_ld([*shows, other]))
+        bot.run(day=day)
+        for event in bot.events[1:]:
+            [entry] = entries(bot.public / "calendars" / "medellin.ics")
+            assert entries(bot.public / "events" / f"{event['id']}.ics") == [entry]
+            stamp = str(entry["LAST-MODIFIED"].dt.date())
+            seen.append((event["first_seen"], event["updated"], entry["SEQUENCE"], stamp))
+        assert len(list(bot.public.glob("events/*"))) == len(bot.events)
+    first, second = "2027-03-01", "2027-03-02"
+    assert seen == [(first, first, 0, first), *[(first, second, 1, second)] * 2]
+
+
+def test_each_area_s_calendar_is_named_safely_and_outlives_its_last_show(bot, serve):
+    cities = ["San José", "SAN  JOSE!", "../../x", "東京", "a" * 99]
+    site = serve({"/": json_ld([in_city(city, f"Grupo {n}") for n, city in enumerate(cities)])})
+    bot.configure(site.source(follow=[])).run()
+    folder = bot.public / "calendars"
+    counts = {file.stem: len(entries(file)) for file in folder.iterdir()}
+    assert counts == {"san-jose": 2, "x": 1, "a" * 60: 1} and len(bot.events) == 5
+    (folder / "ajeno.ics").write_text("de otro")
+    bot.run(day=9)
+    assert (
+        entries(folder / "san-jose.ics") == [] and (folder / "ajeno.ics").read_text() == "de otro"
+    )
 
 
 def test_the_bot_s_page_follows_the_settings(bot):
@@ -87,13 +134,21 @@ def test_the_bot_s_page_follows_the_settings(bot):
         "11:15 UTC",
         "06:15",
     ]
-    facts += ["7\xa0s321", "12 días", "User-agent: OidoEnVivo-Check\nDisallow: /"]
+    facts += ["7\xa0s y máximo 321", "12 días", "User-agent: OidoEnVivo-Check\nDisallow: /"]
     assert [fact for fact in facts if fact not in text] == [] and "Ticketshop" not in text
+    links = html.parse(bot.public / "bot.html").xpath("//a/@href")
+    assert links == ["index.html", who["url"], f"mailto:{who['contact']}"]
+
+
+def test_the_bot_s_page_with_no_sources_describes_the_tools_alone(bot):
+    bot.run("--offline")
+    text = (bot.public / "bot.html").read_text(encoding="utf-8")
+    assert AGENTS["check"] in text and "diaria" not in text and "conciertos" not in text
 
 
 @pytest.mark.parametrize("name", ["index.html", "bot.html"])
 def test_both_pages_pass_the_accessibility_check(bot, published, serve, name):
     site = serve({"/": (bot.public / name).read_bytes()})
     report = bot.run("read", site.url, "--json").json
-    assert report["title"] == AGENTS["bot"].split("/")[0]
+    assert report["title"].startswith(AGENTS["bot"].split("/")[0])
     assert [one for one in report["findings"] if "has no name" in one["message"]] == []

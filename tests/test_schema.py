@@ -74,6 +74,7 @@ def test_references_and_every_field(bot):
             "title": "Sol & R&reggae",
             "venue": "Sala Ceiba",
             "city": "Bogotá",
+            "area": "Bogotá",
             "artists": ["Sol"],
             "pulep": "ABC123",
         }
