@@ -64,6 +64,7 @@ import signal
 import socket
 import ssl
 import sys
+import textwrap
 import threading
 import time
 import unicodedata
@@ -82,7 +83,7 @@ from enum import Enum, IntEnum, auto
 from functools import cache, cached_property, lru_cache, partial
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from itertools import chain, combinations, islice, pairwise, permutations, product, zip_longest
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from string import Template, punctuation
 from typing import Any, NamedTuple, TypeVar
@@ -1038,7 +1039,7 @@ class RequestOptions:
     limit: int = PAGE_BYTES
     stored_hash: str = ""  # of the body that a 304 would confirm
     notice: bytes = b""  # a webhook's body,
-    notice_headers: Headers = field(default_factory=dict)  # and its signature
+    notice_headers: Callable[[], Headers] = dict  # and its signature, made anew for each try
 
 
 @dataclass
@@ -1158,7 +1159,7 @@ class Gate:
             "Accept": "*/*",
             "Accept-Encoding": "gzip",
             **self.validators(url, options),
-            **options.notice_headers,
+            **options.notice_headers(),
         }
 
     def pace(self, host: str) -> float:
@@ -5175,6 +5176,8 @@ class Summary(NamedTuple):
     title: str | None
     description: str | None
     findings: list[str]
+    excerpt: str = ""  # the start of its text
+    word_hashes: Sequence[str] | None = None  # a sample of its words; the first release kept none
 
 
 class WatchVisit(NamedTuple):
@@ -5406,6 +5409,8 @@ def dump_summary(summary: Summary) -> Json:
         "title": summary.title,
         "description": summary.description,
         "findings": summary.findings,
+        "excerpt": summary.excerpt,
+        "words": summary.word_hashes,
     }
 
 
@@ -5415,6 +5420,8 @@ def load_summary(row: Json) -> Summary:
         title=row["title"],
         description=row["description"],
         findings=row["findings"],
+        excerpt=row.get("excerpt", ""),
+        word_hashes=row.get("words"),
     )
 
 
@@ -5730,7 +5737,9 @@ class Store:
             pages.remove(lambda page: last_confirmed(page) <= too_old)
             pages.remove(lambda page: is_under_never(page, self.settings))
         log_from = max(self.log_from() or self.today, add_days(too_old, 1))
-        self.state = replace(without_expired(self.state, too_old, self.today), log_from=log_from)
+        self.state = replace(
+            without_expired(self.state, too_old, self.today, self.settings.watch), log_from=log_from
+        )
         if self.is_read_only:
             return
         for pages in self.caches.values():
@@ -5769,7 +5778,7 @@ def is_under_never(page: CachedPage, settings: Settings) -> bool:
     return any(is_under(url, settings.policy.never) for url in page.addresses)
 
 
-def without_expired(state: State, too_old: str, today: str) -> State:
+def without_expired(state: State, too_old: str, today: str, watched: Collection[str]) -> State:
     def recent(records: Mapping[str, Any]) -> Json:
         return {key: record for key, record in records.items() if record.seen > too_old}
 
@@ -5777,8 +5786,8 @@ def without_expired(state: State, too_old: str, today: str) -> State:
     for url, visit in state.watch.items():
         if visit.seen > too_old:
             watch[url] = visit
-        elif days_between(visit.visited, today) < WATCH_DAYS:  # it says when the next is due
-            watch[url] = visit._replace(summary=None)
+        elif url in watched or days_between(visit.visited, today) < WATCH_DAYS:
+            watch[url] = visit._replace(summary=None)  # it still says when the next is due
     robots = {}
     for source_id, known in recent(state.robots).items():
         asked = {url: day for url, day in known.asked.items() if day > too_old}
@@ -9340,6 +9349,9 @@ def explain_event(event: Event) -> Json:
 
 # -- One page
 
+NOINDEX = re.compile(r"(?i)noindex|(?<![:\w])none")
+TITLE_SEPARATOR = re.compile(r" [-–—|·»:]+ ")  # between a page's name and its site's
+
 
 class Visit(NamedTuple):
     reply: Reply
@@ -9398,6 +9410,26 @@ def head_of(page: Page) -> PageHead:
         title=first_content(titles(page.root)) or None,
         description=first_content(metas(page.root, "description")) or None,
     )
+
+
+def noindex_tags(root: Element) -> list[Element]:
+    return [meta for meta in metas(root, "robots") if NOINDEX.search(meta.get("content", ""))]
+
+
+def has_noindex_header(reply: Reply) -> bool:
+    return any(map(NOINDEX.search, reply.headers.get_all("X-Robots-Tag", [])))
+
+
+def is_noindex(visit: Visit) -> bool:
+    return bool(noindex_tags(visit.page.root)) or has_noindex_header(visit.reply)
+
+
+def canonical_tags(root: Element) -> list[Element]:
+    return [link for link in find(root, "//link") if link.get("rel", "").lower() == "canonical"]
+
+
+def own_site_name(root: Element) -> str:
+    return first_content(metas(root, "og:site_name", key="property"))
 
 
 # -- Accessibility, by axe-core's rule names
@@ -9600,15 +9632,51 @@ def missing_names(root: Element) -> Iterator[Finding]:
 
 # -- read
 
-NOINDEX = re.compile(r"(?i)noindex|(?<![:\w])none")
+RULES = """noindex https document-title title-missing meta-refresh meta-viewport label button-name
+    link-name input-image-alt image-alt svg-img-alt frame-title html-has-lang json-ld viewport
+    canonical empty-heading headings description-missing title-repeated description-repeated slow
+    size compression redirects validators title-too-short title-too-long description-too-short
+    description-too-long""".split()  # the gravest first
+SOURCE_TAG = re.compile(
+    r"<!--.*?(?:-->|$)|<(?P<tag>[a-z][\w:-]*+)(?:(?<=<script)\b.*?(?:</script|$))?",
+    re.IGNORECASE | re.DOTALL,
+)
+QUOTE_LENGTH = 110
+
+
+def quotations(page: Page) -> dict[Element, str]:
+    """Each element's start as the page's source has it, so that it can be searched for."""
+    starts = defaultdict(list)
+    for match in SOURCE_TAG.finditer(page.text):
+        if match["tag"]:
+            starts[match["tag"].lower()].append(match.start())
+    quoted = {}
+    for name, elements in grouped(find(page.root, "//*"), attrgetter("tag")).items():
+        if len(elements) == len(starts[name]):  # else the parser has added or dropped one
+            for element, start in zip(elements, starts[name], strict=True):
+                quoted[element] = page.text[start : start + QUOTE_LENGTH]
+    return quoted
+
+
+def quotation(element: Element, quoted: Mapping[Element, str]) -> str:
+    """Its start tag, with what follows on its line where the tag alone would not tell it apart."""
+    source = quoted.get(element)
+    if source is None:
+        source = etree.tostring(element, method="html", encoding="unicode")[:QUOTE_LENGTH]
+    start = re.match(r"<[^>]*\b(src|href|id|name|content|lang)=[^>]*>", source)
+    line = source.splitlines()[0]
+    return clean(start[0] if start else line if len(line) > 15 else source)
 
 
 def read_page(gate: Gate, url: str, settings: Settings) -> Json:
     reply, page = open_page(gate, url, settings)
+    quoted = quotations(page)
     findings = []
-    for finding in check_page(reply, page):
-        line = None if finding.element is None else finding.element.sourceline
-        findings.append({"rule": finding.rule, "message": finding.message, "line": line})
+    for rule, message, element in check_page(reply, page):
+        where: Json = {"line": None, "element": None}
+        if element is not None:
+            where = {"line": element.sourceline, "element": quotation(element, quoted)}
+        findings.append({"rule": rule, "message": message, **where})
     extracted = preview(page, settings, str(page.today))
     return {
         **head_of(page)._asdict(),
@@ -9670,19 +9738,20 @@ def check_delivery(reply: Reply) -> Iterator[Finding]:
 
 
 def check_indexing(reply: Reply, page: Page) -> Iterator[Finding]:
-    tags = [tag for tag in find(page.root, "//link") if tag.get("rel", "").lower() == "canonical"]
-    if not tags:
+    links = canonical_tags(page.root)
+    if not links:
         yield Finding("canonical", 'It names no canonical address: add <link rel="canonical">.')
-    for tag in tags:
-        if read_link(tag.get("href"), page.base) != without_tracking(page.url):
-            message = "Its canonical address is another: check that this is meant."
-            yield Finding("canonical", message, tag)
-    for meta in metas(page.root, "robots"):
-        if NOINDEX.search(meta.get("content", "")):
-            message = "It asks search engines not to list it: drop noindex unless meant."
-            yield Finding("noindex", message, meta)
-    if NOINDEX.search(reply.headers.get("X-Robots-Tag", "")):
-        yield Finding("noindex", "X-Robots-Tag says noindex.")
+    for link in links:
+        address = read_link(link.get("href"), page.base)
+        if address != without_tracking(page.url):
+            other = address or repr(clean(link.get("href", ""))[:80])
+            message = f"Its canonical address is another, {other}: check that this is meant."
+            yield Finding("canonical", message, link)
+    for meta in noindex_tags(page.root):
+        message = "It asks search engines not to list it: drop noindex unless meant."
+        yield Finding("noindex", message, meta)
+    if has_noindex_header(reply):
+        yield Finding("noindex", "Its X-Robots-Tag header says noindex: drop it unless meant.")
 
 
 def check_headings(root: Element) -> Iterator[Finding]:
@@ -9697,92 +9766,156 @@ def check_headings(root: Element) -> Iterator[Finding]:
             yield Finding("headings", message, heading)
 
 
-# -- links
+# -- A site's pages, for links and llms
 
 NOT_A_PAGE = re.compile(r"\.(jpe?g|png|gif|webp|svg|pdf|zip|gz|xml|txt|json|ics|mp[34]|docx?)$")
-SUGGESTIONS = 10
+USUAL_SITEMAPS = ["/sitemap.xml", "/sitemap_index.xml", "/sitemap-index.xml", "/wp-sitemap.xml"]
 
 
-@dataclass
 class Sitemaps:
-    """What a site's sitemaps list, and what went wrong in reading them."""
+    """Reads a site's sitemaps: those that robots.txt names, else the first at a usual address."""
 
-    urls: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)
+    def __init__(self, gate: Gate) -> None:
+        self.gate = gate
+        self.urls: list[str] = []
+        self.warnings: list[str] = []
+        self.errors: list[str] = []
+        self.asked: list[str] = []
+        self.is_found = False
+        self.is_whole = True  # nothing that was named went unread
 
-
-def read_sitemaps(gate: Gate, base: str) -> Sitemaps:
-    result = Sitemaps()
-    named: Sequence[str] = ()
-    try:
-        named = read_links(gate.rules(base).sitemaps, base)
-    except PageError as error:
-        result.warnings.append(str(error))
-    usual = normalise("/sitemap.xml", base)
-    files = list(named or [usual])
-    for count, url in enumerate(files):  # an index adds to the list while it is walked
-        if count == SITEMAP_FILES:
-            unread = len(files) - count
-            result.warnings.append(f"the limit of {count} sitemap files left {unread} unread")
-            break
+    def read(self, base: str) -> None:
         try:
-            sitemap = read_sitemap(gate.get(url, RequestOptions(limit=SITEMAP_BYTES)).body)
-            result.urls += sitemap.pages
-            files[:] = unique([*files, *read_links(sitemap.listings, url)])
-        except Forbidden as error:
-            result.warnings.append(f"the sitemap {url}: {error}")
+            self.read_named(read_links(self.gate.rules(base).sitemaps, base))
         except PageError as error:
-            if url == usual and not named and error.status in (404, 410):
-                result.warnings.append(f"no sitemap at {url}: {error}")
-            else:
-                result.errors.append(f"the sitemap {url}: {error}")
-    return result
+            self.warnings.append(str(error))
+        for url in read_links(USUAL_SITEMAPS, base):
+            if not self.is_found and url not in self.asked and len(self.asked) < SITEMAP_FILES:
+                self.read_named(self.read_file(url, is_guess=True))
+        if not self.is_found and self.is_whole:
+            self.warnings.append("there is no sitemap in robots.txt or at the usual addresses")
+
+    def read_named(self, urls: Sequence[str]) -> None:
+        waiting = list(urls)
+        while waiting and len(self.asked) < SITEMAP_FILES:
+            more = self.read_file(waiting.pop(0), is_guess=False)
+            waiting = [url for url in unique([*waiting, *more]) if url not in self.asked]
+        if waiting:
+            self.is_whole = False
+            limit = f"the limit of {SITEMAP_FILES} sitemap files"
+            self.warnings.append(f"{limit} left {len(waiting)} unread")
+
+    def read_file(self, url: str, is_guess: bool) -> Sequence[str]:
+        """Read one, and return the further sitemaps that it names."""
+        self.asked.append(url)
+        try:
+            body = self.gate.get(url, RequestOptions(limit=SITEMAP_BYTES)).body
+            if is_guess and not is_sitemap(body):  # many sites answer any address with a page
+                return []
+            sitemap = read_sitemap(body)
+        except PageError as error:
+            self.note_unread(url, error, is_guess)
+            return []
+        self.is_found = True
+        self.urls += sitemap.pages
+        return read_links(sitemap.listings, url)
+
+    def note_unread(self, url: str, error: PageError, is_guess: bool) -> None:
+        is_off_limits = isinstance(error, Forbidden | OffSite)
+        if is_guess and (is_off_limits or 400 <= error.status < 500):
+            return
+        self.is_whole = False
+        notes = self.warnings if is_off_limits else self.errors
+        notes.append(f"the sitemap {url} was not read: {error}")
+
+
+def folder_key(url: str) -> str:
+    """As `page_key`, and a folder is its index.html too."""
+    return page_key(re.sub(r"/(index|default)\.(html?|php|aspx?)$", "/", url))
 
 
 def own_pages(urls: Iterable[str], base: str) -> dict[str, str]:
-    """The other public pages of `base`'s site among some addresses, by `page_key`."""
+    """The other public pages of `base`'s site among some addresses, by `folder_key`."""
     hosts = site_hosts(base)
     pages: dict[str, str] = {}
     for url in read_links(urls, base):
         is_page = not NOT_A_PAGE.search(urlsplit(url).path.lower())
         if is_page and host_of(url) in hosts and not is_private(url):
-            pages.setdefault(page_key(url), url)
-    pages.pop(page_key(base), None)
+            pages.setdefault(folder_key(url), url)
+    pages.pop(folder_key(base), None)
     return pages
+
+
+def linked_pages(page: Page) -> dict[str, str]:
+    """Those that a page links to, but not as `nofollow`, and not its own reply or sort links."""
+    pages = own_pages(page.links(page.root, f"//a[not({NOFOLLOW})]/@href"), page.url)
+    here = folder_key(page.url)
+    is_front = "/" not in here  # whose queries are often pages: /?p=12
+    return {key: url for key, url in pages.items() if is_front or without_query(url) != here}
+
+
+def without_query(url: str) -> str:
+    return folder_key(url.partition("?")[0])
+
+
+# -- links
+
+SUGGESTIONS = 10
+STOP_WORDS = words("html php index que sus como mas sin sobre for with from how you your our")
 
 
 def check_links(gate: Gate, url: str, settings: Settings) -> Json:
     page = open_page(gate, url, settings).page
     gate.hosts = site_hosts(page.url)
-    sitemaps = read_sitemaps(gate, page.url)
+    sitemaps = Sitemaps(gate)
+    sitemaps.read(page.url)
     if sitemaps.errors and not sitemaps.urls:
         raise PageError(sitemaps.errors[0])
-    linked = own_pages(page.links(page.root, "//a/@href"), page.url)
+    linked = linked_pages(page)
     listed = own_pages(sitemaps.urls, page.url)
-    related = [listed[key] for key in related_pages(page, listed) if key not in linked]
+    absent = []
+    for key, link in linked.items():
+        is_variant = "/" in without_query(link) and without_query(link) in listed  # ?page=2
+        if sitemaps.is_found and key not in listed and not is_variant:
+            absent.append(link)
+    already = own_pages(page.links(page.root, "//a/@href"), page.url)
+    related = [listed[key] for key in related_pages(page, listed) if key not in already]
     return {
         "url": page.url,
         "warnings": sitemaps.warnings,
         "errors": sitemaps.errors,
         "sitemap": sitemaps.urls,
         "suggestions": related[:SUGGESTIONS],
-        "not_in_sitemap": [url for key, url in linked.items() if key not in listed],
+        "not_in_sitemap": absent if sitemaps.is_whole else [],
+        "unchecked": [] if sitemaps.is_whole else absent,
     }
 
 
-def related_pages(page: Page, keys: Iterable[str]) -> list[str]:
+def related_pages(page: Page, keys: Collection[str]) -> list[str]:
     """The pages whose addresses share words with a page. A word that few have tells more."""
-    headings = " ".join(texts(page.root, "//title | //h1"))
-    own_topics = path_topics(page_key(page.url)) | topics(headings)
-    shared = {key: sorted(own_topics & path_topics(key)) for key in keys}
+    own_topics = page_topics(page)
+    shared = {key: own_topics & path_topics(key) for key in keys}
     counts = Counter(chain(*shared.values()))
-    related = [key for key in shared if shared[key]]
-    return sorted(related, key=lambda key: -sum(1 / counts[word] for word in shared[key]))
+    everywhere = {word for word, count in counts.items() if count > max(10, len(keys) / 2)}
+    weights = {
+        key: sum(1 / counts[word] for word in sorted(shared[key] - everywhere)) for key in keys
+    }
+    return sorted(filter(weights.get, keys), key=lambda key: -weights[key])
+
+
+def page_topics(page: Page) -> set[str]:
+    """The words of its address, title and heading, less those of its site's name."""
+    heading = " ".join(texts(page.root, "//h1"))
+    in_path = path_topics(folder_key(page.url))
+    pieces = TITLE_SEPARATOR.split(first_content(titles(page.root)))
+    own_part = max(pieces, key=lambda part: len(topics(part) & (in_path | topics(heading))))
+    site = [own_site_name(page.root), bare_host(page.url)]
+    site += [part for part in pieces if part != own_part]
+    return in_path | topics(f"{own_part} {heading}") - topics(" ".join(site))
 
 
 def topics(text: str) -> set[str]:
-    return set(re.findall("[a-z]{3,}", fold(text))) - CONNECTORS - {"html", "php"}
+    return set(re.findall("[a-z]{3,}", fold(text))) - CONNECTORS - STOP_WORDS
 
 
 def path_topics(key: str) -> set[str]:
@@ -9792,7 +9925,21 @@ def path_topics(key: str) -> set[str]:
 
 # -- llms
 
-LANGUAGE_FOLDER = re.compile("^/[a-z]{2}(-[A-Za-z]{2})?/")
+LANGUAGES = "ar|ca|cs|da|de|el|en|es|eu|fi|fr|gl|hu|it|ja|ko|nb|nl|no|pl|pt|ro|ru|sv|tr|uk|zh"
+LANGUAGE_FOLDER = re.compile(rf"^/(?P<code>{LANGUAGES})([-_][A-Za-z]{{2,4}})?(/|$)")
+LANGUAGE_QUERY = re.compile(rf"\b(lang|hl|locale)=(?P<code>{LANGUAGES})\b")
+
+
+class Wording(NamedTuple):
+    introduction: str
+    general_section: str
+
+
+WORDINGS = {
+    "es": Wording("Lo esencial de {host}.", "Páginas"),
+    "en": Wording("The main pages of {host}.", "Pages"),
+}
+WORDLESS = Wording("{url}", "")  # for any other language
 
 
 class SitePage(NamedTuple):
@@ -9800,33 +9947,93 @@ class SitePage(NamedTuple):
     url: str
 
 
+class Outline:
+    """Reads the few pages that an llms.txt is made from."""
+
+    def __init__(self, gate: Gate, url: str, settings: Settings) -> None:
+        self.gate = gate
+        self.settings = settings
+        self.front = open_page(gate, url, settings)
+        self.pages_left = LLMS_PAGES - 1
+        self.sitemaps = Sitemaps(gate)
+        self.warnings: list[str] = []
+        self.heads: dict[SitePage, PageHead] = {}
+        self.known = {folder_key(self.front.page.url)}
+        gate.hosts = site_hosts(self.front.page.url)
+
+    def read(self) -> None:
+        try:
+            self.gate.rules(self.front.page.url)  # without them, nothing more is read
+            if target := refresh_target(self.front.page):
+                self.front = self.visit(target) or self.front
+            self.sitemaps.read(self.front.page.url)
+            for page in by_section(self.candidates()):
+                if self.pages_left and folder_key(page.url) not in self.known:
+                    self.add(page)
+        except (PageError, StopSource) as error:
+            self.warnings.append(f"nothing more was read: {error}")
+        if is_noindex(self.front):
+            self.warnings.append("the front page asks search engines not to list it (noindex)")
+
+    def candidates(self) -> list[str]:
+        """The pages that may be read, in the front page's language if any are."""
+        front = self.front.page
+        urls = own_pages([*linked_pages(front).values(), *self.sitemaps.urls], front.url).values()
+        allowed = [url for url in urls if not self.gate.forbids(url)]
+        language = language_in(front.url) or language_of(front)
+        own = [url for url in allowed if language_in(url) in ("", language)]
+        return own or max(grouped(allowed, language_in).values(), key=len, default=[])
+
+    def visit(self, url: str) -> Visit | None:
+        """A page that has not been read under another address."""
+        self.pages_left -= 1
+        known_before = set(self.known)
+        self.known.add(folder_key(url))
+        try:
+            visit = open_page(self.gate, url, self.settings, Purpose.PAGE)
+        except PageError as error:
+            self.warnings.append(f"{url}: {error}")
+            return None
+        self.known.add(folder_key(visit.page.url))
+        return None if folder_key(visit.page.url) in known_before else visit
+
+    def add(self, page: SitePage) -> None:
+        visit = self.visit(page.url)
+        if not visit or is_noindex(visit) or refresh_target(visit.page):
+            return
+        head = head_of(visit.page)
+        heading = first_text(visit.page.root, "//h1")
+        if heading and head.title in (None, head_of(self.front.page).title):
+            head = head._replace(title=heading)
+        self.heads[page] = head
+
+
 def write_llms(gate: Gate, url: str, settings: Settings) -> Json:
-    front = open_page(gate, url, settings).page
-    gate.hosts = site_hosts(front.url)
-    heads = {SitePage("", front.url): head_of(front)}
-    sitemaps = Sitemaps()
-    warnings = []
-    try:
-        gate.rules(front.url)  # without them, nothing more is read
-        sitemaps = read_sitemaps(gate, front.url)
-        urls = own_pages([*front.links(front.root, "//a/@href"), *sitemaps.urls], front.url)
-        allowed = [url for url in urls.values() if not gate.forbids(url)]
-        for page in by_section(allowed)[: LLMS_PAGES - 1]:
-            try:
-                head = head_of(open_page(gate, page.url, settings, Purpose.PAGE).page)
-            except PageError as error:
-                warnings.append(f"{page.url}: {error}")
-                continue
-            if head.url not in [known.url for known in heads.values()]:
-                heads[page] = head
-    except (PageError, StopSource) as error:
-        warnings.append(f"nothing more was read: {error}")
+    outline = Outline(gate, url, settings)
+    outline.read()
     return {
-        "url": front.url,
-        "warnings": sitemaps.warnings + warnings,
-        "errors": sitemaps.errors,
-        "text": llms_text(front, heads),
+        "url": outline.front.page.url,
+        "warnings": outline.sitemaps.warnings + outline.warnings,
+        "errors": outline.sitemaps.errors,
+        "text": llms_text(outline.front.page, outline.heads),
     }
+
+
+def refresh_target(page: Page) -> str | None:
+    """Where a page that only sends its reader on leads."""
+    content = first_content(metas(page.root, "refresh", key="http-equiv"))
+    match = re.fullmatch(r"""(?i)\d(?:\.\d*)? ?[;,] ?(?:url ?= ?)?['"]?([^'"]+)['"]?""", content)
+    return read_link(match[1], page.base) if match else None
+
+
+def language_of(page: Page) -> str:
+    return re.split("[-_]", page.root.get("lang", "").strip().lower())[0]
+
+
+def language_in(url: str) -> str:
+    parts = urlsplit(url)
+    match = LANGUAGE_FOLDER.match(parts.path) or LANGUAGE_QUERY.search(parts.query)
+    return match["code"] if match else ""
 
 
 def by_section(urls: Sequence[str]) -> list[SitePage]:
@@ -9846,59 +10053,111 @@ def by_section(urls: Sequence[str]) -> list[SitePage]:
 def llms_text(front: Page, heads: Mapping[SitePage, PageHead]) -> str:
     home = head_of(front)
     host = host_of(front.url)
-    is_english = front.root.get("lang", "").lower().startswith("en")
+    repeated = repeated_title_part([home, *heads.values()])
+    name = own_site_name(front.root) or repeated or home.title or host
+    if refresh_target(front) or "://" in name:
+        name = host
+    wording = WORDINGS.get(language_of(front), WORDLESS)
+    paragraphs = (text for text in texts(front.root, "(//p)[position() < 30]") if len(text) > 60)
     lines = [
-        f"# {llms_inline(home.title or host)}",
+        f"# {llms_inline(name)}",
         "",
-        f"> {home.description or host}",
+        f"> {llms_inline(home.description or first(paragraphs) or name)}",
         "",
-        f"The main pages of {host}." if is_english else f"Lo esencial de {host}.",
+        wording.introduction.format(host=host, url=front.url),
     ]
-    for section, pages in grouped(heads, attrgetter("section")).items():
+    pages = {
+        SitePage("", front.url): home._replace(title=name if name == host else home.title),
+        **heads,
+    }
+    descriptions = Counter(head.description for head in pages.values())
+    for section, in_section in grouped(pages, attrgetter("section")).items():
         heading = " ".join(re.findall(r"[^\W_]+", unquote(section))).capitalize()
-        heading = heading or ("Pages" if is_english else "Páginas")
-        lines += ["", f"## {heading}", ""]
-        lines += [llms_item(heads[page]) for page in pages]
+        lines += ["", f"## {heading or wording.general_section or llms_inline(name)}", ""]
+        for head in map(pages.__getitem__, in_section):
+            is_own = descriptions[head.description] == 1 and head.url != front.url
+            lines.append(llms_item(head, repeated, head.description if is_own else None))
     return "\n".join(lines)
 
 
-def llms_item(head: PageHead) -> str:
+def repeated_title_part(heads: Sequence[PageHead]) -> str:
+    """The site's name, where most titles carry it beside their own."""
+    counts: Counter[str] = Counter()
+    for head in heads:
+        pieces = TITLE_SEPARATOR.split(head.title or "")
+        if len(pieces) > 1:
+            counts.update(unique([pieces[-1], pieces[0]]))
+    return (
+        first(part for part, count in counts.most_common(1) if count >= max(2, len(heads) / 2))
+        or ""
+    )
+
+
+def llms_item(head: PageHead, repeated: str, note: str | None) -> str:
     address = head.url.replace("(", "%28").replace(")", "%29")
-    item = f"- [{llms_inline(head.title or address)}]({address})"
-    return f"{item}: {llms_inline(head.description)}" if head.description else item
+    title = head.title or address
+    if repeated:
+        title = " - ".join(one for one in TITLE_SEPARATOR.split(title) if one != repeated) or title
+    item = f"- [{llms_inline(title)}]({address})"
+    return f"{item}: {llms_inline(note)}" if note else item
 
 
 def llms_inline(text: str) -> str:
-    return text.replace("[", "(").replace("]", ")")[:300]
+    """A site's text as Markdown that holds no link and no tag."""
+    text = textwrap.shorten(text[:1000], NAME_LENGTH, placeholder="…")
+    return text.translate(str.maketrans("[]<>", "()‹›"))
 
 
 # -- watch
+
+WORD_SAMPLE = 300  # how many of a page's words are remembered, as hashes
 
 
 def watch_page(store: Store, url: str) -> Json:
     """Visit a page if it is due, and hold what it is now against its last good summary."""
     last = store.state.watch.get(url) or WatchVisit("", None, "", None)
-    report: Json = {"url": url, "due": True, "first": False, "changes": [], "error": None}
-    if last.visited and 0 <= days_between(last.visited, store.today) < WATCH_DAYS:
-        return report | {"due": False}
+    report: Json = {
+        "url": url,
+        "due": not last.visited or not 0 <= days_between(last.visited, store.today) < WATCH_DAYS,
+        "first": False,
+        "expired": False,
+        "noindex": False,
+        "changes": [],
+        "error": None,
+    }
+    if not report["due"]:
+        return report
+    if last.seen and days_between(last.seen, store.today) > store.settings.retention_days:
+        last = last._replace(summary=None)
     gate = Gate(store.settings.policy, store.ledger, "reader")
     try:
-        summary = summarise(open_page(gate, url, store.settings))
-        visit = WatchVisit(store.today, summary.status, store.today, summary)
+        page = open_page(gate, url, store.settings)
+        report["noindex"] = is_noindex(page)
+        visit = WatchVisit(store.today, page.reply.status, store.today, summarise(page))
     except (PageError, StopSource) as error:
         report["error"] = clean(str(error))
         visit = last._replace(visited=store.today, status=error.status or None)
     if gate.servers:  # a request was made
         store.save(replace(store.state, watch={**store.state.watch, url: visit}))
-    return report | {"first": not last.summary, "changes": list(changes(last, visit))}
+    report["first"] = not last.summary
+    report["expired"] = bool(last.seen) and not last.summary
+    report["changes"] = list(changes(last, visit))
+    return report
 
 
 def summarise(visit: Visit) -> Summary:
     head = head_of(visit.page)
     counts = Counter(finding.rule for finding in check_page(visit.reply, visit.page))
     del counts["slow"]  # it comes and goes
-    findings = [f"{rule} ({count})" for rule, count in sorted(counts.items())]
-    return Summary(visit.reply.status, head.title, head.description, findings)
+    text = first_text(visit.page.root, "//main") or first_text(visit.page.root, "//body")
+    return Summary(
+        status=visit.reply.status,
+        title=head.title,
+        description=head.description,
+        findings=[f"{rule} ({count})" for rule, count in sorted(counts.items())],
+        excerpt=textwrap.shorten(text[:1000], 160, placeholder="…"),
+        word_hashes=sorted({digest(word)[:6] for word in set(terms(text))})[:WORD_SAMPLE],
+    )
 
 
 def changes(before: WatchVisit, after: WatchVisit) -> Iterator[Json]:
@@ -9906,13 +10165,24 @@ def changes(before: WatchVisit, after: WatchVisit) -> Iterator[Json]:
         return
     old = before.summary._replace(status=before.status)
     new = after.summary._replace(status=after.status)
-    for name, old_value, new_value in zip(Summary._fields, old, new, strict=True):
-        if old_value != new_value:
-            yield {"field": name, "old": old_value, "new": new_value}
+    for name in ("status", "title", "description", "findings"):
+        if getattr(old, name) != getattr(new, name):
+            yield {"field": name, "old": getattr(old, name), "new": getattr(new, name)}
+    if old.word_hashes is not None and most_words_differ(old.word_hashes, new.word_hashes or []):
+        yield {"field": "text", "old": old.excerpt, "new": new.excerpt}
+
+
+def most_words_differ(sample: Sequence[str], other: Sequence[str]) -> bool:
+    """A sample is a page's lowest hashes, so two are compared as far as the full ones reach."""
+    reach = min((one[-1] for one in (sample, other) if len(one) == WORD_SAMPLE), default="~")
+    old = {word for word in sample if word <= reach}
+    new = {word for word in other if word <= reach}
+    return len(old & new) < max(len(old), len(new)) / 2
 
 
 # -- Notices
 
+NOTICE_BYTES = 500_000
 SECRET_VARIABLE = "OIDOBOT_WEBHOOK_SECRET"
 
 
@@ -9931,20 +10201,36 @@ def notify(ledger: Ledger, url: str, command: str, notice: Notice) -> None:
         return
     if key is None:
         say(f"warning: the webhook is unsigned, as {SECRET_VARIABLE} is not set")
-    now = int(ledger.clock.now())
     message = {
         "type": f"{command}.finished",
-        "timestamp": stamp(now),
+        "timestamp": stamp(ledger.clock.now()),
         "text": clean(f"oidobot {command}: {notice.text}").replace("`", ""),
-        "data": {**notice.data, "ok": notice.ok},
+        "data": {**notice.data, "ok": notice.ok, "truncated": False},
     }
-    body = to_json(message).encode(errors="replace")
-    headers = notice_headers(f"msg_{os.urandom(12).hex()}", body, key, now)
+    body = notice_body(message)
+    headers = partial(notice_headers, f"msg_{os.urandom(12).hex()}", body, key, ledger.clock)
     gate = Gate(ledger.policy, ledger, "webhook")
     try:
         gate.follow(url, RequestOptions(Purpose.TYPED, notice=body, notice_headers=headers))
     except (PageError, StopSource) as error:
         say(f"warning: the webhook to {host_of(url)} failed: {error}")
+
+
+def notice_body(message: Json) -> bytes:
+    """The message, with its longest lists and texts cut until it fits."""
+    length = SITEMAP_URLS
+    while len(body := to_json(message).encode(errors="replace")) > NOTICE_BYTES and length > 1:
+        message = message | {"data": shortened(message["data"], length) | {"truncated": True}}
+        length = length * 2 // 3
+    return body
+
+
+def shortened(value: Any, length: int) -> Any:
+    if isinstance(value, dict):
+        return map_values(lambda item: shortened(item, length), value)
+    if isinstance(value, list | tuple):
+        return [shortened(item, length) for item in value[:length]]
+    return value[: max(length, LINK_LENGTH)] if isinstance(value, str) else value
 
 
 def signing_key() -> bytes | None:
@@ -9955,7 +10241,8 @@ def signing_key() -> bytes | None:
     return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
 
 
-def notice_headers(notice_id: str, body: bytes, key: bytes | None, now: int) -> Headers:
+def notice_headers(notice_id: str, body: bytes, key: bytes | None, clock: Clock) -> Headers:
+    now = int(clock.now())
     headers = {
         "Content-Type": "application/json",
         "webhook-id": notice_id,
@@ -10418,6 +10705,7 @@ def command_systemd(call: Call) -> int:
 
 # -- The site tools' commands
 
+SHOWN_ELEMENTS = 25  # for one piece of advice
 Tool = Callable[[Gate, str, Settings], Json]
 
 
@@ -10436,14 +10724,24 @@ def run_tool(call: Call, role: str, tool: Tool, lines: Callable[[Json], Iterable
         text = f"{url} was read, with {len(errors)} error(s)." if errors else f"{url} was read."
         job.notice = Notice(not errors, text, report)
     call.show(report, lines(report))
-    for note in report["warnings"] + errors:
-        say(f"warning: {note}")
+    for warning in report["warnings"]:
+        say(f"warning: {warning}")
+    for fault in errors:
+        say(f"error: {fault}")
     return 1 if errors else 0
 
 
 def command_read(call: Call) -> int:
     """read one page: title, description, site check, accessibility and events"""
-    return run_tool(call, "reader", read_page, read_lines)
+    typed = chain(*(rules.split(",") for rules in call.args.fail_on))
+    fatal = unique(one_of(RULES)(rule.strip(), "--fail-on") for rule in typed)
+
+    def read_and_judge(gate: Gate, url: str, settings: Settings) -> Json:
+        report = read_page(gate, url, settings)
+        broken = {finding["rule"] for finding in report["findings"]}
+        return report | {"errors": [f"it fails on {rule}" for rule in fatal if rule in broken]}
+
+    return run_tool(call, "reader", read_and_judge, read_lines)
 
 
 def read_lines(page: Json) -> Iterator[str]:
@@ -10451,13 +10749,30 @@ def read_lines(page: Json) -> Iterator[str]:
     yield f"Title: {page['title'] or '(none)'}"
     yield f"Description: {page['description'] or '(none)'}"
     yield ""
-    if page["findings"]:
-        yield from columns("line rule message", page["findings"])
-    else:
-        yield "No findings."
+    yield from finding_lines(page["findings"]) or ["No findings.", ""]
     yield UNDECIDED
     yield ""
     yield from event_lines(page["events"]) or [NO_MARKUP]
+
+
+def finding_lines(findings: Sequence[Json]) -> list[str]:
+    """By rule, the gravest first, with each piece of advice once."""
+    lines = []
+    by_rule = grouped(findings, itemgetter("rule"))
+    for rule in sorted(by_rule, key=RULES.index):
+        lines.append(f"{rule} ({len(by_rule[rule])})")
+        for message, alike in grouped(by_rule[rule], itemgetter("message")).items():
+            places = [
+                one for one in alike if one["element"] and one["element"][:5].lower() != "<html"
+            ]
+            lines.append(f"  {message}")
+            lines += [
+                f"    line {one['line']}: {one['element']}" for one in places[:SHOWN_ELEMENTS]
+            ]
+            if len(places) > SHOWN_ELEMENTS:
+                lines.append(f"    and {len(places) - SHOWN_ELEMENTS} more, which --json lists")
+        lines.append("")
+    return lines
 
 
 def command_links(call: Call) -> int:
@@ -10466,8 +10781,16 @@ def command_links(call: Call) -> int:
 
 
 def links_lines(report: Json) -> Iterator[str]:
+    if not report["sitemap"]:
+        yield "No sitemap with pages was read, so there is nothing to hold the links against."
+        return
     yield f"The sitemaps list {len(report['sitemap']):,} URL(s)."
-    yield from list_lines("Links that they lack:", report["not_in_sitemap"])
+    if report["unchecked"]:
+        yield from list_lines(
+            "Links that may be in a sitemap that was not read:", report["unchecked"]
+        )
+    else:
+        yield from list_lines("Links that they lack:", report["not_in_sitemap"])
     yield from list_lines("Related, not linked:", report["suggestions"])
 
 
@@ -10485,16 +10808,34 @@ def command_llms(call: Call) -> int:
 
 def command_watch(call: Call) -> int:
     """read the `watch` pages that are due, and report what changed"""
-    with call.job(requests=bool(call.settings.watch)) as job:
-        pages = [watch_page(job.store, url) for url in call.settings.watch]
+    settings = call.settings
+    if settings.watch and settings.retention_days < WATCH_DAYS:
+        say(f"warning: `retention_days` is under {WATCH_DAYS}, so there will be nothing to compare")
+    with call.job(requests=bool(settings.watch)) as job:
+        pages = [watch_page(job.store, url) for url in settings.watch]
         job.store.expire()
         job.store.save(job.store.state)
-        failed = sum(bool(page["error"]) for page in pages)
-        changed = sum(bool(page["changes"]) for page in pages)
-        text = f"of {len(pages)} page(s), {changed} changed and {failed} failed."
-        job.notice = Notice(not failed, text, {"pages": pages})
+        if any(page["due"] for page in pages):
+            job.notice = watch_notice(pages)
     call.show({"pages": pages}, list(chain(*map(watch_lines, pages))) or ["`watch` lists no page."])
-    return 1 if failed else 0
+    return int(any(page["error"] for page in pages))
+
+
+def watch_notice(pages: Sequence[Json]) -> Notice:
+    due = [page for page in pages if page["due"]]
+    labels = {
+        "changes": "changed",
+        "noindex": "noindex",
+        "expired": "not compared",
+        "error": "failed",
+    }
+    counts = {label: sum(bool(page[key]) for page in due) for key, label in labels.items()}
+    news = ", ".join(f"{count} {label}" for label, count in counts.items() if count)
+    return Notice(
+        not counts["failed"],
+        f"{len(due)} page(s) visited: {news or 'no change'}.",
+        {"pages": pages},
+    )
 
 
 def watch_lines(page: Json) -> Iterator[str]:
@@ -10502,13 +10843,23 @@ def watch_lines(page: Json) -> Iterator[str]:
         news = f"failed: {page['error']}"
     elif not page["due"]:
         news = "not due"
+    elif page["expired"]:
+        news = "nothing to compare with, as its last summary was older than `retention_days`"
     elif page["first"]:
-        news = "first visit"
+        news = "first visit, so nothing to compare with"
     else:
         news = "changed" if page["changes"] else "no change"
     yield f"{page['url']}: {news}"
+    if page["noindex"]:
+        yield "  It asks search engines not to list it (noindex)."
     for change in page["changes"]:
-        yield f"  {change['field']}: {to_json(change['old'])} -> {to_json(change['new'])}"
+        old = change["old"]
+        new = change["new"]
+        if change["field"] == "findings":
+            yield from (f"  no longer: {finding}" for finding in old if finding not in new)
+            yield from (f"  now: {finding}" for finding in new if finding not in old)
+        else:
+            yield f"  {change['field']}: {to_json(old)} -> {to_json(new)}"
 
 
 # -- Arguments
@@ -10534,6 +10885,12 @@ ARGUMENTS: dict[str, Json] = {
     "--source": {"action": "append", "default": [], "metavar": "ID", "help": "only this source"},
     "--offline": {"action": "store_true", "help": "rebuild from stored pages, with no request"},
     "--page": {"metavar": "URL", "help": "only this event page of that source, now"},
+    "--fail-on": {
+        "action": "append",
+        "default": [],
+        "metavar": "RULE",
+        "help": "exit 1 on this rule",
+    },
     "--check": {"action": "store_true", "help": "exit 1 if there is a problem"},
     "--url": {"required": True, "help": "the address of the page"},
     "--using": {"metavar": "NAME", "help": f"or this extractor: {', '.join(EXTRACTORS)}"},
@@ -10558,7 +10915,7 @@ COMMANDS = {
     "status": Command(command_status, "--check --json"),
     "log": Command(command_log, "host --date --json"),
     "systemd": Command(command_systemd, "dir"),
-    "read": Command(command_read, "url --json --webhook"),
+    "read": Command(command_read, "url --fail-on --json --webhook"),
     "links": Command(command_links, "url --json --webhook"),
     "llms": Command(command_llms, "url --webhook"),
     "watch": Command(command_watch, "--json --webhook"),

@@ -41,6 +41,25 @@ def test_read_asks_for_one_page_and_reports_on_it(bot, serve):
     assert "contrast" in bot.run("read", report["url"]).out
 
 
+def test_read_groups_its_findings_and_quotes_each_element_as_it_is_written(bot, serve):
+    images = ["<IMG class=a src='/a.png?x=1&amp;y'>", '<img src="/b.png">']
+    body = f'<!-- <img> --><script>"<img>"</script>{"".join(images)}<button></button><p>Fin</p>'
+    body += (
+        '<meta name="robots" content="noindex"><link rel="canonical" href="https://otro.example/">'
+    )
+    site = serve({"/": page("Sala", body)})
+    shown = bot.run("read", site.url).out
+    assert (
+        shown.index("noindex (1)") < shown.index("image-alt (2)") < shown.index("title-too-short")
+    )
+    assert shown.count("This image has no name") == 1 and "another, https://otro.example/" in shown
+    findings = bot.run("read", site.url, "--json").json["findings"]
+    quoted = [one["element"] for one in findings if one["element"]]
+    assert quoted[-3:-1] == images and all(text in site.pages["/"] for text in quoted)
+    rules = "label", "label,image-alt", "imag-alt"
+    assert [bot.run("read", site.url, "--fail-on", rule).status for rule in rules] == [0, 1, 2]
+
+
 @pytest.mark.parametrize("command", ["read", "links", "llms"])
 @pytest.mark.parametrize(
     ("answer", "cause"),
@@ -85,7 +104,6 @@ def test_every_form_of_sitemap(text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (lambda: page("No está"), "an HTML page"),
         (lambda: sitemap(A, B)[:-20], "not well-formed"),
         (lambda: '<!DOCTYPE u [<!ENTITY a "b">]>' + sitemap("&a;"), "DOCTYPE"),
         (lambda: sitemap(*[A] * 50_001), "50,000"),
@@ -129,10 +147,26 @@ def test_links_says_when_it_reaches_its_limit_and_stays_on_the_site(bot, serve):
     assert len(result.json["sitemap"]) == 8 and other.log == []
 
 
-def test_links_on_a_site_with_no_sitemap(bot, serve):
-    site = serve({"/": page("Sala", index("/a"))})
+def test_links_blames_no_link_on_a_site_with_no_sitemap(bot, serve):
+    site = serve({"/": page("Sala", index("/a")), "/sitemap.xml": page("No está")})
     result = bot.run("links", site.url)
-    assert result.status == 0 and "no sitemap" in result.err and f"{site.url}/a" in result.out
+    assert result.status == 0 and "no sitemap" in result.err and f"{site.url}/a" not in result.out
+
+
+def test_links_gives_only_advice_that_is_true(bot, serve):
+    body = index("/horas/?replytocom=1", "/blog?page=2", "/guia/index.html", "/suelta")
+    site = serve(
+        {"/horas/": page("Teatro Ceiba | Horas", body + '<a rel="nofollow" href="/x">X</a>')}
+    )
+    urls = [site.url + path for path in ("/blog", "/guia/", "/horas/verano", "/trabaje-en-ceiba")]
+    site.pages["/sitemap_index.xml"] = sitemap(f"{site.url}/m.xml", tag="sitemap")
+    site.pages["/m.xml"] = sitemap(*urls)
+    report = bot.run("links", f"{site.url}/horas/", "--json").json
+    assert (report["not_in_sitemap"], report["suggestions"]) == ([f"{site.url}/suelta"], [urls[2]])
+    site.pages["/robots.txt"] = "Sitemap: https://otro.example/m.xml"
+    result = bot.run("links", f"{site.url}/horas/", "--json")
+    assert result.status == 0 and "another site" in result.err
+    assert (result.json["not_in_sitemap"], result.json["unchecked"]) == ([], [f"{site.url}/suelta"])
 
 
 def test_llms_covers_the_sections_in_eight_pages(bot, serve):
@@ -158,6 +192,22 @@ def test_llms_covers_the_sections_in_eight_pages(bot, serve):
     assert len(site.log) == 10 and "/es/blog/0" not in site.paths and min(site.rests[1:]) >= 3
 
 
+def test_llms_writes_a_file_that_can_be_published_as_it_is(bot, serve):
+    def danish(title, body="", **more):
+        return page(f"{title} | Klitløbet", body, **more).replace('lang="es"', 'lang="da"')
+
+    paths = ["/da/rute/", "/da/rute/index.html", "/da/arkiv", "/da/tider", "/en/route/", "/en/"]
+    site = serve({"/": '<title>…</title><meta http-equiv="refresh" content="0; url=/da/">'})
+    site.pages |= {path: danish("Rute") for path in paths} | {"/da/": danish("Hjem", index(*paths))}
+    site.pages["/da/arkiv"] = Answer(200, danish("Arkiv"), {"X-Robots-Tag": "noindex"})
+    site.pages["/da/tider"] = danish("<Tider>", description="Alle tider.")
+    assert bot.run("llms", site.url).out.replace(site.url, "").splitlines() == [
+        *["# Klitløbet", "", "> Música en vivo.", "", "/da/", "", "## Klitløbet", ""],
+        *["- [Hjem](/da/)", "- [Rute](/da/rute/)", "- [‹Tider›](/da/tider): Alle tider."],
+    ]
+    assert not [path for path in site.paths if path.startswith("/en") or "index.html" in path]
+
+
 @pytest.mark.parametrize("robots", ["User-agent: *\nDisallow: /", Answer(500), Answer(403)])
 def test_llms_reads_only_the_front_page_of_a_closed_site(bot, serve, robots):
     site = serve({"/": page("Sala", index("/a")), "/robots.txt": robots})
@@ -167,7 +217,7 @@ def test_llms_reads_only_the_front_page_of_a_closed_site(bot, serve, robots):
 
 def test_watch_reports_old_beside_new_and_survives_a_failed_visit(bot, serve):
     site = serve({"/": page("Antes")})
-    bot.configure(watch=[site.url])
+    bot.configure(watch=[site.url], retention_days=60)
     assert "first visit" in bot.run("watch").out and "not due" in bot.run("watch", day=29).out
     site.pages["/"] = Answer(500)
     failed = bot.run("watch", day=30)
@@ -179,6 +229,49 @@ def test_watch_reports_old_beside_new_and_survives_a_failed_visit(bot, serve):
         ("title", "Antes", "Ahora"),
     ]
     assert "image-alt (1)" in report["changes"][2]["new"] and len(site.log) == 3
+
+
+def text(first, count=1000):
+    return page("Sala", " ".join(f"palabra{n}" for n in range(first, first + count)))
+
+
+@pytest.mark.parametrize(
+    ("after", "changed"), [(text(300), 0), (text(700), 1), (text(0, 50), 1)], ids=range(3)
+)
+def test_watch_counts_a_text_as_changed_when_most_of_its_words_have(bot, serve, after, changed):
+    site = serve({"/": text(0)})
+    bot.configure(watch=[site.url]).run("watch")
+    site.pages["/"] = after
+    assert bot.run("watch", day=30).out.count('text: "palabra0 ') == changed
+
+
+def test_watch_prints_only_the_findings_that_changed_and_tells_of_noindex_at_once(bot, serve):
+    site = serve({"/": page("Sala", '<meta name="robots" content="noindex">')})
+    assert "noindex" in bot.configure(watch=[site.url]).run("watch").out
+    site.pages["/"] = page("Sala", "<img>")
+    lines = bot.run("watch", day=30).out.splitlines()
+    assert lines[1:] == ["  no longer: noindex (1)", "  now: image-alt (1)"]
+
+
+def test_watch_says_when_it_cannot_compare_and_sends_no_notice_with_nothing_due(bot, serve):
+    site, hook = serve({"/": page("Sala")}), serve({"/": Answer(204)})
+    bot.configure(watch=[site.url], retention_days=14, webhook=hook.url)
+    results = [bot.run("watch", day=day) for day in (0, 15, 29, 30)]
+    assert "retention_days" in results[0].err and "last summary was older" in results[-1].out
+    assert len(site.log) == len(hook.log) == 2
+
+
+def test_a_large_notice_is_cut_and_each_try_has_its_own_time(bot, serve):
+    answers = [Answer(204), Answer(503, headers={"Retry-After": "40"})]
+    site, hook = serve({"/": page("Sala")}), serve({"/": lambda _: answers.pop()})
+    site.pages["/sitemap.xml"] = sitemap(*(f"{site.url}/una-pagina/{n}" for n in range(20_000)))
+    assert (
+        len(bot.run("links", site.url, "--json", "--webhook", hook.url).json["sitemap"]) == 20_000
+    )
+    first, second = (int(notice.headers["webhook-timestamp"]) for notice in hook.log)
+    data = json.loads(hook.log[1].body)["data"]
+    assert second - first >= 40 and len(hook.log[1].body) <= 500_000
+    assert data["truncated"] and data["sitemap"][0].endswith("/0")
 
 
 @pytest.mark.parametrize("command", ["run", "read", "links", "llms", "watch"])
