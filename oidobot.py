@@ -1,15 +1,17 @@
 """oidobot reads public concert agendas once a day and writes them out as one static feed.
 
 Part I is all that a site ever sees of it. Part II opens no connection itself. Each section has one
-job and uses only what stands above it; `grep '^# =='` lists them.
+job and uses only what stands above it; `grep '^# =='` lists them. To audit it, start at "The
+gate": every request passes through it, and it uses the five sections before it.
 
     Part I              Part II
-    Roles and limits    Records                    Settings     Reports
-    Addresses           Documents                  The store    Outputs
-    The one request     Dates                      Entries      Source tools
-    robots.txt          Titles and places          The pass     Site tools
-    The ledger          Two entries of one show    Merge        Command line
-    The gate            Extract functions          Ids and edits
+    Roles and limits    Records                    Messages and files    Reports
+    Addresses           Documents                  The store             Outputs
+    The one request     Dates                      Entries               Source tools
+    robots.txt          Titles and places          The pass              Why
+    The ledger          Two entries of one show    Merge                 Site tools
+    The gate            Extract functions          Ids and edits         Command line
+                        Settings
 
 The promises, and the code that keeps each. No setting or flag loosens them, and a "request" is
 any request: robots.txt, redirect hops and retries too.
@@ -82,7 +84,16 @@ from email.utils import parsedate_to_datetime
 from enum import Enum, IntEnum, auto
 from functools import cache, cached_property, lru_cache, partial
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
-from itertools import chain, combinations, islice, pairwise, permutations, product, zip_longest
+from itertools import (
+    chain,
+    combinations,
+    islice,
+    pairwise,
+    permutations,
+    product,
+    starmap,
+    zip_longest,
+)
 from operator import attrgetter, itemgetter
 from pathlib import Path
 from string import Template, punctuation
@@ -390,9 +401,9 @@ def has_address(address: str) -> bool:
 CHUNK_BYTES = 65536
 GZIP_MAGIC = b"\x1f\x8b"
 HEAD_BYTES = 256 * 1024
-USED_HEADER = re.compile(  # with the lines that continue it
-    rb"""^(?: content-(?:length|type|encoding) | transfer-encoding | location | retry-after | date
-        | etag | last-modified | x-robots-tag ) : .*\n (?: [ \t].*\n )*""",
+USED_HEADER = re.compile(  # its name, then the rest, with the lines that continue it
+    rb"""^( content-(?:length|type|encoding) | transfer-encoding | location | retry-after | date
+        | etag | last-modified | x-robots-tag ) [ \t]* ( : .*\n (?: [ \t].*\n )* )""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 
@@ -456,6 +467,7 @@ class Response(http.client.HTTPResponse):
     def __init__(self, sock: socket.socket, method: str, deadline: Deadline) -> None:
         super().__init__(sock, method=method)
         self.stream: Any = io.BufferedReader(DeadlineReader(sock, deadline), CHUNK_BYTES)
+        self.fault: Exception | None = None  # why its head is not whole
         self.fp.close()
         self.fp = self.stream
 
@@ -464,24 +476,30 @@ class Response(http.client.HTTPResponse):
         head = self.read_head()
         while re.match(rb"HTTP/\S+ +1", head):  # 103 Early Hints and its like are not the answer
             head = self.read_head()
-        self.is_head_whole = head.endswith((b"\n\r\n", b"\n\n"))
         status_line, newline, headers = head.partition(b"\n")
-        used = b"".join(USED_HEADER.findall(headers))
+        used = b"".join(name + rest for name, rest in USED_HEADER.findall(headers))
         self.fp = io.BufferedReader(io.BytesIO(status_line + newline + used))
         super().begin()
         self.fp = self.stream
 
     def read_head(self) -> bytes:
+        """As much as comes of the status line and the headers: a cut refusal is still a refusal."""
         head = bytearray()
-        while line := self.stream.readline(HEAD_BYTES - len(head)):
-            head += line
-            if line in (b"\r\n", b"\n"):
-                break
+        try:
+            while line := self.stream.readline(HEAD_BYTES - len(head)):
+                head += line
+                if line in (b"\r\n", b"\n"):
+                    return bytes(head)
+            self.fault = ValueError(f"its headers are cut short, or over {HEAD_BYTES // 1024} KiB")
+        except OSError as error:
+            if not head:
+                raise
+            self.fault = error
         return bytes(head)
 
     def body_pieces(self) -> Iterator[bytes]:
-        if not self.is_head_whole:
-            raise ValueError(f"its headers are cut short, or over {HEAD_BYTES // 1024} KiB")
+        if self.fault:
+            raise self.fault
         if self.status in (204, NOT_MODIFIED):  # they have no body, whatever their headers say
             return
         while piece := self.read1(CHUNK_BYTES):
@@ -1142,8 +1160,8 @@ class Gate:
     def adopt_rules(self, address: str, data: bytes) -> None:
         host = host_of(address)
         rules = read_robots(data, self.policy.robots_name(self.role))
-        self.robots[address] = rules
         self.robots_copies[address] = data
+        self.robots[address] = rules
         if self.obeys_robots:
             delay = max(rules.delay, self.crawl_delays.get(host, 0))
             self.crawl_delays[host] = delay
@@ -1286,6 +1304,11 @@ def fill_years(url: str, today: str) -> str:
     url = url.replace("{year}", str(year))
     url = url.replace("{next_year}", str(year + 1))
     return normalise(url)
+
+
+def blank_source(source_id: str) -> Source:
+    """Stands in for one that the settings do not have."""
+    return Source(source_id, name="", start=[], extract="schema", cap=0)
 
 
 @dataclass(frozen=True)
@@ -1681,7 +1704,8 @@ def element_of(match: Any) -> Element | None:
 
 # -- Links
 
-SESSION_KEY = r"(j|php|asp|asp\.net_)?sess(ion)?[_-]?id\w*|cfid|cftoken|oscsid|zenid"
+SESSION_KEY = r"(j|php|asp|asp\.net_)sess(ion)?id\w*|cfid|cftoken|oscsid|zenid"
+SESSION_KEY += r"|sess(ion)?[_-]?id(?==[\w.%-]{16})"  # a short one may name a sitting
 TRACKING = re.compile(
     r"(utm_\w*|mc_[ce]id|_ga|_gl|_hs\w+|(fb|g|d|ms|tt|tw|y)clid|[gw]braid|gad_\w+|igshid|srsltid"
     rf"|{SESSION_KEY})(=|$)",
@@ -1953,7 +1977,7 @@ def is_calendar(data: bytes) -> bool:
 
 def calendar_lines(data: bytes) -> Iterator[re.Match[str]]:
     text = decode(re.sub(rb"\r?\n[ \t]", b"", data))  # a fold may fall inside a character
-    text = re.sub(r"(\r\n?|\n)+[ \t]", "", text)
+    text = re.sub(r"(?<![\r\n])[\r\n]++[ \t]", "", text)
     for line in re.split(r"[\r\n]+", text):
         if match := CALENDAR_LINE.fullmatch(line):
             yield match
@@ -2914,7 +2938,9 @@ def venue_keys(name: str) -> tuple[str, ...]:
     return unique(["".join(name_terms), " ".join(sorted(name_terms))])
 
 
-def find_venue(text: str, city: str | None, venues: Mapping[str, Sequence[Venue]]) -> Venue | None:
+def find_venue(
+    text: str | None, city: str | None, venues: Mapping[str, Sequence[Venue]]
+) -> Venue | None:
     """The known venue that a text names, whole or in one of its parts. Not a namesake elsewhere."""
 
     def called(name: str) -> Venue | None:
@@ -3045,7 +3071,7 @@ PRINTED_DATE = (
     r"(?:,? (?:del? )?20\d\d)?|\d\d?[./]\d\d?[./]\d{2,4}|\d\d?(?::\d\d)? ?[ap]\.? ?m\b\.?"
 )
 SALE_PHASE = (
-    r"(?:nueva|primera|segunda|tercera|cuarta|ultima|unica|\d(?:da|ra|a)) (?:fecha|funcion)"
+    r"(?:nueva|primera|segunda|tercera|cuarta|ultima|unica|\d(?:da|ra|a)) fecha|nueva funcion"
     r"|(?:fecha|funcion) (?:adicional|extra|unica)|venta general|preventa\b.*|(?:etapa|fase) \d"
     r"|early bird|ultimas (?:boletas|entradas)"
 )
@@ -3056,10 +3082,10 @@ MOVE_NOTICE = (
     r"(?:se (?:traslada|muda)|trasladad[oa])\b.*"
     r"|(?:cambi[oa] de|nuev[oa]) (?:lugar|sede|escenario|recinto|venue|sala|locacion|teatro)\b.*"
 )
-NATIONALITY = rf"(?:colombia|{COUNTRIES})(?: ?(?:[/,-]| y) ?\w[\w ]*)*"
+NATIONALITY = rf"(?:colombia|{COUNTRIES})(?:(?: ?[/,-]| y )[\w /,-]+)?"
 INSTRUMENT = rf"(?:{'|'.join(INSTRUMENTS)})"
 WHOLE_PARTS = {  # what a part is, if it is all this
-    Kind.NOTICE: rf"{STATUS_NOTICE}|{MOVE_NOTICE}|reprogramad[oa]|pulep\b.*",
+    Kind.NOTICE: rf"{STATUS_NOTICE}(?: (?:por|hasta) .*)?|{MOVE_NOTICE}|reprogramad[oa]|pulep\b.*",
     Kind.SALE_PHASE: SALE_PHASE,
     Kind.DATE: rf"(?:{PRINTED_DATE})(?:,? (?:{PRINTED_DATE}))?",
     Kind.CITY: rf"{CITY}(?:,? colombia| 20\d\d)?",
@@ -3164,7 +3190,9 @@ def split_piece(piece: Part, venue: str, has_case: bool) -> list[Part]:
 
 def find_opening(piece: Part, has_case: bool) -> tuple[Part, Part] | None:
     folded = fold_in_place(piece.written)
-    if match := re.match(r"(?:boletas|entradas)(?: para)?(?P<gap> )(?=\w)", folded):
+    if match := re.match(
+        r"(?:boletas|entradas)(?: para)?(?P<gap> )(?!(?:de|del|y|al?) )\w", folded
+    ):
         return split_at(piece, match, (Kind.SALE_PHASE, Kind.NAME))
     match = re.match(rf"[¡*]*{STATUS_NOTICE}[!*/]*(?P<gap> )", folded)
     if match and stands_out(piece.written[: match.end()], has_case):
@@ -3229,7 +3257,7 @@ def introduces_act(before: str, word: str) -> bool:
 # -- Titles: what their parts say
 
 NOT_FOR_DISPLAY = (Kind.NUMBERING, Kind.DATE, Kind.SALE_PHASE, Kind.NOTICE)
-NOT_FOR_COMPARING = (*NOT_FOR_DISPLAY, Kind.CITY, Kind.COUNTRY, Kind.INSTRUMENT)
+NOT_FOR_COMPARING = (*NOT_FOR_DISPLAY, Kind.CITY)
 
 
 def title_status(title: str) -> str | None:
@@ -3352,23 +3380,29 @@ def introduced_acts(text: str, known: Mapping[str, str]) -> list[str]:
 
 def is_billed(parts: Sequence[Part], position: int) -> bool:
     """Whether what follows a name says that it is an act's."""
-    following = first(one for one in parts[position + 1 :] if one.kind is not Kind.YEAR)
+    name = parts[position].text
+    following = first(part for part in parts[position + 1 :] if part.kind is not Kind.YEAR)
     if not following:
         return False
     if following.kind in (Kind.COUNTRY, Kind.INSTRUMENT):
         return following.lead.startswith(",") or following.written.startswith("(")
-    if following.kind is Kind.APPEARS and not re.match("en (concierto|vivo)", fold(following.text)):
-        return is_capitalised(parts[position].text)  # not "El arte urbano llega al parque"
-    if following.kind is Kind.APPEARS or fold(following.text).startswith("en "):
+    if re.match(f"en (concierto|vivo|{CITY})", fold(following.text)):
         return following.kind in (Kind.APPEARS, Kind.CITY)
-    if position > 0 or STAGE_WORKS.intersection(terms(following.text)):
+    if following.kind is Kind.APPEARS:
+        return is_capitalised(name)  # not "El arte urbano llega al parque"
+    return position == 0 and is_headliner(name, following)
+
+
+def is_headliner(name: str, following: Part) -> bool:
+    """Sellers write "Act - Tour", "Act | City" and "ACT | SHOW"."""
+    show = set(terms(following.text))
+    if show & STAGE_WORKS:
         return False
     if following.kind is Kind.TOUR:
         return True
-    if "|" not in following.lead or ENSEMBLES.intersection(terms(following.text)):
+    if "|" not in following.lead or show & ENSEMBLES or "festival" in show:
         return False
-    is_festival = "festival" in terms(following.text)  # else sellers write ACT | SHOW
-    return following.kind is Kind.CITY or (parts[0].text.isupper() and not is_festival)
+    return following.kind is Kind.CITY or name.isupper()
 
 
 def is_lineup(text: str, acts: Sequence[str]) -> bool:
@@ -3457,16 +3491,14 @@ def complete(entry: Entry, source: Source, settings: Settings) -> Entry:
 
 def locate(entry: Entry, source: Source, venues: Mapping[str, Sequence[Venue]]) -> Entry:
     """Settle venue and city: the page's, as the table spells them, else the source's."""
-    if is_abroad(entry):
-        return replace(entry, unfit="abroad")
-    if re.fullmatch(ONLINE, fold(entry.venue or "")) or entry.unfit == "online":
-        return replace(entry, unfit="online")
-    city = read_city(entry.city) or entry.city or read_city(entry.venue) or source.city
-    city = city or title_city(entry.name)
+    if unfit := why_not_here(entry):
+        return replace(entry, unfit=unfit)
+    stated_city = read_city(entry.city) or entry.city or read_city(entry.venue)
+    city = stated_city or source.city or title_city(entry.name)
     venue = entry.venue
     if not venue or re.fullmatch(NO_VENUE, fold(venue)):
         venue = source.venue
-    known = find_venue(venue or "", city, venues)
+    known = find_venue(venue, city, venues)
     spellings = [venue, known.name, *known.aliases] if known else [venue]
     if all(has_left(entry.name, spelling) for spelling in spellings):
         return replace(entry, venue=None, city=city)
@@ -3475,10 +3507,11 @@ def locate(entry: Entry, source: Source, venues: Mapping[str, Sequence[Venue]]) 
     return replace(entry, venue=venue, city=city)
 
 
-def is_abroad(entry: Entry) -> bool:
-    if entry.city:
-        return ends_abroad(f", {entry.city}")
-    return ends_abroad(entry.venue or "")
+def why_not_here(entry: Entry) -> str | None:
+    venue = entry.venue or ""
+    if entry.unfit == "online" or re.fullmatch(ONLINE, fold(venue)):
+        return "online"
+    return "abroad" if ends_abroad(f", {entry.city}" if entry.city else venue) else None
 
 
 # == Two entries of one show
@@ -3870,16 +3903,11 @@ def extract(page: Page) -> Extraction:
     findings = unique(each([page], EXTRACTORS[page.source.extract]))
     entries = with_listing_years(only(Entry, findings), page.today)
     links = only(Link, findings)
-    counts = dict(only(Matched, findings))
     if is_about_one_show(entries, page):
         entries = with_page_pulep(entries, page)
-    if page.source.page and not page.is_listing:
-        on_page = {
-            f"page.{key}": has_match(page.root, path) for key, path in page.source.page.items()
-        }
-        counts |= map_values(int, on_page)
-        if any(on_page.values()):
-            entries = with_page_selectors(entries, page)
+    on_page = page_matches(page)
+    if any(on_page.values()):
+        entries = with_page_selectors(entries, page)
     if page.is_listing or not all_one_show(entries):
         links += followed_links(page, entries)
     links = [link for link in links if link.url != page.url]
@@ -3890,7 +3918,7 @@ def extract(page: Page) -> Extraction:
         warnings=unique(
             map(clean, [*date_warnings(entries), *only(str, findings), *page.warnings])
         ),
-        matches=counts,
+        matches=dict(only(Matched, findings)) | on_page,
     )
 
 
@@ -4242,24 +4270,25 @@ BREAKPOINT = re.compile(
 def cards(page: Page) -> Findings:
     """A listing's cards. A show's own page, which may have cards of others, reads as `schema`."""
     select = page.source.select
-    if "json" in select and not page.is_listing and is_followed(page.url, page.source):
-        yield from schema(page)
-        return
-    root = json_root(page, select["json"]) if "json" in select else page.root
+    is_followed_page = not page.is_listing and is_followed(page.url, page.source)
+    root = page.root
+    if "json" in select and not is_followed_page:
+        root = json_root(page, select["json"])
+        yield Matched("json", int(len(root) > 0))
     elements = only(Element, find(root, select["card"]))
     marked_up = [] if elements and page.is_listing else list(schema(page))
-    is_own_page = all_one_show([one for one in only(Entry, marked_up) if one.page == page.url])
-    if elements and not is_own_page:
-        tidy_cards(elements, select["name"])
-        yield from each(elements, partial(read_card, page))
-    else:
+    if not page.is_listing and all_one_show(shows_of_this_page(marked_up)):
         yield from marked_up
-    if "json" in select:
-        yield Matched("json", int(len(root) > 0))
-    if page.is_listing or not is_own_page:
-        yield from count_matches(select, root, elements)
-        for url in page.links(root, select.get("next", NOTHING)):
-            yield Link(url, is_listing=True)
+        return
+    tidy_cards(elements, select["name"])
+    yield from each(elements, partial(read_card, page)) if elements else marked_up
+    yield from count_matches(select, root, elements)
+    for url in page.links(root, select.get("next", NOTHING)):
+        yield Link(url, is_listing=True)
+
+
+def shows_of_this_page(findings: Iterable[object]) -> list[Entry]:
+    return [entry for entry in only(Entry, findings) if not entry.has_own_page]
 
 
 def tidy_cards(cards: Sequence[Element], name_path: str) -> None:
@@ -4376,25 +4405,34 @@ def json_root(page: Page, path: str) -> Element:
 PAGE_FACTS = ("venue", "city", "artists", "pulep", "status", "categories", "tickets", "unfit")
 
 
+def page_matches(page: Page) -> dict[str, int]:
+    selectors = {} if page.is_listing else page.source.page
+    return {f"page.{key}": int(has_match(page.root, path)) for key, path in selectors.items()}
+
+
 def with_page_selectors(entries: Sequence[Entry], page: Page) -> list[Entry]:
     """What the selectors find comes before the markup, except the markup's own times."""
     marked_up = [entry for entry in entries if not entry.is_card]
     own = [entry for entry in marked_up if not entry.has_own_page] or marked_up
-    if own and not all_one_show(own):
-        return marked_up  # the page is about several shows, and the selectors may mean any
     selected = selected_entries(page)
     if not own:
-        return selected if entries else with_page_pulep(selected, page)
-    improved = []
-    if selected[0].date:
-        for entry in selected:
-            sittings = [one for one in own if one.date == entry.date and one.time]
-            for clock in [one.time for one in sittings] or [entry.time]:
-                improved.append(filled(replace(entry, time=clock), own[0]))
-    else:
-        for entry in own:
-            improved += over_dates(selected[0], entry, keeps_time=True)
-    return [*unique(improved), *(entry for entry in marked_up if entry not in own)]
+        has_other_shows = bool(entries)
+        return selected if has_other_shows else with_page_pulep(selected, page)
+    if not all_one_show(own):
+        return marked_up  # the page is about several shows, and the selectors may mean any
+    others = [entry for entry in marked_up if entry not in own]
+    return [*unique(over_markup(selected, own)), *others]
+
+
+def over_markup(selected: Sequence[Entry], marked_up: Sequence[Entry]) -> Iterator[Entry]:
+    if not selected[0].date:
+        for entry in marked_up:
+            yield from over_dates(selected[0], entry, keeps_time=True)
+        return
+    for entry in selected:
+        own_times = unique(one.time for one in marked_up if one.date == entry.date)
+        for clock in own_times or [entry.time]:
+            yield filled(replace(entry, time=clock), marked_up[0])
 
 
 def selected_entries(page: Page) -> list[Entry]:
@@ -5105,6 +5143,51 @@ def index_venues(venues: Iterable[Venue]) -> dict[str, list[Venue]]:
     return index
 
 
+# == Messages and files
+
+CONSOLE = ThreadPoolExecutor(1)  # so that a reader who has stopped reading holds up no job
+
+
+def write_stderr(text: str) -> None:
+    """Write over the progress line, where there is one."""
+
+    def write(stream: Any) -> None:
+        with suppress(OSError):
+            stream.write("\r\x1b[K" + text if stream.isatty() else text)
+            stream.flush()
+
+    CONSOLE.submit(write, sys.stderr)
+
+
+def say(message: str) -> None:
+    write_stderr(clean(message) + "\n")
+
+
+def finish_saying() -> None:
+    CONSOLE.submit(lambda: None).result()
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+def write_file(path: Path, data: bytes, mode: int = 0o600, sync: bool = True) -> None:
+    """Replace a file whole or not at all. With `sync`, that holds through a power cut too."""
+    draft = f"{path.parent}/.{path.name}.tmp"
+    try:
+        with io.FileIO(draft, "w") as file:
+            os.fchmod(file.fileno(), mode)
+            while data:
+                data = data[file.write(data) :]
+            if sync:
+                os.fsync(file.fileno())
+        os.replace(draft, path)
+    except OSError as error:
+        with suppress(OSError):
+            os.unlink(draft)
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
 # == The store
 # The state folder holds `state.json`, the request log in `log/` and each source's pages in
 # `pages/`. Only the load and dump functions know the format's keys, which never change.
@@ -5592,49 +5675,6 @@ def load_entry(row: Json) -> Entry:
 # -- The folder
 
 
-CONSOLE = ThreadPoolExecutor(1)  # so that a reader who has stopped reading holds up no job
-
-
-def write_stderr(text: str) -> None:
-    """Write over the progress line, where there is one."""
-
-    def write(stream: Any) -> None:
-        with suppress(OSError):
-            stream.write("\r\x1b[K" + text if stream.isatty() else text)
-            stream.flush()
-
-    CONSOLE.submit(write, sys.stderr)
-
-
-def say(message: str) -> None:
-    write_stderr(clean(message) + "\n")
-
-
-def finish_saying() -> None:
-    CONSOLE.submit(lambda: None).result()
-
-
-def to_json(value: Any, indent: int | None = None) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=indent)
-
-
-def write_file(path: Path, data: bytes, mode: int = 0o600, sync: bool = True) -> None:
-    """Replace a file whole or not at all. With `sync`, that holds through a power cut too."""
-    draft = f"{path.parent}/.{path.name}.tmp"
-    try:
-        with io.FileIO(draft, "w") as file:
-            os.fchmod(file.fileno(), mode)
-            while data:
-                data = data[file.write(data) :]
-            if sync:
-                os.fsync(file.fileno())
-        os.replace(draft, path)
-    except OSError as error:
-        with suppress(OSError):
-            os.unlink(draft)
-        raise OSError(error.errno, error.strerror, str(path)) from None
-
-
 class PageCache:
     """One source's stored pages. Only that source's thread uses it during a pass."""
 
@@ -5841,17 +5881,18 @@ KEEP_DAYS = 7  # how long an event stays after a listing last gave it, while its
 # -- What the listings say
 
 
+def show_key(entry: Entry) -> str:
+    """A card with no page of its own goes by its name."""
+    return entry.page if entry.has_own_page else f"{entry.found_on} {fold(entry.name)}"
+
+
 def listed_shows(page: CachedPage) -> dict[str, ListedShow]:
-    """What a page listed when it was last good. Cards with no page of their own go by name."""
+    """What a page listed when it was last good. By `show_key`."""
     if not page.lists_shows:
         return {}
-
-    def key_of(card: Entry) -> str:
-        return card.page if card.has_own_page else f"{page.url} {fold(card.name)}"
-
     seen = page.last_good_day
     shows = {url: ListedShow(url, seen, is_followed=True) for url in page.last_result.pages}
-    for key, cards in grouped(page.last_result.entries, key_of).items():
+    for key, cards in grouped(page.last_result.entries, show_key).items():
         shows[key] = ListedShow(cards[0].page, seen, tuple(cards), is_followed=key in shows)
     return shows
 
@@ -5892,10 +5933,6 @@ def program_hash() -> str:
 def open_cached(page: CachedPage, body: bytes, source: Source, zone: ZoneInfo) -> Page:
     day = date.fromisoformat(page.downloaded)
     return Page(without_tracking(page.route[-1]), body, source, day, zone, page.is_listing)
-
-
-def show_key(entry: Entry) -> str:
-    return entry.page if entry.has_own_page else f"{entry.found_on} {fold(entry.name)}"
 
 
 def with_earlier_dates(cards: Sequence[Entry], earlier: Sequence[Entry]) -> Iterator[Entry]:
@@ -6061,7 +6098,7 @@ def combine(
     elif cards_are_newer:
         shows = list(chain(*(card_over_page(card, dated) for card in cards)))
     else:
-        shows = list(page_over_cards(dated, cards))
+        shows = page_over_cards(dated, cards)
     return shows + others
 
 
@@ -6069,20 +6106,21 @@ def own_entries(
     cards: Sequence[Entry], entries: Sequence[Entry], url: str
 ) -> tuple[list[Entry], list[Entry]]:
     """A page's entries of its cards' show, then its other shows. Not those that it advertises."""
-    here = []
-    for entry in entries:
-        if entry.page == entry.found_on or page_key(entry.page) == page_key(url):
-            here.append(entry)
+    here = [entry for entry in entries if not entry.has_own_page or is_at(entry, url)]
     own = here or list(entries)
     if cards and not all_one_show(here):
-        title = Profile(cards[0])
-        own = [entry for entry in own if same_show(title, Profile(entry), Match.WORDS)]
-    elif cards and not any(has_in_common(card, entry) for card, entry in product(cards, own)):
+        own = named_like(cards[0], own)
+    elif cards and not any(starmap(has_in_common, product(cards, own))):
         return [], []
+    parts = filter(attrgetter("is_part"), entries)
     taken = set(own)
-    parts = [entry for entry in entries if entry.is_part]
-    others = [entry for entry in unique(here + parts) if entry not in taken]
+    others = [entry for entry in unique([*here, *parts]) if entry not in taken]
     return [replace(entry, page=url) for entry in own], others
+
+
+def named_like(card: Entry, entries: Iterable[Entry]) -> list[Entry]:
+    title = Profile(card)
+    return [entry for entry in entries if same_show(title, Profile(entry), Match.WORDS)]
 
 
 def has_in_common(card: Entry, entry: Entry) -> bool:
@@ -6095,23 +6133,33 @@ def has_in_common(card: Entry, entry: Entry) -> bool:
     return same_show(a, b, Match.WORDS) or bool(a.words & page_words - COMMON)
 
 
-def page_over_cards(entries: Sequence[Entry], cards: Sequence[Entry]) -> Iterator[Entry]:
-    """A page replaces its cards and inherits what it lacks. A card's bad news always stands."""
-    is_one_day = len({(entry.date, entry.end_date) for entry in entries}) == 1
-    for entry in entries:
-        fitting = [card for card in cards if card.spans(entry.date)]
-        card = min(fitting or cards, key=lambda one: one.time != entry.time)
-        if not fitting and len({one.status for one in cards}) > 1:
-            card = replace(card, status=None)  # it is about another date
-        show = with_status(filled(entry, card), card.status)
-        show = replace(show, card_name=card.name, card_url=card.url)
-        if len(entries) == 1 and card.date and fitting:
-            if card.date == entry.date:
-                show = replace(show, end_date=entry.end_date or card.end_date)
-            yield from other_dates(cards, card, show)
-        elif is_one_day and fitting and entry is entries[0]:
-            yield from (other for other in cards if other.date and other not in fitting)
-        yield show
+def page_over_cards(entries: Sequence[Entry], cards: Sequence[Entry]) -> list[Entry]:
+    """A page replaces its cards. With only one of their dates, it improves only that one."""
+    shows = [over_its_card(entry, cards) for entry in entries]
+    fitting = [card for card in cards if card.date and card.spans(entries[0].date)]
+    days = {(entry.date, entry.end_date) for entry in entries}
+    if len(days) > 1 or not fitting:
+        return shows
+    if len(shows) > 1:  # the day's sittings
+        return shows + [card for card in cards if card.date and card not in fitting]
+    [show] = shows
+    card = nearest_card(entries[0], cards)
+    if card.date == show.date:
+        show = replace(show, end_date=show.end_date or card.end_date)
+    return [*other_dates(cards, card, show), show]
+
+
+def nearest_card(entry: Entry, cards: Sequence[Entry]) -> Entry:
+    return min(cards, key=lambda card: (not card.spans(entry.date), card.time != entry.time))
+
+
+def over_its_card(entry: Entry, cards: Sequence[Entry]) -> Entry:
+    """An entry inherits what it lacks from its card, and a card's bad news always stands."""
+    card = nearest_card(entry, cards)
+    if not card.spans(entry.date) and len({one.status for one in cards}) > 1:
+        card = replace(card, status=None)  # it is about another date
+    show = with_status(filled(entry, card), card.status)
+    return replace(show, card_name=card.name, card_url=card.url)
 
 
 def other_dates(cards: Sequence[Entry], replaced: Entry, show: Entry) -> Iterator[Entry]:
@@ -6221,7 +6269,10 @@ class Catalogue:
         seen = show.seen
         if page.is_broken or not cards:  # then nothing says that the page's facts still hold
             seen = min(seen, page.last_good_day)
-        entries = [replace(one, source=source_id, seen=seen) for one in page.last_result.entries]
+        entries = [
+            replace(entry, source=source_id, seen=seen, is_card=False)
+            for entry in page.last_result.entries
+        ]
         cards_are_newer = show.cards_hash != page.cards_hash
         cards.sort(key=repr)  # so that nothing depends on the order of the listings
         return combine(without_repeats(cards), entries, show.url, cards_are_newer)
@@ -6659,6 +6710,8 @@ class Pass:
         self.pages = self.downloader.cache.pages
         self.before = store.state.reports.get(source.id) or Report("", "", self.today, self.today)
         self.is_cautious = self.before.state == "refused" and not self.before.was_cautious
+        if self.before.ended == self.today:  # a second pass is not the day after
+            self.is_cautious = self.before.was_cautious
         self.refused_hosts = {}
         for host, day in self.before.refused_hosts.items():
             if days_between(day, self.today) < ALONE_DAYS:
@@ -6685,7 +6738,7 @@ class Pass:
             stop = error
         finally:
             self.downloader.remove_forbidden()
-        return Conclusion(self, stop).report()
+        return Conclusion(self, stop).settle()
 
     def visit_listings(self) -> None:
         already_read = len(self.listings_read)
@@ -6819,11 +6872,16 @@ class Conclusion:
         self.trouble = self.survey.trouble(may_collapse=self.all_answered and is_same_scope)
         self.last_show = self.survey.last_show()
 
-    def report(self) -> Report:
+    def settle(self) -> Report:
         self.warn_of_cuts()
-        outcome = self.outcome()
-        is_read_well = self.all_answered and not (self.cut or self.trouble)
-        self.withdraw(is_read_well)
+        report = self.report(self.outcome())
+        if self.all_answered and not (self.cut or self.trouble):
+            self.withdraw()
+            return replace(report, scope_hash=scope_hash(self.source))
+        self.forget_old_shows()
+        return report
+
+    def report(self, outcome: Outcome) -> Report:
         waiting_since = None
         if outcome.state == "waiting":
             waiting_since = self.before.waiting_since or self.today
@@ -6837,7 +6895,6 @@ class Conclusion:
             ended=self.today,
             last_ok=self.today if is_good else report.last_ok,
             last_show=self.last_show if self.survey.has_events() else report.last_show,
-            scope_hash=scope_hash(self.source) if is_read_well else report.scope_hash,
             waiting_since=waiting_since,
             starved_since=(report.starved_since or self.today) if self.is_starved() else None,
             lost_to_robots=outcome.state == "blocked" and self.has_lost_to_robots(),
@@ -6935,15 +6992,21 @@ class Conclusion:
             hosts[stop.robots_host] = self.today
         return hosts
 
-    def withdraw(self, is_read_well: bool) -> None:
-        """Forget what no listing has: at once if all were read well, else after some days."""
+    def withdraw(self) -> None:
+        """Every listing was read well, so what none of them has is gone."""
         cache = self.visit.downloader.cache
-        if is_read_well:
-            current = self.survey.current_pages.keys() | self.visit.listings.taken
-            cache.remove(lambda page: page.lists_shows and page.url not in current)
+        current = self.survey.current_pages.keys() | self.visit.listings.taken
+        cache.remove(lambda page: page.lists_shows and page.url not in current)
+        for page in list(cache.pages.values()):
+            if page.is_listing and page.is_broken and page.last_good_day:
+                cache.save(replace(page, last_result=Extraction(), last_good_day="", held_over={}))
+            elif page.held_over:
+                cache.save(replace(page, held_over={}))
+
+    def forget_old_shows(self) -> None:
+        cache = self.visit.downloader.cache
         for page in list(cache.pages.values()):
             held = {key: one for key, one in page.held_over.items() if is_recent(one, self.today)}
-            held = {} if is_read_well else held
             if held != page.held_over:
                 cache.save(replace(page, held_over=held))
 
@@ -6991,7 +7054,7 @@ def run_passes(store: Store, sources: Iterable[Source], again: bool) -> None:
 def start_threads(
     passes: Iterable[Pass], finished: queue.SimpleQueue[Finished], clock: Clock
 ) -> None:
-    threading.stack_size(THREAD_STACK_BYTES)
+    usual_size = threading.stack_size(THREAD_STACK_BYTES)
     try:
         for visit in passes:
             threading.Thread(target=run_pass, args=(visit, finished), daemon=True).start()
@@ -7001,6 +7064,8 @@ def start_threads(
             "there is no room for a thread for each source: raise the limit on memory or "
             "processes, or set MALLOC_ARENA_MAX=2"
         ) from None
+    finally:
+        threading.stack_size(usual_size)
 
 
 def run_pass(visit: Pass, finished: queue.SimpleQueue[Finished]) -> None:
@@ -7490,13 +7555,7 @@ def recall(
         for show in known
         if (show.date or "") >= today or show.name_hash in names or show.date in dates
     ]
-    tests = [("date", "time", "name_hash"), ("date", "name_hash"), ("date", "time")]
-    entry = sightings[0].entry
-    if entry.source == EDIT:
-        tests += [("name_hash",)]
-    elif len(sightings) == len(known) == 1:  # an only show is still itself, unless on a listing
-        is_on_listing = entry.is_card and not entry.has_own_page
-        tests += [("date",), ("name_hash",)] if is_on_listing else [()]
+    tests = identity_tests(sightings[0].entry, is_only_show=len(sightings) == len(known) == 1)
     for doubt, facts in enumerate(tests):
         free = grouped(known, partial(facts_of, facts))
         unmatched = []
@@ -7510,6 +7569,18 @@ def recall(
             return
         sightings = unmatched
         known = list(chain(*free.values()))
+
+
+def identity_tests(entry: Entry, is_only_show: bool) -> list[tuple[str, ...]]:
+    """The sets of facts of which one has to be unchanged, for a show to keep its id."""
+    usual = [("date", "time", "name_hash"), ("date", "name_hash"), ("date", "time")]
+    if entry.source == EDIT:
+        return [*usual, ("name_hash",)]
+    if not is_only_show:
+        return usual
+    if entry.is_card and not entry.has_own_page:
+        return [*usual, ("date",), ("name_hash",)]
+    return [*usual, ()]  # a page's only show is still itself
 
 
 def facts_of(facts: Iterable[str], show: RememberedShow) -> tuple[str, ...]:
@@ -7627,13 +7698,12 @@ class Editor:
         return events, claims
 
     def added_entries(self) -> Iterator[Entry]:
-        nowhere = Source(EDIT, name="", start=[], extract="", cap=0)
         for edit in self.edits:
             if not edit.added:
                 continue
             key = addition_key(edit.added)
             baseline = self.baselines.get(key) or self.memory.baselines.get(key)
-            entry = complete(edit.added, nowhere, self.settings)
+            entry = complete(edit.added, blank_source(EDIT), self.settings)
             is_past = entry.last_day < self.today
             if baseline:
                 self.baselines[key] = baseline
@@ -8812,14 +8882,14 @@ def unit_words(*parts: object) -> str:
 
 
 # == Source tools
-# For whoever adds or mends a source, or is asked about one. They make no request.
+# For whoever adds or mends a source. They make no request.
 
 # -- extract
 
 
 def plain_source(url: str, using: str = "schema", exclude: Sequence[str] = ()) -> Source:
     """Stands in where a page belongs to no source."""
-    return Source(id="", name=host_of(url), start=[url], extract=using, cap=0, exclude=exclude)
+    return replace(blank_source(""), start=[url], extract=using, exclude=exclude)
 
 
 def preview(page: Page, settings: Settings, today: str) -> Json:
@@ -9082,22 +9152,16 @@ class CardFinder:
         return paths
 
     def date_field(self, cards: Sequence[Element], path: str) -> Field:
-        """The best has little text besides its date, with a year and a time, inside the card."""
         printed = [" ".join(unique(self.texts(card, path, " "))) for card in cards]
         shows = [self.shows(text) for text in printed]
         dated = {text: own for text, own in zip(printed, shows, strict=True) if own}
         if not dated:
             return Field(path, [], 0)
-        quality = 1 - min(0.3, mean(len(text) / len(own) for text, own in dated.items()) / 700)
-        quality += 0.05 * mean(any(show.time for show in own) for own in dated.values())
-        quality += 0.05 * mean(not own[0].is_year_guessed for own in dated.values())
-        quality += 0.03 * bool(DATE_HINT.search(path.lower()))
-        if mean(len({show.date for show in own}) == 2 for own in dated.values()) > 0.5:
-            quality -= 0.1  # a start and an end, most likely
-        if len({own[0].date for own in dated.values()}) == 1 or END_HINT.search(path):
+        quality = mean(starmap(date_likeness, dated.items())) * date_path_likeness(path)
+        if len({own[0].date for own in dated.values()}) == 1:
             quality *= 0.7
-        if path.startswith("preceding"):  # a card that lacks its date would take another's
-            quality *= 0.9 if path.startswith("preceding-sibling") else 0.7
+        if mean(len({show.date for show in own}) == 2 for own in dated.values()) > 0.5:
+            quality *= 0.9  # a start and an end, most likely
         return Field(path, shows, quality)
 
     def name_field(self, cards: Sequence[Element], path: str) -> Field:
@@ -9124,6 +9188,25 @@ def are_cards(elements: Sequence[Element]) -> bool:
     inner = sum(not every.isdisjoint(element.iterancestors()) for element in elements)
     sizes = (len(list(islice(element.iter(), CARD_ELEMENTS))) for element in elements)
     return mean(sizes) < CARD_ELEMENTS and inner <= len(elements) / 10
+
+
+def date_likeness(text: str, shows: Sequence[Show]) -> float:
+    """The best has little text besides its date, and has a year and a time."""
+    likeness = 1 - min(0.3, len(text) / len(shows) / 700)
+    if any(show.time for show in shows):
+        likeness += 0.05
+    if not shows[0].is_year_guessed:
+        likeness += 0.05
+    return likeness
+
+
+def date_path_likeness(path: str) -> float:
+    likeness = 1.03 if DATE_HINT.search(path.lower()) else 1
+    if END_HINT.search(path):
+        likeness *= 0.7
+    if path.startswith("preceding"):  # a card that lacks its date would take another's
+        likeness *= 0.9 if path.startswith("preceding-sibling") else 0.7
+    return likeness
 
 
 def name_likeness(text: str, has_date: bool) -> float:
@@ -9252,7 +9335,8 @@ def new_source(page: Page, how: Json, settings: Settings) -> Json:
     }
 
 
-# -- why
+# == Why
+# What became of a show, told from the same review as the feed.
 
 
 def stored_events(store: Store, feed: Feed) -> Iterator[Event]:
@@ -9269,24 +9353,28 @@ def stored_events(store: Store, feed: Feed) -> Iterator[Event]:
 
 def left_out(source_id: str, store: Store) -> Iterator[Row]:
     source = store.settings.sources.get(source_id)
-    removed = Source(source_id, name="", start=[], extract="", cap=0)
-    catalogue = catalogue_of(source or removed, store)
-    listed = {show.url for show in catalogue.listed} | {row.entry.page for row in catalogue.rows}
-    withdrawn = Drop("withdrawn", f"no listing of {source_id} has it any more")
-    rows = [row for row in catalogue.rows if row.dropped or not (source and source.enabled)]
-    for page in catalogue.pages.values():
-        gone = list(page.held_over.values()) + list(listed_shows(page).values())
-        if not page.lists_shows:
-            gone = [ListedShow(page.url, page.last_good_day, is_followed=True)]
-        for row in catalogue.rows_of(show for show in gone if show.url not in listed):
-            listed.add(row.entry.page)
-            rows.append(Row(row.entry, row.dropped if row.reason == "past" else withdrawn))
+    catalogue = catalogue_of(source or blank_source(source_id), store)
     if source and source.enabled:
-        yield from rows
+        yield from (row for row in catalogue.rows if row.dropped)
+        yield from withdrawn_rows(catalogue)
         return
     rule = f"{source_id} has `enabled: false`" if source else f"{source_id} is not in `sources`"
-    for row in rows:
+    for row in chain(catalogue.rows, withdrawn_rows(catalogue)):
         yield Row(row.entry, Drop("disabled", rule))
+
+
+def withdrawn_rows(catalogue: Catalogue) -> Iterator[Row]:
+    """The entries on pages that are still stored, of shows that no listing has."""
+    withdrawn = Drop("withdrawn", f"no listing of {catalogue.source.id} has it any more")
+    shows: dict[str, ListedShow] = {}
+    for page in catalogue.pages.values():
+        if page.lists_shows:
+            shows |= {**listed_shows(page), **page.held_over}
+        else:
+            shows.setdefault(page.url, ListedShow(page.url, page.last_good_day, is_followed=True))
+    listed = {show.url for show in catalogue.listed}
+    for row in catalogue.rows_of(show for show in shows.values() if show.url not in listed):
+        yield row if row.reason == "past" else Row(row.entry, withdrawn)
 
 
 def fits(text: str, event: Event, memory: Memory) -> bool:
@@ -10052,32 +10140,33 @@ def by_section(urls: Sequence[str]) -> list[SitePage]:
 
 def llms_text(front: Page, heads: Mapping[SitePage, PageHead]) -> str:
     home = head_of(front)
-    host = host_of(front.url)
-    repeated = repeated_title_part([home, *heads.values()])
-    name = own_site_name(front.root) or repeated or home.title or host
-    if refresh_target(front) or "://" in name:
-        name = host
+    if refresh_target(front) or "://" in (home.title or ""):  # that is no title of the site's
+        home = home._replace(title=host_of(front.url))
+    pages = {SitePage("", front.url): home, **heads}
+    repeated = repeated_title_part(list(pages.values()))
+    name = llms_inline(own_site_name(front.root) or repeated or home.title or host_of(front.url))
     wording = WORDINGS.get(language_of(front), WORDLESS)
-    paragraphs = (text for text in texts(front.root, "(//p)[position() < 30]") if len(text) > 60)
-    lines = [
-        f"# {llms_inline(name)}",
-        "",
-        f"> {llms_inline(home.description or first(paragraphs) or name)}",
-        "",
-        wording.introduction.format(host=host, url=front.url),
-    ]
-    pages = {
-        SitePage("", front.url): home._replace(title=name if name == host else home.title),
-        **heads,
-    }
-    descriptions = Counter(head.description for head in pages.values())
+    introduction = wording.introduction.format(host=host_of(front.url), url=front.url)
+    lines = [f"# {name}", "", f"> {llms_inline(site_summary(front)) or name}", "", introduction]
+    notes = own_descriptions(home, heads.values())
     for section, in_section in grouped(pages, attrgetter("section")).items():
         heading = " ".join(re.findall(r"[^\W_]+", unquote(section))).capitalize()
-        lines += ["", f"## {heading or wording.general_section or llms_inline(name)}", ""]
-        for head in map(pages.__getitem__, in_section):
-            is_own = descriptions[head.description] == 1 and head.url != front.url
-            lines.append(llms_item(head, repeated, head.description if is_own else None))
+        lines += ["", f"## {heading or wording.general_section or name}", ""]
+        for page in in_section:
+            lines.append(llms_item(pages[page], repeated, notes.get(pages[page].url)))
     return "\n".join(lines)
+
+
+def site_summary(front: Page) -> str:
+    """Its description, else its first real paragraph."""
+    paragraphs = texts(front.root, "(//p)[position() < 30]")
+    return head_of(front).description or first(one for one in paragraphs if len(one) > 60) or ""
+
+
+def own_descriptions(home: PageHead, heads: Collection[PageHead]) -> dict[str, str | None]:
+    """By URL, those that a page shares neither with the site nor with another page."""
+    counts = Counter(head.description for head in [home, *heads])
+    return {head.url: head.description for head in heads if counts[head.description] == 1}
 
 
 def repeated_title_part(heads: Sequence[PageHead]) -> str:
@@ -10422,31 +10511,44 @@ def event_lines(events: Sequence[Json]) -> list[str]:
 def command_run(call: Call) -> int:
     """read the sources, then write the feed (the default)"""
     named = named_sources(call)
-    url = call.args.page and URL(call.args.page, "--page")
-    if url and (len(named) != 1 or call.args.offline):
-        raise BadUsage("--page needs one --source ID, and does not go with --offline")
-    is_page_read = False
+    if call.args.page:
+        return run_one_page(call, named)
     with call.job(requests=not call.args.offline) as job:
-        store = job.store
-        if url:
-            is_page_read = read_one_page(named[0], url, store)
-        elif named and not call.args.offline:
-            run_passes(store, named, again=True)
+        if named and not call.args.offline:
+            run_passes(job.store, named, again=True)
         elif not call.args.offline:
-            run_daily_pass(store)
-        result = update_feed(store)
-        publish(store, result, call.out)
-        call.clock.stop_if_asked()
-        job.notice = run_notice(result)
-        if url and not is_page_read:
-            job.notice = job.notice._replace(ok=False, text=f"{url} was not read.")
-    summary = f"{len(result.feed.events)} event(s) in {call.out / 'events.json'}"
-    call.show(job.notice.data, [summary, "", *status_lines(result)])
-    if url:
-        return 0 if is_page_read else 1
+            run_daily_pass(job.store)
+        result = write_feed(call, job)
+    show_feed(call, result)
     failed = {row.id for row in result.rows if row.state in BAD_STATES}
     chosen = {source.id for source in named or call.settings.enabled}
-    return int(store.is_clock_behind() or bool(failed & chosen))
+    return int(job.store.is_clock_behind() or bool(failed & chosen))
+
+
+def run_one_page(call: Call, named: Sequence[Source]) -> int:
+    url = URL(call.args.page, "--page")
+    if len(named) != 1 or call.args.offline:
+        raise BadUsage("--page needs one --source ID, and does not go with --offline")
+    with call.job() as job:
+        is_read = read_one_page(named[0], url, job.store)
+        result = write_feed(call, job)
+        if not is_read:
+            job.notice = run_notice(result)._replace(ok=False, text=f"{url} was not read.")
+    show_feed(call, result)
+    return 0 if is_read else 1
+
+
+def write_feed(call: Call, job: Job) -> Review:
+    result = update_feed(job.store)
+    publish(job.store, result, call.out)
+    call.clock.stop_if_asked()
+    job.notice = run_notice(result)
+    return result
+
+
+def show_feed(call: Call, result: Review) -> None:
+    summary = f"{len(result.feed.events)} event(s) in {call.out / 'events.json'}"
+    call.show(result.status(), [summary, "", *status_lines(result)])
 
 
 def named_sources(call: Call) -> list[Source]:

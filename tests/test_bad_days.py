@@ -44,6 +44,14 @@ def test_a_listing_that_recovers_withdraws_what_it_then_lacks(bot, serve):
         assert bot.run(day=day).status == (count != kept) and len(bot.events) == kept
 
 
+def test_a_show_that_moved_up_from_a_last_page_can_be_withdrawn(bot, serve):
+    site = serve({"/": cards(*rows(2), more(2)), "/2": cards(rows(3)[2])})
+    bot.configure(site.source(**CARDS)).run()
+    for day, count in (1, 3), (2, 2):
+        site.pages |= {"/": cards(*rows(count), more(2)), "/2": cards()}
+        assert bot.run(day=day).status == 0 and len(bot.events) == count
+
+
 def test_new_addresses_and_a_new_start_are_no_collapse(bot, serve):
     site = serve({"/": cards(*rows(8)), "/otra": cards(*rows(1))})
     bot.configure(site.source(**CARDS)).run()
@@ -134,7 +142,8 @@ def test_after_a_refusal_trusted_pages_go_first_every_other_day(bot, serve):
     bot.configure(site.source()).run()
     hidden = {f"/e/{name}": Answer(403) for name in "wxyz"}
     site.pages |= hidden | {"/": index("/e/0", *hidden)}
-    assert asked_by_day(bot, site, [1, 2, 3, 4]) == ["w", "0 x", "y", "0 z"]
+    assert asked_by_day(bot, site, [1]) == ["w"] and bot.run("--source", "sala").status == 1
+    assert asked_by_day(bot, site, [2, 3, 4]) == ["0 x", "y", "0 z"]
 
 
 def test_a_host_that_refuses_robots_txt_is_left_alone_behind_a_redirect_too(bot, serve):

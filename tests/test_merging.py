@@ -84,6 +84,8 @@ def test_one_concert(one, other):
         ({"name": "Luna", "venue": None}, {}),
         ({"name": "Rock al Río"}, {"name": "Salsa al Río"}),
         ({"name": "Yarumo 2000"}, {"name": "Yarumo 2010"}),
+        ({"name": "Ciclo Nogal: Piano"}, {"name": "Ciclo Nogal: Violín"}),
+        ({"name": "Yarumo - Primera función"}, {"name": "Yarumo - Segunda función"}),
         ({"name": "Grupo A"}, {"name": "Grupo B"}),
         ({"name": "Noche de jazz"}, {"name": "Noche de jazz: Yarumo"}),
         ({"name": "LUNA BRAVA | DÍA 1"}, {"name": "LUNA BRAVA | DÍA 2"}),

@@ -106,14 +106,22 @@ def test_a_cut_robots_txt_does_not_allow_everything(bot, serve, cut):
     assert site.paths == ["/robots.txt"] and bot.report()["state"] == "failed"
 
 
-def test_a_refusal_counts_even_if_it_is_cut(bot, serve):
-    site = serve(programme(2) | {"/e/0": raw(b"HTTP/1.1 403 No\r\nContent-Length: 9\r\n\r\n")})
-    bot.configure(site.source()).run()
+@pytest.mark.parametrize(
+    "reply",
+    [
+        raw(b"HTTP/1.1 403 No\r\nContent-Length: 9\r\n\r\n"),
+        raw(b"HTTP/1.1 403 No\r\nSer"),
+        raw(b"HTTP/1.1 403 No\r\n", b"X", pause=3),
+    ],
+)
+def test_a_refusal_counts_even_if_it_is_cut(bot, serve, reply):
+    site = serve(programme(2) | {"/e/0": reply})
+    bot.configure(site.source(), timeout=1.5).run()
     assert site.paths[-1] == "/e/0" and bot.report()["state"] == "refused"
 
 
 def test_an_odd_header_hides_no_retry_after(bot, serve):
-    busy = raw(b"HTTP/1.1 429 No\r\nServer Name: a\r\nRetry-After: 9000\r\n\r\n")
+    busy = raw(b"HTTP/1.1 429 No\r\nServer Name: a\r\nRetry-After : 9000\r\n\r\n")
     site = serve({"/": busy})
     bot.configure(site.source()).run()
     assert site.paths == ["/robots.txt", "/"] and bot.report()["state"] == "waiting"

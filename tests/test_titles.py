@@ -68,6 +68,8 @@ def test_artists(title, artists):
         ("¡Agotado! Luna Brava", "sold_out"),
         ("Luna Brava SOLD OUT", "sold_out"),
         ("CANCELADO Luna Brava", "cancelled"),
+        ("Luna Brava - Cancelado por lluvia", "cancelled"),
+        ("Luna Brava - Cancelado - Perú" + " y a" * 60 + "?", "cancelled"),
         ("Amor cancelado", None),
         ("LOS CANCELADOS", None),
         ("Luna Brava - Preventa (AGOTADO)", None),
