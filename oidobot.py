@@ -114,6 +114,7 @@ __version__ = "0.3.0"
 # == Roles and limits
 
 MIN_REST = 1  # seconds from the end of a reply to the next request
+CLOCK_SKEW = 1  # by how much an earlier process's clock may have been behind this one's
 BUSY_REST = 10  # after a 429 or 503 that does not say how long
 LONG_WAIT = 600  # a longer rest is not sat out: the job ends, and the rest is saved
 LONGEST_REST = 1e10  # three centuries: still a date that can be written
@@ -932,10 +933,10 @@ class Ledger:
             if file.stem < first_day:
                 continue
             for entry in read_log(file):
+                latest_end = entry.moment + CLOCK_SKEW
                 if entry.role:  # until its reply is read, it lasted as long as it could
-                    latest_end = min(entry.moment + self.policy.timeout, self.opened)
-                    entry = replace(entry, moment=latest_end)
-                self.apply(entry, file.stem)
+                    latest_end += self.policy.timeout
+                self.apply(replace(entry, moment=min(latest_end, self.opened)), file.stem)
         if saved.day == self.day:
             self.counts |= Counter(saved.counts)  # the greater of each
             self.refused |= saved.refused
@@ -1332,7 +1333,7 @@ class Entry:
     tickets: tuple[str, ...] = ()
     unfit: str | None = None  # why the markup itself rules it out
     is_part: bool = False  # of a larger event on the same page
-    # The rest is not stored. It is filled in on the way to the feed.
+    # The rest is never loaded from the store. It is filled in on the way to the feed.
     is_card: bool = False  # it stands on a listing
     source: str = ""
     seen: str = ""  # the last day that its source vouched for it
@@ -1505,7 +1506,7 @@ EDIT = "(edit)"  # stands for a source in what the operator has typed
 
 @dataclass(frozen=True)
 class Edit:
-    """One of the operator's corrections. It has one of the last five."""
+    """One of the operator's corrections: a `set`, a `hide`, a `same`, an `apart` or an `add`."""
 
     position: int  # in `edits`
     event: str = ""  # the id that `facts` or `hide` is for
@@ -2712,9 +2713,8 @@ def read_dates(text: str, today: date, zone: ZoneInfo, times: str, hour: str = "
         if own_hours is None:
             continue
         end = day.last_day()
-        for clock in (
-            clock_times(hours_on(day.start, time_field)) or clock_times(own_hours) or [None]
-        ):
+        clocks = clock_times(hours_on(day.start, time_field)) or clock_times(own_hours)
+        for clock in clocks or [None]:
             shows.append(Show(str(day.start), clock, str(end) if end else None, is_year_guessed))
     return list(unique(shows))
 
@@ -3190,9 +3190,8 @@ def split_piece(piece: Part, venue: str, has_case: bool) -> list[Part]:
 
 def find_opening(piece: Part, has_case: bool) -> tuple[Part, Part] | None:
     folded = fold_in_place(piece.written)
-    if match := re.match(
-        r"(?:boletas|entradas)(?: para)?(?P<gap> )(?!(?:de|del|y|al?) )\w", folded
-    ):
+    match = re.match(r"(?:boletas|entradas)(?: para)?(?P<gap> )(?!(?:de|del|y|al?) )\w", folded)
+    if match:
         return split_at(piece, match, (Kind.SALE_PHASE, Kind.NAME))
     match = re.match(rf"[¡*]*{STATUS_NOTICE}[!*/]*(?P<gap> )", folded)
     if match and stands_out(piece.written[: match.end()], has_case):
@@ -3911,13 +3910,12 @@ def extract(page: Page) -> Extraction:
     if page.is_listing or not all_one_show(entries):
         links += followed_links(page, entries)
     links = [link for link in links if link.url != page.url]
+    warnings = [*date_warnings(entries), *only(str, findings), *page.warnings]
     return Extraction(
         entries=entries,
         pages=unique(link.url for link in links if not link.is_listing),
         listings=unique(link.url for link in links if link.is_listing),
-        warnings=unique(
-            map(clean, [*date_warnings(entries), *only(str, findings), *page.warnings])
-        ),
+        warnings=unique(map(clean, warnings)),
         matches=dict(only(Matched, findings)) | on_page,
     )
 
@@ -4281,7 +4279,10 @@ def cards(page: Page) -> Findings:
         yield from marked_up
         return
     tidy_cards(elements, select["name"])
-    yield from each(elements, partial(read_card, page)) if elements else marked_up
+    if elements:
+        yield from each(elements, partial(read_card, page))
+    else:
+        yield from marked_up
     yield from count_matches(select, root, elements)
     for url in page.links(root, select.get("next", NOTHING)):
         yield Link(url, is_listing=True)
@@ -4753,12 +4754,11 @@ def read_latiquetera_date(page: Page, show: Entry, is_only_date: bool, block: El
     is_sold_out = any(find(section, badge) for section in sections)
     acts = texts(page.root, classed("event-main-artists") + "//text()[not(ancestor::strong)]")
     tips = " , ".join(unique(texts(block, classed("event-tip-date"))))
+    hours = texts(block, f"{classed('event-tips-hour')} | {classed('event-tips-open')}")
     yield from page.shows(
         name=show.name,
         when=first_text(block, classed("event-date-details-date")) or tips or show.date or "",
-        hour=" , ".join(
-            texts(block, f"{classed('event-tips-hour')} | {classed('event-tips-open')}")
-        ),
+        hour=" , ".join(hours),
         venue=first_text(page.root, classed("event-tips-place")) or show.venue,
         city=show.city,
         artists=listed_names(acts) or show.artists,
@@ -5831,9 +5831,8 @@ def without_expired(state: State, too_old: str, today: str, watched: Collection[
     robots = {}
     for source_id, known in recent(state.robots).items():
         asked = {url: day for url, day in known.asked.items() if day > too_old}
-        robots[source_id] = RobotsCopies(
-            known.seen, {url: known.copies[url] for url in asked}, asked
-        )
+        copies = {url: known.copies[url] for url in asked}
+        robots[source_id] = RobotsCopies(known.seen, copies, asked)
     reports = recent(state.reports)
     memory = replace(state.memory, ids=recent(state.memory.ids), events=recent(state.memory.events))
     return replace(state, reports=reports, robots=robots, memory=memory, watch=watch)
@@ -5975,10 +5974,9 @@ def redirects_home(page: CachedPage, source: Source, today: str) -> bool:
     if page.is_listing or page_key(final) == page_key(page.url):
         return False
     is_front = re.fullmatch(r"(/[a-z]{2})?/?(index\.\w+|home|inicio)?", urlsplit(final).path)
-    is_front_page = (
-        is_front and not urlsplit(final).query and bare_host(final) == bare_host(page.url)
-    )
-    return bool(is_front_page) or page_key(final) in map(page_key, source.start_urls(today))
+    if is_front and not urlsplit(final).query and bare_host(final) == bare_host(page.url):
+        return True
+    return page_key(final) in map(page_key, source.start_urls(today))
 
 
 def gives_nothing(page: CachedPage, result: Extraction) -> bool:
@@ -8629,12 +8627,11 @@ class GuideDays:
             **attributes,
         )
         is_first_day = "id" in attributes and (facts.date or "") >= self.today
+        clock = spanish_time(facts.time or "") if is_first_day else ""
         guests = [name for name in facts.artists if artist_key(name) not in artist_key(title)]
         lines = [
             f"<h3>{tag('span', title, class_='title')} {self.badge(event)}</h3>",
-            tag(
-                "time", spanish_time(facts.time or "") if is_first_day else "", datetime=facts.time
-            ),
+            tag("time", clock, datetime=facts.time),
             tag("p", ", ".join(guests), class_="fact"),
             tag("p", " · ".join(unique([facts.venue, facts.city])), class_="fact"),
             tag("p", range_text(facts, with_time=not is_first_day)),
@@ -9008,22 +9005,24 @@ def field_paths(cards: Sequence[Element]) -> list[str]:
     """The paths that lead from most of the cards to something."""
     counts: Counter[str] = Counter()
     for card in cards[:: max(1, len(cards) // 12)]:
-        paths = {"."} | {f"@{name}" for name in map(str, card.attrib) if is_useful(name)}
-        for element in card.iterdescendants():
-            for step in steps_to(element):
-                paths.add(f".//{step}")
-                paths.update(
-                    f".//{step}/@{name}" for name in map(str, element.attrib) if is_useful(name)
-                )
-            parent = element.getparent()
-            if parent is not None and parent is not card and not element.get("class"):
-                paths.update(
-                    f".//{step}/{element.tag}"
-                    for step in steps_to(parent)
-                    if ":" not in element.tag
-                )
-        counts.update(paths)
+        counts.update(set(paths_in(card)))
     return sorted(path for path, count in counts.items() if count >= counts["."] / 2)
+
+
+def paths_in(card: Element) -> Iterator[str]:
+    yield "."
+    for name in useful_attributes(card):
+        yield f"@{name}"
+    for element in card.iterdescendants():
+        for step in steps_to(element):
+            yield f".//{step}"
+            for name in useful_attributes(element):
+                yield f".//{step}/@{name}"
+        parent = element.getparent()
+        is_bare = not element.get("class") and ":" not in element.tag
+        if is_bare and parent is not None and parent is not card:
+            for step in steps_to(parent):
+                yield f".//{step}/{element.tag}"
 
 
 def with_ranges(paths: Iterable[str], cards: Sequence[Element]) -> Iterator[str]:
@@ -9034,8 +9033,9 @@ def with_ranges(paths: Iterable[str], cards: Sequence[Element]) -> Iterator[str]
             yield f"concat(({path})[1], ' hasta ', ({path})[2])"
 
 
-def is_useful(attribute: str) -> bool:
-    return attribute == "alt" or bool(DATE_ATTRIBUTE.fullmatch(attribute))
+def useful_attributes(element: Element) -> list[str]:
+    names = map(str, element.attrib)
+    return [name for name in names if name == "alt" or DATE_ATTRIBUTE.fullmatch(name)]
 
 
 class Field(NamedTuple):
@@ -9071,7 +9071,7 @@ class CardFinder:
         for element in self.root.iter():
             if element.tag in UNSEEN_TAGS or len(element) > 8:
                 continue
-            own = [str(value) for name, value in element.items() if is_useful(str(name))]
+            own = [element.get(name, "") for name in useful_attributes(element)]
             if len(list(islice(element.iter(), 30))) < 30:
                 own.append(self.text(element, " "))
             if any(len(text) <= DATE_LENGTH and self.shows(text) for text in own):
@@ -9132,9 +9132,8 @@ class CardFinder:
         has_decoy = on_one_day == count < len(listed)  # every name has one date, besides its own
         fullness = len(rows) / len(names.values)
         amount = count + (len(listed) - count) / 4
-        return (
-            amount * math.sqrt(fullness) * names.quality * dates.quality * (0.5 if has_decoy else 1)
-        )
+        score = amount * math.sqrt(fullness) * names.quality * dates.quality
+        return score / 2 if has_decoy else score
 
     def best_fields(self, fields: Iterable[Field]) -> list[Field]:
         def merit(field: Field) -> float:
@@ -9313,9 +9312,8 @@ def same_links(finder: CardFinder, cards: Sequence[Element], path: str) -> bool:
 def holds_times(finder: CardFinder, cards: Sequence[Element], path: str) -> bool:
     def is_time(text: str) -> bool:
         tokens = date_tokens(text, "offset", finder.page.zone)
-        return (
-            len(text) <= 40 and bool(clock_times(find_hours(tokens))) and not find_mentions(tokens)
-        )
+        has_time = bool(clock_times(find_hours(tokens)))
+        return len(text) <= 40 and has_time and not find_mentions(tokens)
 
     return mean(is_time(" , ".join(finder.texts(card, path, " "))) for card in cards) > 0.6
 
@@ -9751,9 +9749,10 @@ def quotation(element: Element, quoted: Mapping[Element, str]) -> str:
     source = quoted.get(element)
     if source is None:
         source = etree.tostring(element, method="html", encoding="unicode")[:QUOTE_LENGTH]
-    start = re.match(r"<[^>]*\b(src|href|id|name|content|lang)=[^>]*>", source)
+    if start := re.match(r"<[^>]*\b(src|href|id|name|content|lang)=[^>]*>", source):
+        return clean(start[0])
     line = source.splitlines()[0]
-    return clean(start[0] if start else line if len(line) > 15 else source)
+    return clean(line if len(line) > 15 else source)
 
 
 def read_page(gate: Gate, url: str, settings: Settings) -> Json:
@@ -10176,10 +10175,10 @@ def repeated_title_part(heads: Sequence[PageHead]) -> str:
         pieces = TITLE_SEPARATOR.split(head.title or "")
         if len(pieces) > 1:
             counts.update(unique([pieces[-1], pieces[0]]))
-    return (
-        first(part for part, count in counts.most_common(1) if count >= max(2, len(heads) / 2))
-        or ""
-    )
+    for part, count in counts.most_common(1):
+        if count >= max(2, len(heads) / 2):
+            return part
+    return ""
 
 
 def llms_item(head: PageHead, repeated: str, note: str | None) -> str:
@@ -10864,17 +10863,19 @@ def finding_lines(findings: Sequence[Json]) -> list[str]:
     for rule in sorted(by_rule, key=RULES.index):
         lines.append(f"{rule} ({len(by_rule[rule])})")
         for message, alike in grouped(by_rule[rule], itemgetter("message")).items():
-            places = [
-                one for one in alike if one["element"] and one["element"][:5].lower() != "<html"
-            ]
             lines.append(f"  {message}")
-            lines += [
-                f"    line {one['line']}: {one['element']}" for one in places[:SHOWN_ELEMENTS]
-            ]
-            if len(places) > SHOWN_ELEMENTS:
-                lines.append(f"    and {len(places) - SHOWN_ELEMENTS} more, which --json lists")
+            lines += element_lines(alike)
         lines.append("")
     return lines
+
+
+def element_lines(findings: Sequence[Json]) -> Iterator[str]:
+    """Where some findings are, unless they are about the whole page."""
+    places = [one for one in findings if one["element"] and one["element"][:5].lower() != "<html"]
+    for place in places[:SHOWN_ELEMENTS]:
+        yield f"    line {place['line']}: {place['element']}"
+    if len(places) > SHOWN_ELEMENTS:
+        yield f"    and {len(places) - SHOWN_ELEMENTS} more, which --json lists"
 
 
 def command_links(call: Call) -> int:
@@ -10972,10 +10973,11 @@ class Command(NamedTuple):
     arguments: str
 
 
-def day(text: str) -> str:
-    if not read_day(text):
-        raise argparse.ArgumentTypeError(f"write the day as 2027-03-05, not {text!r}")
-    return text
+def typed_day(text: str) -> str:
+    with suppress(ValueError):
+        if read_day(text):
+            return text
+    raise argparse.ArgumentTypeError(f"write a real day, as in 2027-03-05, not {text!r}")
 
 
 ARGUMENTS: dict[str, Json] = {
@@ -10996,8 +10998,8 @@ ARGUMENTS: dict[str, Json] = {
     "--check": {"action": "store_true", "help": "exit 1 if there is a problem"},
     "--url": {"required": True, "help": "the address of the page"},
     "--using": {"metavar": "NAME", "help": f"or this extractor: {', '.join(EXTRACTORS)}"},
-    "--today": {"type": day, "metavar": "DATE", "help": "the day that it was saved"},
-    "--date": {"type": day, "metavar": "DATE", "help": "that day, as in 2027-03-05"},
+    "--today": {"type": typed_day, "metavar": "DATE", "help": "the day that it was saved"},
+    "--date": {"type": typed_day, "metavar": "DATE", "help": "that day, as in 2027-03-05"},
     "--name": {"metavar": "TEXT", "help": "the name of one show that the page lists"},
     "--body": {"action": "store_true", "help": "print the page itself"},
     "file": {"type": Path, "nargs": "?", "metavar": "FILE", "help": "else the stored copy"},

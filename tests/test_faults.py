@@ -96,6 +96,14 @@ def test_a_clock_set_back_an_hour_still_rests(bot, serve):
     assert bot.run("read", site.url).status == 0 and 1 <= site.log[1].began - began < 60
 
 
+def test_a_process_whose_clock_is_a_little_ahead_still_rests_in_full(bot, serve):
+    site = serve({"/": show("Grupo")})
+    bot.run("read", site.url)
+    bot.clock.origin += 0.4
+    assert bot.run("read", site.url).status == 0
+    assert site.rests[0] - 0.4 >= 1
+
+
 def test_a_damaged_body_is_downloaded_again(bot, site):
     for file in bot.state.rglob("*.gz"):
         file.write_bytes(file.read_bytes()[:30])
