@@ -7292,7 +7292,9 @@ def matching_pairs(profiles: Sequence[Profile]) -> list[Pair]:
     """Only entries that share a code, a name, a slot or one's rarest word can match."""
 
     def names(profile: Profile) -> tuple[str, ...]:
-        return unique([profile.code, profile.title, profile.slot, *profile.acts])
+        """Marked, so that a crowd with one word does not hide two that have it as their name."""
+        whole = unique([profile.code, profile.title, profile.slot, *profile.acts])
+        return tuple(f"={name}" for name in whole)
 
     holders: defaultdict[str, list[int]] = defaultdict(list)
     for n, profile in enumerate(profiles):

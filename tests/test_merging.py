@@ -141,6 +141,13 @@ def test_a_crowd_of_one_name_still_pairs_by_venue():
     assert [len(event["links"]) for event in merge(*entries)] == [2] * 300
 
 
+def test_a_crowd_with_one_word_does_not_hide_the_show_that_has_it_as_its_name():
+    crowd = [entry("c", f"Yarumo {n}", path=n) for n in range(200)]
+    pair = entry("a", "Yarumo"), entry("b", "YARUMO")
+    events = merge(*crowd, *pair)
+    assert Counter(len(event["links"]) for event in events) == {1: 200, 2: 1}
+
+
 def test_no_link_to_an_internal_address():
     tickets = "http://192.168.1.20/b", "http://intranet/b", "http://[::1]/b", "http://a.local/b"
     [event] = merge(entry("a", url="http://localhost:3000/e", tickets=tickets))
