@@ -1598,6 +1598,8 @@ UNPRINTABLE = re.compile(
     "[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069"
     "\ud800-\udfff\ufeff\ufffe\uffff]"
 )
+TERM = re.compile(r"[^\W_]+")
+INSIDE_TERM = re.compile("['’.]")
 UNSEEN_TAGS = words("script style template noscript")
 INLINE_TAGS = words("a abbr b bdi cite em font i mark s small span strong sub sup time u wbr")
 HAS_CLASS = "contains(concat(' ', normalize-space(@class), ' '), ' {} ')"
@@ -1611,13 +1613,15 @@ def clean(text: str) -> str:
 @lru_cache(maxsize=4096)
 def fold(text: str) -> str:
     """Lower case without accents, for comparing."""
+    if text.isascii():
+        return text.lower()
     letters_and_accents = unicodedata.normalize("NFKD", text.replace("´", "'"))
     return re.sub("[\u0300-\u036f]", "", letters_and_accents.casefold())
 
 
 def terms(text: str | None) -> list[str]:
     """The folded words of a text. "D'Aquí" and "D.C." are one word each."""
-    return re.findall(r"[^\W_]+", re.sub("['’.]", "", fold(text or "")))
+    return TERM.findall(INSIDE_TERM.sub("", fold(text or "")))
 
 
 def parse_html(text: str, warnings: list[str] | None = None) -> Element:
@@ -3104,6 +3108,10 @@ LAST_WORDS = {  # what a part's ending is, if it is this
     Kind.APPEARS: r"(?:acustico )?en (?:concierto|vivo)|acustico|live in concert",
     Kind.OTHER: rf"(?<! de )(?<! del )(?<! en )(?<! a ){CITY}",
 }
+ENDINGS = {
+    kind: re.compile(rf"(?<=[^\s,])(?P<gap>,? )(?:{pattern})!?$")
+    for kind, pattern in LAST_WORDS.items()
+}
 AFTER_COMMA = rf"(?:{INSTRUMENT}|colombia|{COUNTRIES}|{CITY}|{PRINTED_DATE})(?:[.,]| [-–y|] |$)"
 SEPARATOR = re.compile(
     r" ?[|•·] ?| [-–—]+ ?|[-–—]+ | // "
@@ -3119,8 +3127,13 @@ APPEARING = re.compile(
 )
 
 
-@lru_cache(maxsize=4096)
 def title_parts(title: str, venue: str = "") -> tuple[Part, ...]:
+    """A title is cut once for all its uses: its venue can only matter after an "en"."""
+    return cut_title(title, venue if " en " in fold_in_place(title) else "")
+
+
+@lru_cache(maxsize=65_536)
+def cut_title(title: str, venue: str) -> tuple[Part, ...]:
     """Cut a title at its separators, then each piece at the phrases in it."""
     parts: list[Part] = []
     for piece in title_pieces(title):
@@ -3204,8 +3217,8 @@ def find_ending(piece: Part, has_case: bool) -> tuple[Part, Part] | None:
     match = re.search(rf"(?<=\S)(?P<gap> )[¡*/ ]*{STATUS_NOTICE}[!*]*$", folded)
     if match and stands_out(piece.written[match.start() :], has_case):
         return split_at(piece, match, (Kind.NAME, Kind.NOTICE))
-    for kind, pattern in LAST_WORDS.items():
-        if match := re.search(rf"(?<=[^\s,])(?P<gap>,? )(?:{pattern})!?$", folded):
+    for kind, ending in ENDINGS.items():
+        if match := ending.search(folded):
             return split_at(piece, match, (Kind.NAME, kind))
     return None
 
