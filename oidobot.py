@@ -1610,6 +1610,11 @@ def clean(text: str) -> str:
     return " ".join(UNPRINTABLE.sub("", text).split())
 
 
+def composed(text: str) -> str:
+    """With each accented letter as one character. Not for an address, whose bytes matter."""
+    return unicodedata.normalize("NFC", text)
+
+
 @lru_cache(maxsize=4096)
 def fold(text: str) -> str:
     """Lower case without accents, for comparing."""
@@ -3830,7 +3835,7 @@ class Page:
         return read_links(unique(hrefs), self.base)
 
     def cut(self, text: str, what: str, length: int = NAME_LENGTH) -> str:
-        text = re.sub(r"""\\+(?=['"’])""", "", clean(text))  # escaped once too often
+        text = re.sub(r"""\\+(?=['"’])""", "", composed(clean(text)))  # escaped once too often
         if len(text) > length:
             self.warnings.append(f"the {what} {text[:40]!r}... is cut at {length:,} characters")
         return text[:length]
@@ -4915,7 +4920,7 @@ def read_xpath(path: str) -> str:
 
 def read_pattern(text: str) -> str:
     """JSON makes a backspace of a `\\b` that is typed with one backslash."""
-    return re.compile(text.replace("\b", r"\b")).pattern
+    return re.compile(composed(text).replace("\b", r"\b")).pattern
 
 
 def read_day(text: str) -> str | None:
@@ -4930,7 +4935,7 @@ def read_loopback(text: str) -> IPv4Network | IPv6Network | None:
 
 # -- The file
 
-TEXT = scalar(str, "a text that is not blank", lambda text: clean(text) or None)
+TEXT = scalar(str, "a text that is not blank", lambda text: composed(clean(text)) or None)
 URL = scalar(str, "an http(s) address", typed_url)
 HOST = scalar(str, "a host name", lambda text: host_of(typed_url(text)))
 ADDRESS = scalar(str, "an IP address", lambda text: str(ip_address(text)))

@@ -1,8 +1,10 @@
 """What is read from titles and labels: artists, status, PULEP codes, places."""
 
+import unicodedata
+
 import pytest
 from bots import pick, shipped
-from markup import CARDS, card, cards, show
+from markup import CARDS, card, cards, index, show
 
 from oidobot import display_title, read_city, read_pulep, read_status, title_artists, title_status
 
@@ -175,3 +177,22 @@ def test_the_venues_table_gives_one_spelling_and_the_city(bot):
 )
 def test_what_is_left_out(bot, page, reason):
     assert [event["dropped"] for event in bot.extract(page)["events"]] == [reason]
+
+
+def test_decomposed_accents_give_the_same_feed(bot, serve):
+    def decomposed(text):
+        return unicodedata.normalize("NFD", text)
+
+    site = serve(
+        {
+            "/": index("/e/1", "/e/2"),
+            "/e/1": show(decomposed("Dúo Frailejón en Medellín")),
+            "/e/2": show("Cátedra de verano"),
+        }
+    )
+    added = {"add": {"name": decomposed("Trío Ñandú - Bogotá"), "date": "2041-01-01"}}
+    bot.configure(site.source(), exclude=[decomposed("cátedra")], edits=[added]).run()
+    assert [(one["title"], one["city"], one["artists"]) for one in bot.events] == [
+        ("Dúo Frailejón", "Medellín", ["Dúo Frailejón"]),
+        ("Trío Ñandú", "Bogotá", ["Trío Ñandú"]),
+    ]
