@@ -2599,27 +2599,44 @@ def with_halves(tokens: Sequence[Token]) -> dict[int, Hour]:
     return hours
 
 
-def find_hours(tokens: Sequence[Token]) -> list[Hour]:
-    """The starting times in a stretch of tokens: the show's, else unlabelled, else the doors'."""
+class WrittenTime(NamedTuple):
+    """A time, and what the words beside it say of it."""
+
+    hour: Hour
+    label: str  # "puertas 7 pm"
+    is_end: bool  # the second in "de 7 a 9 pm"
+    continues_list: bool  # the second in "5 pm y 8 pm"
+
+
+def written_times(tokens: Sequence[Token]) -> Iterator[WrittenTime]:
     kinds = kinds_of(tokens)
     times_and_labels = re.sub(f"[^{TIME}{DOORS}{SHOWTIME}]", "", kinds)
     labels_follow = re.fullmatch(f"{TIME}.*[{DOORS}{SHOWTIME}]", times_and_labels)  # "8 pm show"
-    by_label: defaultdict[str, list[Hour]] = defaultdict(list)
-    label = UNLABELLED
     previous = -1
     for position, hour in sorted(with_halves(tokens).items()):
         before = kinds[previous + 1 : position]
         after = kinds[position + 1 :].split(TIME)[0]
         joiner = before if previous >= 0 else ""
-        is_end = joiner in (DASH, UNTIL) or (previous > 0 and kinds[previous - 1] == BETWEEN)
+        closes_between = previous > 0 and kinds[previous - 1] == BETWEEN  # "entre 7 y 9 pm"
+        is_end = joiner in (DASH, UNTIL) or closes_between
         continues_list = joiner in (AND, PAUSE, PAUSE + AND) and not is_end
-        own_label = label_in(after if labels_follow else before)
-        if own_label or not continues_list:
-            label = own_label
-        is_start = bool(label) or not is_end
-        if is_start and (continues_list or not by_label[label]):
-            by_label[label].append(hour)
+        yield WrittenTime(
+            hour, label_in(after if labels_follow else before), is_end, continues_list
+        )
         previous = position
+
+
+def find_hours(tokens: Sequence[Token]) -> list[Hour]:
+    """The starting times in a stretch of tokens: the show's, else unlabelled, else the doors'."""
+    by_label: defaultdict[str, list[Hour]] = defaultdict(list)
+    label = UNLABELLED
+    for written in written_times(tokens):
+        if written.label or not written.continues_list:  # a list keeps its first time's label
+            label = written.label
+        if written.is_end and not label:
+            continue
+        if written.continues_list or not by_label[label]:  # only a label's first list counts
+            by_label[label].append(written.hour)
     return by_label[SHOWTIME] or by_label[UNLABELLED] or by_label[DOORS]
 
 
