@@ -1398,6 +1398,10 @@ class Failure(NamedTuple):
     refusals: int = 0  # how many times running it was refused
     cards_hash: str = ""  # how its cards stood then
 
+    @property
+    def is_missing(self) -> bool:
+        return self.status in (404, 410)
+
 
 @dataclass(frozen=True)
 class CachedPage:
@@ -1627,6 +1631,10 @@ def fold(text: str) -> str:
 def terms(text: str | None) -> list[str]:
     """The folded words of a text. "D'Aquí" and "D.C." are one word each."""
     return TERM.findall(INSIDE_TERM.sub("", fold(text or "")))
+
+
+def without_tags(text: str, gap: str = " ") -> str:
+    return re.sub("<[^<>]*>", gap, text)
 
 
 def parse_html(text: str, warnings: list[str] | None = None) -> Element:
@@ -3806,6 +3814,7 @@ FAR_AHEAD_DAYS = 183
 LEAD_DAYS = 60  # the most from a listing's last past card to its next one
 NUMBERED_PAGE = re.compile(r"[?&/]pag(e|ed|ina)?[=/]\d")
 NOFOLLOW = "contains(translate(@rel, 'NOFLW', 'noflw'), 'nofollow')"
+FOLLOWABLE_LINKS = f"//a[not({NOFOLLOW})]/@href"
 NEXT = "contains(concat(' ', @rel, ' '), ' next ')"
 
 
@@ -4024,7 +4033,7 @@ def followed_links(page: Page, entries: Sequence[Entry]) -> Iterator[Link]:
     """The links that `follow` names, but for those that the page only has as `nofollow`."""
     if not page.source.follow:
         return
-    anchors = page.links(page.root, f"//a[not({NOFOLLOW})]/@href")
+    anchors = page.links(page.root, FOLLOWABLE_LINKS)
     unwanted = set(page.links(page.root, f"//*[@rel][{NOFOLLOW}]/@href")).difference(anchors)
     next_pages = page.links(page.root, f"(//a | //link)[@rel][{NEXT}]/@href")
     for url in chain(anchors, next_pages, (entry.page for entry in entries)):
@@ -4227,7 +4236,7 @@ def own_text(node: Json) -> str:
             pieces.append(f"{label} {json_text(value, 'value')}")
         elif isinstance(value, str):
             pieces.append(json_text(value))
-    return re.sub("<[^<>]*>", " ", " ; ".join(pieces))
+    return without_tags(" ; ".join(pieces))
 
 
 def json_ld_scripts(page: Page) -> list[Element]:
@@ -4521,7 +4530,7 @@ def is_event_page(page: Page) -> bool:
 def labelled_venue(description: str) -> str:
     """The hall in a description that says "Lugar: Sala Ceiba"."""
     lines = re.sub(r"(?i)<br|</(p|li|div|h\d)\b", r"\n\g<0>", description)
-    match = LABELLED_VENUE.search(html.unescape(re.sub("<[^<>]*>", "", lines)))
+    match = LABELLED_VENUE.search(html.unescape(without_tags(lines, gap="")))
     return match[1] if match else ""
 
 
@@ -4572,7 +4581,7 @@ def read_calendar_event(
         url=read_link(property_text(event, "URL"), page.url),
         venue=hall or labelled_venue(description),
         city=read_city(clean(location.replace("\n", ", "))),
-        pulep=read_pulep(re.sub("<[^<>]*>", " ", description)),
+        pulep=read_pulep(without_tags(description)),
         status="cancelled" if "CANCELLED" in property_text(event, "STATUS").upper() else None,
         categories=unique(clean(unescape(category.text)) for category in categories),
         unfit="abroad" if ends_abroad(clean(location)) else None,
@@ -6248,9 +6257,13 @@ def why_dropped(entry: Entry, source: Source, today: str) -> Drop | None:
         return Drop("no date", "it has no name of its own, so it can only improve its card")
     if not entry.date:
         return Drop("no date", f"no date can be read in {entry.printed[:80]!r}")
+    return why_past(entry, today) or why_unwanted(entry, source)
+
+
+def why_past(entry: Entry, today: str) -> Drop | None:
     if entry.last_day < today:
         return Drop("past", f"its last day was {entry.last_day}")
-    return why_unwanted(entry, source)
+    return None
 
 
 def is_worth_reading(show: ListedShow, source: Source) -> bool:
@@ -6848,7 +6861,7 @@ class Pass:
             raise StopSource("ok" if is_old_news else "failed", cause)
 
     def is_not_there_yet(self, page: CachedPage) -> bool:
-        is_missing = page.failure is not None and page.failure.status in (404, 410)
+        is_missing = page.failure is not None and page.failure.is_missing
         return is_missing and self.source.may_be_missing(page.url, self.today)
 
 
@@ -6973,7 +6986,7 @@ class Conclusion:
             return Outcome(
                 "failed", cause, f"If it has moved, set `start` to {page.failure.moved_to}"
             )
-        if page.failure.status in (404, 410):
+        if page.failure.is_missing:
             return Outcome("failed", cause, "Find its new address on the site, and mend `start`.")
         return Outcome("failed", cause)
 
@@ -7739,11 +7752,11 @@ class Editor:
             key = addition_key(edit.added)
             baseline = self.baselines.get(key) or self.memory.baselines.get(key)
             entry = complete(edit.added, blank_source(EDIT), self.settings)
-            is_past = entry.last_day < self.today
+            past = why_past(entry, self.today)
             if baseline:
                 self.baselines[key] = baseline
                 self.unused[edit.position] = "it has lapsed: its seller has moved the show"
-            elif is_past and not self.is_put_off(Row(entry, Drop("past", ""))):
+            elif past and not self.is_put_off(Row(entry, past)):
                 self.unused[edit.position] = "its date has passed"
             else:
                 yield entry
@@ -7779,8 +7792,7 @@ class Editor:
                 self.correct(edit, sellers.get(edit.event))
         for event in list(self.events.values()):
             facts = without_early_end(event.facts)
-            is_past = facts.last_day < self.today
-            dropped = Drop("past", f"its last day was {facts.last_day}") if is_past else None
+            dropped = why_past(facts, self.today)
             self.events[event.id] = replace(event, facts=facts, dropped=dropped)
         for edit in self.edits:
             target = self.events.get(edit.event)
@@ -9972,7 +9984,7 @@ def own_pages(urls: Iterable[str], base: str) -> dict[str, str]:
 
 def linked_pages(page: Page) -> dict[str, str]:
     """Those that a page links to, but not as `nofollow`, and not its own reply or sort links."""
-    pages = own_pages(page.links(page.root, f"//a[not({NOFOLLOW})]/@href"), page.url)
+    pages = own_pages(page.links(page.root, FOLLOWABLE_LINKS), page.url)
     here = folder_key(page.url)
     is_front = "/" not in here  # whose queries are often pages: /?p=12
     return {key: url for key, url in pages.items() if is_front or without_query(url) != here}

@@ -42,7 +42,7 @@ MUTATIONS = [  # the promise, the code that keeps it, and what stands there inst
     (13, '"Accept-Encoding": "gzip",', ""),
     (14, "purpose is not Purpose.TYPED and is_private(url)", "False"),
     (14, "purpose is Purpose.PAGE and host_of(url) not in self.hosts", "False"),
-    (14, '[not({NOFOLLOW})]/@href")\n', '/@href")\n'),
+    (14, "//a[not({NOFOLLOW})]", "//a"),
     (14, 'SESSION_IN_PATH.sub("", address)', "address"),
     (15, "last_confirmed(page) <= too_old", "False"),
     (15, "if file.stem <= too_old", "if False"),
