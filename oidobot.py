@@ -92,6 +92,7 @@ from itertools import (
     permutations,
     product,
     starmap,
+    takewhile,
     zip_longest,
 )
 from operator import attrgetter, itemgetter
@@ -1951,8 +1952,11 @@ def property_value(element: Element, name: str) -> str:
 
 # -- Calendars
 
-CALENDAR_LINE = re.compile(
-    r"""(?P<name>[\w-]+) (?P<parameters> (?:;(?:"[^"]*"|[^:;"])*)* ) : (?P<value>.*)""", re.VERBOSE
+CALENDAR_LINE = re.compile(  # a zone may lack its quotes: TZID=(UTC-05:00) Bogota
+    r"""(?P<name> [\w-]+ )
+    (?P<parameters> (?: ; (?: "[^"]*" | \((?:UTC|GMT)[^()]{0,9}\) | [^:;"] )*+ )* )
+    : (?P<value> .* )""",
+    re.VERBOSE,
 )
 CALENDAR_ZONE = re.compile(r';TZID="?([^;"]+)', re.IGNORECASE)
 CALENDAR_MOMENT = re.compile(r"(?P<day>\d{8})(?:T(?P<time>\d{4})(?:\d\d)?(?P<utc>Z)?)?")
@@ -2218,10 +2222,12 @@ NOT_A_DATE = r"""
     | [#+]\ ?\d+\w?(?:\ ?-\ ?\d+)?                                       # # 5-32, +18
     | \d++\ ?(?:anos|min|%)
     | (?:sala|salon|piso|calle|cll?|carrera|cra|kr|km|vol|no|local|etapa|edad)\W{1,2}\d+\b
+    | (?<!al\ ) (?:plaza|parque|barrio|estadio|coliseo|avenida)          # named for a national day
+      \ (?:20\ de\ julio | 7\ de\ agosto | 12\ de\ octubre | 11\ de\ noviembre)
 """
 NUMERIC_DATE = rf"""
     (?P<day> \d\d? )
-    (?: (?P<slash> [/.-] | \ /\  ) (?P<month> \d\d? | {ANY_MONTH} )      # 5/3/27, 5-mar-2027
+    (?: (?P<slash> [/.-] | \ [/.]\  ) (?P<month> \d\d? | {ANY_MONTH} )   # 5/3/27, 5-mar-2027
         (?P=slash) (?P<year> \d{{4}} | \d\d )
       | (?: / | \.(?=(?:0[1-9]|1[0-2])(?!\ ?(?:[ap]\.?\ ?m|h))) )        # 5/3, 5.03, not 8.10 pm
         (?P<month_alone> \d\d? ) )
@@ -2242,8 +2248,10 @@ DAY_OR_HOUR = r"""
                    | (?:de|en|por)\ la\ (?:manana|tarde|noche|madrugada) )\b
       | (?:e?ro|er|do|to|mo|vo|no|st|nd|rd|th|\.?o)\b )?                 # 1ro, 12th
 """
+SALE_OPENS = r"(?:boletas|entradas|inscripciones) \ (?:desde\ el | hasta\ el | a\ partir\ del)\b"
 DATE_TOKEN = re.compile(
-    f"(?P<machine>{MACHINE_DATE}) | {NOT_A_DATE} | {NUMERIC_DATE} | {WORD_OR_SIGN} | {DAY_OR_HOUR}",
+    f"""(?P<machine>{MACHINE_DATE}) | (?P<sale>{SALE_OPENS}) | {NOT_A_DATE} | {NUMERIC_DATE}
+    | {WORD_OR_SIGN} | {DAY_OR_HOUR}""",
     re.VERBOSE | re.ASCII,
 )
 MACHINE_PARTS = re.compile(
@@ -2257,6 +2265,11 @@ MACHINE_PARTS = re.compile(
 )
 UNIX_TIME = re.compile(r"(?P<seconds>[1-4][0-9]{9})([0-9]{3})?(\.[0-9]+)?")  # or milliseconds
 EMAIL_DATE = re.compile(r"[\w, ]{8,20} \d\d:\d\d:\d\d (GMT|UTC|[+-]\d{4})")
+MOVED_FROM = re.compile(  # "aplazado del 5 de marzo al 13 de mayo" is no range
+    rf"""\b (?: aplaza | pospuest | pospon | posterga | reprograma | traslada ) \w*
+    \ del\ [^;]{{0,20}}? \b{ANY_MONTH}\b .{{0,20}}? \ (?: al | para\ el ) \b""",
+    re.VERBOSE,
+)
 DATE_AFTER_MAR = re.compile(
     rf"""{PAUSE}? [{MONTH}{MAR}]                                         # "mar, abr 6"
     | {LEAD_IN}? {DAY_NUMBER} (?: {JOINER} [{WEEKDAY}{MAR}]? {DAY_NUMBER} ){{0,31}} [{MONTH}{MAR}]
@@ -2272,10 +2285,13 @@ def date_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
         with suppress(ValueError, OverflowError):
             text = parsedate_to_datetime(text).isoformat()
     folded = fold(clean(text[:DATE_TEXT_LENGTH]))[:DATE_TEXT_LENGTH]
+    folded = MOVED_FROM.sub("nueva", folded)
     tokens = []
     for match in DATE_TOKEN.finditer(folded):
         if match["machine"]:
             tokens += machine_tokens(match[0], times, zone)
+        elif match["sale"]:
+            tokens.append(Token(OTHER_DATE))
         elif match["day"]:
             tokens += numeric_tokens(match)
         elif match["number"]:
@@ -2433,7 +2449,7 @@ TIMETABLE = f"""
 """
 DATE_CLAUSE = re.compile(  # some days that share a month
     f"""(?: ^{YEAR} {LEAD_IN}? )?
-    (?P<weekday_before> {WEEKDAY} {LEAD_IN}? )?
+    (?P<weekday_before> (?<!{WEEKDAY}{JOINER}) {WEEKDAY} {LEAD_IN}? )?   # not "jueves a sábado"
     (?: {DAYS_THEN_MONTH} | {MONTH_THEN_DAYS} )
     (?: {LEAD_IN}? {YEAR} )?
     (?(weekday_before) | (?: (?!{TIMETABLE}) (?:{WEEKDAY_AFTER}) )? )
@@ -2841,6 +2857,7 @@ STATUS_WORDS = {  # the gravest first
     "sold_out": SOLD_OUT,
     "scheduled": r"comprar?|(?<!no )disponibles?",
 }
+ANY_STATUS = re.compile(rf"\b({'|'.join(STATUS_WORDS.values())})\b", re.IGNORECASE)
 CALLED_OFF = ("cancelled", "postponed")
 PARTIAL_STATUS = re.compile(r"preventa|etapa|localidad |palco|\bvip\b|\bcasi\b|en caso|\bsi el\b")
 
@@ -2871,7 +2888,9 @@ def agreed_status(statuses: Collection[str | None]) -> str | None:
 
 def date_field_status(text: str, shows: Sequence[Show]) -> str | None:
     """A notice beside a date counts if it can only be about that date."""
-    if not re.search(BAD_NEWS, fold(text)) or NEW_DATE_NOTICE.search(fold(text)):
+    folded = fold(text)
+    has_new_date = NEW_DATE_NOTICE.search(folded) or MOVED_FROM.search(folded)
+    if has_new_date or not re.search(BAD_NEWS, folded):
         return None
     status = read_status(text)
     about = shows if status == "sold_out" else {show.date for show in shows}
@@ -2931,11 +2950,17 @@ FOREIGN_CITIES = (
 HALL_WORDS = words("""teatro sala salon auditorio estadio coliseo arena parque plaza centro club bar
     biblioteca museo catedral capilla iglesia pabellon carpa foyer terraza escenario planetario""")
 CAR_PARKS = words("parqueadero parqueaderos estacionamiento parking")
-ONLINE = r"(evento |concierto )?(online|en linea|virtual|streaming|livestream|youtube( live)?|zoom)"
+ONLINE_WORDS = words("""
+    online virtual streaming livestream transmision youtube facebook instagram twitch zoom meet
+    teams""")
+BESIDE_ONLINE = words("""
+    evento event concierto show plataforma modalidad reunion canal via solo live vivo google
+    microsoft""")
 CONNECTORS = words("a al and con de del e el en la las los of para por the un una x y")
 STREET = r"\W(?:calle|cll?|carrera|cra|kr|av|avenida|auto|autopista|km|diagonal|transversal)"
 STREET += r"(?![a-z])\D{0,12}\d.*"
-NO_VENUE = rf"{CITY}(, ?\w+)?|por (confirmar|definir)|tb[ad]"
+UNSAID = r"(\w+ )?por (confirmar|definir|anunciar)|tb[adc]|n/?a|null|undefined|colombia|\W*"
+NO_VENUE = rf"{CITY}(, ?\w+)?|{UNSAID}|https?://\S+"
 
 
 def read_city(text: str | None, lead: str = "^|[,(|/] ?|[-–] ") -> str | None:
@@ -2996,6 +3021,14 @@ def find_venue(
     return first(named.values()) if len(named) == 1 else None
 
 
+def is_online(place: str) -> bool:
+    """ "Transmisión por YouTube" and a link to Zoom are. "Sala Ceiba y online" is not."""
+    if link := re.fullmatch(r"https?://([^/\s]+)\S*", place):
+        return not ONLINE_WORDS.isdisjoint(link[1].split("."))
+    telling = set(terms(fold(place).replace("en linea", "online"))) - CONNECTORS - BESIDE_ONLINE
+    return bool(telling) and telling <= ONLINE_WORDS
+
+
 def ends_abroad(place: str) -> bool:
     """ "Cartagena, España" does. "Plaza España" does not."""
     return bool(re.search(rf"(?:, ?| [-–] |\()(?:{COUNTRIES}|{FOREIGN_CITIES})[).]?$", fold(place)))
@@ -3013,6 +3046,7 @@ GENRES = frozenset(WEEKDAYS) | words("""
     acustico sinfonico sinfonica filarmonica filarmonico clasicos jazz salsa rock pop metal tango
     boleros bolero vallenato reggaeton plancha electronica blues cumbia rap flamenco gospel opera
     zarzuela ballet sinfonia requiem obra teatro experience experiencia party sessions sesiones
+    techno house trance punk reggae ska funk soul merengue bachata champeta ranchera rancheras
     candlelight karaoke cumpleanos lanzamiento encuentro verano amor amistad ano madres abono
     combo vip taller funcion vs ft feat""")
 TRIBUTE = words("tributo homenaje tribute homage imitador homenajea")
@@ -3026,11 +3060,16 @@ COMPOSERS = words("""
     gershwin ghibli haendel handel haydn liszt mahler mendelssohn monteverdi morricone mozart orff
     paganini piazzolla prokofiev puccini rachmaninoff rachmaninov ravel rossini schubert schumann
     shostakovich sibelius strauss stravinski stravinsky tchaikovsky verdi vivaldi wagner zimmer""")
+FRANCHISES = re.compile(  # whose music is played "en concierto" by someone else
+    r"\b(disney|pixar|marvel|harry potter|star wars|senor de los anillos|game of thrones|anime"
+    r"|dragon ball|caballeros del zodiaco|final fantasy|zelda|videojuegos|paw patrol|peppa pig"
+    r"|los [6-9]0'?s?)\b"
+)
 OCCASIONS = words("""
     mejor mejores exitos canciones recordando historia leyenda leyendas legado voces llamo sonidos
     ritmos velada tarde especial estreno version programa ensayo audicion muestra concurso premios
     conferencia conversatorio charla clase clases curso cine danza sonoras vacaciones despedida
-    preventa gratis entrada libre general""")
+    preventa gratis entrada libre general hecho hecha""")
 STAGE_WORKS = words("opera zarzuela ballet musical obra opereta oratorio")
 MEMORIALS = words("""
     legado leyenda historia recordando centenario memoria memoriam vive eterno eterna siempre
@@ -3057,14 +3096,17 @@ ORDINALS = words("primer primera segundo segunda tercer tercera matine ii iii iv
 ADD_ON = re.compile(
     r"(?:^|[|:(] ?| [-–] )(?:servicio de |cupo de |reserva de )?(?:parqueaderos?|parqueo|parking"
     r"|estacionamientos?|transporte|tren turistico|upgrade|meet (?:&|and) greet|fast pass"
-    r"|merch(?:andising)?|bono de regalo|gift card|lockers?|guardarropa|recarga cashless)\b"
+    r"|merch(?:andising)?|(?:bono|tarjeta) (?:de )?regalo|gift card|lockers?|guardarropa"
+    r"|recarga cashless|seguro de boletas?|no incluye (?:la )?(?:entrada|boleta|ingreso))\b"
 )
 TEST_RECORD = re.compile(r"\b(evento de pruebas?|test event|no comprar|no publicar)\b|\[test\]")
 NO_ONE = re.compile(  # what stands where an artist has yet to be named
-    r"""organi[sz]ation | performer | n/?a | tb[ad] | (muchos\ )?mas | amigos | friends
-    | (.*\ )? por\ (confirmar|definir|anunciar|revelar) | boletas,\ .*
-    | ( (artistas?|varios|bandas?|djs?|grandes|otros|invitad[oa]s?|sorpresas?|especial(es)?
-        |secret[oa]s?|locales|special|surprise|guests?|teloneros?|un|y|mas) \b\ ? )+""",
+    r"""organi[sz]ation | performer | amigos | friends | proximamente | boletas,\ .*
+    | n/?a | tb[adc] | null | undefined | \W*
+    | (.*\ )? por\ (confirmar|definir|anunciar|revelar)
+    | ( (artistas?|artists|varios|various|bandas?|djs?|grandes|otros|muchos|invitad[oa]s?|sorpresas?
+        |especial(es)?|secret[oa]s?|locales|residentes?|special|surprise|guests?|teloneros?|un|y|mas)
+        \b\ ? )+""",
     re.VERBOSE,
 )
 
@@ -3085,6 +3127,7 @@ class Kind(Enum):
     DATE = auto()
     SALE_PHASE = auto()
     NOTICE = auto()
+    ONLINE = auto()
     OTHER = auto()
 
 
@@ -3116,10 +3159,12 @@ MOVE_NOTICE = (
     r"(?:se (?:traslada|muda)|trasladad[oa])\b.*"
     r"|(?:cambi[oa] de|nuev[oa]) (?:lugar|sede|escenario|recinto|venue|sala|locacion|teatro)\b.*"
 )
+LABEL_NOTICE = r"(?:reprogramad[oa]|pulep)\b.*"
 NATIONALITY = rf"(?:colombia|{COUNTRIES})(?:(?: ?[/,-]| y )[\w /,-]+)?"
 INSTRUMENT = rf"(?:{'|'.join(INSTRUMENTS)})"
 WHOLE_PARTS = {  # what a part is, if it is all this
-    Kind.NOTICE: rf"{STATUS_NOTICE}(?: (?:por|hasta) .*)?|{MOVE_NOTICE}|reprogramad[oa]|pulep\b.*",
+    Kind.NOTICE: rf"{STATUS_NOTICE}(?: (?:por|hasta) .*)?|{MOVE_NOTICE}|{LABEL_NOTICE}",
+    Kind.ONLINE: r"(?:(?:evento|concierto|funcion) )?(?:online|en linea|virtual|streaming)",
     Kind.SALE_PHASE: SALE_PHASE,
     Kind.DATE: rf"(?:{PRINTED_DATE})(?:,? (?:{PRINTED_DATE}))?",
     Kind.CITY: rf"{CITY}(?:,? colombia| 20\d\d)?",
@@ -3135,21 +3180,28 @@ LAST_WORDS = {  # what a part's ending is, if it is this
     Kind.DATE: rf"(?<!del )(?<!de )(?:{PRINTED_DATE})",
     Kind.CITY: rf"en {CITY}(?: 20\d\d)?",
     Kind.YEAR: r"20\d\d",
-    Kind.APPEARS: r"(?:acustico )?en (?:concierto|vivo)|acustico|live in concert",
+    Kind.APPEARS: r"(?:acustico )?en (?:concierto|vivo|colombia)|acustico|live in concert",
     Kind.OTHER: rf"(?<! de )(?<! del )(?<! en )(?<! a ){CITY}",
 }
 ENDINGS = {
     kind: re.compile(rf"(?<=[^\s,])(?P<gap>,? )(?:{pattern})!?$")
     for kind, pattern in LAST_WORDS.items()
 }
-AFTER_COMMA = rf"(?:{INSTRUMENT}|colombia|{COUNTRIES}|{CITY}|{PRINTED_DATE})(?:[.,]| [-–y|] |$)"
+AFTER_COMMA = (
+    rf"(?:{INSTRUMENT}|colombia|{COUNTRIES}|{CITY}|{PRINTED_DATE})(?:[.,:]| [-–y|] | \(|$)"
+)
 SEPARATOR = re.compile(
     r" ?[|•·] ?| [-–—]+ ?|[-–—]+ | // "
+    rf"| [/@li] (?={CITY}$)"  # a letter may be typed for a bar
+    r"|(?<=^\d)\. |(?<=^\d\d)\. "  # after numbering
     r"| ?:(?!\d\d) ?"  # not in a time
     r"|(?<=\w{4})\.(?: |$)"  # not after an abbreviation
     r"| ?(?=[(\[])|(?<=[)\]]),? ?"  # brackets stay with their part
     rf"|, (?={AFTER_COMMA})"  # another comma may stand between acts
 )
+CALLED_OFF_FIRST = re.compile(
+    r"(cancelad|aplazad|pospuest)[oa] (?!(por|en|de|y) )"
+)  # no name starts so
 APPEARING = re.compile(
     r"(?P<gap> )(?:(?:llegan?|regresan?|vuelven?) (?:al?|con) |en (?:concierto|vivo) "
     rf"|en (?:el |la )?(?:{'|'.join(HALL_WORDS)})\b"
@@ -3237,7 +3289,9 @@ def find_opening(piece: Part, has_case: bool) -> tuple[Part, Part] | None:
     if match:
         return split_at(piece, match, (Kind.SALE_PHASE, Kind.NAME))
     match = re.match(rf"[¡*]*{STATUS_NOTICE}[!*/]*(?P<gap> )", folded)
-    if match and stands_out(piece.written[: match.end()], has_case):
+    if match and (
+        stands_out(piece.written[: match.end()], has_case) or CALLED_OFF_FIRST.match(folded)
+    ):
         return split_at(piece, match, (Kind.NOTICE, Kind.NAME))
     return None
 
@@ -3254,8 +3308,9 @@ def find_ending(piece: Part, has_case: bool) -> tuple[Part, Part] | None:
 
 
 def stands_out(notice: str, has_case: bool) -> bool:
-    """By its signs or its capitals. In "Amor cancelado" the word is part of a name."""
-    return bool(re.search("[¡!*/]", notice)) or (has_case and notice.isupper())
+    """By its signs, its capitals or its noun. In "Amor cancelado" the word is part of a name."""
+    is_only_notice = re.search(r"(?i)(evento|concierto|boleter[ií]a|boletas|entradas) ", notice)
+    return bool(re.search("[¡!*/]", notice) or is_only_notice) or (has_case and notice.isupper())
 
 
 def split_phrases(piece: Part, venue: str) -> list[Part]:
@@ -3271,7 +3326,7 @@ def split_phrases(piece: Part, venue: str) -> list[Part]:
         occasion, rest = split_at(piece, match, (Kind.OTHER, Kind.NAME))
         word = Part(Kind.INTRODUCES, " ", rest.written[: len(match["word"])])
         return [occasion, word, Part(Kind.NAME, " ", piece.written[match.end() :])]
-    if re.search(r"\b(tour|gira)\b|^\d+ anos$", folded):
+    if re.search(r"\b(tour|gira)\b|^[1-6]?\d anos$", folded):
         match = re.search(r"(?P<gap> )(?:tour|gira) (?P<name>[a-z]\w*)", folded)
         if match and match["name"] not in FILLER - CONNECTORS:  # not "Ceniza Tour Latam"
             return list(split_at(piece, match, (Kind.NAME, Kind.TOUR)))
@@ -3340,8 +3395,10 @@ def display_title(title: str, city: str | None) -> str:
     """A title without its numbering, appended city, date, sale phase or notice."""
     parts = title_parts(title)
     kept: list[Part] = []
+    is_appended = False
     for part in parts:
-        is_appended = part.kind is Kind.CITY and kept and is_appended_city(part, kept[-1], city)
+        if fold(part.text) != "colombia":  # which goes as the city before it does
+            is_appended = part.kind is Kind.CITY and is_appended_city(part, kept, city)
         if part.kind not in NOT_FOR_DISPLAY and not is_appended:
             kept.append(part)
     if not kept or len(kept) == len(parts):
@@ -3349,12 +3406,12 @@ def display_title(title: str, city: str | None) -> str:
     return kept[0].written + "".join(part.lead + part.written for part in kept[1:])
 
 
-def is_appended_city(part: Part, before: Part, city: str | None) -> bool:
+def is_appended_city(part: Part, before: Sequence[Part], city: str | None) -> bool:
     """In "Una noche en Cartagena" the city is part of the name."""
-    if differ(area_of(city_of(part)), area_of(city)):
+    if not before or differ(area_of(city_of(part)), area_of(city)):
         return False
     follows_en = fold(part.text).startswith("en ")
-    return not follows_en or before.kind is not Kind.NAME or bool(read_bill(before.text))
+    return not follows_en or before[-1].kind is not Kind.NAME or bool(read_bill(before[-1].text))
 
 
 def title_terms(title: str, entry: Entry) -> list[str]:
@@ -3376,7 +3433,7 @@ def title_terms(title: str, entry: Entry) -> list[str]:
 
 # -- Titles: the artists. A wrong one is worse than none.
 
-ALWAYS_BETWEEN_ACTS = re.compile(r"(?i) ?\+ | ?/ |(?<=\w{3})/(?=\w{3})|, | (?:ft|feat)\.? ")
+ALWAYS_BETWEEN_ACTS = re.compile(r"(?i) ?\+ | ?/ |(?<=\w{3})/(?=\w{3})|, (?!the )| (?:ft|feat)\.? ")
 MAYBE_BETWEEN_ACTS = re.compile(r"(?i) (?:y|&|and) ")
 
 
@@ -3386,6 +3443,13 @@ def artist_key(name: str) -> str:
 
 def is_someone(name: str) -> bool:
     return not NO_ONE.fullmatch(fold(name))
+
+
+def performs(name: str, title: str) -> bool:
+    """Whether one whom a page names as an artist is one, and not the subject of a tribute."""
+    subject = rf"\b({'|'.join(TRIBUTE)}) (al?|to) {' '.join(terms(name))}\b"
+    is_tribute = not TRIBUTE.isdisjoint(terms(title))
+    return is_someone(name) and not (is_tribute and re.search(subject, " ".join(terms(title))))
 
 
 def title_artists(title: str, venue: str = "", known: Mapping[str, str] = {}) -> tuple[str, ...]:
@@ -3399,7 +3463,7 @@ def title_artists(title: str, venue: str = "", known: Mapping[str, str] = {}) ->
         if part.kind is not Kind.NAME:
             continue
         acts = read_bill(part.text, known)
-        if position > 0 and parts[position - 1].kind is Kind.INTRODUCES:
+        if position > 0 and is_introduced(part, parts[position - 1]):
             artists += introduced_acts(part.text, known)
         elif is_tribute:
             continue
@@ -3408,6 +3472,12 @@ def title_artists(title: str, venue: str = "", known: Mapping[str, str] = {}) ->
         else:
             artists += [act for act in acts if artist_key(act) in known or is_ensemble(act)]
     return unique(known.get(artist_key(name), name) for name in artists)
+
+
+def is_introduced(name: Part, before: Part) -> bool:
+    """ "con Ana Sol", "Piano: Ana Sol". But "Ana Sol, piano: Nocturnos" goes on to the works."""
+    is_label = before.kind is Kind.INSTRUMENT and ":" in name.lead and "," not in before.lead
+    return before.kind is Kind.INTRODUCES or (is_label and " " in name.text)
 
 
 def introduced_acts(text: str, known: Mapping[str, str]) -> list[str]:
@@ -3479,7 +3549,8 @@ def split_pair(text: str) -> list[str]:
     if re.match(r"(?:el|la|los|las) [A-Z]", other):
         return [lead, other.split(" ", 1)[1]]
     is_backing_band = re.match(r"(?:el|la|los|las|sus?|the) ", fold(other))
-    if is_backing_band or " " not in lead + other:
+    is_phrase = " and " in text.lower() and " " not in other  # "Of Monsters and Men"
+    if is_backing_band or is_phrase or " " not in lead + other:
         return [text]
     return [lead, other]
 
@@ -3488,6 +3559,8 @@ def is_name(text: str) -> bool:
     """Whether `text` can be one act's name: no sentence, no word of the trade, no composer."""
     folded = fold(text)
     if re.search(rf"[()!?¿¡\"“«#]|\d{{4}}|^{CITY}$|^\w+ y \w+$| (?:x|con|en|para) ", folded):
+        return False
+    if FRANCHISES.search(folded):
         return False
     if is_ensemble(text):
         return True
@@ -3533,11 +3606,10 @@ def complete(entry: Entry, source: Source, settings: Settings) -> Entry:
 
 def locate(entry: Entry, source: Source, venues: Mapping[str, Sequence[Venue]]) -> Entry:
     """Settle venue and city: the page's, as the table spells them, else the source's."""
-    if unfit := why_not_here(entry):
+    if unfit := why_not_here(entry, source):
         return replace(entry, unfit=unfit)
-    stated_city = read_city(entry.city) or entry.city or read_city(entry.venue)
-    city = stated_city or source.city or title_city(entry.name)
-    venue = entry.venue
+    city = stated_city(entry) or source.city or title_city(entry.name)
+    venue = re.sub(r"(?i)^(lugar|sede|ubicaci[oó]n) ?: ?", "", entry.venue or "") or None
     if not venue or re.fullmatch(NO_VENUE, fold(venue)):
         venue = source.venue
     known = find_venue(venue, city, venues)
@@ -3549,11 +3621,23 @@ def locate(entry: Entry, source: Source, venues: Mapping[str, Sequence[Venue]]) 
     return replace(entry, venue=venue, city=city)
 
 
-def why_not_here(entry: Entry) -> str | None:
-    venue = entry.venue or ""
-    if entry.unfit == "online" or re.fullmatch(ONLINE, fold(venue)):
+def stated_city(entry: Entry) -> str | None:
+    """A town that is not known stays as it is written, less its department: "Guatapé"."""
+    town = (entry.city or "").split(",")[0].strip()
+    if re.fullmatch(UNSAID, fold(town)):
+        town = ""
+    return read_city(entry.city) or town or read_city(entry.venue)
+
+
+def why_not_here(entry: Entry, source: Source) -> str | None:
+    """The title speaks only where the page names no place."""
+    title_says_online = any(part.kind is Kind.ONLINE for part in title_parts(entry.name)[1:])
+    if entry.unfit == "online" or (is_online(entry.venue) if entry.venue else title_says_online):
         return "online"
-    return "abroad" if ends_abroad(f", {entry.city}" if entry.city else venue) else None
+    if ends_abroad(f", {entry.city}" if entry.city else entry.venue or ""):
+        return "abroad"
+    is_namesake = ends_abroad(entry.name) and title_city(entry.name)  # "Sol - Cartagena, España"
+    return "abroad" if is_namesake and not (stated_city(entry) or source.city) else None
 
 
 # == Two entries of one show
@@ -3888,10 +3972,10 @@ class Page:
         if not url or page_key(url) == page_key(self.url):
             url = self.url
         facts = {fact: self.bounded(fact, value) for fact, value in facts.items() if value}
-        shows = self.read_dates(when, until, hour, times or self.source.times)
+        shows = self.read_dates(when, until, hour, times)
         notices = [title_status(name), date_field_status(printed, shows)]
         facts["status"] = gravest([facts.get("status"), *notices])
-        facts["artists"] = unique(act for act in facts.get("artists", ()) if is_someone(act))
+        facts["artists"] = unique(act for act in facts.get("artists", ()) if performs(act, name))
         facts.setdefault("page", url)
         facts.setdefault("pulep", read_pulep(name))
         for show in shows:
@@ -3909,8 +3993,9 @@ class Page:
         length = LINK_LENGTH if fact == "tickets" else NAME_LENGTH
         return tuple(self.cut(text, "name", length) for text in value[:LIST_LENGTH])
 
-    def read_dates(self, when: str, until: str, hour: str, times: str) -> list[Show]:
+    def read_dates(self, when: str, until: str = "", hour: str = "", times: str = "") -> list[Show]:
         """The shows in a date text, with the end that a field of its own may give."""
+        times = times or self.source.times
         shows = read_dates(when, self.today, self.zone, times, hour)
         if len(shows) > LIST_LENGTH:
             self.warnings.append(f"only the first {LIST_LENGTH} dates of a show are kept")
@@ -4188,6 +4273,8 @@ class Graph:
         if "City" in types_of(place):
             city = venue
             venue = ""
+        if not read_city(city) and read_city(json_text(address, "addressRegion")) == "Bogotá":
+            city = "Bogotá"  # whose districts stand where a town would
         for key in ("streetAddress", "name", "addressRegion"):
             city = city or read_city(json_text(address.get(key))) or ""
         country = json_text(self.get(address, "addressCountry"))
@@ -4196,8 +4283,17 @@ class Graph:
         return Place(venue, city, is_abroad, is_virtual=bool(places) and not place)
 
     def artists(self, node: Json, place: Place) -> tuple[str, ...]:
-        names = json_texts(self.get(node, "performer") + self.get(node, "performers"))
-        return unique(name for name in names if name != place.venue)
+        """Templates fill `performer` with the hall, the seller or the show's own title."""
+        title = json_text(node.get("name"))
+        fillers = {place.venue}
+        if len(title_parts(title)) > 1 or re.search(r"\b(fest(ival)?|tour|gira)\b", fold(title)):
+            fillers.add(title)
+        performers = self.get(node, "performer") + self.get(node, "performers")
+        companies = json_texts([one for one in performers if types_of(one) == ["Organization"]])
+        for organiser in json_texts(self.get(node, "organizer")):
+            if organiser in companies and fold(organiser) not in fold(title):
+                fillers.add(organiser)
+        return unique(name for name in json_texts(performers) if name not in fillers)
 
     def offers(self, node: Json) -> list[Json]:
         offers = []
@@ -4222,6 +4318,8 @@ def why_unfit(node: Json, place: Place) -> str | None:
     if "MusicEvent" not in types and NOT_MUSIC_TYPES.intersection(types):
         return "not music"
     mode = schema_term(node.get("eventAttendanceMode")).lower()
+    if schema_term(node.get("eventStatus")).lower() == "eventmovedonline":
+        return "online"
     if mode.startswith("online") or (place.is_virtual and not mode.startswith(("mixed", "off"))):
         return "online"
     return "abroad" if place.is_abroad else None
@@ -4302,9 +4400,10 @@ def written_day(entry: Entry) -> tuple[int, ...]:
 
 NOTHING = "/.."  # an XPath that selects nothing
 HIDING_STYLE = re.compile(r"(?i)(^|;)\s*+(display\s*:\s*none|visibility\s*:\s*(hidden|collapse))")
+MAY_BE_HIDDEN = ".//*[@hidden or @style or @class][not(self::body)] | .//template | .//noscript"
 HIDING_CLASSES = words("hidden hide d-none w-condition-invisible")
 BREAKPOINT = re.compile(
-    r"\b(d-(sm|md|lg|x+l)-(?!none)|(sm|md|lg|2?xl):(block|flex|inline|grid)|show-)"
+    r"\b(d-(sm|md|lg|x+l)-(?!none)|(sm|md|lg|2?xl):(block|flex|inline|grid|table)|show-)"
 )
 
 
@@ -4350,17 +4449,25 @@ def tidy_cards(cards: Sequence[Element], name_path: str) -> None:
 
 def drop_hidden_statuses(card: Element) -> None:
     """A template may print every badge on every card, and hide those that do not apply."""
-    for element in find(card, "descendant::*[@hidden or @style or @class]"):
-        if not is_invisible(element):
-            continue
-        for badge in list(element.iter()):
-            if read_status(badge.text or "") and not re.search(r"\d", badge.text or ""):
-                badge.clear(keep_tail=True)
+    for element in filter(is_invisible, find(card, MAY_BE_HIDDEN)):
+        for inner in element.iter():
+            inner.text = without_status(inner.text)
+            for child in inner:
+                child.tail = without_status(child.tail)
+            for name in {"alt", "title"}.intersection(inner.keys()):
+                inner.set(name, without_status(inner.get(name)))
+
+
+def without_status(text: str | None) -> str:
+    printable = UNPRINTABLE.sub("", re.sub(r"\s", " ", text or ""))  # lxml takes nothing else
+    return ANY_STATUS.sub("", printable)
 
 
 def is_invisible(element: Element) -> bool:
     """`d-none d-md-block` hides an element on some screens only."""
-    if "hidden" in element.attrib or HIDING_STYLE.search(element.get("style", "")):
+    if element.tag in ("template", "noscript") or "hidden" in element.attrib:
+        return True
+    if HIDING_STYLE.search(element.get("style", "")):
         return True
     classes = element.get("class", "")
     return not HIDING_CLASSES.isdisjoint(classes.split()) and not BREAKPOINT.search(classes)
@@ -4388,7 +4495,7 @@ def read_card(page: Page, card: Element) -> Findings:
         hours = []
     yield from page.shows(
         name=first_text(card, select["name"]),
-        when=" ".join(unique(days)),
+        when=without_struck_dates(" ".join(unique(days)), card, page),
         hour=" , ".join(unique(hours)),
         url=first(page.links(card, select["url"])),
         venue=first_text(card, select["venue"]),
@@ -4413,6 +4520,15 @@ def date_texts(card: Element, path: str) -> list[str]:
         elif text:
             days.append(text)
     return days
+
+
+def without_struck_dates(when: str, card: Element, page: Page) -> str:
+    """A date that is struck out gives way to another, if there is one."""
+    standing = when
+    for struck in card.iter("del", "s", "strike"):
+        if page.read_dates(text := text_of(struck, " ")):
+            standing = standing.replace(text, "")
+    return standing if standing != when and page.read_dates(standing) else when
 
 
 def is_end_of_range(element: Element | None) -> bool:
@@ -4487,7 +4603,7 @@ def selected_entries(page: Page) -> list[Entry]:
     drop_hidden_statuses(root)
     when = first(date_texts(root, select["date"])) or ""
     hour = first_text(root, select["time"], " ")
-    if not when and page.read_dates(hour, "", "", page.source.times):
+    if not when and page.read_dates(hour):
         when = hour
     code = first_text(root, select["pulep"], " ")
     entries = page.entries(
@@ -4563,6 +4679,9 @@ def read_calendar_event(
     if "DTSTART" not in event:
         yield f"the event {name[:80]!r} has no start"
         return
+    if property_text(event, "CLASS").strip().upper() in ("PRIVATE", "CONFIDENTIAL"):
+        yield "an event that is marked as private is skipped"
+        return
     start = event["DTSTART"][0].moment()
     if "RRULE" in event or "RDATE" in event:
         yield f"{name[:80]!r} repeats, and only its first date is read"
@@ -4573,7 +4692,9 @@ def read_calendar_event(
     location = unescape(property_text(event, "LOCATION"))
     description = property_text(event, "DESCRIPTION")
     categories = chain(*(line.items for line in event.get("CATEGORIES", [])))
-    hall = "" if "://" in location else re.split(r"[,\n]", location)[0]
+    hall = re.split(r"[,\n]", location)[0].strip()
+    if "://" in hall and not is_online(hall):  # a link to a map
+        hall = ""
     yield from page.shows(
         name,
         when=moment_text(start, page),
@@ -4599,7 +4720,10 @@ def calendar_end(event: CalendarEvent, start: date) -> date:
         end = start + calendar_duration(property_text(event, "DURATION"))
         if "DTEND" in event:
             end = event["DTEND"][0].moment()
-        return end if isinstance(end, datetime) else end - timedelta(days=1)
+        is_whole_days = f"{start:%H%M} {end:%H%M}" == "0000 0000"  # as Outlook may write them
+        if isinstance(end, datetime) and (end.tzinfo is UTC or not is_whole_days):
+            return end
+        return date.fromordinal(end.toordinal() - 1)
     return start
 
 
@@ -4759,7 +4883,6 @@ def latiquetera(page: Page) -> Findings:
     if not blocks and find(page.root, classed("event-tip-date")):
         blocks = [page.root]
     if blocks and show.name:
-        drop_hidden_statuses(page.root)
         yield from each(blocks, partial(read_latiquetera_date, page, show, len(blocks) == 1))
     elif is_cancelled or (show.date and not page.is_listing):
         yield show  # a cancelled event's page may say no more than that; its card has the rest
@@ -4794,8 +4917,7 @@ def read_latiquetera_date(page: Page, show: Entry, is_only_date: bool, block: El
         sections = find(page.root, classed(own_class[0]))
     else:
         sections = [block]
-    badge = "descendant-or-self::*[has-class('event-date-sold-out')]"
-    is_sold_out = any(find(section, badge) for section in sections)
+    is_sold_out = any(map(shows_sold_out_badge, sections))
     acts = texts(page.root, classed("event-main-artists") + "//text()[not(ancestor::strong)]")
     tips = " , ".join(unique(texts(block, classed("event-tip-date"))))
     hours = texts(block, f"{classed('event-tips-hour')} | {classed('event-tips-open')}")
@@ -4810,6 +4932,15 @@ def read_latiquetera_date(page: Page, show: Entry, is_only_date: bool, block: El
         status=gravest([show.status, "sold_out" if is_sold_out else None]),
         categories=unique(texts(page.root, classed("event-category") + "/strong")),
     )
+
+
+def shows_sold_out_badge(section: Element) -> bool:
+    """A date's section may be a closed tab, so only what is hidden within it is unseen."""
+    for badge in find(section, "descendant-or-self::*[has-class('event-date-sold-out')]"):
+        around = takewhile(lambda element: element is not section, badge.iterancestors())
+        if not is_invisible(badge) and (badge is section or not any(map(is_invisible, around))):
+            return True
+    return False
 
 
 # == Settings

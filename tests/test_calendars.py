@@ -37,6 +37,7 @@ SAVED = {
     "lower case": CLEAN.replace("SUMMARY", "summary").replace("BEGIN:VEVENT", "begin:vevent"),
     "parameters": CLEAN.replace("LOCATION", 'LOCATION;LANGUAGE=es;ALTREP="http://a.example/;x"'),
     "Outlook's zone": starting('DTSTART;TZID="(UTC-05:00) Bogota, Lima":20400609T190000'),
+    "a zone without quotes": starting("DTSTART;TZID=(UTC-05:00) Bogota:20400609T190000"),
     "another zone": starting("DTSTART;TZID=Europe/Madrid:20400610T020000"),
     "a path for a zone": starting("DTSTART;TZID=../../etc:20400609T190000"),
     "no zone": starting("DTSTART:20400609T190000"),
@@ -70,6 +71,23 @@ def test_a_repeating_event_gives_its_first_date_and_a_warning(bot, more, dates):
     assert events == [(day,) for day in dates] and "repeats" in warning
 
 
+def test_whole_days_written_as_midnights_end_the_day_before(bot):
+    days = [
+        f"DT{key};TZID=America/Bogota:204006{day}T000000"
+        for key, day in (("START", 10), ("END", 12))
+    ]
+    events, _ = read(bot, calendar(["SUMMARY:Sol", *days]), "date time end_date")
+    assert events == [("2040-06-10", None, "2040-06-11")]
+
+
+@pytest.mark.parametrize(
+    ("link", "dropped"), [("https://zoom.us/j/1", "not music"), ("https://maps.example/1", None)]
+)
+def test_a_link_for_a_location(bot, link, dropped):
+    text = calendar(["SUMMARY:Sol", "DTSTART:20400609", f"LOCATION:{link}"])
+    assert read(bot, text, "dropped")[0] == [(dropped,)]
+
+
 def test_a_first_date_that_was_moved(bot):
     change = ["UID:1", "SUMMARY:Ñu", "RECURRENCE-ID:20400610T000000Z", "DTSTART:20400611T000000Z"]
     text = calendar([*LUNA, "UID:1", "RRULE:FREQ=WEEKLY"], change)
@@ -81,6 +99,7 @@ def test_a_first_date_that_was_moved(bot):
     [
         (calendar(["SUMMARY:Sol", "DTSTART:20401345"], LUNA), "cannot read an item"),
         (calendar(["SUMMARY:Sol"], LUNA), "has no start"),
+        (calendar(["SUMMARY:Sol", "DTSTART:20400609", "CLASS:PRIVATE"], LUNA), "private"),
         (calendar(LUNA, ["SUMMARY:Sol", "DTSTART:2040"]).split("2040\r\n")[0], "cut short"),
     ],
 )

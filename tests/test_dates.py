@@ -35,6 +35,15 @@ def table(text):
     12 de marzo 8.10 pm                                     => 03-12 20:10
     2028, 12 de marzo                                       => 2028-03-12
     Viernes 12 (8 pm) y sábado 13 (6 pm) de marzo           => 03-12 20:00, 03-13 18:00
+    12 . 03 . 2027                                          => 03-12
+    Jueves a sábado, del 4 al 27 de marzo                   => 03-04 to 03-27
+    Viernes y sábado 5 y 6 de marzo                         => 03-05, 03-06
+    Aplazado del 5 de marzo al 13 de mayo                   => 05-13
+    Reprogramado del viernes 5 de marzo para el 13 de mayo  => 05-13
+    13 de mayo (boletas desde el 5 de marzo)                => 05-13
+    Boletas desde $50.000, 13 de mayo                       => 05-13
+    13 de marzo, Plaza 20 de Julio, 4 pm                    => 03-13 16:00
+    Salsa al Parque 7 de agosto                             => 08-07
     12MAR                                                   => 03-12
     12 - Marzo - 2027                                       => 03-12
     2027/03/12                                              => 03-12

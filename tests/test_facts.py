@@ -32,13 +32,19 @@ def read(bot):
         ('<b><i style="display: none">Cancelado</i>Agotado</b>', "sold_out"),
         ('<p class="d-none"><b>Cancelado</b></p>', "scheduled"),
         ('<b class="w-condition-invisible">Agotado</b>', "scheduled"),
+        ('<b class="hidden"><svg></svg> Cancelado</b>', "scheduled"),
+        ("<b hidden>Agotado\x0c al 100%</b>", "scheduled"),
+        ('<p hidden><img alt="Agotado"></p>', "scheduled"),
+        ("<template><b>Cancelado</b></template>", "scheduled"),
+        ("<b>Agotado</b><b hidden>Comprar</b>", "sold_out"),
+        ('<b class="hidden md:table-cell">Agotado</b>', "sold_out"),
         ('<b class="d-none d-md-block">Cancelado</b>', "cancelled"),
         ('<b class="hidden lg:inline">Agotado</b>', "sold_out"),
     ],
 )
 def test_a_hidden_badge_is_no_status_but_a_hidden_card_counts(read, badge, status):
     page = f"<div hidden><article hidden><h3>Sol</h3><time>5/6/2040</time>{badge}</article></div>"
-    assert read(page, "status", select=SELECT | {"status": ".//b"}) == [(status,)]
+    assert read(page, "status", select=SELECT | {"status": ".//b | .//@alt"}) == [(status,)]
 
 
 @pytest.mark.parametrize(
@@ -47,11 +53,77 @@ def test_a_hidden_badge_is_no_status_but_a_hidden_card_counts(read, badge, statu
         ("5/6/2040 CANCELADO", ["cancelled"]),
         ("5/6/2040. Aplazado, nueva fecha por confirmar", ["postponed"]),
         ("Aplazado para el 5/6/2040", ["scheduled"]),
+        ("Aplazado del 5 de mayo al 5 de junio de 2040", ["scheduled"]),
+        ("5/6/2040 <span hidden><i></i>Cancelado</span>", ["scheduled"]),
+        ("<del>5/6/2040</del> Cancelado", ["cancelled"]),
         ("5/6/2040 (agotado) y 6/6/2040", ["scheduled"] * 2),
     ],
 )
 def test_a_notice_in_the_date_s_field(read, when, statuses):
     assert read(cards(card("Sol", when)), "status") == [(status,) for status in statuses]
+
+
+def test_a_date_that_is_struck_out_gives_way(read):
+    page = cards(card("Sol", "<s>5 de junio</s> 9 de julio de 2040"))
+    assert read(page, "date") == [("2040-07-09",)]
+
+
+def test_a_hidden_link_keeps_its_address(read):
+    page = "<article><h3>Sol</h3><time>5/6/2040</time><a hidden href='/e/1'>Comprar</a></article>"
+    assert read(page, "url") == [("https://sala.example/e/1",)]
+
+
+@pytest.mark.parametrize(
+    ("name", "printed", "venues"),
+    [
+        ("Sol", "Lugar: Sala Nogal", ["Sala Nogal"]),
+        ("Sol", "Lugar por confirmar", ["Sala Ceiba"]),
+        ("Sol", "undefined", ["Sala Ceiba"]),
+        ("Sol", "Sala Nogal y online", ["Sala Nogal y online"]),
+        ("Sol", "La Línea", ["La Línea"]),
+        ("Sol", "Transmisión en vivo por Facebook", []),
+        ("Sol", "https://us02.zoom.us/j/1", []),
+        ("Sol (Concierto en línea)", "", []),
+        ("Sol - Streaming", "Sala Nogal", ["Sala Nogal"]),
+        ("Virtual", "", ["Sala Ceiba"]),
+        ("Sol - Cartagena, España", "", []),
+    ],
+)
+def test_what_stands_in_a_hall_s_place(read, name, printed, venues):
+    page = cards(card(name, "5/6/2040", venue=printed))
+    assert read(page, "venue", venue="Sala Ceiba") == [(venue,) for venue in venues]
+
+
+@pytest.mark.parametrize(
+    ("address", "city"),
+    [
+        ({"addressLocality": "Guatapé, Antioquia"}, "Guatapé"),
+        ({"addressLocality": "Chapinero", "addressRegion": "Bogotá D.C."}, "Bogotá"),
+        ({"addressLocality": "Chía", "addressRegion": "Bogotá"}, "Chía"),
+        ({"addressLocality": "Colombia"}, None),
+    ],
+)
+def test_what_stands_in_a_city_s_place(read, address, city):
+    assert read(show("Sol", location={"name": "Sala", "address": address}), "city") == [(city,)]
+
+
+SELLER = {"@type": "Organization", "name": "Guadua"}
+
+
+@pytest.mark.parametrize(
+    ("name", "more", "artists"),
+    [
+        ("Luna y Sol", {"performer": "Luna y Sol"}, ["Luna y Sol"]),
+        ("Festival del Río", {"performer": "Festival del Río"}, []),
+        ("Yarumo en concierto", {"performer": "Yarumo en concierto"}, ["Yarumo"]),
+        ("Ceniza", {"performer": SELLER, "organizer": SELLER}, []),
+        ("Guadua", {"performer": SELLER, "organizer": SELLER}, ["Guadua"]),
+        ("Tributo a Luna Brava", {"performer": ["Luna Brava", "Yarumo"]}, ["Yarumo"]),
+        ("Ceniza", {"performer": ["Y muchos más", "Various Artists", "DJ residente", "-"]}, []),
+    ],
+)
+def test_a_performer_who_does_not_perform(read, name, more, artists):
+    assert read(show(name, **more), "artists") == [(artists,)]
 
 
 def days(bot, serve, *texts):

@@ -261,6 +261,17 @@ def test_la_tiquetera_s_dates(read):
     assert pick(read("latiquetera", page, url)["events"], "time") == [("14:00",), ("14:00",)]
 
 
+@pytest.mark.parametrize(
+    ("hidden", "status"), [("event-date-1", "sold_out"), ("event-date-sold-out", "scheduled")]
+)
+def test_la_tiquetera_s_closed_tab_counts_but_not_a_hidden_badge(bot, hidden, status):
+    dates = [("12 de marzo de 2027", "ABC123", False), ("13 de marzo de 2027", "ABC123", True)]
+    page = markup.latiquetera_page("Luna Brava", "2027-03-12", "Sala Ceiba", dates)
+    page = page.replace(f'class="{hidden}"', f'hidden class="{hidden}"')
+    events = bot.extract(page, "--using", "latiquetera")["events"]
+    assert pick(events, "status") == [("scheduled",), (status,)]
+
+
 def test_la_tiquetera_cancels_by_redirecting(bot, serve):
     card = markup.latiquetera_card("Luna Brava", "/event/luna", "12 de marzo 2027", "Cali")
     site = serve({"/": document(card), "/event/luna": moved("/events/view_canceled/luna")})
