@@ -4494,7 +4494,7 @@ def read_card(page: Page, card: Element) -> Findings:
         days = [f"{day} , {hour}" for day, hour in zip(days, hours, strict=True)]
         hours = []
     yield from page.shows(
-        name=first_text(card, select["name"]),
+        name=re.sub("^[-–—|·•:] | [-–—|·•]$", "", first_text(card, select["name"])),
         when=without_struck_dates(" ".join(unique(days)), card, page),
         hour=" , ".join(unique(hours)),
         url=first(page.links(card, select["url"])),
@@ -9120,35 +9120,241 @@ def read_saved_page(file: Path) -> bytes:
         raise BadUsage(f"cannot read {file}: {error}") from None
 
 
-# -- suggest: the parts of a card
+# -- suggest: the paths that a person would write
 
-CARD_ELEMENTS = 500  # an element that holds more is no card
-SAMPLE_CARDS = 150
-DATE_LENGTH = 160
 UNFIT_CLASS = re.compile(
     r"""\d{3} | \d[a-z]+\d | ^(css|sc|jsx|svelte|astro)- | [^\w-] | ^_          # generated
-    | (?=[a-z]*[A-Z][A-Za-z]*\d) ^\w{5,7}$ | __(?=\w*\d)(?=\w*[A-Z])\w{5}$
+    | (?=[a-z]*[A-Z][A-Za-z]*\d) ^\w{5,7}$ | ^(?=([a-z]+[A-Z]+){2}) [A-Za-z]{5,6}$
     | ^(is-|has-)? (active|current|first|last|odd|even|visible|hidden|loaded)$  # of the moment
     | ^(category|tag)-""",
     re.VERBOSE,
 )
+MODULE_CLASS = re.compile(
+    r"(?P<stem>[A-Za-z][\w-]*__)(?=.*[\d_-])(?=.*[A-Z])[\w-]{5}"
+)  # then a hash
 LAYOUT_CLASS = re.compile(
     r"^(col|row|grid|flex|d|[mp][trblxyse]?|[wh]|text|font|bg|gap|align|justify|clearfix)(-|$)"
 )
+NAMING_ATTRIBUTES = ("itemprop", "data-testid", "data-hook")
 DATE_ATTRIBUTE = re.compile(r"datetime|content|title|data-[\w-]*(date|start|time|day|fecha)[\w-]*")
+ISO_DAY = re.compile(r"20\d\d-\d\d-\d\d")
+POSITIONS = 8  # of like elements in a card; more are a list, and not its fields
+
+
+def steps_to(element: Element) -> Iterator[str]:
+    """The XPath steps for an element: its tag, by itself or with one thing that names it."""
+    tag = element.tag
+    if not re.fullmatch(r"[^\W\d][\w.-]*", tag):
+        return
+    yield tag
+    for name in element.get("class", "").split():
+        if module := MODULE_CLASS.fullmatch(name):
+            yield f"{tag}[contains(@class, '{module['stem']}')]"
+        elif not UNFIT_CLASS.search(name):
+            yield f"{tag}[has-class('{name}')]"
+    for attribute in NAMING_ATTRIBUTES:
+        value = element.get(attribute, "")
+        if re.fullmatch(r"[A-Za-z_-]+", value):
+            yield f"{tag}[@{attribute}='{value}']"
+
+
+def paths_to(element: Element) -> Iterator[str]:
+    """The paths to an element and its like: by its name, its parent's, or else by a child."""
+    steps = list(steps_to(element))
+    parent = element.getparent()
+    for step in steps:
+        yield f"//{step}"
+    if steps and parent is not None:
+        for step in steps_to(parent):
+            yield f"//{step}/{element.tag}"
+    if len(steps) == 1:
+        for child in element.iterchildren("a", "img", "time", "h2", "h3", "h4"):
+            yield f"//{element.tag}[{child.tag}]"
+
+
+def is_positional(path: str) -> bool:
+    return path.startswith("(")
+
+
+def is_attribute(path: str) -> bool:
+    return bool(re.search(r"(^|/)@[\w-]+$", path))
+
+
+def plainness(path: str) -> float:
+    """A name with a meaning lasts longer than a bare tag, a class for layout or a position."""
+    names = re.findall(r"'([\w-]+)'", path)
+    score = -len(path) / 1000 - is_positional(path)
+    if names:
+        score += -0.5 if any(map(LAYOUT_CLASS.search, names)) else 0.5
+    return score
+
+
+def field_paths(cards: Sequence[Element]) -> list[str]:
+    """The paths that lead from most of the cards to something."""
+    counts: Counter[str] = Counter()
+    for card in cards[:: max(1, len(cards) // 12)]:
+        counts.update({*paths_in(card), *positions_in(card)})
+    return sorted(path for path, count in counts.items() if count >= counts["."] / 2)
+
+
+def paths_in(card: Element) -> Iterator[str]:
+    yield "."
+    yield from parts_of(card)
+    for element in card.iterdescendants():
+        for step in steps_to(element):
+            yield f".//{step}"
+            for part in parts_of(element):
+                yield f".//{step}/{part}"
+        parent = element.getparent()
+        is_bare = not element.get("class") and ":" not in element.tag
+        if is_bare and parent is not None and parent is not card:
+            for step in steps_to(parent):
+                yield f".//{step}/{element.tag}"
+
+
+def positions_in(card: Element) -> Iterator[str]:
+    """For fields that only their order tells apart, as a table's cells."""
+    for tag, elements in grouped(card.iterdescendants(), attrgetter("tag")).items():
+        if not 1 < len(elements) <= POSITIONS or not first(steps_to(elements[0])):
+            continue
+        for position, element in enumerate(elements, start=1):
+            yield f"(.//{tag})[{position}]"
+            if has_own_text(element):
+                yield f"(.//{tag})[{position}]/text()"
+
+
+def parts_of(element: Element) -> Iterator[str]:
+    """The steps to an element's attributes that may hold a field, and to its own text."""
+    for name in useful_attributes(element):
+        yield f"@{name}"
+    if has_own_text(element):
+        yield "text()"
+
+
+def useful_attributes(element: Element) -> Iterator[str]:
+    for name in map(str, element.attrib):
+        is_dated_link = name == "href" and ISO_DAY.search(element.get(name, ""))
+        if name == "alt" or is_dated_link or DATE_ATTRIBUTE.fullmatch(name):
+            yield name
+
+
+def has_own_text(element: Element) -> bool:
+    """Whether it has text beside that of its children: <p><b>Fecha:</b> 5 de marzo</p>."""
+    return len(element) > 0 and has_match(element, "text()")
+
+
+def outer_paths(cards: Sequence[Element], is_wanted: Callable[[str], object]) -> list[str]:
+    """The paths to a text that stands outside the cards: above, beside or around them."""
+    paths: set[str] = set()
+    for card in (cards[0], cards[len(cards) // 2]):
+        axes: dict[Element, str] = {}
+        for axis in ("preceding", "preceding-sibling", "following-sibling"):
+            axes |= dict.fromkeys(find(card, f"{axis}::*[position() <= 12]"), axis)
+        for element, axis in axes.items():
+            if is_small(element) and is_wanted(text_of(element, " ")):
+                step = max(steps_to(element), key=plainness, default="*")
+                paths.add(f"{axis}::{step}[1]")
+        for element in islice(card.iterancestors(), 4):
+            for name, step in product(useful_attributes(element), steps_to(element)):
+                if is_wanted(element.get(name, "")):
+                    paths.add(f"ancestor::{step}[1]/@{name}")
+    return sorted(paths)
+
+
+def is_small(element: Element) -> bool:
+    """Whether it may be one field."""
+    return len(element) <= 8 and len(list(islice(element.iter(), 30))) < 30
+
+
+# -- suggest: how much a path looks like a name or a date
+
+DATE_LENGTH = 160
 END_HINT = re.compile(r"(?i)end-?date|date[\w-]*end\b|\bend$|created|updated|publish|modified")
 DATE_HINT = re.compile("date|fecha|time|when|datum")
 NAME_HINT = re.compile(r"\bh[1-6]\b|tit(le|ul|ol|el)|name|nombre|head|summary")
 NOT_NAME_HINT = re.compile(
     r"sub|desc|excerpt|categor|genre|venue|locat|lugar|price|precio|btn|button"
 )
-FIELD_HINTS = {
-    "category": re.compile(r"categor|genre|genero"),
-    "city": re.compile(r"(?i)(?<!opa)city|ciudad"),
-    "venue": re.compile(r"venue|lugar|location(?!/)|location/name|\bsala\b|recinto|escenario"),
-    "status": re.compile(r"status|estado|sold.?out|agotad"),
-}
-CALENDAR_LINKS = "//*[@type='text/calendar' or contains(@href, '.ics') or contains(@href, 'ical=')]"
+ANY_WEEKDAY = f"(?:{'|'.join(WEEKDAYS)})"
+DAY_ALONE = re.compile(rf"({ANY_WEEKDAY}\W*)?[0-3]?\d(\W*{ANY_WEEKDAY})?\W?")
+MONTH_ALONE = re.compile(rf"{ANY_MONTH}\W*((del? )?20\d\d)?")
+
+
+def is_day_alone(text: str) -> bool:
+    return len(text) < 20 and bool(DAY_ALONE.fullmatch(fold(text)))
+
+
+def is_month_alone(text: str) -> bool:
+    return len(text) < 20 and bool(MONTH_ALONE.fullmatch(fold(text)))
+
+
+def date_likeness(text: str, shows: Sequence[Show]) -> float:
+    """The best has little text besides its date, and has a year and a time."""
+    likeness = 1 - min(0.3, len(text) / len(shows) / 700)
+    if any(show.time for show in shows):
+        likeness += 0.05
+    if not shows[0].is_year_guessed:
+        likeness += 0.05
+    return likeness
+
+
+def date_path_likeness(path: str) -> float:
+    likeness = 1.03 if DATE_HINT.search(path.lower()) else 1
+    if END_HINT.search(path):
+        likeness *= 0.7
+    if is_positional(path) or path.endswith(("@href", "text()", ".")):
+        likeness *= 0.9
+    return likeness
+
+
+def heading_likeness(cards: Sequence[Element], path: str) -> float:
+    """How far a date that stands outside the cards is theirs.
+
+    What shares one date counts as little more than one show, as it may be one show's paragraphs.
+    """
+    owners = []
+    distances = []
+    for card in cards:
+        for owner in find(card, path.partition("/@")[0]):
+            around = set(card.iterancestors())
+            owners.append(owner)
+            distances.append(sum(one not in around for one in owner.iterancestors()))
+    is_around = path.startswith("ancestor")
+    if not is_around and not set(cards).isdisjoint(chain(*map(Element.iter, set(owners)))):
+        return 0  # it is the date of the card before
+    near_share = distances.count(min(distances)) / len(distances)
+    own_share = len(set(owners)) / len(owners)
+    return 0.92 * near_share**2 * (own_share + (1 - own_share) / 10)
+
+
+def name_likeness(text: str, has_date: bool) -> float:
+    telling = [word for word in terms(text) if word not in MONTHS and word not in WEEKDAYS]
+    if sum(map(len, filter(str.isalpha, telling))) < 3 or fold(text) in CITIES:
+        return 0.1
+    if len(text) > 120:
+        return 0.3
+    return 0.5 if has_date or re.search(r"\b\d\d?:\d\d\b", text) else 1
+
+
+def name_path_likeness(path: str) -> float:
+    likeness = 1 if NAME_HINT.search(path.lower()) else 0.75
+    if NOT_NAME_HINT.search(path.lower()) or is_attribute(path):
+        likeness *= 0.7
+    if is_positional(path):
+        likeness *= 0.9
+    if path.endswith("text()"):
+        likeness *= 0.9
+    elif path == ".":
+        likeness *= 0.95
+    return likeness
+
+
+# -- suggest: the cards
+
+CARD_ELEMENTS = 500  # an element that holds more is no card
+SAMPLE_CARDS = 150
+CARD_LINKS = "(ancestor-or-self::a | .//a)/@href"
+NEIGHBOURS = "preceding-sibling::*[1] | following-sibling::*[1] | ../following-sibling::*[1]"
 
 
 class Example(NamedTuple):
@@ -9157,71 +9363,53 @@ class Example(NamedTuple):
     name: str
     date: str
 
-    def fits(self, name: str, days: Collection[str]) -> bool:
-        wanted = "".join(terms(self.name))
-        return wanted in "".join(terms(name)) and (not self.date or self.date in days)
+    def fits(self, name: str, shows: Iterable[Show | Entry]) -> bool:
+        has_date = not self.date or any(show.date == self.date for show in shows)
+        return has_date and self.is_named_in(name)
 
-
-def steps_to(element: Element) -> Iterator[str]:
-    """The XPath steps that a person would write for an element: its tag, with one class or none."""
-    if not re.fullmatch(r"[^\W\d][\w.-]*", element.tag):
-        return
-    yield element.tag
-    for name in element.get("class", "").split():
-        if not UNFIT_CLASS.search(name):
-            yield f"{element.tag}[has-class('{name}')]"
-
-
-def plainness(path: str) -> float:
-    """A class with a meaning lasts longer than a bare tag, a class for layout or a position."""
-    classes = re.findall(r"has-class\('([^']*)'\)", path)
-    score = -len(path) / 1000 - bool(re.search(r"\[\d\]", path))
-    if classes:
-        score += -0.5 if any(map(LAYOUT_CLASS.search, classes)) else 0.5
-    return score
-
-
-def field_paths(cards: Sequence[Element]) -> list[str]:
-    """The paths that lead from most of the cards to something."""
-    counts: Counter[str] = Counter()
-    for card in cards[:: max(1, len(cards) // 12)]:
-        counts.update(set(paths_in(card)))
-    return sorted(path for path, count in counts.items() if count >= counts["."] / 2)
-
-
-def paths_in(card: Element) -> Iterator[str]:
-    yield "."
-    for name in useful_attributes(card):
-        yield f"@{name}"
-    for element in card.iterdescendants():
-        for step in steps_to(element):
-            yield f".//{step}"
-            for name in useful_attributes(element):
-                yield f".//{step}/@{name}"
-        parent = element.getparent()
-        is_bare = not element.get("class") and ":" not in element.tag
-        if is_bare and parent is not None and parent is not card:
-            for step in steps_to(parent):
-                yield f".//{step}/{element.tag}"
-
-
-def with_ranges(paths: Iterable[str], cards: Sequence[Element]) -> Iterator[str]:
-    """The paths, and as a start and an end those that look like dates and match twice at most."""
-    for path in paths:
-        yield path
-        if DATE_HINT.search(path.lower()) and max(len(find(card, path)) for card in cards) == 2:
-            yield f"concat(({path})[1], ' hasta ', ({path})[2])"
-
-
-def useful_attributes(element: Element) -> list[str]:
-    names = map(str, element.attrib)
-    return [name for name in names if name == "alt" or DATE_ATTRIBUTE.fullmatch(name)]
+    def is_named_in(self, text: str) -> bool:
+        return artist_key(self.name) in artist_key(text)
 
 
 class Field(NamedTuple):
     path: str
     values: Sequence[Any]  # for each card
     quality: float
+
+    @property
+    def merit(self) -> float:
+        return self.quality * sum(map(bool, self.values)) + plainness(self.path) / 100
+
+
+def best_fields(fields: Iterable[Field]) -> list[Field]:
+    """The few best, and of those that read the same, only the first."""
+    best: list[Field] = []
+    for one in sorted(fields, key=attrgetter("merit"), reverse=True):
+        if one.merit > 0.5 and len(best) < 4 and all(one.values != other.values for other in best):
+            best.append(one)
+    return best
+
+
+class Columns(NamedTuple):
+    """One way to read some cards."""
+
+    names: Field
+    dates: Field
+
+    @property
+    def rows(self) -> list[tuple[str, list[Show]]]:
+        return [row for row in zip(self.names.values, self.dates.values, strict=True) if all(row)]
+
+    def score(self) -> float:
+        """How many shows they give, and how much they look like an agenda."""
+        listed = {(name, shows[0].date) for name, shows in self.rows}
+        count = len({name for name, _ in listed})
+        amount = count + (len(listed) - count) / 2
+        fullness = len(self.rows) / len(self.names.values)
+        score = amount * math.sqrt(fullness) * self.names.quality * self.dates.quality
+        _, on_one_day = Counter(day for _, day in listed).most_common(1)[0]
+        has_decoy = 1 < on_one_day == len(listed) / 2  # each show is there again, with one date
+        return score / 2 if has_decoy else score
 
 
 class Proposal(NamedTuple):
@@ -9244,33 +9432,35 @@ class CardFinder:
             return []
         return read_dates(text, self.page.today, self.page.zone, "offset")
 
+    def is_date(self, text: str) -> bool:
+        return len(text) <= DATE_LENGTH and bool(self.shows(text))
+
     def texts(self, card: Element, path: str, between: str = "") -> list[str]:
+        if path.endswith("text()"):
+            return list(unique([first_text(card, path)]))
         return list(filter(None, (self.text(match, between) for match in find(card, path))))
 
     def dated_elements(self) -> Iterator[Element]:
+        """Those that have a date, or a day's number below a month's name."""
+        is_below_month = False
         for element in self.root.iter():
-            if element.tag in UNSEEN_TAGS or len(element) > 8:
+            if element.tag in UNSEEN_TAGS:
                 continue
-            own = [element.get(name, "") for name in useful_attributes(element)]
-            if len(list(islice(element.iter(), 30))) < 30:
-                own.append(self.text(element, " "))
-            if any(len(text) <= DATE_LENGTH and self.shows(text) for text in own):
+            text = self.text(element, " ") if is_small(element) else ""
+            is_below_month = is_below_month or is_month_alone(text)
+            attributes = [element.get(name, "") for name in useful_attributes(element)]
+            is_day = is_below_month and is_day_alone(text)
+            if is_day or any(map(self.is_date, [text, *attributes])):
                 yield element
 
     def card_paths(self) -> list[str]:
-        """One path for each set of elements that may be the cards: around a date, or after one."""
-        around: set[Element] = set()
+        """One path for each set of elements that may be the cards: those near a date."""
+        near: set[Element] = set()
         for element in self.dated_elements():
-            around.update([element, *islice(element.iterancestors(), 8)])
-            for holder in (element, element.getparent()):
-                for sibling in islice(holder.itersiblings(), 1) if holder is not None else ():
-                    around.update([sibling, *sibling])
-        paths: set[str] = set()
-        for element in around:
-            paths.update(f"//{step}" for step in steps_to(element))
-            parent = element.getparent()
-            for step in steps_to(parent) if parent is not None else ():
-                paths.update(f"//{step}/{tag}" for tag in islice(steps_to(element), 1))
+            near.update([element, *element, *islice(element.iterancestors(), 8)])
+            for sibling in find(element, NEIGHBOURS):
+                near.update([sibling, *sibling])
+        paths = set(chain(*map(paths_to, near)))
         plainest: dict[tuple[Element, ...], str] = {}
         for path in sorted(paths, key=lambda path: (-plainness(path), path)):
             plainest.setdefault(tuple(find(self.root, path)), path)
@@ -9279,56 +9469,65 @@ class CardFinder:
     def proposals(self) -> Iterator[Proposal]:
         for path in self.card_paths():
             cards = find(self.root, path)
-            step = math.ceil(len(cards) / SAMPLE_CARDS)
-            if proposal := self.propose(path, cards if any(self.example) else cards[::step]):
-                yield proposal._replace(score=proposal.score * (1 if any(self.example) else step))
+            sample = self.sample(cards)
+            if proposal := self.propose(path, sample):
+                yield proposal._replace(score=proposal.score * len(cards) / len(sample))
+
+    def sample(self, cards: Sequence[Element]) -> Sequence[Element]:
+        """Some of a long list's cards, and those that may be the example's."""
+        spread = cards[:: math.ceil(len(cards) / SAMPLE_CARDS)]
+        if len(spread) == len(cards) or not any(self.example):
+            return spread
+        named = [card for card in cards if self.example.is_named_in(self.text(card))]
+        return list(dict.fromkeys([*spread, *named])) if named else cards
 
     def propose(self, card_path: str, cards: Sequence[Element]) -> Proposal | None:
         paths = field_paths(cards)
-        dates = self.best_fields(self.date_field(cards, path) for path in with_ranges(paths, cards))
-        if not dates and self.root.tag != "json":
-            headings = self.heading_paths(cards)
-            dates = self.best_fields(self.date_field(cards, path) for path in headings)
-        names = self.best_fields(self.name_field(cards, path) for path in paths) if dates else []
-        proposals = []
-        for name, day in product(names, dates):
-            if score := self.score(name, day):
-                select = {"card": card_path, "name": name.path, "date": day.path}
-                proposals.append(Proposal(score * (1 + plainness(card_path) / 10), select))
-        return max(proposals, key=attrgetter("score"), default=None)
+        names = best_fields(self.name_field(cards, path) for path in paths)
+        names = [one for one in names if any(map(self.example.is_named_in, one.values))]
+        dates = self.date_fields(cards, paths) if names else []
+        readings = filter(self.is_agenda, starmap(Columns, product(names, dates)))
+        best = max(readings, key=Columns.score, default=None)
+        if not best:
+            return None
+        linked_share = mean(has_match(card, CARD_LINKS) for card in cards)
+        score = best.score() * (1 + plainness(card_path) / 10 + linked_share / 20)
+        if "'" not in card_path:  # a bare tag also holds the site's news, whose dates are past
+            score *= max(0.1, len(self.coming(best)) / len({name for name, _ in best.rows}))
+        return Proposal(
+            score, {"card": card_path, "name": best.names.path, "date": best.dates.path}
+        )
 
-    def score(self, names: Field, dates: Field) -> float:
-        """How many shows two fields give, and how much they look like an agenda. 0 for none."""
-        rows = [row for row in zip(names.values, dates.values, strict=True) if all(row)]
-        if not any(self.example.fits(name, [one.date for one in shows]) for name, shows in rows):
-            return 0
+    def is_agenda(self, columns: Columns) -> bool:
+        """Whether two fields give the example, or else some coming shows."""
+        if not any(self.example):
+            return len(self.coming(columns)) >= 2
+        return any(starmap(self.example.fits, columns.rows))
+
+    def coming(self, columns: Columns) -> set[str]:
         today = str(self.page.today)
-        coming = {name for name, shows in rows if (shows[-1].end_date or shows[-1].date) > today}
-        if len(coming) < 2 and not any(self.example):
-            return 0
-        listed = {(name, shows[0].date) for name, shows in rows}
-        count = len({name for name, _ in listed})
-        _, on_one_day = Counter(day for _, day in listed).most_common(1)[0]
-        has_decoy = on_one_day == count < len(listed)  # every name has one date, besides its own
-        fullness = len(rows) / len(names.values)
-        amount = count + (len(listed) - count) / 4
-        score = amount * math.sqrt(fullness) * names.quality * dates.quality
-        return score / 2 if has_decoy else score
+        last_shows = ((name, shows[-1]) for name, shows in columns.rows)
+        return {name for name, show in last_shows if (show.end_date or show.date) > today}
 
-    def best_fields(self, fields: Iterable[Field]) -> list[Field]:
-        def merit(field: Field) -> float:
-            return field.quality * sum(map(bool, field.values)) + plainness(field.path) / 100
+    def date_fields(self, cards: Sequence[Element], paths: Sequence[str]) -> list[Field]:
+        """The best dates in the cards. Where most have none, those in pieces or outside too."""
+        fields = [self.date_field(cards, path) for path in with_ranges(paths, cards)]
+        most_dated = max(sum(map(bool, one.values)) for one in fields)
+        if most_dated < len(cards) / 2 and self.root.tag != "json":
+            fields += [self.date_field(cards, path) for path in self.pieced_paths(cards, paths)]
+            fields += [self.outer_date(cards, path) for path in outer_paths(cards, self.is_date)]
+        return best_fields(fields)
 
-        return sorted((one for one in fields if merit(one) > 0.5), key=merit, reverse=True)[:4]
+    def pieced_paths(self, cards: Sequence[Element], paths: Sequence[str]) -> Iterator[str]:
+        """A day's number in the card, with the month that stands in it or above it."""
 
-    def heading_paths(self, cards: Sequence[Element]) -> set[str]:
-        """Where the cards of one day stand under a heading that has the date."""
-        paths: set[str] = set()
-        for element in find(cards[0], "preceding::*[position() <= 12]"):
-            if self.shows(self.text(element, " ")):
-                for axis, step in product(("preceding", "preceding-sibling"), steps_to(element)):
-                    paths.add(f"{axis}::{step}[1]")
-        return paths
+        def mostly(is_wanted: Callable[[str], bool], path: str) -> bool:
+            return mean(is_wanted(first_text(card, path, " ")) for card in cards) > 0.5
+
+        days = list(filter(partial(mostly, is_day_alone), paths))
+        month_paths = [*paths, *outer_paths(cards, is_month_alone)] if days else []
+        for day, month in product(days, filter(partial(mostly, is_month_alone), month_paths)):
+            yield f"concat({day}, ' ', {month})"
 
     def date_field(self, cards: Sequence[Element], path: str) -> Field:
         printed = [" ".join(unique(self.texts(card, path, " "))) for card in cards]
@@ -9343,6 +9542,12 @@ class CardFinder:
             quality *= 0.9  # a start and an end, most likely
         return Field(path, shows, quality)
 
+    def outer_date(self, cards: Sequence[Element], path: str) -> Field:
+        dates = self.date_field(cards, path)
+        if len({shows[0].date for shows in dates.values if shows}) < 2:
+            return Field(path, [], 0)  # whatever stands after an agenda has its last date above it
+        return dates._replace(quality=dates.quality * heading_likeness(cards, path))
+
     def name_field(self, cards: Sequence[Element], path: str) -> Field:
         found = [self.texts(card, path) for card in cards]
         names = [own[0] if own and re.search(r"[^\W\d]", own[0]) else "" for own in found]
@@ -9350,14 +9555,32 @@ class CardFinder:
         if not given:
             return Field(path, [], 0)
         _, repeats = Counter(given).most_common(1)[0]  # "Comprar" is on every card
-        quality = 1 - (repeats - 1) / len(given)
+        quality = name_path_likeness(path) * (1 - (repeats - 1) / len(given))
         quality *= mean(name_likeness(name, bool(self.shows(name))) for name in given)
-        quality *= 1 if NAME_HINT.search(path.lower()) else 0.75
-        quality *= 0.7 if NOT_NAME_HINT.search(path.lower()) or "@" in path else 1
-        quality *= 1 if mean(len(set(own)) for own in found) < 1.5 else 0.8
+        counts = {len(set(own)) for own in found if own}
+        if counts != {1}:  # only the first is read, and where their number varies they may be shows
+            quality *= 0.9 if len(counts) == 1 else 0.8
+        if ":" in os.path.commonprefix(given):  # "Evento: "
+            quality *= 0.7
+        quality *= 1 - 0.3 * math.sqrt(mean(self.holds_blocks(card, path) for card in cards[:12]))
         if self.example.name and artist_key(self.example.name) in map(artist_key, given):
             quality *= 3
         return Field(path, names, quality)
+
+    def holds_blocks(self, card: Element, path: str) -> bool:
+        """Whether what a path selects has other fields in it."""
+        for element in only(Element, find(card, path))[:1]:
+            blocks = (one for one in element.iterdescendants() if one.tag not in INLINE_TAGS)
+            return any(self.text(block) not in ("", self.text(element)) for block in blocks)
+        return False
+
+
+def with_ranges(paths: Iterable[str], cards: Sequence[Element]) -> Iterator[str]:
+    """The paths, and as a start and an end those that look like dates and match twice at most."""
+    for path in paths:
+        yield path
+        if DATE_HINT.search(path.lower()) and max(len(find(card, path)) for card in cards) == 2:
+            yield f"concat(({path})[1], ' hasta ', ({path})[2])"
 
 
 def are_cards(elements: Sequence[Element]) -> bool:
@@ -9369,35 +9592,16 @@ def are_cards(elements: Sequence[Element]) -> bool:
     return mean(sizes) < CARD_ELEMENTS and inner <= len(elements) / 10
 
 
-def date_likeness(text: str, shows: Sequence[Show]) -> float:
-    """The best has little text besides its date, and has a year and a time."""
-    likeness = 1 - min(0.3, len(text) / len(shows) / 700)
-    if any(show.time for show in shows):
-        likeness += 0.05
-    if not shows[0].is_year_guessed:
-        likeness += 0.05
-    return likeness
-
-
-def date_path_likeness(path: str) -> float:
-    likeness = 1.03 if DATE_HINT.search(path.lower()) else 1
-    if END_HINT.search(path):
-        likeness *= 0.7
-    if path.startswith("preceding"):  # a card that lacks its date would take another's
-        likeness *= 0.9 if path.startswith("preceding-sibling") else 0.7
-    return likeness
-
-
-def name_likeness(text: str, has_date: bool) -> float:
-    telling = [word for word in terms(text) if word not in MONTHS and word not in WEEKDAYS]
-    if sum(map(len, filter(str.isalpha, telling))) < 3 or fold(text) in CITIES:
-        return 0.1
-    if len(text) > 120:
-        return 0.3
-    return 0.5 if has_date else 1
-
-
 # -- suggest: a source
+
+FIELD_HINTS = {
+    "category": re.compile(r"categor|genre|genero"),
+    "city": re.compile(r"(?i)(?<!opa)city|ciudad"),
+    "venue": re.compile(r"venue|lugar|location(?!/)|location/name|\bsala\b|recinto|escenario"),
+    "status": re.compile(r"status|estado|sold.?out|agotad"),
+}
+CALENDAR_LINKS = "//*[@type='text/calendar' or contains(@href, '.ics') or contains(@href, 'ical=')]"
+ASSIGNMENT = re.compile(r"""(?P<variable>[\w$.]{3,60}) \s*=\s* [\[{]+ \s* \"\w""", re.VERBOSE)
 
 
 def suggest(page: Page, example: Example, settings: Settings) -> Json | None:
@@ -9406,7 +9610,7 @@ def suggest(page: Page, example: Example, settings: Settings) -> Json | None:
     def shows_of(how: Json) -> int:
         trial = replace(page, source=replace(page.source, **how), warnings=[])
         entries = [entry for entry in extract(trial).entries if entry.date]
-        if not any(example.fits(entry.name, [entry.date or ""]) for entry in entries):
+        if not any(example.fits(entry.name, [entry]) for entry in entries):
             return 0
         return len({(one.name, one.date) for one in entries if one.last_day >= str(page.today)})
 
@@ -9424,16 +9628,28 @@ def suggest(page: Page, example: Example, settings: Settings) -> Json | None:
 
 def suggest_select(page: Page, example: Example) -> dict[str, str] | None:
     """From the page's own elements, or else from the JSON that it is or holds."""
-    scripts = find(page.root, "//script[@type='application/json']/@id")
-    json_paths = [f"//script[@id='{name}']" for name in scripts if re.fullmatch(r"[\w-]+", name)]
     is_json = page.text.lstrip().startswith(("{", "["))
-    for json_path in ["."] if is_json else ["", *json_paths]:
+    for json_path in ["."] if is_json else ["", *unique(json_paths(page.root))]:
         root = json_root(page, json_path) if json_path else page.root
         finder = CardFinder(page, root, example)
         if best := max(finder.proposals(), key=attrgetter("score"), default=None):
             where = {"json": json_path} if json_path else {}
             return where | best.select | more_selectors(finder, best.select)
     return None
+
+
+def json_paths(root: Element) -> Iterator[str]:
+    """The paths to a page's data: in a script of its own, a variable or an attribute."""
+    for script in find(root, "//script[not(contains(@type, 'ld+json'))]"):
+        name = script.get("id", "")
+        if script.get("type") == "application/json":
+            test = f"@id='{name}'" if re.fullmatch(r"[\w-]+", name) else "@type='application/json'"
+            yield f"//script[{test}]"
+        elif assignment := ASSIGNMENT.search((script.text or "")[:200]):
+            yield f"//script[contains(., '{assignment['variable']}')]"
+    for value in find(root, "//@*[starts-with(., '{\"') or starts-with(., '[{\"')]"):
+        if ISO_DAY.search(value) and re.fullmatch(r"[\w-]+", value.attrname):
+            yield f"//@{value.attrname}"
 
 
 def more_selectors(finder: CardFinder, select: Mapping[str, str]) -> dict[str, str]:
@@ -9448,7 +9664,7 @@ def more_selectors(finder: CardFinder, select: Mapping[str, str]) -> dict[str, s
     for key, hint in FIELD_HINTS.items():
         for path in filter(hint.search, paths):
             values = unique(first(finder.texts(card, path)) for card in cards)
-            if "@" not in path and path not in more.values() and suits(key, values):
+            if not is_attribute(path) and path not in more.values() and suits(key, values):
                 more.setdefault(key, path)
     if find(finder.root, "//a[@rel='next']"):
         more["next"] = "//a[@rel='next']/@href"
@@ -9470,30 +9686,29 @@ def link_path(
         return len(unique(first(finder.page.links(card, path)) for card in cards))
 
     options = ["@href", ".//a/@href", "ancestor::a/@href"]
-    if "@" not in name_path:
+    if name_path != "." and not is_attribute(name_path):
         options[:0] = [
             f"{name_path}/{axis}::a/@href" for axis in ("descendant-or-self", "ancestor")
         ]
-    options += [f"{path}/@href" for path in paths if path.startswith(".//a[") and "@" not in path]
+    options += [f"{path}/@href" for path in paths if re.fullmatch(r"\.//a\[[^/]*\]", path)]
     if finder.root.tag == "json":
         options = [path for path in paths if re.search(r"(?i)/(url|link|href)$", path)]
     best = max(options, key=distinct_links, default=None)
     if not best or distinct_links(best) < 2:
         return None
-    return ".//a/@href" if ".//a/@href" in options and same_links(finder, cards, best) else best
+    return min((path for path in options if same_links(finder, cards, path, best)), key=len)
 
 
-def same_links(finder: CardFinder, cards: Sequence[Element], path: str) -> bool:
-    """Whether a path gives what the first link of each card gives."""
+def same_links(finder: CardFinder, cards: Sequence[Element], path: str, other: str) -> bool:
     links = finder.page.links
-    return all(links(card, path)[:1] == links(card, ".//a/@href")[:1] for card in cards)
+    return all(links(card, path)[:1] == links(card, other)[:1] for card in cards)
 
 
 def holds_times(finder: CardFinder, cards: Sequence[Element], path: str) -> bool:
     def is_time(text: str) -> bool:
         tokens = date_tokens(text, "offset", finder.page.zone)
         has_time = bool(clock_times(find_hours(tokens)))
-        return len(text) <= 40 and has_time and not find_mentions(tokens)
+        return has_time and kinds_of(tokens).count(UNKNOWN) <= 1 and not find_mentions(tokens)
 
     return mean(is_time(" , ".join(finder.texts(card, path, " "))) for card in cards) > 0.6
 

@@ -8,12 +8,17 @@ from markup import calendar, document, json_ld, node
 
 NAMES = ["Marea Alta", "Los Yarumos", "Niebla Fina", "Cuarteto Nogal"]
 SHOWS = [(name, f"2027-03-{12 + n}") for n, name in enumerate(NAMES)]
-AROUND = '<nav><a href="/">Inicio</a><a href="/a">Agenda</a></nav>{}<footer>1/1/2027</footer>'
+NEWS = "".join(
+    f'<div class="nota"><h4><a href="/n/{n}">Noticia {n}</a></h4><span>{n}/2/2027</span></div>'
+    for n in range(1, 9)
+)
+MENU = '<nav><a href="/">Inicio</a><a href="/a">Agenda</a></nav>'
 
 
-def listing(row):
+def listing(row, around="{}"):
+    """The shows, between a menu and a longer list of the site's news."""
     rows = (row.format(name=name, day=day[-2:], n=n) for n, (name, day) in enumerate(SHOWS))
-    return document(AROUND.format("".join(rows)))
+    return document(f"{MENU}<main>{around.format(''.join(rows))}</main><aside>{NEWS}</aside>")
 
 
 @pytest.fixture
@@ -56,6 +61,21 @@ LAYOUTS = {
     "an attribute": listing('<a class="show" data-date="2027-03-{day}" href="/{n}">{name}</a>'),
     "a heading for each day": listing("<h2>{day} de marzo</h2><div class='show'>{name}</div>"),
     "a date in pieces": listing("<li><i><b>{day}</b><b>MAR</b></i><h4>{name}</h4></li>"),
+    "bare cells": listing(
+        "<tr><td>{day}/03/2027</td><td>{name}</td><td>Sala Ceiba</td></tr>", "<table>{}</table>"
+    ),
+    "a heading for the month": listing(
+        "<div class='show'><b>Día</b> <i>{day}</i><h3>{name}</h3></div>", "<h2>Marzo 2027</h2>{}"
+    ),
+    "no element around a show": listing("<h3>{name}</h3><p>{day} de marzo</p><p>Con {n} más</p>"),
+    "a name with no element": listing("<p><b>{day} de marzo</b> – {name}</p>"),
+    "labels": listing("<div><p><b>Evento:</b> {name}</p><p><b>Día:</b> {day}/3/2027</p></div>"),
+    "a date in the link": listing("<li><a href='/e/2027-03-{day}/'>{name}</a></li>"),
+    "a show's paragraphs": listing(
+        "<div><p>{day} de marzo</p><h3>{name}</h3><p>Con Sol {n}</p><p>Y Río {n}</p></div>"
+    ),
+    "a variable": f"<script>window.DATA = {json.dumps({'events': ROWS})};</script>",
+    "data in an attribute": f"<div data-page='{json.dumps({'events': ROWS})}'></div>",
     "JSON": json.dumps({"events": ROWS}),
     "a script": f'<script id="d" type="application/json">{json.dumps({"events": ROWS})}</script>',
     "markup": document(json_ld([node(name, day) for name, day in SHOWS])),
@@ -66,6 +86,30 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_layout(suggest, layout):
     assert pick(suggest(LAYOUTS[layout], "--json").json["events"], "name date") == SHOWS
+
+
+@pytest.mark.parametrize(
+    ("attribute", "name"),
+    [
+        ("class='Card_{}__a1B2c'", ".//p[contains(@class, 'Card_title__')]"),
+        ("class='_1a2b3' data-testid='{}'", ".//p[@data-testid='title']"),
+        ("class='kJhGf'", "(.//p)[2]"),
+    ],
+)
+def test_a_position_is_the_last_resort_among_generated_names(suggest, attribute, name):
+    when, title = attribute.format("when"), attribute.format("title")
+    page = listing(f"<li><p {when}>{{day}} de marzo</p><p {title}>{{name}}</p></li>")
+    found = suggest(page, "--json").json
+    assert found["source"]["select"]["name"] == name
+    assert pick(found["events"], "name date") == SHOWS
+
+
+def test_a_day_s_section_is_not_taken_for_one_card(suggest):
+    page = listing(
+        "<section><h2>{day} de marzo</h2><ul><li class='show'>{name}</li></ul></section>"
+    ).replace("Alta</li>", "Alta</li><li class='show'>Río Claro</li>")
+    rows = pick(suggest(page, "--json").json["events"], "name date")
+    assert rows == [SHOWS[0], ("Río Claro", "2027-03-12"), *SHOWS[1:]]
 
 
 def test_markup_is_preferred_unless_cards_give_clearly_more(suggest):
