@@ -1723,9 +1723,12 @@ def element_of(match: Any) -> Element | None:
 
 # -- Links
 
-SESSION_KEY = r"(j|php|asp|asp\.net_)sess(ion)?id\w*|cfid|cftoken|oscsid|zenid"
-SESSION_KEY += r"|sess(ion)?[_-]?id(?==[\w.%-]{16})"  # a short one may name a sitting
+SESSION_KEY = (
+    r"(j|php|asp|asp\.net_)sess(ion)?id\w*|cfid|cftoken|oscsid|zenid|cakephp|(ci|laravel)_session"
+    r"|sess(ion)?[_-]?id(?!=\d{1,9}\b)"  # a small number may name a sitting
+)
 TRACKING = re.compile(
+    r"(amp;)?"  # what is left of an & that was escaped twice
     r"(utm_\w*|mc_[ce]id|_ga|_gl|_hs\w+|(fb|g|d|ms|tt|tw|y)clid|[gw]braid|gad_\w+|igshid|srsltid"
     rf"|{SESSION_KEY})(=|$)",
     re.IGNORECASE,
@@ -5685,6 +5688,23 @@ def load_summary(row: Json) -> Summary:
 
 # -- Format 1: a page's record
 
+RECORD_CHECK = b', "check": "'
+
+
+def dump_record(page: CachedPage) -> bytes:
+    """With a checksum of what stands before it, as damage may leave the JSON valid."""
+    text = to_json(dump_page(page)).removesuffix("}").encode()
+    return text + RECORD_CHECK + f'{digest(text)}"}}'.encode()
+
+
+def load_record(data: bytes) -> CachedPage:
+    """The first release wrote no checksum."""
+    row = json.loads(data)
+    text, _, _ = data.rpartition(RECORD_CHECK)
+    if "check" in row and row["check"] != digest(text):
+        raise ValueError("its checksum does not match")
+    return load_page(row)
+
 
 def dump_page(page: CachedPage) -> Json:
     return {
@@ -5859,7 +5879,7 @@ class PageCache:
         self.pages: dict[str, CachedPage] = {}  # by URL
         for file in folder.glob("*.json"):
             try:
-                page = load_page(json.loads(file.read_bytes()))
+                page = load_record(file.read_bytes())
                 self.pages[page.url] = page
             except FileNotFoundError:
                 pass  # a pass that is under way has just removed it
@@ -5892,7 +5912,7 @@ class PageCache:
             packed = gzip.compress(body, compresslevel=1, mtime=0)
             write_file(self.file(page.url, ".gz"), packed, sync=False)
             page = replace(page, file_hash=digest(packed))
-        write_file(self.file(page.url, ".json"), to_json(dump_page(page)).encode(), sync=False)
+        write_file(self.file(page.url, ".json"), dump_record(page), sync=False)
         self.pages[page.url] = page
 
     def remove(self, is_unwanted: Callable[[CachedPage], bool]) -> None:
@@ -7117,6 +7137,8 @@ class Conclusion:
             return Outcome(
                 "failed", cause, f"If it has moved, set `start` to {page.failure.moved_to}"
             )
+        if page.failure.is_missing and page.url not in self.visit.listings.starts:
+            return Outcome("failed", cause, "If this lasts, keep `next` or `follow` off that link.")
         if page.failure.is_missing:
             return Outcome("failed", cause, "Find its new address on the site, and mend `start`.")
         return Outcome("failed", cause)

@@ -181,3 +181,10 @@ def test_what_is_cut_for_its_size_gets_a_warning(bot, serve, page, warning):
     site = serve({"/": page})
     assert warning in bot.configure(site.source(extract="cards", select=SELECT)).run().err
     assert len(bot.events) == 1 and len(str(bot.events)) < 5000
+
+
+def test_a_pager_s_dead_link_does_not_blame_start(bot, serve):
+    site = serve({"/": cards(card("Sol", "5/6/2040"), '<a class="more" href="/p2">Más</a>')})
+    bot.configure(site.source(**CARDS)).run()
+    problem = bot.problems[0]
+    assert "/p2" in problem and "`next`" in problem and "`start`" not in problem

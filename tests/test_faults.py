@@ -113,10 +113,10 @@ def test_a_damaged_body_is_downloaded_again(bot, site):
     assert [request.status for request in site.log[6:]] == [200] * 5 and len(bot.events) == 4
 
 
-@pytest.mark.parametrize("damage", ["", "{", "[]", "null", '{"url": 1}'])
+@pytest.mark.parametrize("damage", ["", "{", "[]", "null", '{"url": 1}', "one letter"])
 def test_a_damaged_record_costs_only_its_page(bot, site, damage):
     [file] = [one for one in bot.state.glob("pages/*/*.json") if "Grupo 1" in one.read_text()]
-    file.write_text(damage)
+    file.write_text(file.read_text().replace("-06-", "-0x-") if damage == "one letter" else damage)
     result = bot.run("--offline")
     assert result.status == 0 and file.name in result.err and bot.names == ["Grupo 0", "Grupo 2"]
     assert bot.configure(site.source()).run(day=1).status == 0 and len(bot.events) == 4

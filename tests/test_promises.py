@@ -196,7 +196,8 @@ def test_promise_14_no_nofollow_link_and_no_session_id(bot, serve):
     marked = (
         '<a rel="noopener NoFollow" href="/e/0">Agendar</a><a rel="nofollow" href="/e/1">Ir</a>'
     )
-    links = index("/e/1;jsessionid=A1.n1", "/e/2?PHPSESSID=b2", "/e/3?sid=7&sessionId=8")
+    sessions = "PHPSESSID=b2&amp;amp;CAKEPHP=c3&session_id=4d"
+    links = index("/e/1;jsessionid=A1.n1", f"/e/2?{sessions}", "/e/3?sid=7&sessionId=8")
     site = serve(programme(3) | {"/": marked + links})
     bot.configure(site.source()).run()
     assert site.paths[2:] == ["/e/1", "/e/2", "/e/3?sid=7&sessionId=8"]
