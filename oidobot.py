@@ -10272,7 +10272,10 @@ def check_headings(root: Element) -> Iterator[Finding]:
 
 # -- A site's pages, for links and llms
 
-NOT_A_PAGE = re.compile(r"\.(jpe?g|png|gif|webp|svg|pdf|zip|gz|xml|txt|json|ics|mp[34]|docx?)$")
+NOT_A_PAGE = re.compile(  # a file, a feed, a search or a page's copy
+    r"\.(jpe?g|png|gif|webp|svg|pdf|zip|gz|xml|txt|json|ics|mp[34]|docx?|css|js|rss)(\?|$)"
+    r"|/(feed|rss|amp|search|buscar)/?(\?|$)|[?&](s|ical|replytocom)="
+)
 USUAL_SITEMAPS = ["/sitemap.xml", "/sitemap_index.xml", "/sitemap-index.xml", "/wp-sitemap.xml"]
 
 
@@ -10342,8 +10345,8 @@ def own_pages(urls: Iterable[str], base: str) -> dict[str, str]:
     """The other public pages of `base`'s site among some addresses, by `folder_key`."""
     hosts = site_hosts(base)
     pages: dict[str, str] = {}
-    for url in read_links(urls, base):
-        is_page = not NOT_A_PAGE.search(urlsplit(url).path.lower())
+    for url in urls:
+        is_page = not NOT_A_PAGE.search(url.lower(), url.index("/", len("https://")))
         if is_page and host_of(url) in hosts and not is_private(url):
             pages.setdefault(folder_key(url), url)
     pages.pop(folder_key(base), None)
@@ -10356,6 +10359,11 @@ def linked_pages(page: Page) -> dict[str, str]:
     here = folder_key(page.url)
     is_front = "/" not in here  # whose queries are often pages: /?p=12
     return {key: url for key, url in pages.items() if is_front or without_query(url) != here}
+
+
+def is_later_page(url: str) -> bool:
+    """Of a pager, as /agenda/page/2/. In /?page=2 the number may name a page of its own."""
+    return is_numbered_page(urlsplit(url).path)
 
 
 def without_query(url: str) -> str:
@@ -10376,11 +10384,15 @@ def check_links(gate: Gate, url: str, settings: Settings) -> Json:
     if sitemaps.errors and not sitemaps.urls:
         raise PageError(sitemaps.errors[0])
     linked = linked_pages(page)
-    listed = own_pages(sitemaps.urls, page.url)
+    sitemap_urls = read_links(sitemaps.urls, page.url)
+    listed = own_pages(sitemap_urls, page.url)
+    if sitemaps.is_found and set(gate.hosts).isdisjoint(map(host_of, sitemap_urls)):
+        sitemaps.is_whole = False
+        sitemaps.warnings.append(f"the sitemaps that were read list no page of {host_of(page.url)}")
     absent = []
     for key, link in linked.items():
-        is_variant = "/" in without_query(link) and without_query(link) in listed  # ?page=2
-        if sitemaps.is_found and key not in listed and not is_variant:
+        is_variant = "/" in without_query(link) and without_query(link) in listed  # ?orden=fecha
+        if sitemaps.is_found and key not in listed and not (is_variant or is_later_page(link)):
             absent.append(link)
     already = own_pages(page.links(page.root, "//a/@href"), page.url)
     related = [listed[key] for key in related_pages(page, listed) if key not in already]
@@ -10432,6 +10444,10 @@ def path_topics(key: str) -> set[str]:
 LANGUAGES = "ar|ca|cs|da|de|el|en|es|eu|fi|fr|gl|hu|it|ja|ko|nb|nl|no|pl|pt|ro|ru|sv|tr|uk|zh"
 LANGUAGE_FOLDER = re.compile(rf"^/(?P<code>{LANGUAGES})([-_][A-Za-z]{{2,4}})?(/|$)")
 LANGUAGE_QUERY = re.compile(rf"\b(lang|hl|locale)=(?P<code>{LANGUAGES})\b")
+MINOR_PAGE = re.compile(  # a blog's archives, and the small print
+    r"/(tags?|etiquetas?|categor(y|ias?)|author|autor)/[^/]+|^/20\d\d(/\d\d){0,2}/?$"
+    r"|/([\w-]+-)?(privacy|privacidad|cookies|terms|terminos|aviso-legal)(-[\w-]+)?/?$"
+)
 
 
 class Wording(NamedTuple):
@@ -10482,8 +10498,11 @@ class Outline:
     def candidates(self) -> list[str]:
         """The pages that may be read, in the front page's language if any are."""
         front = self.front.page
-        urls = own_pages([*linked_pages(front).values(), *self.sitemaps.urls], front.url).values()
-        allowed = [url for url in urls if not self.gate.forbids(url)]
+        found = [*linked_pages(front).values(), *read_links(self.sitemaps.urls, front.url)]
+        allowed = [
+            url for url in own_pages(found, front.url).values() if not self.gate.forbids(url)
+        ]
+        allowed = list(filter(is_main_page, allowed)) or allowed
         language = language_in(front.url) or language_of(front)
         own = [url for url in allowed if language_in(url) in ("", language)]
         return own or max(grouped(allowed, language_in).values(), key=len, default=[])
@@ -10505,11 +10524,25 @@ class Outline:
         visit = self.visit(page.url)
         if not visit or is_noindex(visit) or refresh_target(visit.page):
             return
-        head = head_of(visit.page)
+        head = head_of(visit.page)._replace(url=self.usual_address(visit.page))
+        key = folder_key(head.url)
+        if key != folder_key(visit.page.url) and key in self.known:
+            return  # it is a copy of a page that has been read
+        self.known.add(key)
         heading = first_text(visit.page.root, "//h1")
         if heading and head.title in (None, head_of(self.front.page).title):
             head = head._replace(title=heading)
         self.heads[page] = head
+
+    def usual_address(self, page: Page) -> str:
+        """Its canonical one. Some sites wrongly give every page that of the front page."""
+        stated = read_links((link.get("href") for link in canonical_tags(page.root)), page.base)
+        others = own_pages(stated, self.front.page.url).values()
+        return first(url for url in others if not self.gate.forbids(url)) or page.url
+
+
+def is_main_page(url: str) -> bool:
+    return not (is_later_page(url) or MINOR_PAGE.search(fold(unquote(urlsplit(url).path))))
 
 
 def write_llms(gate: Gate, url: str, settings: Settings) -> Json:

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import re
 import time
 
 import pytest
@@ -167,6 +168,32 @@ def test_links_gives_only_advice_that_is_true(bot, serve):
     result = bot.run("links", f"{site.url}/horas/", "--json")
     assert result.status == 0 and "another site" in result.err
     assert (result.json["not_in_sitemap"], result.json["unchecked"]) == ([], [f"{site.url}/suelta"])
+
+
+def test_links_blames_no_feed_file_search_or_pager(bot, serve):
+    links = index("/feed/", "/a.css?v=2", "/?s=sol", "/agenda/page/2/", "/sol/amp/", "/suelta")
+    site = serve({"/": links, "/sitemap.xml": sitemap("/")})
+    assert bot.run("links", site.url, "--json").json["not_in_sitemap"] == [f"{site.url}/suelta"]
+
+
+def test_links_blames_no_link_where_the_sitemap_is_another_site_s(bot, serve):
+    site = serve({"/": index("/a"), "/sitemap.xml": sitemap("https://otra.example/a")})
+    report = bot.run("links", site.url, "--json").json
+    assert (report["not_in_sitemap"], report["unchecked"]) == ([], [f"{site.url}/a"])
+    assert "list no page of" in report["warnings"][0]
+
+
+def test_llms_spends_no_page_on_archives_small_print_or_copies(bot, serve):
+    minor = ["/feed/", "/tag/rock/", "/author/ana/", "/2027/02/", "/politica-de-privacidad/"]
+    canonical = '<link rel="canonical" href="{}">'
+    pages = {
+        "/": page("Sala", index(*minor, "/copia", "/agenda", "/contacto")),
+        "/copia": page("Agenda", canonical.format("/agenda")),
+        "/contacto": page("Contacto", canonical.format("/")),
+    }
+    site = serve(pages)
+    listed = re.findall(rf"\({site.url}(.*?)\)", bot.run("llms", site.url).out)
+    assert listed == ["/", "/agenda", "/contacto"] and not set(minor) & set(site.paths)
 
 
 def test_llms_covers_the_sections_in_eight_pages(bot, serve):
