@@ -2284,6 +2284,8 @@ DATE_AFTER_MAR = re.compile(
 def date_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
     if unix_time := UNIX_TIME.fullmatch(text.strip()):
         text = datetime.fromtimestamp(int(unix_time["seconds"]), zone).isoformat()
+    elif re.fullmatch("20[0-9]{6}", text.strip()):  # 20270305, as WordPress's fields keep a day
+        text = re.sub("(....)(..)(..)", r"\1-\2-\3", text.strip())
     elif EMAIL_DATE.fullmatch(text):
         with suppress(ValueError, OverflowError):
             text = parsedate_to_datetime(text).isoformat()
@@ -2866,8 +2868,8 @@ PARTIAL_STATUS = re.compile(r"preventa|etapa|localidad |palco|\bvip\b|\bcasi\b|e
 
 
 def read_status(label: str) -> str | None:
-    """The status in a field that is meant for one."""
-    label = fold(label)
+    """The status in a field that is meant for one. Data may have SOLD_OUT or EventCancelled."""
+    label = fold(re.sub("_|(?<=[a-z])(?=[A-Z])", " ", label))
     if PARTIAL_STATUS.search(label):
         return None
     said = []
@@ -5047,6 +5049,10 @@ def typed_url(text: str) -> str:
     return normalise(f"{scheme}://{text.removeprefix('//')}")
 
 
+def read_text(text: str) -> str | None:
+    return composed(clean(text)) or None
+
+
 def read_place(text: str) -> str:
     """A host, or a URL prefix where it has a path."""
     url = typed_url(text.strip().removeprefix("*").removeprefix("."))
@@ -5095,7 +5101,7 @@ def read_loopback(text: str) -> IPv4Network | IPv6Network | None:
 
 # -- The file
 
-TEXT = scalar(str, "a text that is not blank", lambda text: composed(clean(text)) or None)
+TEXT = scalar(str, "a text that is not blank", read_text)
 URL = scalar(str, "an http(s) address", typed_url)
 HOST = scalar(str, "a host name", lambda text: host_of(typed_url(text)))
 ADDRESS = scalar(str, "an IP address", lambda text: str(ip_address(text)))
@@ -5143,13 +5149,14 @@ IDENTITY = table(
 EVENT_ID = shaped("[0-9a-f]{12}", "an event's id of 12 characters, as `why` shows it")
 DATE = scalar(str, 'a day such as "2027-03-05"', read_day)
 LINK = scalar(str, "an http(s) address", normalise)
+CITY_NAME = scalar(str, "a city's name", lambda text: read_city(text) or read_text(text))
 FACTS = {
     "name": TEXT,
     "date": DATE,
     "time": or_null(shaped(CLOCK_TIME, 'a time such as "20:00"')),
     "end_date": or_null(DATE),
     "venue": or_null(TEXT),
-    "city": or_null(TEXT),
+    "city": or_null(CITY_NAME),
     "artists": or_null(list_of(TEXT), empty=[]),
     "pulep": or_null(
         scalar(str, 'a code such as "ABC123"', lambda code: read_pulep(f"PULEP {code}"))
@@ -5272,7 +5279,7 @@ def read_edit(position: int, row: Json) -> Edit:
         facts=with_tuple_of_artists(row.get("set", {})),
         hide="hide" in row,
         same=unique(row.get("same", ())),
-        apart=row.get("apart", ()),
+        apart=list(map(without_tracking, row.get("apart", ()))),
         added=added_entry(row["add"]) if "add" in row else None,
     )
     kinds = row.keys() & EDIT_KINDS.keys()
@@ -7949,7 +7956,10 @@ class Editor:
             self.events[event.id] = replace(event, facts=facts, dropped=dropped)
         for edit in self.edits:
             target = self.events.get(edit.event)
-            if edit.event and (not target or target.facts.last_day < self.today):
+            if edit.event in self.joined_to:
+                joined = self.current_id(edit.event)
+                self.unused[edit.position] = f"`same` has joined its event to {joined}: use that id"
+            elif edit.event and (not target or target.facts.last_day < self.today):
                 self.unused[edit.position] = NO_MATCH
             elif target and edit.hide:
                 self.events[target.id] = replace(target, dropped=Drop("hidden", edit.place))

@@ -44,6 +44,7 @@ def table(text):
     Boletas desde $50.000, 13 de mayo                       => 05-13
     13 de marzo, Plaza 20 de Julio, 4 pm                    => 03-13 16:00
     Salsa al Parque 7 de agosto                             => 08-07
+    20270312                                                => 03-12
     12MAR                                                   => 03-12
     12 - Marzo - 2027                                       => 03-12
     2027/03/12                                              => 03-12

@@ -196,3 +196,21 @@ ID = "0123456789ab"
 def test_a_wrong_edit_names_its_place_and_the_mend(bot, edit, message):
     result = bot.configure(edits=[edit]).run()
     assert result.status == 2 and message in result.err and "edits[0]" in result.err
+
+
+def test_an_edit_on_an_id_that_same_has_joined_is_told_the_id_to_use(desk):
+    kept, joined = (event["id"] for event in desk.sell(a=[luna()], b=[luna(name="Ceniza")]))
+    desk.edit({"same": [kept, joined]}, {"event": joined, "hide": True})
+    assert desk.unused == [1] and f"to {kept}: use that id" in desk.bot.run("status").out
+
+
+def test_apart_takes_addresses_as_a_browser_shows_them(desk):
+    [event] = desk.sell(a=[luna()], b=[luna()])
+    one, other = (link["url"] for link in event["links"])
+    assert len(desk.edit({"apart": [f"{one}?utm_source=chat", f"{other}#boletas"]})) == 2
+
+
+def test_a_corrected_city_joins_its_area(desk):
+    [event] = desk.sell(a=[luna()])
+    events = desk.edit({"event": event["id"], "set": {"city": "bogota d.c."}})
+    assert pick(events, "city area") == [("Bogotá", "Bogotá")]

@@ -118,6 +118,8 @@ def test_the_title_for_display(name, title):
     [
         ("Boletas agotadas", "sold_out"),
         ("Comprar entradas", "scheduled"),
+        ("SOLD_OUT", "sold_out"),
+        ("https://schema.org/EventCancelled", "cancelled"),
         ("No disponible", None),
         ("Casi agotado", None),
         ("Finalizado", None),
