@@ -476,10 +476,11 @@ class Response(http.client.HTTPResponse):
     def begin(self) -> None:
         """Hand http.client only the headers that are used: at an odd one it loses all the rest."""
         head = self.read_head()
-        while re.match(rb"HTTP/\S+ +1", head):  # 103 Early Hints and its like are not the answer
+        while re.match(rb"\r?\n|HTTP/\S+ +1", head):  # a blank line or 103 Early Hints is no answer
             head = self.read_head()
         status_line, newline, headers = head.partition(b"\n")
         used = b"".join(name + rest for name, rest in USED_HEADER.findall(headers))
+        used = re.sub(rb"(?im)^(transfer-encoding:).*\bchunked\b.*", rb"\1chunked", used)
         self.fp = io.BufferedReader(io.BytesIO(status_line + newline + used))
         super().begin()
         self.fp = self.stream
@@ -652,7 +653,10 @@ def http_date(text: str) -> float | None:
 def retry_after(headers: Message, now: float) -> float:
     """The seconds that a busy server asks for. A date is measured on the server's own clock."""
     server_now = http_date(headers.get("Date", "")) or now
-    waits = [seconds_asked(text.strip(), server_now) for text in headers.get_all("Retry-After", [])]
+    waits = []
+    for header in headers.get_all("Retry-After", []):
+        for text in re.split(r"(?<=\d), ", header):  # a proxy may have joined two headers
+            waits.append(seconds_asked(text.strip(), server_now))
     return min(max(waits, default=BUSY_REST), LONGEST_REST)
 
 

@@ -73,6 +73,12 @@ def titled(head=""):
 GOOD = {
     "early hints": raw(b"HTTP/1.1 103 Hints\r\nLink: </a>\r\n\r\n", OK, b"\r\n", titled().encode()),
     "chunks": raw(CHUNKED, *(b"1\r\n%c\r\n" % byte for byte in titled().encode()), b"0\r\n\r\n"),
+    "chunks under an untidy header": raw(
+        CHUNKED.replace(b"chunked", b"chunked, Chunked "),
+        *(b"1\r\n%c\r\n" % byte for byte in titled().encode()),
+        b"0\r\n\r\n",
+    ),
+    "a blank line first": raw(b"\r\n", OK, b"\r\n", titled().encode()),
     "gzip in two members": Answer(
         200, gzip.compress(b"<!-- -->") + gzip.compress(titled().encode()), GZIP
     ),
@@ -120,8 +126,11 @@ def test_a_refusal_counts_even_if_it_is_cut(bot, serve, reply):
     assert site.paths[-1] == "/e/0" and bot.report()["state"] == "refused"
 
 
-def test_an_odd_header_hides_no_retry_after(bot, serve):
-    busy = raw(b"HTTP/1.1 429 No\r\nServer Name: a\r\nRetry-After : 9000\r\n\r\n")
+@pytest.mark.parametrize(
+    "headers", [b"Server Name: a\r\nRetry-After : 9000", b"Retry-After: 5, 9000"]
+)
+def test_an_odd_header_hides_no_retry_after(bot, serve, headers):
+    busy = raw(b"HTTP/1.1 429 No\r\n" + headers + b"\r\n\r\n")
     site = serve({"/": busy})
     bot.configure(site.source()).run()
     assert site.paths == ["/robots.txt", "/"] and bot.report()["state"] == "waiting"
