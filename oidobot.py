@@ -1901,6 +1901,11 @@ def json_as_elements(values: Iterable[Any]) -> Element:
     return root
 
 
+def is_data(element: Element) -> bool:
+    """Whether an element stands for JSON."""
+    return element.getroottree().getroot().tag == "json"
+
+
 def element_name(key: str) -> str:
     """`@type` is `_type`, and `2nd day` is `_2nd_day`."""
     name = re.sub(r"[^A-Za-z0-9À-ÖØ-öø-ÿ_.-]", "_", key)
@@ -2458,7 +2463,8 @@ TIMETABLE = f"""
 """
 DATE_CLAUSE = re.compile(  # some days that share a month
     f"""(?: ^{YEAR} {LEAD_IN}? )?
-    (?P<weekday_before> (?<!{WEEKDAY}{JOINER}) {WEEKDAY} {LEAD_IN}? )?   # not "jueves a sábado"
+    (?P<weekday_before> (?<!{WEEKDAY}[{DASH}{UNTIL}{AND}])               # not "jueves a sábado"
+        {WEEKDAY} {LEAD_IN}? )?
     (?: {DAYS_THEN_MONTH} | {MONTH_THEN_DAYS} )
     (?: {LEAD_IN}? {YEAR} )?
     (?(weekday_before) | (?: (?!{TIMETABLE}) (?:{WEEKDAY_AFTER}) )? )
@@ -3055,7 +3061,7 @@ GENRES = frozenset(WEEKDAYS) | words("""
     acustico sinfonico sinfonica filarmonica filarmonico clasicos jazz salsa rock pop metal tango
     boleros bolero vallenato reggaeton plancha electronica blues cumbia rap flamenco gospel opera
     zarzuela ballet sinfonia requiem obra teatro experience experiencia party sessions sesiones
-    techno house trance punk reggae ska funk soul merengue bachata champeta ranchera rancheras
+    techno trance reggae merengue bachata champeta ranchera rancheras
     candlelight karaoke cumpleanos lanzamiento encuentro verano amor amistad ano madres abono
     combo vip taller funcion vs ft feat""")
 TRIBUTE = words("tributo homenaje tribute homage imitador homenajea")
@@ -3208,9 +3214,7 @@ SEPARATOR = re.compile(
     r"| ?(?=[(\[])|(?<=[)\]]),? ?"  # brackets stay with their part
     rf"|, (?={AFTER_COMMA})"  # another comma may stand between acts
 )
-CALLED_OFF_FIRST = re.compile(
-    r"(cancelad|aplazad|pospuest)[oa] (?!(por|en|de|y) )"
-)  # no name starts so
+CALLED_OFF_FIRST = re.compile(r"(cancelad|aplazad|pospuest)[oa] (?!(por|en|de|y) )")
 APPEARING = re.compile(
     r"(?P<gap> )(?:(?:llegan?|regresan?|vuelven?) (?:al?|con) |en (?:concierto|vivo) "
     rf"|en (?:el |la )?(?:{'|'.join(HALL_WORDS)})\b"
@@ -3297,10 +3301,11 @@ def find_opening(piece: Part, has_case: bool) -> tuple[Part, Part] | None:
     match = re.match(r"(?:boletas|entradas)(?: para)?(?P<gap> )(?!(?:de|del|y|al?) )\w", folded)
     if match:
         return split_at(piece, match, (Kind.SALE_PHASE, Kind.NAME))
-    match = re.match(rf"[¡*]*{STATUS_NOTICE}[!*/]*(?P<gap> )", folded)
-    if match and (
-        stands_out(piece.written[: match.end()], has_case) or CALLED_OFF_FIRST.match(folded)
-    ):
+    match = re.match(rf"[¡*]*{STATUS_NOTICE}[!*/]*(?P<gap> )\S", folded)
+    if not match:
+        return None
+    is_no_name = CALLED_OFF_FIRST.match(folded)  # "CANCELADO LUNA BRAVA"
+    if is_no_name or stands_out(piece.written[: match.end("gap")], has_case):
         return split_at(piece, match, (Kind.NOTICE, Kind.NAME))
     return None
 
@@ -3318,8 +3323,9 @@ def find_ending(piece: Part, has_case: bool) -> tuple[Part, Part] | None:
 
 def stands_out(notice: str, has_case: bool) -> bool:
     """By its signs, its capitals or its noun. In "Amor cancelado" the word is part of a name."""
-    is_only_notice = re.search(r"(?i)(evento|concierto|boleter[ií]a|boletas|entradas) ", notice)
-    return bool(re.search("[¡!*/]", notice) or is_only_notice) or (has_case and notice.isupper())
+    has_noun = re.search(r"(?i)(evento|concierto|boleter[ií]a|boletas|entradas) ", notice)
+    has_signs = re.search("[¡!*/]", notice)
+    return bool(has_noun or has_signs) or (has_case and notice.isupper())
 
 
 def split_phrases(piece: Part, venue: str) -> list[Part]:
@@ -3618,9 +3624,7 @@ def locate(entry: Entry, source: Source, venues: Mapping[str, Sequence[Venue]]) 
     if unfit := why_not_here(entry, source):
         return replace(entry, unfit=unfit)
     city = stated_city(entry) or source.city or title_city(entry.name)
-    venue = re.sub(r"(?i)^(lugar|sede|ubicaci[oó]n) ?: ?", "", entry.venue or "") or None
-    if not venue or re.fullmatch(NO_VENUE, fold(venue)):
-        venue = source.venue
+    venue = stated_venue(entry) or source.venue
     known = find_venue(venue, city, venues)
     spellings = [venue, known.name, *known.aliases] if known else [venue]
     if all(has_left(entry.name, spelling) for spelling in spellings):
@@ -3628,6 +3632,11 @@ def locate(entry: Entry, source: Source, venues: Mapping[str, Sequence[Venue]]) 
     if known:
         return replace(entry, venue=known.name, city=known.city or city, is_known_venue=True)
     return replace(entry, venue=venue, city=city)
+
+
+def stated_venue(entry: Entry) -> str | None:
+    venue = re.sub(r"(?i)^(lugar|sede|ubicaci[oó]n) ?: ?", "", entry.venue or "")
+    return None if re.fullmatch(NO_VENUE, fold(venue)) else venue
 
 
 def stated_city(entry: Entry) -> str | None:
@@ -3945,7 +3954,7 @@ class Page:
         for match in find(node, path):
             if isinstance(match, str):
                 hrefs.append(match)
-            elif match.getroottree().getroot().tag == "json":
+            elif is_data(match):
                 hrefs.append(text_of(match))
             else:
                 hrefs += find(match, "descendant-or-self::*/@href")
@@ -4278,14 +4287,10 @@ class Graph:
         place = first(one for one in places if types_of(one) != ["VirtualLocation"]) or {}
         address = first(self.get(place, "address")) or place
         venue = json_text(place)
-        city = json_text(address.get("addressLocality"))
+        city = address_city(address)
         if "City" in types_of(place):
-            city = venue
+            city = venue or city
             venue = ""
-        if not read_city(city) and read_city(json_text(address, "addressRegion")) == "Bogotá":
-            city = "Bogotá"  # whose districts stand where a town would
-        for key in ("streetAddress", "name", "addressRegion"):
-            city = city or read_city(json_text(address.get(key))) or ""
         country = json_text(self.get(address, "addressCountry"))
         line = json_text(address.get("streetAddress") or address.get("name"))
         is_abroad = is_foreign(country) if country else ends_abroad(line)
@@ -4309,6 +4314,16 @@ class Graph:
         for offer in self.get(node, "offers"):
             offers += self.get(offer, "offers") or [offer]  # an AggregateOffer holds the real ones
         return offers
+
+
+def address_city(address: Json) -> str:
+    """Its locality, else a known city in its other lines. Bogotá's localities are districts."""
+    locality = json_text(address.get("addressLocality"))
+    region = read_city(json_text(address.get("addressRegion")))
+    if region == "Bogotá" and not read_city(locality):
+        return region
+    in_lines = first(read_city(json_text(address.get(key))) for key in ("streetAddress", "name"))
+    return locality or in_lines or region or ""
 
 
 def schema_status(node: Json, offers: Sequence[Json]) -> str | None:
@@ -4694,28 +4709,40 @@ def read_calendar_event(
     start = event["DTSTART"][0].moment()
     if "RRULE" in event or "RDATE" in event:
         yield f"{name[:80]!r} repeats, and only its first date is read"
-        others = [change["RECURRENCE-ID"][0] for change in changes.get(uid_of(event), [])]
-        others += chain(*(dates.items for dates in event.get("EXDATE", [])))
-        if any(is_same_start(start, other.moment(), page) for other in others):
-            return  # that date was taken back, or moved
+        if any(is_same_start(start, other, page) for other in exceptions(event, changes)):
+            return
     location = unescape(property_text(event, "LOCATION"))
     description = property_text(event, "DESCRIPTION")
     categories = chain(*(line.items for line in event.get("CATEGORIES", [])))
-    hall = re.split(r"[,\n]", location)[0].strip()
-    if "://" in hall and not is_online(hall):  # a link to a map
-        hall = ""
     yield from page.shows(
         name,
         when=moment_text(start, page),
         until=moment_text(calendar_end(event, start), page),
         url=read_link(property_text(event, "URL"), page.url),
-        venue=hall or labelled_venue(description),
+        venue=calendar_hall(location) or labelled_venue(description),
         city=read_city(clean(location.replace("\n", ", "))),
         pulep=read_pulep(without_tags(description)),
         status="cancelled" if "CANCELLED" in property_text(event, "STATUS").upper() else None,
         categories=unique(clean(unescape(category.text)) for category in categories),
         unfit="abroad" if ends_abroad(clean(location)) else None,
     )
+
+
+def exceptions(
+    event: CalendarEvent, changes: Mapping[str, Sequence[CalendarEvent]]
+) -> Iterator[date]:
+    """The dates of a repeating event that were moved, or taken back."""
+    for change in changes.get(uid_of(event), []):
+        yield change["RECURRENCE-ID"][0].moment()
+    for line in event.get("EXDATE", []):
+        for item in line.items:
+            yield item.moment()
+
+
+def calendar_hall(location: str) -> str:
+    hall = re.split(r"[,\n]", location)[0].strip()
+    is_map = "://" in hall and not is_online(hall)
+    return "" if is_map else hall
 
 
 def is_same_start(start: date, other: date, page: Page) -> bool:
@@ -9385,12 +9412,22 @@ def name_path_likeness(path: str) -> float:
     return likeness
 
 
-# -- suggest: the cards
+def variety(names: Sequence[str]) -> float:
+    """ "Comprar" is on every card, and so is a label such as "Evento: "."""
+    _, repeats = Counter(names).most_common(1)[0]
+    likeness = 1 - (repeats - 1) / len(names)
+    return likeness * 0.7 if ":" in os.path.commonprefix(names) else likeness
 
-CARD_ELEMENTS = 500  # an element that holds more is no card
-SAMPLE_CARDS = 150
-CARD_LINKS = "(ancestor-or-self::a | .//a)/@href"
-NEIGHBOURS = "preceding-sibling::*[1] | following-sibling::*[1] | ../following-sibling::*[1]"
+
+def singleness(texts_by_card: Iterable[Sequence[str]]) -> float:
+    """Only a card's first match is read. Where their number varies, the others may be shows."""
+    counts = {len(set(own)) for own in texts_by_card if own}
+    if len(counts) > 1:
+        return 0.8
+    return 1 if counts == {1} else 0.9
+
+
+# -- suggest: the name and the date of some cards
 
 
 class Example(NamedTuple):
@@ -9424,6 +9461,109 @@ def best_fields(fields: Iterable[Field]) -> list[Field]:
         if one.merit > 0.5 and len(best) < 4 and all(one.values != other.values for other in best):
             best.append(one)
     return best
+
+
+class FieldFinder:
+    """Tries paths on cards. The same texts come up again and again, so each is read once."""
+
+    def __init__(self, page: Page, example: Example) -> None:
+        self.page = page
+        self.example = example
+        self.text = cache(text_of)
+        self.shows = cache(self.read_shows)
+
+    def read_shows(self, text: str) -> list[Show]:
+        if len(text) > DATE_TEXT_LENGTH or not re.search(r"\d", text):
+            return []
+        return read_dates(text, self.page.today, self.page.zone, "offset")
+
+    def is_date(self, text: str) -> bool:
+        return len(text) <= DATE_LENGTH and bool(self.shows(text))
+
+    def texts(self, card: Element, path: str, between: str = "") -> list[str]:
+        if path.endswith("text()"):
+            return list(unique([first_text(card, path)]))
+        return list(filter(None, (self.text(match, between) for match in find(card, path))))
+
+    def dates(self, cards: Sequence[Element], paths: Sequence[str]) -> list[Field]:
+        """The best dates in the cards. Where most have none, those in pieces or outside too."""
+        fields = [self.date_field(cards, path) for path in with_ranges(paths, cards)]
+        most_dated = max(sum(map(bool, one.values)) for one in fields)
+        if most_dated < len(cards) / 2 and not is_data(cards[0]):
+            fields += [self.date_field(cards, path) for path in self.pieced_paths(cards, paths)]
+            fields += [self.outer_date(cards, path) for path in outer_paths(cards, self.is_date)]
+        return best_fields(fields)
+
+    def pieced_paths(self, cards: Sequence[Element], paths: Sequence[str]) -> Iterator[str]:
+        """A day's number in the card, with the month that stands in it or above it."""
+
+        def mostly(is_wanted: Callable[[str], bool], path: str) -> bool:
+            return mean(is_wanted(first_text(card, path, " ")) for card in cards) > 0.5
+
+        days = list(filter(partial(mostly, is_day_alone), paths))
+        month_paths = [*paths, *outer_paths(cards, is_month_alone)] if days else []
+        for day, month in product(days, filter(partial(mostly, is_month_alone), month_paths)):
+            yield f"concat({day}, ' ', {month})"
+
+    def date_field(self, cards: Sequence[Element], path: str) -> Field:
+        printed = [" ".join(unique(self.texts(card, path, " "))) for card in cards]
+        shows = [self.shows(text) for text in printed]
+        dated = {text: own for text, own in zip(printed, shows, strict=True) if own}
+        if not dated:
+            return Field(path, [], 0)
+        quality = mean(starmap(date_likeness, dated.items())) * date_path_likeness(path)
+        if len({own[0].date for own in dated.values()}) == 1:
+            quality *= 0.7
+        if mean(len({show.date for show in own}) == 2 for own in dated.values()) > 0.5:
+            quality *= 0.9  # a start and an end, most likely
+        return Field(path, shows, quality)
+
+    def outer_date(self, cards: Sequence[Element], path: str) -> Field:
+        dates = self.date_field(cards, path)
+        if len({shows[0].date for shows in dates.values if shows}) < 2:
+            return Field(path, [], 0)  # whatever stands after an agenda has its last date above it
+        return dates._replace(quality=dates.quality * heading_likeness(cards, path))
+
+    def names(self, cards: Sequence[Element], paths: Sequence[str]) -> list[Field]:
+        """The best names in the cards. With an example, those that have its name."""
+        fields = best_fields(self.name_field(cards, path) for path in paths)
+        return [one for one in fields if any(map(self.example.is_named_in, one.values))]
+
+    def name_field(self, cards: Sequence[Element], path: str) -> Field:
+        found = [self.texts(card, path) for card in cards]
+        names = [own[0] if own and re.search(r"[^\W\d]", own[0]) else "" for own in found]
+        given = list(filter(None, names))
+        if not given:
+            return Field(path, [], 0)
+        quality = name_path_likeness(path) * variety(given) * singleness(found)
+        quality *= mean(name_likeness(name, bool(self.shows(name))) for name in given)
+        quality *= 1 - 0.3 * math.sqrt(mean(self.holds_blocks(card, path) for card in cards[:12]))
+        if self.example.name and artist_key(self.example.name) in map(artist_key, given):
+            quality *= 3
+        return Field(path, names, quality)
+
+    def holds_blocks(self, card: Element, path: str) -> bool:
+        """Whether what a path selects has other fields in it."""
+        for element in only(Element, find(card, path))[:1]:
+            blocks = (one for one in element.iterdescendants() if one.tag not in INLINE_TAGS)
+            return any(self.text(block) not in ("", self.text(element)) for block in blocks)
+        return False
+
+
+def with_ranges(paths: Iterable[str], cards: Sequence[Element]) -> Iterator[str]:
+    """The paths, and as a start and an end those that look like dates and match twice at most."""
+    for path in paths:
+        yield path
+        if DATE_HINT.search(path.lower()) and max(len(find(card, path)) for card in cards) == 2:
+            yield f"concat(({path})[1], ' hasta ', ({path})[2])"
+
+
+# -- suggest: the cards
+
+CARD_ELEMENTS = 500  # an element that holds more is no card
+SAMPLE_CARDS = 150
+CARD_LINKS = "(ancestor-or-self::a | .//a)/@href"
+NEIGHBOURS = "preceding-sibling::*[1] | following-sibling::*[1] | ../following-sibling::*[1]"
 
 
 class Columns(NamedTuple):
@@ -9460,21 +9600,7 @@ class CardFinder:
         self.page = page
         self.root = root
         self.example = example
-        self.text = cache(text_of)
-        self.shows = cache(self.read_shows)
-
-    def read_shows(self, text: str) -> list[Show]:
-        if len(text) > DATE_TEXT_LENGTH or not re.search(r"\d", text):
-            return []
-        return read_dates(text, self.page.today, self.page.zone, "offset")
-
-    def is_date(self, text: str) -> bool:
-        return len(text) <= DATE_LENGTH and bool(self.shows(text))
-
-    def texts(self, card: Element, path: str, between: str = "") -> list[str]:
-        if path.endswith("text()"):
-            return list(unique([first_text(card, path)]))
-        return list(filter(None, (self.text(match, between) for match in find(card, path))))
+        self.fields = FieldFinder(page, example)
 
     def dated_elements(self) -> Iterator[Element]:
         """Those that have a date, or a day's number below a month's name."""
@@ -9482,11 +9608,11 @@ class CardFinder:
         for element in self.root.iter():
             if element.tag in UNSEEN_TAGS:
                 continue
-            text = self.text(element, " ") if is_small(element) else ""
+            text = self.fields.text(element, " ") if is_small(element) else ""
             is_below_month = is_below_month or is_month_alone(text)
             attributes = [element.get(name, "") for name in useful_attributes(element)]
             is_day = is_below_month and is_day_alone(text)
-            if is_day or any(map(self.is_date, [text, *attributes])):
+            if is_day or any(map(self.fields.is_date, [text, *attributes])):
                 yield element
 
     def card_paths(self) -> list[str]:
@@ -9514,14 +9640,13 @@ class CardFinder:
         spread = cards[:: math.ceil(len(cards) / SAMPLE_CARDS)]
         if len(spread) == len(cards) or not any(self.example):
             return spread
-        named = [card for card in cards if self.example.is_named_in(self.text(card))]
+        named = [card for card in cards if self.example.is_named_in(self.fields.text(card))]
         return list(dict.fromkeys([*spread, *named])) if named else cards
 
     def propose(self, card_path: str, cards: Sequence[Element]) -> Proposal | None:
         paths = field_paths(cards)
-        names = best_fields(self.name_field(cards, path) for path in paths)
-        names = [one for one in names if any(map(self.example.is_named_in, one.values))]
-        dates = self.date_fields(cards, paths) if names else []
+        names = self.fields.names(cards, paths)
+        dates = self.fields.dates(cards, paths) if names else []
         readings = filter(self.is_agenda, starmap(Columns, product(names, dates)))
         best = max(readings, key=Columns.score, default=None)
         if not best:
@@ -9530,9 +9655,8 @@ class CardFinder:
         score = best.score() * (1 + plainness(card_path) / 10 + linked_share / 20)
         if "'" not in card_path:  # a bare tag also holds the site's news, whose dates are past
             score *= max(0.1, len(self.coming(best)) / len({name for name, _ in best.rows}))
-        return Proposal(
-            score, {"card": card_path, "name": best.names.path, "date": best.dates.path}
-        )
+        select = {"card": card_path, "name": best.names.path, "date": best.dates.path}
+        return Proposal(score, select)
 
     def is_agenda(self, columns: Columns) -> bool:
         """Whether two fields give the example, or else some coming shows."""
@@ -9544,79 +9668,6 @@ class CardFinder:
         today = str(self.page.today)
         last_shows = ((name, shows[-1]) for name, shows in columns.rows)
         return {name for name, show in last_shows if (show.end_date or show.date) > today}
-
-    def date_fields(self, cards: Sequence[Element], paths: Sequence[str]) -> list[Field]:
-        """The best dates in the cards. Where most have none, those in pieces or outside too."""
-        fields = [self.date_field(cards, path) for path in with_ranges(paths, cards)]
-        most_dated = max(sum(map(bool, one.values)) for one in fields)
-        if most_dated < len(cards) / 2 and self.root.tag != "json":
-            fields += [self.date_field(cards, path) for path in self.pieced_paths(cards, paths)]
-            fields += [self.outer_date(cards, path) for path in outer_paths(cards, self.is_date)]
-        return best_fields(fields)
-
-    def pieced_paths(self, cards: Sequence[Element], paths: Sequence[str]) -> Iterator[str]:
-        """A day's number in the card, with the month that stands in it or above it."""
-
-        def mostly(is_wanted: Callable[[str], bool], path: str) -> bool:
-            return mean(is_wanted(first_text(card, path, " ")) for card in cards) > 0.5
-
-        days = list(filter(partial(mostly, is_day_alone), paths))
-        month_paths = [*paths, *outer_paths(cards, is_month_alone)] if days else []
-        for day, month in product(days, filter(partial(mostly, is_month_alone), month_paths)):
-            yield f"concat({day}, ' ', {month})"
-
-    def date_field(self, cards: Sequence[Element], path: str) -> Field:
-        printed = [" ".join(unique(self.texts(card, path, " "))) for card in cards]
-        shows = [self.shows(text) for text in printed]
-        dated = {text: own for text, own in zip(printed, shows, strict=True) if own}
-        if not dated:
-            return Field(path, [], 0)
-        quality = mean(starmap(date_likeness, dated.items())) * date_path_likeness(path)
-        if len({own[0].date for own in dated.values()}) == 1:
-            quality *= 0.7
-        if mean(len({show.date for show in own}) == 2 for own in dated.values()) > 0.5:
-            quality *= 0.9  # a start and an end, most likely
-        return Field(path, shows, quality)
-
-    def outer_date(self, cards: Sequence[Element], path: str) -> Field:
-        dates = self.date_field(cards, path)
-        if len({shows[0].date for shows in dates.values if shows}) < 2:
-            return Field(path, [], 0)  # whatever stands after an agenda has its last date above it
-        return dates._replace(quality=dates.quality * heading_likeness(cards, path))
-
-    def name_field(self, cards: Sequence[Element], path: str) -> Field:
-        found = [self.texts(card, path) for card in cards]
-        names = [own[0] if own and re.search(r"[^\W\d]", own[0]) else "" for own in found]
-        given = list(filter(None, names))
-        if not given:
-            return Field(path, [], 0)
-        _, repeats = Counter(given).most_common(1)[0]  # "Comprar" is on every card
-        quality = name_path_likeness(path) * (1 - (repeats - 1) / len(given))
-        quality *= mean(name_likeness(name, bool(self.shows(name))) for name in given)
-        counts = {len(set(own)) for own in found if own}
-        if counts != {1}:  # only the first is read, and where their number varies they may be shows
-            quality *= 0.9 if len(counts) == 1 else 0.8
-        if ":" in os.path.commonprefix(given):  # "Evento: "
-            quality *= 0.7
-        quality *= 1 - 0.3 * math.sqrt(mean(self.holds_blocks(card, path) for card in cards[:12]))
-        if self.example.name and artist_key(self.example.name) in map(artist_key, given):
-            quality *= 3
-        return Field(path, names, quality)
-
-    def holds_blocks(self, card: Element, path: str) -> bool:
-        """Whether what a path selects has other fields in it."""
-        for element in only(Element, find(card, path))[:1]:
-            blocks = (one for one in element.iterdescendants() if one.tag not in INLINE_TAGS)
-            return any(self.text(block) not in ("", self.text(element)) for block in blocks)
-        return False
-
-
-def with_ranges(paths: Iterable[str], cards: Sequence[Element]) -> Iterator[str]:
-    """The paths, and as a start and an end those that look like dates and match twice at most."""
-    for path in paths:
-        yield path
-        if DATE_HINT.search(path.lower()) and max(len(find(card, path)) for card in cards) == 2:
-            yield f"concat(({path})[1], ' hasta ', ({path})[2])"
 
 
 def are_cards(elements: Sequence[Element]) -> bool:
@@ -9690,21 +9741,31 @@ def json_paths(root: Element) -> Iterator[str]:
 
 def more_selectors(finder: CardFinder, select: Mapping[str, str]) -> dict[str, str]:
     """The link, the time and the pager, and the fields that their classes name."""
+    fields = finder.fields
     cards = find(finder.root, select["card"])[:SAMPLE_CARDS]
     paths = [path for path in field_paths(cards) if path not in (*select.values(), ".")]
     paths.sort(key=plainness, reverse=True)
-    more = {"url": link_path(finder, cards, select["name"], paths)}
-    printed = [" ".join(finder.texts(card, select["date"], " ")) for card in cards]
-    if not any(show.time for show in chain(*map(finder.shows, printed))):
-        more["time"] = first(path for path in paths if holds_times(finder, cards, path))
-    for key, hint in FIELD_HINTS.items():
-        for path in filter(hint.search, paths):
-            values = unique(first(finder.texts(card, path)) for card in cards)
-            if not is_attribute(path) and path not in more.values() and suits(key, values):
-                more.setdefault(key, path)
+    more = {"url": link_path(finder.page, cards, select["name"], paths)}
+    shows = chain(*fields.date_field(cards, select["date"]).values)
+    if not any(show.time for show in shows):
+        more["time"] = first(path for path in paths if holds_times(fields, cards, path))
+    for key in FIELD_HINTS:
+        free = [path for path in paths if path not in more.values()]
+        more[key] = hinted_path(key, fields, cards, free)
     if find(finder.root, "//a[@rel='next']"):
         more["next"] = "//a[@rel='next']/@href"
     return {key: path for key, path in more.items() if path}
+
+
+def hinted_path(
+    key: str, fields: FieldFinder, cards: Sequence[Element], paths: Iterable[str]
+) -> str | None:
+    """The first path whose names say that it is `key`, and whose texts may be."""
+    for path in filter(FIELD_HINTS[key].search, paths):
+        values = unique(first(fields.texts(card, path)) for card in cards)
+        if not is_attribute(path) and suits(key, values):
+            return path
+    return None
 
 
 def suits(key: str, values: Sequence[str]) -> bool:
@@ -9714,12 +9775,12 @@ def suits(key: str, values: Sequence[str]) -> bool:
 
 
 def link_path(
-    finder: CardFinder, cards: Sequence[Element], name_path: str, paths: Sequence[str]
+    page: Page, cards: Sequence[Element], name_path: str, paths: Sequence[str]
 ) -> str | None:
     """The path that gives most cards a link of their own. The name's comes first."""
 
     def distinct_links(path: str) -> int:
-        return len(unique(first(finder.page.links(card, path)) for card in cards))
+        return len(unique(first(page.links(card, path)) for card in cards))
 
     options = ["@href", ".//a/@href", "ancestor::a/@href"]
     if name_path != "." and not is_attribute(name_path):
@@ -9727,26 +9788,25 @@ def link_path(
             f"{name_path}/{axis}::a/@href" for axis in ("descendant-or-self", "ancestor")
         ]
     options += [f"{path}/@href" for path in paths if re.fullmatch(r"\.//a\[[^/]*\]", path)]
-    if finder.root.tag == "json":
+    if is_data(cards[0]):
         options = [path for path in paths if re.search(r"(?i)/(url|link|href)$", path)]
     best = max(options, key=distinct_links, default=None)
     if not best or distinct_links(best) < 2:
         return None
-    return min((path for path in options if same_links(finder, cards, path, best)), key=len)
+    return min((path for path in options if same_links(page, cards, path, best)), key=len)
 
 
-def same_links(finder: CardFinder, cards: Sequence[Element], path: str, other: str) -> bool:
-    links = finder.page.links
-    return all(links(card, path)[:1] == links(card, other)[:1] for card in cards)
+def same_links(page: Page, cards: Sequence[Element], path: str, other: str) -> bool:
+    return all(page.links(card, path)[:1] == page.links(card, other)[:1] for card in cards)
 
 
-def holds_times(finder: CardFinder, cards: Sequence[Element], path: str) -> bool:
+def holds_times(fields: FieldFinder, cards: Sequence[Element], path: str) -> bool:
     def is_time(text: str) -> bool:
-        tokens = date_tokens(text, "offset", finder.page.zone)
+        tokens = date_tokens(text, "offset", fields.page.zone)
         has_time = bool(clock_times(find_hours(tokens)))
         return has_time and kinds_of(tokens).count(UNKNOWN) <= 1 and not find_mentions(tokens)
 
-    return mean(is_time(" , ".join(finder.texts(card, path, " "))) for card in cards) > 0.6
+    return mean(is_time(" , ".join(fields.texts(card, path, " "))) for card in cards) > 0.6
 
 
 def new_source(page: Page, how: Json, settings: Settings) -> Json:
@@ -10397,17 +10457,12 @@ def check_links(gate: Gate, url: str, settings: Settings) -> Json:
     sitemaps.read(page.url)
     if sitemaps.errors and not sitemaps.urls:
         raise PageError(sitemaps.errors[0])
-    linked = linked_pages(page)
     sitemap_urls = read_links(sitemaps.urls, page.url)
-    listed = own_pages(sitemap_urls, page.url)
     if sitemaps.is_found and set(gate.hosts).isdisjoint(map(host_of, sitemap_urls)):
         sitemaps.is_whole = False
         sitemaps.warnings.append(f"the sitemaps that were read list no page of {host_of(page.url)}")
-    absent = []
-    for key, link in linked.items():
-        is_variant = "/" in without_query(link) and without_query(link) in listed  # ?orden=fecha
-        if sitemaps.is_found and key not in listed and not (is_variant or is_later_page(link)):
-            absent.append(link)
+    listed = own_pages(sitemap_urls, page.url)
+    absent = list(unlisted_links(page, listed)) if sitemaps.is_found else []
     already = own_pages(page.links(page.root, "//a/@href"), page.url)
     related = [listed[key] for key in related_pages(page, listed) if key not in already]
     return {
@@ -10419,6 +10474,13 @@ def check_links(gate: Gate, url: str, settings: Settings) -> Json:
         "not_in_sitemap": absent if sitemaps.is_whole else [],
         "unchecked": [] if sitemaps.is_whole else absent,
     }
+
+
+def unlisted_links(page: Page, listed: Collection[str]) -> Iterator[str]:
+    for key, link in linked_pages(page).items():
+        is_variant = "/" in without_query(link) and without_query(link) in listed  # ?orden=fecha
+        if key not in listed and not is_variant and not is_later_page(link):
+            yield link
 
 
 def related_pages(page: Page, keys: Collection[str]) -> list[str]:

@@ -45,6 +45,7 @@ def table(text):
     13 de marzo, Plaza 20 de Julio, 4 pm                    => 03-13 16:00
     Salsa al Parque 7 de agosto                             => 08-07
     20270312                                                => 03-12
+    Sábado, Sáb 9 de enero                                  => 01-09
     12MAR                                                   => 03-12
     12 - Marzo - 2027                                       => 03-12
     2027/03/12                                              => 03-12

@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 from email.message import Message
 from zoneinfo import ZoneInfo
@@ -90,6 +91,7 @@ def test_any_json_ld_maps_without_an_error(nodes):
 
 DATES = "1¦5¦12¦31¦00¦2027¦0000¦9999¦mar¦feb¦de¦y¦al¦hasta¦entre¦vie¦pm¦m¦h¦:¦/¦-¦.¦,¦T¦Z¦+¦a las "
 DATES += "¦ocho¦puertas¦show¦preventa¦nueva¦2027-03-05¦5 de marzo¦ 8 pm¦ - ¦ y ¦29 feb¦T23:59-14:00"
+DATES += "¦aplazado del ¦ para el ¦boletas desde el ¦ . ¦20271399¦plaza 20 de julio"
 
 
 @given(soup(DATES), soup(DATES), st.sampled_from(["offset", "local", "utc", "none"]))
@@ -99,7 +101,11 @@ def test_dates(text, hour, times):
         assert re.fullmatch(r"([01]\d|2[0-3]):[0-5]\d|None", str(show.time))
 
 
-@given(soup("LUNA¦Sol¦ | ¦ - ¦ en ¦Cali¦(¦)¦Colombia¦, ¦ y ¦tour¦PULEP¦ABC123¦AGOTADO¦ﬃ¦İ¦́¦Cra 4"))
+TITLES = "LUNA¦Sol¦ | ¦ - ¦ en ¦Cali¦(¦)¦Colombia¦, ¦ y ¦tour¦PULEP¦ABC123¦AGOTADO¦ﬃ¦İ¦́¦Cra 4"
+TITLES += "¦3. ¦ l ¦ / ¦piano¦: ¦CANCELADO ¦online¦ and "
+
+
+@given(soup(TITLES))
 def test_titles(title):
     assert set(oidobot.display_title(title, None)) <= set(title)
     assert bool(oidobot.display_title(title, "Cali")) == bool(title)
@@ -113,7 +119,7 @@ def test_titles(title):
 
 ICS = "BEGIN:VEVENT\n¦END:VEVENT\n¦\nSUMMARY:a¦\nDTSTART¦\nDTEND¦\nDURATION:P¦9D¦T1H¦;TZID=¦UTC¦/"
 ICS += '¦"¦:¦,¦20270305¦T2359¦00Z¦00010101¦99991231¦\nRRULE:¦\nEXDATE¦\nLOCATION:¦\\¦\r'
-ICS += "¦BEGIN:VALARM\n"
+ICS += "¦BEGIN:VALARM\n¦(UTC-05:00)¦T0000"
 
 
 @given(soup(ICS))
@@ -133,17 +139,23 @@ def test_any_json_reads_as_elements(value):
     assert oidobot.texts(root, "b") == ["Sol"]
 
 
-HTML = "<li>¦</li>¦<p class='¦a¦\"¦'>¦<x:y>¦<h3>¦Sol¦Mar¦<b>"
-HTML += "¦5/6/2040¦6/6/2040¦<a href=/¦>¦<i data-date="
+HTML = "<li>¦</li>¦<p class='¦a¦A_b__x1Y2z¦\"¦'>¦<x:y>¦<h3>¦</h3>¦Sol¦Mar¦<b>¦</b>¦<td>"
+HTML += "¦<h2>junio 2040</h2>¦<i>5</i>¦5/6/2040¦6/6/2040¦<a href=/¦>¦<i data-date=¦<p data-hook="
+HTML += "¦<p>Sol</p><p>5/6/2040</p>"
 
 
 @given(soup(HTML))
 def test_what_suggest_proposes_is_valid(text):
     source = oidobot.plain_source("https://sala.example/")
-    body = (text + text.replace("Sol", "Río")).encode()
+    body = (text + text.replace("Sol", "Río").replace("5", "7")).encode()
     page = oidobot.Page(source.start[0], body, source, date(2027, 3, 1), ZONE, is_listing=True)
     select = oidobot.suggest_select(page, oidobot.Example("", "2040-06-05"))
-    assert all(oidobot.read_xpath(path) for path in (select or {}).values())
+    if select:
+        assert all(map(oidobot.read_xpath, select.values()))
+        found = oidobot.extract(
+            replace(page, source=replace(source, extract="cards", select=select))
+        )
+        assert not [warning for warning in found.warnings if "an item" in warning]
 
 
 XML = "<urlset>¦</urlset>¦<url>¦</url>¦<loc>¦</loc>¦https://a.example/"

@@ -101,6 +101,7 @@ def test_status_in_a_title(title, status):
         ("Luna Brava en Envigado (AGOTADO)", "Luna Brava"),
         ("LUNA BRAVA | GIRA CENIZA 2027 - Preventa Banco Guadua", "LUNA BRAVA | GIRA CENIZA 2027"),
         ("Luna Brava - NUEVO LUGAR: Sala Ceiba", "Luna Brava"),
+        ("CANCELADO CANCELADO ", "CANCELADO "),
         ("03. Luna Brava l Medellín", "Luna Brava"),
         ("Luna Brava en Medellín, Colombia", "Luna Brava"),
         ("Luna Brava (reprogramado para el 5 de mayo)", "Luna Brava"),
