@@ -3061,7 +3061,7 @@ GENRES = frozenset(WEEKDAYS) | words("""
     acustico sinfonico sinfonica filarmonica filarmonico clasicos jazz salsa rock pop metal tango
     boleros bolero vallenato reggaeton plancha electronica blues cumbia rap flamenco gospel opera
     zarzuela ballet sinfonia requiem obra teatro experience experiencia party sessions sesiones
-    techno trance reggae merengue bachata champeta ranchera rancheras
+    folclor techno trance reggae merengue bachata champeta ranchera rancheras
     candlelight karaoke cumpleanos lanzamiento encuentro verano amor amistad ano madres abono
     combo vip taller funcion vs ft feat""")
 TRIBUTE = words("tributo homenaje tribute homage imitador homenajea")
@@ -3120,7 +3120,8 @@ NO_ONE = re.compile(  # what stands where an artist has yet to be named
     | n/?a | tb[adc] | null | undefined | \W*
     | (.*\ )? por\ (confirmar|definir|anunciar|revelar)
     | ( (artistas?|artists|varios|various|bandas?|djs?|grandes|otros|muchos|invitad[oa]s?|sorpresas?
-        |especial(es)?|secret[oa]s?|locales|residentes?|special|surprise|guests?|teloneros?|un|y|mas)
+        |especial(es)?|secret[oa]s?|locales|residentes?|special|surprise|guests?|teloneros?|set
+        |un|y|mas)
         \b\ ? )+""",
     re.VERBOSE,
 )
@@ -3196,7 +3197,7 @@ LAST_WORDS = {  # what a part's ending is, if it is this
     Kind.CITY: rf"en {CITY}(?: 20\d\d)?",
     Kind.YEAR: r"20\d\d",
     Kind.APPEARS: r"(?:acustico )?en (?:concierto|vivo|colombia)|acustico|live in concert",
-    Kind.OTHER: rf"(?<! de )(?<! del )(?<! en )(?<! a ){CITY}",
+    Kind.OTHER: rf"(?<! de )(?<! del )(?<! en )(?<! a ){CITY}|presentan?",
 }
 ENDINGS = {
     kind: re.compile(rf"(?<=[^\s,])(?P<gap>,? )(?:{pattern})!?$")
@@ -3449,6 +3450,7 @@ def title_terms(title: str, entry: Entry) -> list[str]:
 # -- Titles: the artists. A wrong one is worse than none.
 
 ALWAYS_BETWEEN_ACTS = re.compile(r"(?i) ?\+ | ?/ |(?<=\w{3})/(?=\w{3})|, (?!the )| (?:ft|feat)\.? ")
+CAPITALISED_SENTENCE = re.compile(r" (Con|Llegan?|Regresan?|Vuelven?) ")  # its capitals say nothing
 MAYBE_BETWEEN_ACTS = re.compile(r"(?i) (?:y|&|and) ")
 
 
@@ -3486,7 +3488,13 @@ def title_artists(title: str, venue: str = "", known: Mapping[str, str] = {}) ->
             artists += acts
         else:
             artists += [act for act in acts if artist_key(act) in known or is_ensemble(act)]
+    if CAPITALISED_SENTENCE.search(title):
+        artists = [act for act in artists if is_surely_act(act, known)]
     return unique(known.get(artist_key(name), name) for name in artists)
+
+
+def is_surely_act(name: str, known: Mapping[str, str]) -> bool:
+    return artist_key(name) in known or is_person(name) or is_ensemble(name)
 
 
 def is_introduced(name: Part, before: Part) -> bool:
@@ -3529,7 +3537,8 @@ def is_headliner(name: str, following: Part) -> bool:
         return True
     if "|" not in following.lead or show & ENSEMBLES or "festival" in show:
         return False
-    return following.kind is Kind.CITY or name.isupper()
+    is_own_name = show - FILLER - GENRES and not is_person(following.text)  # not "| EL CONCIERTO"
+    return following.kind is Kind.CITY or (name.isupper() and bool(is_own_name))
 
 
 def is_lineup(text: str, acts: Sequence[str]) -> bool:
@@ -3573,7 +3582,7 @@ def split_pair(text: str) -> list[str]:
 def is_name(text: str) -> bool:
     """Whether `text` can be one act's name: no sentence, no word of the trade, no composer."""
     folded = fold(text)
-    if re.search(rf"[()!?¿¡\"“«#]|\d{{4}}|^{CITY}$|^\w+ y \w+$| (?:x|con|en|para) ", folded):
+    if re.search(rf"[()!?¿¡\"“«#]|\d{{4}}|fest\b|^{CITY}$|^\w+ y \w+$| (?:x|con|en|para) ", folded):
         return False
     if FRANCHISES.search(folded):
         return False
@@ -3597,7 +3606,7 @@ def is_person(name: str) -> bool:
 def is_ensemble(name: str) -> bool:
     """ "Cuarteto Nogal" is. "Cuarteto para el fin del invierno" and "Trío de Piano" are not."""
     telling = [term for term in terms(name) if term not in CONNECTORS]
-    if not 2 <= len(telling) <= 5 or not is_capitalised(name) or "para" in terms(name):
+    if not 2 <= len(telling) <= 5 or not is_capitalised(name) or {"para", "en"} & set(terms(name)):
         return False
     is_named_so = telling[0] in ENSEMBLES or telling[-1] in ENSEMBLES - {"sonora", "banda"}
     own = set(telling) - ENSEMBLES - {"filarmonico", "sinfonico", "jazz", "colombia"}
