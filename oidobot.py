@@ -4307,11 +4307,13 @@ class Graph:
 
     def artists(self, node: Json, place: Place) -> tuple[str, ...]:
         """Templates fill `performer` with the hall, the seller or the show's own title."""
+        performers = self.get(node, "performer") + self.get(node, "performers")
+        if not performers:
+            return ()
         title = json_text(node.get("name"))
         fillers = {place.venue}
         if len(title_parts(title)) > 1 or re.search(r"\b(fest(ival)?|tour|gira)\b", fold(title)):
             fillers.add(title)
-        performers = self.get(node, "performer") + self.get(node, "performers")
         companies = json_texts([one for one in performers if types_of(one) == ["Organization"]])
         for organiser in json_texts(self.get(node, "organizer")):
             if organiser in companies and fold(organiser) not in fold(title):
