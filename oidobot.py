@@ -1966,7 +1966,7 @@ def property_value(element: Element, name: str) -> str:
 
 CALENDAR_LINE = re.compile(  # a zone may lack its quotes: TZID=(UTC-05:00) Bogota
     r"""(?P<name> [\w-]+ )
-    (?P<parameters> (?: ; (?: "[^"]*" | \((?:UTC|GMT)[^()]{0,9}\) | [^:;"] )*+ )* )
+    (?P<parameters> (?: ; (?> (?: "[^"]*" | \((?:UTC|GMT)[^()]{0,9}\) | [^:;"] )* ) )* )
     : (?P<value> .* )""",
     re.VERBOSE,
 )
