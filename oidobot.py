@@ -3473,24 +3473,29 @@ def title_artists(title: str, venue: str = "", known: Mapping[str, str] = {}) ->
     """The parts that are surely acts, or are among the `known` artists (by `artist_key`)."""
     parts = [part for part in title_parts(title, venue) if part.kind not in NOT_FOR_DISPLAY]
     title_words = set(terms(title))
-    is_tribute = bool(title_words & TRIBUTE)
-    may_be_subject = bool(title_words & (STAGE_WORKS | MEMORIALS))  # "Luisa Fernanda, zarzuela"
     artists: list[str] = []
     for position, part in enumerate(parts):
-        if part.kind is not Kind.NAME:
-            continue
-        acts = read_bill(part.text, known)
-        if position > 0 and is_introduced(part, parts[position - 1]):
-            artists += introduced_acts(part.text, known)
-        elif is_tribute:
-            continue
-        elif is_billed(parts, position) or (is_lineup(part.text, acts) and not may_be_subject):
-            artists += acts
-        else:
-            artists += [act for act in acts if artist_key(act) in known or is_ensemble(act)]
+        if part.kind is Kind.NAME:
+            artists += acts_in_part(parts, position, title_words, known)
     if CAPITALISED_SENTENCE.search(title):
         artists = [act for act in artists if is_surely_act(act, known)]
     return unique(known.get(artist_key(name), name) for name in artists)
+
+
+def acts_in_part(
+    parts: Sequence[Part], position: int, title_words: set[str], known: Mapping[str, str]
+) -> Sequence[str]:
+    """The acts in one name, as far as the rest of its title vouches for them."""
+    part = parts[position]
+    if position > 0 and is_introduced(part, parts[position - 1]):
+        return introduced_acts(part.text, known)
+    if title_words & TRIBUTE:
+        return []  # the name may be of the one who is honoured
+    acts = read_bill(part.text, known)
+    may_be_subject = title_words & (STAGE_WORKS | MEMORIALS)  # "Luisa Fernanda, zarzuela"
+    if is_billed(parts, position) or (is_lineup(part.text, acts) and not may_be_subject):
+        return acts
+    return [act for act in acts if artist_key(act) in known or is_ensemble(act)]
 
 
 def is_surely_act(name: str, known: Mapping[str, str]) -> bool:
