@@ -9208,9 +9208,9 @@ UNFIT_CLASS = re.compile(
     | ^(category|tag)-""",
     re.VERBOSE,
 )
-MODULE_CLASS = re.compile(
+MODULE_CLASS = re.compile(  # a name that lasts, then a hash: Card_title__a1B2c
     r"(?P<stem>[A-Za-z][\w-]*__)(?=.*[\d_-])(?=.*[A-Z])[\w-]{5}"
-)  # then a hash
+)
 LAYOUT_CLASS = re.compile(
     r"^(col|row|grid|flex|d|[mp][trblxyse]?|[wh]|text|font|bg|gap|align|justify|clearfix)(-|$)"
 )
@@ -9391,19 +9391,28 @@ def heading_likeness(cards: Sequence[Element], path: str) -> float:
 
     What shares one date counts as little more than one show, as it may be one show's paragraphs.
     """
-    owners = []
-    distances = []
+    holders = []  # the element with the date, for each card that has one
+    depths = []
     for card in cards:
-        for owner in find(card, path.partition("/@")[0]):
-            around = set(card.iterancestors())
-            owners.append(owner)
-            distances.append(sum(one not in around for one in owner.iterancestors()))
+        for holder in find(card, path.partition("/@")[0]):
+            holders.append(holder)
+            depths.append(depth_beside(holder, card))
     is_around = path.startswith("ancestor")
-    if not is_around and not set(cards).isdisjoint(chain(*map(Element.iter, set(owners)))):
+    if not is_around and holds_a_card(set(holders), cards):
         return 0  # it is the date of the card before
-    near_share = distances.count(min(distances)) / len(distances)
-    own_share = len(set(owners)) / len(owners)
+    near_share = depths.count(min(depths)) / len(depths)  # a deeper one is another block's
+    own_share = len(set(holders)) / len(holders)
     return 0.92 * near_share**2 * (own_share + (1 - own_share) / 10)
+
+
+def depth_beside(element: Element, card: Element) -> int:
+    """How many of an element's ancestors are not the card's too."""
+    return len(set(element.iterancestors()).difference(card.iterancestors()))
+
+
+def holds_a_card(elements: Iterable[Element], cards: Iterable[Element]) -> bool:
+    inside = chain.from_iterable(element.iter() for element in elements)
+    return not set(cards).isdisjoint(inside)
 
 
 def name_likeness(text: str, has_date: bool) -> float:
@@ -9594,10 +9603,11 @@ class Columns(NamedTuple):
 
     def score(self) -> float:
         """How many shows they give, and how much they look like an agenda."""
-        listed = {(name, shows[0].date) for name, shows in self.rows}
+        rows = self.rows
+        listed = {(name, shows[0].date) for name, shows in rows}
         count = len({name for name, _ in listed})
         amount = count + (len(listed) - count) / 2
-        fullness = len(self.rows) / len(self.names.values)
+        fullness = len(rows) / len(self.names.values)
         score = amount * math.sqrt(fullness) * self.names.quality * self.dates.quality
         _, on_one_day = Counter(day for _, day in listed).most_common(1)[0]
         has_decoy = 1 < on_one_day == len(listed) / 2  # each show is there again, with one date
