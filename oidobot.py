@@ -8347,8 +8347,6 @@ def spanish_day(day: str) -> str:
 
 
 def spanish_time(clock: str) -> str:
-    if not clock:
-        return ""
     hour, minute = clock.split(":")
     half = "a" if int(hour) < 12 else "p"
     return f"{int(hour) % 12 or 12}:{minute}\xa0{half}.\xa0m."
@@ -8847,7 +8845,7 @@ class GuideDays:
         for event in self.events:
             first_day = max(event.facts.date or "", self.today)
             length = days_between(first_day, event.facts.last_day) + 1
-            rows[first_day].append(self.row(event, id=f"c-{event.id}"))
+            rows[first_day].append(self.row(event, has_anchor=True))
             if length > FESTIVAL_DAYS:
                 seasons.append(self.season_row(event, first_day, length))
                 continue
@@ -8872,7 +8870,9 @@ class GuideDays:
         day_words = " ".join(unique(" ".join(days).split()))
         return self.row(event, day_words, data_from=first_day, data_to=event.facts.last_day)
 
-    def row(self, event: Event, more_words: str = "", **attributes: str) -> str:
+    def row(
+        self, event: Event, more_words: str = "", *, has_anchor: bool = False, **attributes: str
+    ) -> str:
         facts = event.facts
         title = title_of(facts)
         area = area_name(facts.city)
@@ -8883,10 +8883,11 @@ class GuideDays:
             data_id=event.id,
             data_area=area_key(facts),
             data_also=" ".join(unique([*unseen, more_words])),
+            id=f"c-{event.id}" if has_anchor else None,
             **attributes,
         )
-        is_first_day = "id" in attributes and (facts.date or "") >= self.today
-        clock = spanish_time(facts.time or "") if is_first_day else ""
+        is_first_day = has_anchor and (facts.date or "") >= self.today
+        clock = spanish_time(facts.time) if facts.time and is_first_day else ""
         guests = [name for name in facts.artists if artist_key(name) not in artist_key(title)]
         lines = [
             f"<h3>{tag('span', title, class_='title')} {self.badge(event)}</h3>",
