@@ -37,9 +37,11 @@ In the daily pass
 Afterwards
 15. What was read is deleted `retention_days` after it was confirmed.   Store.expire (in Part II)
 
-Part II also keeps three halves: `locked` extends 3 across processes, `Pass.run` deletes the stored
-pages that 9 newly forbids, and for 14 `followed_links` takes no link marked `nofollow` and
-`without_tracking` cuts session ids.
+Part II also helps to keep three of them
+    For 3, one process at a time uses a state folder.                   locked
+    For 9, stored pages that robots.txt now forbids are deleted.        Pass.run
+    For 14, no link marked `nofollow` is taken,                         followed_links
+    and session ids are cut from addresses.                             without_tracking
 """
 
 from __future__ import annotations
