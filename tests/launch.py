@@ -11,17 +11,17 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 JOBS = {  # the group of packages in pyproject.toml, then the arguments for each run of Python
-    "demo": ("demo", ["tests/demo.py"]),
+    "demo": ("demo", ["-m scripts.demo"]),
     "test": ("test", ["-m pytest -q -n 4"]),
     "browser": ("browser", ["-m pytest -q tests/browser.py"]),
     "lint": (
         "lint",
         ["-m ruff check .", "-m ruff format --check .", "-m mypy --strict oidobot.py"],
     ),
-    "kills": ("demo", ["tests/kills.py"]),
-    "mutations": ("test", ["tests/mutations.py"]),
+    "kills": ("demo", ["-m scripts.kills"]),
+    "mutations": ("test", ["-m scripts.mutations"]),
     "fuzz": ("test", ["-m pytest -q -n 2 --hypothesis-profile=long tests/test_fuzz.py"]),
-    "benchmark": ("benchmark", ["tests/benchmark.py"]),
+    "benchmark": ("benchmark", ["-m scripts.benchmark"]),
 }
 
 
@@ -51,6 +51,8 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     group, steps = JOBS[sys.argv[1]]
     python = prepare(group)
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
     for step in steps:
-        if status := subprocess.call([python, *step.split(), *sys.argv[2:]], cwd=ROOT):
+        command = [python, *step.split(), *sys.argv[2:]]
+        if status := subprocess.call(command, cwd=ROOT, env=environment):
             sys.exit(status)

@@ -7,7 +7,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 MUTATIONS = [  # the promise, the code that keeps it, and what stands there instead
     (1, "self.policy.agents[self.role],", 'self.policy.agents["bot"],'),
     (2, '"POST" if notice else "GET"', '"POST"'),

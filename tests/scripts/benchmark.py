@@ -77,7 +77,7 @@ def two_days(program):
             wall, processor, peak = oidobot(bot, *again)
             found = bot.events
         else:
-            wall, processor, peak = measure(ROOT / "tests" / "scrapy_peer.py", bot.folder)
+            wall, processor, peak = measure(Path(__file__).with_name("scrapy_peer.py"), bot.folder)
             found = json.loads((bot.folder / "items.json").read_text())
         assert len(found) == SERVERS * PAGES
         rest = min(min(site.rests) for site in sites)
