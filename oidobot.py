@@ -2,16 +2,17 @@
 
 Part I is all that a site ever sees of it. Part II opens no connection itself. Each section has one
 job and uses only what stands above it; `grep '^# =='` lists them. To audit it, start at "The
-gate": every request passes through it, and it uses the five sections before it.
+gate": every request passes through it, and it uses the five sections before it. To change it, start
+at `daily_job`, the outline of a run.
 
     Part I              Part II
     Roles and limits    Records                    Messages and files    Reports
     Addresses           Documents                  The store             Outputs
-    The one request     Dates                      Entries               Source tools
-    robots.txt          Titles and places          The pass              Why
-    The ledger          Two entries of one show    Merge                 Site tools
-    The gate            Extract functions          Ids and edits         Command line
-                        Settings
+    The one request     Dates                      Entries               The daily job
+    robots.txt          Titles and places          The pass              Source tools
+    The ledger          Two entries of one show    Merge                 Why
+    The gate            Extract functions          Ids and edits         Site tools
+                        Settings                                         Command line
 
 The promises, and the code that keeps each. No setting or flag loosens them, and a "request" is
 any request: robots.txt, redirect hops and retries too.
@@ -39,7 +40,7 @@ Afterwards
 
 Part II also helps to keep three of them
     For 3, one process at a time uses a state folder.                   locked
-    For 9, stored pages that robots.txt now forbids are deleted.        Pass.run
+    For 9, stored pages that robots.txt now forbids are deleted.        Pass.remove_forbidden
     For 14, no link marked `nofollow` is taken,                         followed_links
     and session ids are cut from addresses.                             without_tracking
 """
@@ -62,8 +63,8 @@ import io
 import json
 import math
 import os
-import queue
 import re
+import shutil
 import signal
 import socket
 import ssl
@@ -78,12 +79,12 @@ import zlib
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta, timezone
 from email.message import Message
 from email.utils import parsedate_to_datetime
-from enum import Enum, IntEnum, auto
+from enum import Enum, auto
 from functools import cache, cached_property, lru_cache, partial
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from itertools import (
@@ -100,7 +101,8 @@ from itertools import (
 from operator import attrgetter, itemgetter
 from pathlib import Path
 from string import Template, punctuation
-from typing import Any, NamedTuple, TypeVar
+from types import UnionType
+from typing import Any, NamedTuple, TypeVar, get_args, get_type_hints
 from urllib.parse import quote, unquote, urljoin, urlsplit, urlunsplit
 from zoneinfo import ZoneInfo
 
@@ -142,18 +144,8 @@ Json = dict[str, Any]
 Headers = Mapping[str, str]
 
 
-@dataclass(frozen=True)
-class Role:
-    obeys_robots: bool
-    redirects: int
-
-
-ROLES = {
-    "bot": Role(obeys_robots=True, redirects=REDIRECTS),  # the daily pass
-    "reader": Role(obeys_robots=False, redirects=REDIRECTS),  # read, watch, links
-    "check": Role(obeys_robots=True, redirects=REDIRECTS),  # llms
-    "webhook": Role(obeys_robots=False, redirects=0),
-}
+ROLES = ("bot", "reader", "check", "webhook")  # the pass; read, watch and links; llms; notices
+ROBOTS_ROLES = ("bot", "check")  # the others only ask for what a person typed, as a browser does
 
 
 @dataclass(frozen=True)
@@ -175,9 +167,10 @@ class Policy:
 class PageError(Exception):
     """One page could not be had. `status` is set where the server refused it in a whole reply."""
 
-    def __init__(self, message: str, status: int = 0) -> None:
+    def __init__(self, message: str, status: int = 0, url: str = "") -> None:
         super().__init__(message)
         self.status = status
+        self.url = url  # the one that may not be requested
 
 
 class NoAnswer(PageError):
@@ -187,15 +180,9 @@ class NoAnswer(PageError):
 class Forbidden(PageError):
     """robots.txt or `never` forbids `url`."""
 
-    def __init__(self, message: str, url: str) -> None:
-        super().__init__(message)
-        self.url = url
-
 
 class OffSite(PageError):
-    def __init__(self, url: str) -> None:
-        super().__init__(f"{url} is on another site")
-        self.url = url
+    """`url` is on another site."""
 
 
 class StopSource(Exception):
@@ -237,9 +224,7 @@ def stamp(moment: float, precision: str = "seconds") -> str:
 
 
 def digest(data: str | bytes) -> str:
-    if isinstance(data, str):
-        data = data.encode()
-    return hashlib.sha256(data).hexdigest()[:24]
+    return hashlib.sha256(data.encode() if isinstance(data, str) else data).hexdigest()[:24]
 
 
 def words(text: str) -> frozenset[str]:
@@ -297,9 +282,7 @@ def escape(text: str) -> str:
         if match[0] == "%":
             return "%25"
         character = unquote(match[0])
-        if re.fullmatch(r"[\w.~-]", character):
-            return character
-        return match[0]
+        return character if re.fullmatch(r"[\w.~-]", character) else match[0]
 
     quoted = quote(text, safe="%/:?@!$&'(),;=[]*+", errors="surrogateescape")
     return re.sub(r"%([0-9A-Fa-f]{2})?", respell, quoted)
@@ -328,10 +311,7 @@ def bare_host(url: str) -> str:
 def bare_address(url: str) -> str:
     """What two addresses of one page have in common, whatever their scheme, port or `www.`."""
     parts = urlsplit(url)
-    target = parts.path
-    if parts.query:
-        target += f"?{parts.query}"
-    return bare_host(url) + unquote(target)
+    return bare_host(url) + unquote(f"{parts.path}?{parts.query}".removesuffix("?"))
 
 
 def is_under(url: str, places: Iterable[str]) -> bool:
@@ -375,15 +355,12 @@ def resolve(host: str, policy: Policy) -> list[str]:
         answers = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
     except (OSError, ValueError) as error:
         raise PageError(f"cannot look up {host}: {error}") from None
-    addresses = []
-    for *_, socket_address in answers:
-        address = str(socket_address[0])
+    addresses = [str(socket_address[0]) for *_, socket_address in answers]
+    for address in addresses:
         excepted = any(ip_address(address) in network for network in policy.allow_networks)
         if not (excepted or is_public(address)):
             raise PageError(f"{host} is at an internal address, {address}")
-        if address not in addresses:
-            addresses.append(address)
-    return addresses
+    return list(dict.fromkeys(addresses))
 
 
 def family_of(address: str) -> socket.AddressFamily:
@@ -428,27 +405,18 @@ class Reply:
         return digest(self.body)
 
 
-class Deadline:
-    """One time limit for a whole request. A socket's own starts again with each byte."""
-
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
-        self.began = time.monotonic()
-
-    def spent(self) -> float:
-        return time.monotonic() - self.began
-
-    def left(self) -> float:
-        left = self.seconds - self.spent()
-        if left <= 0:
-            raise TimeoutError
-        return left
+def time_left(deadline: float) -> float:
+    """A whole request has one time limit. A socket's own starts again with each byte."""
+    left = deadline - time.monotonic()
+    if left <= 0:
+        raise TimeoutError
+    return left
 
 
 class DeadlineReader(io.RawIOBase):
     """A socket's incoming bytes, until the deadline, however slowly they drip."""
 
-    def __init__(self, sock: socket.socket, deadline: Deadline) -> None:
+    def __init__(self, sock: socket.socket, deadline: float) -> None:
         self.sock = sock
         self.stream = sock.makefile("rb", buffering=0)  # it stays open when urllib closes `sock`
         self.deadline = deadline
@@ -457,7 +425,7 @@ class DeadlineReader(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self.sock.settimeout(self.deadline.left())
+        self.sock.settimeout(time_left(self.deadline))
         return self.stream.readinto(buffer) or 0
 
     def close(self) -> None:
@@ -468,7 +436,7 @@ class DeadlineReader(io.RawIOBase):
 class Response(http.client.HTTPResponse):
     """A response that keeps to a deadline, and does not take a cut reply for a whole one."""
 
-    def __init__(self, sock: socket.socket, method: str, deadline: Deadline) -> None:
+    def __init__(self, sock: socket.socket, method: str, deadline: float) -> None:
         super().__init__(sock, method=method)
         self.stream: Any = io.BufferedReader(DeadlineReader(sock, deadline), CHUNK_BYTES)
         self.fault: Exception | None = None  # why its head is not whole
@@ -521,7 +489,7 @@ def tls() -> ssl.SSLContext:
 class PinnedHandler(urllib.request.AbstractHTTPHandler):
     """Opens http and https at addresses that were vetted, never by looking the name up again."""
 
-    def __init__(self, addresses: Sequence[str], bind: str | None, deadline: Deadline) -> None:
+    def __init__(self, addresses: Sequence[str], bind: str | None, deadline: float) -> None:
         super().__init__()
         reachable = [one for one in addresses if not bind or family_of(one) == family_of(bind)]
         self.addresses = reachable or addresses
@@ -531,24 +499,20 @@ class PinnedHandler(urllib.request.AbstractHTTPHandler):
     def http_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
         connection: Any = http.client.HTTPConnection(request.host)
         connection.response_class = partial(Response, deadline=self.deadline)
-        connection.sock = self.open_socket(request.full_url)
+        parts = urlsplit(request.full_url)
+        connection.sock = self.connect(self.addresses, parts.port or PORTS[parts.scheme])
+        connection.sock.settimeout(time_left(self.deadline))
+        if parts.scheme == "https":
+            connection.sock = tls().wrap_socket(connection.sock, server_hostname=parts.hostname)
         return self.do_open(lambda *_, **__: connection, request)
 
     https_open = http_open
     http_request = https_request = urllib.request.AbstractHTTPHandler.do_request_
 
-    def open_socket(self, url: str) -> socket.socket:
-        parts = urlsplit(url)
-        sock = self.connect(self.addresses, parts.port or PORTS[parts.scheme])
-        sock.settimeout(self.deadline.left())
-        if parts.scheme == "https":
-            return tls().wrap_socket(sock, server_hostname=parts.hostname)
-        return sock
-
     def connect(self, addresses: Sequence[str], port: int) -> socket.socket:
         """The first address that answers. Each leaves half of the time to those after it."""
         address, *others = addresses
-        seconds = self.deadline.left()
+        seconds = time_left(self.deadline)
         if others:
             seconds /= 2
         try:
@@ -566,9 +530,9 @@ def send(
 
     The opener has our one handler, so it follows no redirect, keeps no cookie and knows no proxy.
     """
-    deadline = Deadline(policy.timeout)
+    began = time.monotonic()
     opener = urllib.request.OpenerDirector()
-    opener.add_handler(PinnedHandler(addresses, policy.bind, deadline))
+    opener.add_handler(PinnedHandler(addresses, policy.bind, began + policy.timeout))
     method = "POST" if notice else "GET"
     request = urllib.request.Request(url, notice or None, dict(headers), method=method)
     status = 0
@@ -587,15 +551,23 @@ def send(
         if status < 300:
             body = unpack(bytes(raw), limit, reply_headers.get("Content-Encoding", ""))
     except (OSError, EOFError, ValueError, http.client.HTTPException, zlib.error) as error:
-        fault = describe_fault(error, deadline)
-    return Reply(url, status, reply_headers, body, len(raw), deadline.spent(), fault)
+        fault = describe_fault(error, policy.timeout)
+    return Reply(
+        url,
+        status,
+        reply_headers,
+        body,
+        len(raw),
+        time.monotonic() - began,
+        fault,
+    )
 
 
-def describe_fault(error: object, deadline: Deadline) -> str:
+def describe_fault(error: object, timeout: float) -> str:
     if isinstance(error, urllib.error.URLError):
         error = error.reason
     if isinstance(error, TimeoutError):
-        return f"timed out: no whole reply within {deadline.seconds:g} s"
+        return f"timed out: no whole reply within {timeout:g} s"
     if isinstance(error, http.client.IncompleteRead | EOFError):
         return "the reply was cut short"
     if isinstance(error, zlib.error):
@@ -701,37 +673,38 @@ ROBOTS_LINE = re.compile(
 ROBOTS_PACE = re.compile(
     r"(?:(?P<requests>[1-9][0-9]{0,8}) ?/ ?)?(?P<period>[0-9]*[.,]?[0-9]+) ?(?P<unit>[mhd]?)"
 )
-UNIT_SECONDS = {"": 1, "m": 60, "h": 3600, "d": DAY}
-
-
-class Rank(NamedTuple):
-    """Of the rules that match, the longest wins, and `Allow` wins a tie."""
-
-    length: int
-    allows: bool
+UNIT_SECONDS = {
+    "": 1,
+    "m": 60,
+    "h": 3600,
+    "d": DAY,
+}
 
 
 class RobotsGroup:
-    """One group's rules. protego says which match, but it miscounts their lengths."""
+    """One group's rules. Of those that match, the longest wins, and `Allow` wins a tie.
+
+    protego says which match, but it miscounts their lengths.
+    """
 
     def __init__(self, lines: Iterable[re.Match[str]]) -> None:
-        paths: defaultdict[Rank, list[str]] = defaultdict(list)
+        paths: defaultdict[tuple[int, bool], list[str]] = defaultdict(list)
         for line in lines:
             path = line["value"].strip()
             allows = line["rule"].lower() == "allow"
-            paths[Rank(len(quote(path, safe=punctuation)), allows)].append(path)
+            paths[len(quote(path, safe=punctuation)), allows].append(path)
             if allows and path.endswith("/index.html"):  # which allows its folder too
                 folder = path.removesuffix("index.html") + "$"
-                paths[Rank(len(folder), allows)].append(folder)
-        self.matchers = {}
-        for rank in sorted(paths, reverse=True):
-            rules = "".join(f"Disallow: {path}\n" for path in paths[rank])
-            self.matchers[rank] = Protego.parse(f"User-agent: *\n{rules}")
+                paths[len(folder), allows].append(folder)
+        self.matchers = []
+        for (_, allows), equals in sorted(paths.items(), reverse=True):
+            rules = "".join(f"Disallow: {path}\n" for path in equals)
+            self.matchers.append((Protego.parse(f"User-agent: *\n{rules}"), allows))
 
     def allows(self, url: str) -> bool:
-        for rank, matcher in self.matchers.items():
+        for matcher, allows in self.matchers:
             if not matcher.can_fetch(url=url, user_agent="*"):
-                return rank.allows
+                return allows
         return True
 
 
@@ -815,69 +788,25 @@ class Rest(NamedTuple):
     seconds: float
 
 
-class Version(NamedTuple):
-    """One body of one address, which a 304 can confirm."""
-
-    body_hash: str
-    url: str
-
-
-@dataclass(frozen=True)
-class LogEntry:
+class LogEntry(NamedTuple):
     """A line of the day's log. A request makes two: one before it is sent, and one after."""
 
-    moment: float
+    time: float
     server: Sequence[str]  # a host name and its addresses,
-    rest: float  # which rest this long from that moment
+    rest: float  # which rest this long from that time
     source: str = ""
     url: str = ""
-    role: str | None = None  # only before
-    status: int | None = None  # only after, as are the rest
-    size: int = 0
+    role: str = ""  # only before
+    status: int | None = None  # only after, as are the next three
+    bytes: int = 0
     fault: str = ""
-    validators: Mapping[Version, Headers] = field(default_factory=dict)
-    crawl_delays: Mapping[str, float] = field(default_factory=dict)  # in a line of its own
+    validators: Mapping[str, Headers] = {}
+    crawl_delays: Mapping[str, float] = {}  # in a line of its own
 
-
-def dump_validators(validators: Mapping[Version, Headers]) -> Json:
-    return {f"{key.body_hash} {key.url}": headers for key, headers in validators.items()}
-
-
-def load_validators(saved: Json) -> dict[Version, Headers]:
-    return {Version(*key.split(" ", 1)): headers for key, headers in saved.items()}
-
-
-def dump_log_entry(entry: LogEntry) -> bytes:
-    line: Json = {"time": stamp(entry.moment, "microseconds")}
-    if entry.role:
-        line["role"] = entry.role
-    if entry.url:
-        line |= {"source": entry.source, "url": entry.url}
-    if entry.status is not None:
-        line |= {"status": entry.status, "bytes": entry.size, "fault": entry.fault}
-    if entry.validators:
-        line["validators"] = dump_validators(entry.validators)
-    if entry.crawl_delays:
-        line["crawl_delays"] = entry.crawl_delays
-    line |= {"server": entry.server, "rest": entry.rest}
-    return json.dumps(line).encode() + b"\n"
-
-
-def load_log_entry(data: bytes) -> LogEntry:
-    line = json.loads(data)
-    return LogEntry(
-        moment=datetime.fromisoformat(line["time"]).timestamp(),
-        server=list(line["server"]),
-        rest=float(line["rest"]),
-        source=line.get("source", ""),
-        url=line.get("url", ""),
-        role=line.get("role"),
-        status=line.get("status"),
-        size=line.get("bytes", 0),
-        fault=line.get("fault", ""),
-        validators=load_validators(line.get("validators", {})),
-        crawl_delays=dict(line.get("crawl_delays", {})),
-    )
+    def line(self) -> str:
+        blanks = LogEntry._field_defaults
+        row = {key: value for key, value in self._asdict().items() if value != blanks.get(key)}
+        return json.dumps(row | {"time": stamp(self.time, "microseconds")}) + "\n"
 
 
 def log_files(folder: Path) -> list[Path]:
@@ -888,20 +817,20 @@ def log_files(folder: Path) -> list[Path]:
 def read_log(file: Path) -> Iterator[LogEntry]:
     """A day's entries. A torn line is skipped: its request was not sent, as it was not logged."""
     for line in file.read_bytes().splitlines():
-        with suppress(ValueError, KeyError, TypeError):
-            yield load_log_entry(line)
+        with suppress(ValueError, TypeError):
+            entry = LogEntry(**json.loads(line))
+            yield entry._replace(time=datetime.fromisoformat(str(entry.time)).timestamp())
 
 
-@dataclass(frozen=True)
-class Checkpoint:
+class Checkpoint(NamedTuple):
     """What the ledger knew when it was last saved."""
 
     day: str = ""
-    counts: Mapping[str, int] = field(default_factory=dict)  # by source
-    refused: Mapping[str, str] = field(default_factory=dict)  # by source: who answered what
-    rests: Mapping[str, Rest] = field(default_factory=dict)  # by host name or address
-    validators: Mapping[Version, Headers] = field(default_factory=dict)
-    crawl_delays: Mapping[str, Rest] = field(default_factory=dict)  # by role and host, as last read
+    counts: Mapping[str, int] = {}  # by source
+    refused: Mapping[str, str] = {}  # by source: who answered what
+    rests: Mapping[str, Rest] = {}  # by host name or address
+    validators: Mapping[str, Headers] = {}  # by a body's hash and URL
+    crawl_delays: Mapping[str, Rest] = {}  # by role and host, as last read
 
 
 class Ledger:
@@ -923,12 +852,9 @@ class Ledger:
         self.rests = dict(saved.rests)
         self.validators = dict(saved.validators)
         self.crawl_delays = dict(saved.crawl_delays)
-        self.must_log = must_log  # all but a notice, which may have to tell of a failing disk
-        with self.disk_access():
+        self.excused = () if must_log else (OSError,)  # a notice may have to tell of a failing disk
+        with suppress(*self.excused):
             self.replay(saved)
-
-    def disk_access(self) -> AbstractContextManager[None]:
-        return nullcontext() if self.must_log else suppress(OSError)
 
     def replay(self, saved: Checkpoint) -> None:
         """Bring a checkpoint up to date with the log from its day on."""
@@ -940,10 +866,10 @@ class Ledger:
             if file.stem < first_day:
                 continue
             for entry in read_log(file):
-                latest_end = entry.moment + CLOCK_SKEW
+                latest_end = entry.time + CLOCK_SKEW
                 if entry.role:  # until its reply is read, it lasted as long as it could
                     latest_end += self.policy.timeout
-                self.apply(replace(entry, moment=min(latest_end, self.opened)), file.stem)
+                self.apply(entry._replace(time=min(latest_end, self.opened)), file.stem)
         if saved.day == self.day:
             self.counts |= Counter(saved.counts)  # the greater of each
             self.refused |= saved.refused
@@ -960,10 +886,10 @@ class Ledger:
 
     def apply(self, entry: LogEntry, day: str) -> None:
         for name in entry.server:
-            self.rests[name] = Rest(entry.moment, entry.rest)
+            self.rests[name] = Rest(entry.time, entry.rest)
         self.validators.update(entry.validators)
         for key, seconds in entry.crawl_delays.items():
-            self.crawl_delays[key] = Rest(entry.moment, seconds)
+            self.crawl_delays[key] = Rest(entry.time, seconds)
         if day == self.day and entry.source:
             if entry.role:
                 self.counts[entry.source] += 1
@@ -973,27 +899,23 @@ class Ledger:
     def write(self, server: Sequence[str], rest: float, **facts: Any) -> None:
         """Log an entry, and rest `server` from now. A request is on the disk when this returns."""
         entry = LogEntry(self.clock.now(), server, rest, **facts)
-        with self.disk_access():
+        with suppress(*self.excused):
             with self.lock:
                 day = self.today()
                 self.apply(entry, day)
-                log = self.append(dump_log_entry(entry), day)
+                log = self.append(entry.line().encode(), day)
             if entry.role or rest > LONG_WAIT:
                 os.fsync(log.fileno())
 
     def append(self, line: bytes, day: str) -> io.FileIO:
-        log = self.logs.pop(day, None) or self.open_log(day)
+        log = self.logs.pop(day, None)
+        if not log:
+            log = io.FileIO(self.folder / f"{day}.jsonl", "a+")
+            if log.tell() and os.pread(log.fileno(), 1, log.tell() - 1) != b"\n":
+                line = b"\n" + line  # the last one was left torn
         while line:  # a full disk takes a part, then raises, and the file is opened anew
             line = line[log.write(line) :]
         self.logs[day] = log
-        return log
-
-    def open_log(self, day: str) -> io.FileIO:
-        """A day's log, to append to. A line that was left torn is ended first."""
-        log = io.FileIO(self.folder / f"{day}.jsonl", "a+")
-        size = log.tell()
-        if size and os.pread(log.fileno(), 1, size - 1) != b"\n":
-            log.write(b"\n")
         return log
 
     def crawl_delay(self, key: str) -> float:
@@ -1035,6 +957,19 @@ class Ledger:
                     raise StopSource("waiting", f"{server[0]} asked for a rest until {until}")
                 self.clock.sleep(wait)
             yield
+
+    def forget(self, last_day: str, bodies: Collection[str]) -> None:
+        """Drop what was logged up to a day, and all validators but some, by key or by hash."""
+        for file in log_files(self.folder):
+            if file.stem <= last_day:
+                file.unlink()
+        for key, delay in list(self.crawl_delays.items()):
+            if stamp(delay.since)[:10] <= last_day:
+                del self.crawl_delays[key]
+        for key in list(self.validators):
+            body_hash, _ = key.split()
+            if key not in bodies and body_hash not in bodies:
+                del self.validators[key]
 
     def checkpoint(self) -> Checkpoint:
         with self.lock:
@@ -1083,7 +1018,7 @@ class Gate:
 
     def __post_init__(self) -> None:
         self.clock = self.ledger.clock
-        self.obeys_robots = ROLES[self.role].obeys_robots
+        self.obeys_robots = self.role in ROBOTS_ROLES
         self.deadline = self.clock.now() + SOURCE_SECONDS
         self.robots: dict[str, Rules] = {}  # those read in this job, by URL
         self.closed: dict[str, str] = {}  # by host: why its robots.txt is unknown
@@ -1111,7 +1046,7 @@ class Gate:
                 return replace(reply, route=tuple(route)) if route else reply
             if reply.status not in MOVED or "Location" not in reply.headers:
                 raise PageError(f"HTTP {reply.status}", reply.status)
-            if len(route) == ROLES[self.role].redirects:
+            if len(route) == REDIRECTS or options.notice:
                 raise PageError(f"too many redirects: at most {len(route)} are followed")
             route.append(url)
             location = reply.headers["Location"].encode("latin-1")  # the bytes that were sent
@@ -1122,11 +1057,11 @@ class Gate:
         if purpose is not Purpose.TYPED and is_private(url):
             raise PageError(f"{url} is a sign-in, a purchase or a queue")
         if purpose is Purpose.PAGE and host_of(url) not in self.hosts:
-            raise OffSite(url)
+            raise OffSite(f"{url} is on another site", url=url)
         if is_under(url, self.policy.never):
-            raise Forbidden(f"{url} is listed under `never`", url)
+            raise Forbidden(f"{url} is listed under `never`", url=url)
         if purpose is Purpose.PAGE and self.obeys_robots and not self.rules(url).allow(url):
-            raise Forbidden(f"robots.txt forbids {url}", url)
+            raise Forbidden(f"robots.txt forbids {url}", url=url)
 
     def forbids(self, url: str) -> bool:
         """Whether `never`, or a robots.txt already read in this job, forbids `url`."""
@@ -1139,7 +1074,7 @@ class Gate:
         host = host_of(url)
         if address not in self.robots and host not in self.closed:
             try:
-                self.adopt_rules(address, self.fetch_robots(address))
+                self.robots_copies[address] = self.fetch_robots(address)
             except PageError as error:
                 self.closed[host] = f"{address} gave no clear answer ({error})"
             except StopSource as stop:
@@ -1147,6 +1082,17 @@ class Gate:
                 raise
         if host in self.closed:
             raise PageError(self.closed[host])
+        if address not in self.robots:
+            rules = read_robots(self.robots_copies[address], self.policy.robots_name(self.role))
+            self.robots[address] = rules
+            if self.obeys_robots:
+                delay = self.crawl_delays[host] = max(rules.delay, self.crawl_delays.get(host, 0))
+                self.ledger.note_crawl_delay(
+                    f"{self.role} {host}",
+                    self.servers[host],
+                    delay,
+                    self.pace(host),
+                )
         return self.robots[address]
 
     def fetch_robots(self, address: str) -> bytes:
@@ -1165,19 +1111,8 @@ class Gate:
             return last_seen
         return reply.body
 
-    def adopt_rules(self, address: str, data: bytes) -> None:
-        host = host_of(address)
-        rules = read_robots(data, self.policy.robots_name(self.role))
-        self.robots_copies[address] = data
-        self.robots[address] = rules
-        if self.obeys_robots:
-            delay = max(rules.delay, self.crawl_delays.get(host, 0))
-            self.crawl_delays[host] = delay
-            key = f"{self.role} {host}"
-            self.ledger.note_crawl_delay(key, self.servers[host], delay, self.pace(host))
-
     def validators(self, url: str, options: RequestOptions) -> Headers:
-        return self.ledger.validators.get(Version(options.stored_hash, url), {})
+        return self.ledger.validators.get(f"{options.stored_hash} {url}", {})
 
     def headers(self, url: str, options: RequestOptions) -> Headers:
         return {
@@ -1231,29 +1166,39 @@ class Gate:
                 hours = SOURCE_SECONDS // 3600
                 raise StopSource("capped", f"the limit of {hours} hours is reached")
             self.servers[host] = server
-            self.ledger.write(server, rest, role=self.role, source=self.source, url=url)
+            self.ledger.write(
+                server,
+                rest,
+                role=self.role,
+                source=self.source,
+                url=url,
+            )
             headers = self.headers(url, options)
-            reply = send(url, addresses, headers, options.notice, options.limit, self.policy)
-            self.log_reply(reply, server, rest)
+            reply = send(
+                url,
+                addresses,
+                headers,
+                options.notice,
+                options.limit,
+                self.policy,
+            )
+            if reply.status in BUSY:
+                rest = max(rest, retry_after(reply.headers, self.clock.now()))
+            validators = {}
+            if self.source and reply.status == 200 and not reply.fault:
+                validators[f"{reply.body_hash} {url}"] = conditions(reply.headers)
+            self.ledger.write(
+                server,
+                rest,
+                source=self.source,
+                url=url,
+                status=reply.status,
+                bytes=reply.size,
+                fault=reply.fault,
+                validators=validators,
+            )
         self.clock.stop_if_asked()
         return reply
-
-    def log_reply(self, reply: Reply, server: Sequence[str], rest: float) -> None:
-        if reply.status in BUSY:
-            rest = max(rest, retry_after(reply.headers, self.clock.now()))
-        validators = {}
-        if self.source and reply.status == 200 and not reply.fault:
-            validators[Version(reply.body_hash, reply.url)] = conditions(reply.headers)
-        self.ledger.write(
-            server,
-            rest,
-            source=self.source,
-            url=reply.url,
-            status=reply.status,
-            size=reply.size,
-            fault=reply.fault,
-            validators=validators,
-        )
 
 
 # ==================================================================================================
@@ -1261,7 +1206,8 @@ class Gate:
 # ==================================================================================================
 
 # == Records
-# Data goes one way: Source -> Page -> Extraction of Entries -> Event -> files. Days are ISO text.
+# `daily_job` is the outline. Data goes one way:
+# Source -> Page -> Extraction of Entries -> Event -> files. Days are ISO text.
 
 T = TypeVar("T")
 Element = etree._Element
@@ -1302,10 +1248,6 @@ class Source:
     def start_urls(self, today: str) -> tuple[str, ...]:
         return unique(fill_years(url, today) for url in self.start)
 
-    def may_be_missing(self, url: str, today: str) -> bool:
-        """Whether `url` is next year's page, which a site may not have made yet."""
-        return any("{next_year}" in one and fill_years(one, today) == url for one in self.start)
-
 
 def fill_years(url: str, today: str) -> str:
     year = int(today[:4])
@@ -1314,9 +1256,18 @@ def fill_years(url: str, today: str) -> str:
     return normalise(url)
 
 
-def blank_source(source_id: str) -> Source:
+def blank_source(
+    source_id: str = "", extract: str = "schema", exclude: Sequence[str] = ()
+) -> Source:
     """Stands in for one that the settings do not have."""
-    return Source(source_id, name="", start=[], extract="schema", cap=0)
+    return Source(
+        source_id,
+        name="",
+        start=[],
+        extract=extract,
+        cap=0,
+        exclude=exclude,
+    )
 
 
 @dataclass(frozen=True)
@@ -1340,8 +1291,8 @@ class Entry:
     tickets: tuple[str, ...] = ()
     unfit: str | None = None  # why the markup itself rules it out
     is_part: bool = False  # of a larger event on the same page
-    # The rest is never loaded from the store. It is filled in on the way to the feed.
     is_card: bool = False  # it stands on a listing
+    # The rest is filled in on the way to the feed.
     source: str = ""
     seen: str = ""  # the last day that its source vouched for it
     card_name: str = ""  # the name and link of the card that it replaced
@@ -1378,36 +1329,15 @@ class Extraction:
     matches: Mapping[str, int] = field(default_factory=dict)  # how often each selector matched
 
 
-@dataclass(frozen=True)
-class ListedShow:
+class ListedShow(NamedTuple):
     """What the listings say of one show: its page and its cards."""
 
     url: str
     seen: str
     cards: tuple[Entry, ...] = ()
     is_followed: bool = False
-
-    @property
-    def cards_hash(self) -> str:
-        """Changes when the cards do, but not when the settings that read them do."""
-        texts = set()
-        for card in self.cards:
-            texts.add(str([card.name, card.printed, card.venue, card.city, card.status]))
-        return digest("".join(sorted(texts))) if texts else ""
-
-
-class Failure(NamedTuple):
-    """Why a page's last request failed."""
-
-    message: str
-    status: int = 0
-    moved_to: str = ""  # the other site that it redirects to
-    refusals: int = 0  # how many times running it was refused
-    cards_hash: str = ""  # how its cards stood then
-
-    @property
-    def is_missing(self) -> bool:
-        return self.status in (404, 410)
+    cards_hash: str = ""  # of all the cards that link to its page,
+    shares_page: bool = False  # which may be other shows' too
 
 
 @dataclass(frozen=True)
@@ -1424,12 +1354,17 @@ class CachedPage:
     confirmed: str = ""  # the day of its last 200 or 304
     tried_day: str = ""  # its last request
     tried_at: str = ""
-    failure: Failure | None = None
+    fault: str = ""  # why that failed, if it did
+    fault_status: int = 0
+    moved_to: str = ""  # the other site that it redirects to
+    refusals: int = 0  # how many times running it was refused,
+    refused_cards_hash: str = ""  # and how its cards stood then
     extractor_hash: str = ""  # of the program and settings that last read the body
+    warnings: Sequence[str] = ()  # of that reading
     pager: Sequence[str] = ()  # the listings that the body names, whether or not it gives a show
     is_index: bool = False  # the body is a sitemap, so what it names is no pager's
     has_end: bool = False  # the body has its </html>
-    last_end_day: str = ""  # the last day that it had
+    last_end_day: str = ""  # the last day that it had, and gave something
     is_blank: bool = False  # the body gave nothing
     last_good_day: str = ""  # the last day that it gave something,
     last_result: Extraction = field(default_factory=Extraction)  # what that was,
@@ -1442,7 +1377,7 @@ class CachedPage:
 
     @property
     def is_broken(self) -> bool:
-        return bool(self.failure or (self.is_blank and self.last_good_day))
+        return bool(self.fault or (self.is_blank and self.last_good_day))
 
     @property
     def lists_shows(self) -> bool:
@@ -1463,12 +1398,17 @@ class Drop(NamedTuple):
     rule: str
 
 
+def drop_fields(drop: Drop | None) -> Json:
+    return {"dropped": drop and drop.reason, "rule": drop and drop.rule}
+
+
 class History(NamedTuple):
     """What is remembered of an event from one feed to the next."""
 
     seen: str = ""
     sellers_date: str | None = None  # as they were before any `set`
     sellers_status: str | None = None
+    told: Mapping[str, Sequence[str]] = {}  # each seller's last known values, by fact and source
     first_seen: str | None = None
     updated: str | None = None
     facts_hash: str = ""  # of its facts and links,
@@ -1573,7 +1513,7 @@ def first(items: Iterable[T | None]) -> T | None:
 
 def mean(numbers: Iterable[float]) -> float:
     values = list(numbers)
-    return sum(values) / len(values)
+    return sum(values) / (len(values) or 1)
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
@@ -1614,6 +1554,7 @@ INSIDE_TERM = re.compile("['’.]")
 UNSEEN_TAGS = words("script style template noscript")
 INLINE_TAGS = words("a abbr b bdi cite em font i mark s small span strong sub sup time u wbr")
 HAS_CLASS = "contains(concat(' ', normalize-space(@class), ' '), ' {} ')"
+HIDING_STYLE = re.compile(r"(?i)(^|;)\s*+(display\s*:\s*none|visibility\s*:\s*(hidden|collapse))")
 
 
 def clean(text: str) -> str:
@@ -1654,9 +1595,7 @@ def parse_html(text: str, warnings: list[str] | None = None) -> Element:
         warnings.append(
             f"the rest of the page is lost from line {fatal[0].line}: {fatal[0].message}"
         )
-    if root is None:
-        return etree.Element("html")
-    return root
+    return etree.Element("html") if root is None else root
 
 
 @cache
@@ -1674,9 +1613,7 @@ def xpath(path: str) -> etree.XPath:
 def find(node: Element, path: str) -> list[Any]:
     """The elements or texts that a path selects."""
     result = xpath(path)(node)
-    if isinstance(result, list):
-        return result
-    return [str(result)]
+    return result if isinstance(result, list) else [str(result)]
 
 
 def text_of(node: Element | str, between: str = "") -> str:
@@ -1695,14 +1632,13 @@ def text_of(node: Element | str, between: str = "") -> str:
 
 def texts(node: Element, path: str, between: str = "") -> list[str]:
     """The text of each match that has any."""
-    every_text = [text_of(match, between) for match in find(node, path)]
-    return list(filter(None, every_text))
+    return list(filter(None, (text_of(match, between) for match in find(node, path))))
 
 
 def first_text(node: Element, path: str, between: str = "") -> str:
     """The first match that has text. The pieces that `text()` selects count as one."""
     matches = find(node, path)
-    if all(map(is_text_node, matches)):
+    if all(getattr(match, "is_attribute", True) is False for match in matches):
         return clean(" ".join(matches))
     return first(text_of(match, between) for match in matches) or ""
 
@@ -1716,15 +1652,10 @@ def page_text(root: Element) -> str:
     return " ".join([piece for piece in pieces if piece not in unseen])
 
 
-def is_text_node(match: object) -> bool:
-    return getattr(match, "is_text", False) or getattr(match, "is_tail", False)
-
-
-def element_of(match: Any) -> Element | None:
-    """The element that an XPath's match is, or is a text or an attribute of."""
-    if isinstance(match, Element):
-        return match
-    return match.getparent() if hasattr(match, "getparent") else None
+def is_hidden(element: Element) -> bool:
+    """Whether its own markup keeps an element from every visitor."""
+    is_unseen = element.tag in UNSEEN_TAGS or "hidden" in element.attrib
+    return is_unseen or bool(HIDING_STYLE.search(element.get("style", "")))
 
 
 # -- Links
@@ -1769,13 +1700,18 @@ def read_links(hrefs: Iterable[object], base: str) -> tuple[str, ...]:
     return unique(read_link(href, base) for href in hrefs)
 
 
+@lru_cache(maxsize=4096)
 def page_key(url: str) -> str:
-    """The same for every spelling of one page's address."""
-    return bare_address(url).rstrip("/")
+    """The same for every spelling of one page's address. A folder is its index.html too."""
+    return re.sub(r"(/(index|default)\.(html?|php|aspx?)|/+)$", "", bare_address(url))
 
 
-def is_at(entry: Entry, url: str) -> bool:
-    return page_key(url) in map(page_key, unique([entry.url, entry.page, entry.card_url]))
+def addresses_of(entry: Entry) -> set[str]:
+    return set(map(page_key, unique([entry.url, entry.page, entry.card_url])))
+
+
+def is_at(page: CachedPage, url: str) -> bool:
+    return page_key(url) in map(page_key, page.addresses)
 
 
 def site_hosts(url: str) -> list[str]:
@@ -1823,14 +1759,8 @@ def mend_json_piece(piece: re.Match[str]) -> str:
         return ":null"
     if piece["commas"]:
         return ","
-    string = JSON_ESCAPE.sub(mend_json_escape, piece["string"])
-    if piece["lacks_comma"] is None:
-        return f'"{string}"'
-    return f'"{string}",'
-
-
-def mend_json_escape(match: re.Match[str]) -> str:
-    return match["valid"] or MENDED_ESCAPES[match[0]]
+    string = JSON_ESCAPE.sub(lambda one: one["valid"] or MENDED_ESCAPES[one[0]], piece["string"])
+    return f'"{string}"' if piece["lacks_comma"] is None else f'"{string}",'
 
 
 def read_json_ld(text: str) -> list[Any]:
@@ -1894,7 +1824,7 @@ def json_as_elements(values: Iterable[Any]) -> Element:
             value = {"item": value}
         if isinstance(value, dict):
             for key, item in value.items():
-                tag = element_name(key)
+                tag = re.sub(r"[^A-Za-z0-9À-ÖØ-öø-ÿ_.-]|^(?=[\d.-]|$)", "_", key)  # _type, _2nd_day
                 todo += [(etree.SubElement(element, tag), one) for one in as_list(item)]
         elif isinstance(value, str):
             element.text = clean(unescape(value))
@@ -1908,33 +1838,21 @@ def is_data(element: Element) -> bool:
     return element.getroottree().getroot().tag == "json"
 
 
-def element_name(key: str) -> str:
-    """`@type` is `_type`, and `2nd day` is `_2nd_day`."""
-    name = re.sub(r"[^A-Za-z0-9À-ÖØ-öø-ÿ_.-]", "_", key)
-    return name if re.match(r"[^\d.-]", name) else f"_{name}"
-
-
 def read_microdata(scope: Element, warnings: list[str], depth: int = 0) -> Json:
     """An `itemscope` in the shape of JSON-LD, so that one mapper serves both."""
-    item: Json = {"@type": scope.get("itemtype", "").split()}
-    if scope.get("itemid"):
-        item["@id"] = scope.get("itemid")
+    item: Json = {"@type": scope.get("itemtype", "").split(), "@id": scope.get("itemid")}
     if depth == MICRODATA_DEPTH:
         warnings.append(f"microdata nested over {MICRODATA_DEPTH} deep is skipped")
         return item
     for element in scope_members(scope, warnings, with_references=depth < 2):
         names = element.get("itemprop", "").split()
-        if "itemscope" in element.attrib:
-            inner = read_microdata(element, warnings, depth + 1)
-            if not names and "/Place" in element.get("itemtype", ""):
-                names = ["location"]
-            for name in names:
-                item.setdefault(name.lstrip("@"), []).append(inner)
-            continue
+        inner = "itemscope" in element.attrib and read_microdata(element, warnings, depth + 1)
+        if inner and not names and "/Place" in element.get("itemtype", ""):
+            names = ["location"]
         for name in names:
             values = item.setdefault(name.lstrip("@"), [])
-            if len(values) < MICRODATA_VALUES:
-                values.append(property_value(element, name))
+            if inner or len(values) < MICRODATA_VALUES:
+                values.append(inner or property_value(element, name))
             else:
                 warnings.append(f"only {MICRODATA_VALUES} values of a microdata property are read")
     return item
@@ -2011,18 +1929,12 @@ def is_calendar(data: bytes) -> bool:
     return "BEGIN:VCALENDAR" in decode(data[:200]).upper()
 
 
-def calendar_lines(data: bytes) -> Iterator[re.Match[str]]:
+def calendar_events(data: bytes, warnings: list[str]) -> Iterator[CalendarEvent]:
     text = decode(re.sub(rb"\r?\n[ \t]", b"", data))  # a fold may fall inside a character
     text = re.sub(r"(?<![\r\n])[\r\n]++[ \t]", "", text)
-    for line in re.split(r"[\r\n]+", text):
-        if match := CALENDAR_LINE.fullmatch(line):
-            yield match
-
-
-def calendar_events(data: bytes, warnings: list[str]) -> Iterator[CalendarEvent]:
     event: CalendarEvent | None = None
     is_inside_alarm = False
-    for line in calendar_lines(data):
+    for line in filter(None, map(CALENDAR_LINE.fullmatch, re.split(r"[\r\n]+", text))):
         name = line["name"].upper()
         component = line["value"].strip().upper() if name in ("BEGIN", "END") else None
         if component in ("VEVENT", "VCALENDAR"):
@@ -2037,12 +1949,6 @@ def calendar_events(data: bytes, warnings: list[str]) -> Iterator[CalendarEvent]
             event.setdefault(name, []).append(Property(line["value"], zone[1] if zone else ""))
     if event is not None:
         warnings.append("the calendar is cut short, and its last event is skipped")
-
-
-def calendar_duration(text: str) -> timedelta:
-    match = CALENDAR_DURATION.fullmatch(text.strip().upper())
-    parts = match.groupdict(default="0") if match else {}
-    return timedelta(**{unit: int(count) for unit, count in parts.items()})
 
 
 # -- Sitemaps
@@ -2073,9 +1979,13 @@ def read_sitemap(data: bytes) -> Extraction:
     if not is_sitemap(data):
         is_html = re.search(rb"(?i)<(!doctype )?html", data[:8192])
         raise PageError(f"it is not a sitemap but {'an HTML page' if is_html else 'other text'}")
+    text = decode(data).lstrip()
+    if "<!DOCTYPE" in text[:16384]:
+        raise PageError("a sitemap with a DOCTYPE is refused")
+    lines = (Link(line[0]) for line in re.finditer(r"[^\r\n]+", text))
     pages: list[str] = []
     sitemaps: list[str] = []
-    for link in sitemap_links(decode(data).lstrip()):
+    for link in sitemap_links(text) if text.startswith("<") else lines:
         url = clean(link.url)
         urls = sitemaps if link.is_listing else pages
         if url.lower().startswith(("http://", "https://", "/")):
@@ -2086,22 +1996,12 @@ def read_sitemap(data: bytes) -> Extraction:
 
 
 def sitemap_links(text: str) -> Iterator[Link]:
-    if "<!DOCTYPE" in text[:16384]:
-        raise PageError("a sitemap with a DOCTYPE is refused")
-    if not text.startswith("<"):
-        for line in re.finditer(r"[^\r\n]+", text):
-            yield Link(line[0])
-        return
-    for element in sitemap_elements(text):
-        for child in chain(element.iterchildren("{*}loc"), element.iterchildren("{*}link")):
-            if child.get("rel", "alternate") == "alternate":
-                yield Link(child.text or child.get("href", ""), element.tag.endswith("sitemap"))
-                break
-
-
-def sitemap_elements(text: str) -> Iterator[Element]:
-    """Each element that names a URL. The file is read in pieces, to keep no tree."""
-    parser: Any = etree.XMLPullParser(tag=SITEMAP_TAGS, encoding="utf-8", resolve_entities=False)
+    """The XML is read in pieces, to keep no tree."""
+    parser: Any = etree.XMLPullParser(
+        tag=SITEMAP_TAGS,
+        encoding="utf-8",
+        resolve_entities=False,
+    )
     for piece in SITEMAP_PIECE.finditer(text):
         mended = BARE_AMPERSAND.sub(lambda match: match["cdata"] or "&amp;", piece[0])
         try:
@@ -2111,7 +2011,10 @@ def sitemap_elements(text: str) -> Iterator[Element]:
         except etree.XMLSyntaxError as error:
             raise PageError(f"the sitemap is not well-formed XML: {error}") from None
         for _, element in parser.read_events():
-            yield element
+            for child in chain(element.iterchildren("{*}loc"), element.iterchildren("{*}link")):
+                if child.get("rel", "alternate") == "alternate":
+                    yield Link(child.text or child.get("href", ""), element.tag.endswith("sitemap"))
+                    break
             element.clear()
 
 
@@ -2163,22 +2066,6 @@ WEEKDAYS = numbered("""lunes lun monday mon, martes mar tuesday tue tues, mierco
     sabado sab saturday sat, domingo dom sunday sun""")
 HOUR_WORDS = numbered("una, dos, tres, cuatro, cinco, seis, siete, ocho, nueve, diez, once, doce")
 MINUTE_WORDS = {"cuarto": 15, "media": 30}
-WORDS_OF_KIND = {
-    SKIPPED: words("de del el la las los dia dias of the at on desde from ano proximo este")
-    | words("hora h hrs"),
-    UNTIL: words("al a hasta to until till through"),
-    AND: words("y e o and &"),
-    DASH: words("- – — ‒ − → ~"),
-    PAUSE: words(", / | · • ;"),
-    BETWEEN: words("entre between"),
-    DOORS: words("puertas puerta apertura abre abren ingreso acceso doors"),
-    SHOWTIME: words("show concierto funcion funciones inicio inicia empieza comienza artista")
-    | words("evento start"),
-    END: words("cierre cierra fin finaliza finalizacion termina duracion ends"),
-    NEW_DATE: words("nueva ahora reprogramado reprogramada"),
-    OTHER_DATE: words("preventa preventas venta ventas antes original anterior publicado")
-    | words("actualizado"),
-}
 ANY_MONTH = f"(?:{'|'.join(MONTHS)})"
 DATE_TEXT_LENGTH = 2000
 NOON = 12 * 60
@@ -2206,16 +2093,52 @@ class Hour(NamedTuple):
     minutes: int  # since midnight
     dial: Dial
 
-    def text(self) -> str | None:
-        """Midnight is a filler, and a bare "8:00" could be in either half of the day."""
-        if self.minutes == 0 or self.dial in (Dial.BARE, Dial.UNTRUSTED):
-            return None
-        return f"{self.minutes // 60:02}:{self.minutes % 60:02}"
-
 
 class Token(NamedTuple):
     kind: str
     value: Any = None  # an Hour for a time, a number for the parts of a date
+
+
+def tokens_for(kind: str, spellings: str, value: Any = None) -> dict[str, Token]:
+    return dict.fromkeys(spellings.split(), Token(kind, value))
+
+
+WORD_TOKENS = {
+    **tokens_for(
+        SKIPPED, "de del el la las los dia dias of the at on desde from ano proximo este hora h hrs"
+    ),
+    **tokens_for(UNTIL, "al a hasta to until till through"),
+    **tokens_for(AND, "y e o and &"),
+    **tokens_for(DASH, "- – — ‒ − → ~"),
+    **tokens_for(PAUSE, ", / | · • ;"),
+    **tokens_for(BETWEEN, "entre between"),
+    **tokens_for(DOORS, "puertas puerta apertura abre abren ingreso acceso doors"),
+    **tokens_for(
+        SHOWTIME,
+        "show concierto funcion funciones inicio inicia empieza comienza artista evento start",
+    ),
+    **tokens_for(
+        END, "cierre cierra fin finaliza finalizacion termina duracion ends hastala hastalas"
+    ),
+    **tokens_for(NEW_DATE, "nueva ahora reprogramado reprogramada"),
+    **tokens_for(
+        OTHER_DATE, "preventa preventas venta ventas antes original anterior publicado actualizado"
+    ),
+    **tokens_for(TIME, "mediodia noon", Hour(NOON, Dial.TWENTY_FOUR)),
+    **{word: Token(WEEKDAY, number) for word, number in WEEKDAYS.items()},
+    **{word: Token(MONTH, number) for word, number in MONTHS.items()},
+    "mar": Token(MAR),
+    "primero": Token(DAY_NUMBER, 1),
+    "medianoche": Token(TIME, Hour(0, Dial.TWENTY_FOUR)),
+}
+
+
+def clock_times(hours: Iterable[Hour]) -> Sequence[str | None]:
+    """Midnight is a filler, and a bare "8:00" could be in either half of the day."""
+    sure = (
+        minutes for minutes, dial in hours if minutes and dial not in (Dial.BARE, Dial.UNTRUSTED)
+    )
+    return unique(f"{minutes // 60:02}:{minutes % 60:02}" for minutes in sure)
 
 
 def kinds_of(tokens: Iterable[Token]) -> str:
@@ -2225,7 +2148,7 @@ def kinds_of(tokens: Iterable[Token]) -> str:
 # -- From text to tokens
 
 MACHINE_DATE = r"""
-    (?: \d{4}[-/.]\d\d?[-/.]\d\d? | \d{8}(?=t\d) ) (?!\d)                # 2027-03-05
+    (?: \d{4}[-/.]\d\d?[-/.]\d\d? | \d{8}(?=t\d) | ^20\d{6}$ ) (?!\d)  # 2027-03-05
     (?: (?: t | \ (?=\d\d?:\d\d(?![\d:]*\ ?[ap]\.?\ ?m)) ) \d[\d:.]*     # T20:00, not " 8:00 pm"
         (?: \ ?z\b | \ ?utc\b | [+-][\d:.-]+ | \ [+-]\d\d:?\d\d\b )?     # and its zone
       | -[\d:]+:\d\d )?
@@ -2248,7 +2171,7 @@ NUMERIC_DATE = rf"""
     (?! [\d:] | (?<!\d{{4}}) (?:/\d\d?)? \ (?:de\ )? {ANY_MONTH}\b )     # not "5/6 de marzo"
 """
 WORD_OR_SIGN = rf"""
-      2\.0\d\d | \d{{3,}}
+      (?P<whole_year> (?: 19 | 2\.?0 | 21 ) \d\d (?!\d) ) | \d{{3,}}
     | hasta\ las?\b | medio\ dia
     | (?! (?:{"|".join(HOUR_WORDS)})\b ) [a-z]+
     | [-–—‒−→~,/|·•;&]
@@ -2295,8 +2218,6 @@ DATE_AFTER_MAR = re.compile(
 def date_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
     if unix_time := UNIX_TIME.fullmatch(text.strip()):
         text = datetime.fromtimestamp(int(unix_time["seconds"]), zone).isoformat()
-    elif re.fullmatch("20[0-9]{6}", text.strip()):  # 20270305, as WordPress's fields keep a day
-        text = re.sub("(....)(..)(..)", r"\1-\2-\3", text.strip())
     elif EMAIL_DATE.fullmatch(text):
         with suppress(ValueError, OverflowError):
             text = parsedate_to_datetime(text).isoformat()
@@ -2310,45 +2231,52 @@ def date_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
             tokens.append(Token(OTHER_DATE))
         elif match["day"]:
             tokens += numeric_tokens(match)
+        elif match["whole_year"]:
+            tokens.append(Token(YEAR, int(match[0].replace(".", ""))))
         elif match["number"]:
             tokens.append(number_token(match))
         else:
-            tokens.append(word_token(match[0]))
+            tokens.append(WORD_TOKENS.get(match[0].replace(" ", ""), Token(UNKNOWN)))
     return settle_mar([token for token in tokens if token.kind != SKIPPED])
 
 
 def machine_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
     """An ISO-like date and time, as a local one. A time in an unknown form is left out."""
-    match = MACHINE_PARTS.match(text)
-    if not match:
-        return [Token(UNKNOWN)]
-    try:
-        moment = local_moment(match, times, zone)
-    except (ValueError, OverflowError):
-        return [Token(UNKNOWN)]
-    tokens = [Token(DAY_NUMBER, moment.day), Token(MONTH, moment.month), Token(YEAR, moment.year)]
-    if match["hour"]:
-        dial = Dial.UNTRUSTED if times == "none" else Dial.TWENTY_FOUR
-        tokens.append(Token(TIME, Hour(moment.hour * 60 + moment.minute, dial)))
-    return tokens
+    with suppress(ValueError, OverflowError):
+        if match := MACHINE_PARTS.match(text):
+            moment = local_moment(match, times, zone)
+            tokens = [
+                Token(DAY_NUMBER, moment.day),
+                Token(MONTH, moment.month),
+                Token(YEAR, moment.year),
+            ]
+            if match["hour"]:
+                dial = Dial.UNTRUSTED if times == "none" else Dial.TWENTY_FOUR
+                tokens.append(Token(TIME, Hour(moment.hour * 60 + moment.minute, dial)))
+            return tokens
+    return [Token(UNKNOWN)]
 
 
 def local_moment(match: re.Match[str], times: str, zone: ZoneInfo) -> datetime:
     """What a machine-readable time means under the source's `times`."""
 
-    def number(part: str) -> int:
-        return int(match[part] or 0)
-
-    day = datetime(number("year"), number("month"), number("day"))
-    written = day.replace(hour=number("hour") % 24, minute=number("minute"))
+    year, month, day, hour, minute = (
+        int(part or 0) for part in match.group("year", "month", "day", "hour", "minute")
+    )
+    written = datetime(year, month, day, hour % 24, minute)
     if times == "offset":
         has_zone = bool(match["utc"] or match["sign"])
-        is_converted = has_zone and written != day  # a written midnight keeps its written date
+        is_converted = has_zone and bool(
+            written.hour or minute
+        )  # a written midnight keeps its written date
     else:
         is_converted = times == "utc" and bool(match["hour"])
     if not is_converted:
         return written
-    offset = timedelta(hours=number("offset_hours"), minutes=number("offset_minutes"))
+    offset = timedelta(
+        hours=int(match["offset_hours"] or 0),
+        minutes=int(match["offset_minutes"] or 0),
+    )
     if match["sign"] == "-":
         offset = -offset
     return written.replace(tzinfo=timezone(offset)).astimezone(zone)
@@ -2383,14 +2311,14 @@ def time_token(match: re.Match[str], hour: int) -> Token:
     if hour > 23 or minute > 59 or (half in ("m", "md") and hour != 12):
         return Token(UNKNOWN)
     minutes = hour * 60 + minute
-    if not 1 <= hour <= 12:
-        return Token(TIME, Hour(minutes, Dial.TWENTY_FOUR))
-    if half:
+    is_twelve = 1 <= hour <= 12
+    if is_twelve and half:
         start_of_half = 0 if is_morning(hour, half) else NOON
         return Token(TIME, Hour(start_of_half + minutes % NOON, Dial.TWELVE))
-    if match["minute"] and len(match["number"]) == 2:  # "08:00" and "10:30"
-        return Token(TIME, Hour(minutes, Dial.TWENTY_FOUR))
-    return Token(TIME, Hour(minutes, Dial.BARE))
+    is_padded = match["minute"] and len(match["number"]) == 2  # "08:00" and "10:30"
+    return Token(
+        TIME, Hour(minutes, Dial.BARE if is_twelve and not is_padded else Dial.TWENTY_FOUR)
+    )
 
 
 def is_morning(hour: int, half: str) -> bool:
@@ -2399,29 +2327,6 @@ def is_morning(hour: int, half: str) -> bool:
     if half.endswith("dia"):
         return 5 < hour < 12  # "11 del día"
     return half.startswith("a") or half.endswith(("manana", "madrugada"))
-
-
-def word_token(word: str) -> Token:
-    if re.fullmatch(r"(19|2\.?0|21)\d\d", word):
-        return Token(YEAR, int(word.replace(".", "")))
-    if word in ("mediodia", "medio dia", "noon"):
-        return Token(TIME, Hour(NOON, Dial.TWENTY_FOUR))
-    if word == "medianoche":
-        return Token(TIME, Hour(0, Dial.TWENTY_FOUR))
-    if word == "mar":
-        return Token(MAR)
-    if word in MONTHS:
-        return Token(MONTH, MONTHS[word])
-    if word in WEEKDAYS:
-        return Token(WEEKDAY, WEEKDAYS[word])
-    if word == "primero":
-        return Token(DAY_NUMBER, 1)
-    if word.startswith("hasta la"):
-        return Token(END)
-    for kind, spellings in WORDS_OF_KIND.items():
-        if word in spellings:
-            return Token(kind)
-    return Token(UNKNOWN)
 
 
 def settle_mar(tokens: Sequence[Token]) -> list[Token]:
@@ -2434,10 +2339,7 @@ def settle_mar(tokens: Sequence[Token]) -> list[Token]:
         after = kinds_of(tokens[position + 1 :])
         follows_date = before.endswith((MONTH, MONTH + DAY_NUMBER, MONTH + YEAR))
         leads_date = DATE_AFTER_MAR.match(after) and not before.endswith(DAY_NUMBER)
-        if follows_date or leads_date:
-            settled[position] = Token(WEEKDAY, WEEKDAYS["martes"])
-        else:
-            settled[position] = Token(MONTH, MONTHS["marzo"])
+        settled[position] = WORD_TOKENS["martes" if follows_date or leads_date else "marzo"]
     return settled
 
 
@@ -2477,6 +2379,7 @@ DATE_CLAUSE = re.compile(  # some days that share a month
 RANGE_JOINER = re.compile(
     f"(?: [{DASH}{UNTIL}] {PAUSE}? | {END} {UNKNOWN}? ) (?: {WEEKDAY} {PAUSE}? )? $", re.VERBOSE
 )
+DISOWNED = re.compile(f"{OTHER_DATE}[^{SHOWTIME}{NEW_DATE}]*$")  # before a date: "preventa el"
 
 
 @dataclass
@@ -2497,7 +2400,11 @@ def find_mentions(tokens: Sequence[Token]) -> list[Mention]:
     days: list[Mention] = []
     for clause in DATE_CLAUSE.finditer(kinds):
         for day in read_clause(clause, tokens):
-            if days and is_printed_twice(days[-1], day):
+            if days and (days[-1].day, days[-1].month, days[-1].end) == (
+                day.day,
+                day.month,
+                day.start,
+            ):  # printed twice
                 days[-1].end = day.end
                 days[-1].year = days[-1].year or day.year
                 days[-1].weekday = days[-1].weekday or day.weekday
@@ -2507,17 +2414,7 @@ def find_mentions(tokens: Sequence[Token]) -> list[Mention]:
         return []
     replaced_until = kinds.rfind(NEW_DATE, 0, days[-1].start)
     current = [day for day in days if day.start > replaced_until]
-    return [day for day in current if not is_other_date(kinds[: day.start])]
-
-
-def is_printed_twice(one: Mention, following: Mention) -> bool:
-    is_same_day = (one.day, one.month) == (following.day, following.month)
-    return is_same_day and one.end == following.start
-
-
-def is_other_date(kinds_before: str) -> bool:
-    last_own_label = max(kinds_before.rfind(SHOWTIME), kinds_before.rfind(NEW_DATE))
-    return kinds_before.rfind(OTHER_DATE) > last_own_label
+    return [day for day in current if not DISOWNED.search(kinds, 0, day.start)]
 
 
 def read_clause(clause: re.Match[str], tokens: Sequence[Token]) -> list[Mention]:
@@ -2527,7 +2424,8 @@ def read_clause(clause: re.Match[str], tokens: Sequence[Token]) -> list[Mention]
     month = tokens[month_position].value
     days = [Mention(n, n + 1, tokens[n].value, month) for n in positions[DAY_NUMBER]]
     for position in positions.get(WEEKDAY, []):
-        day_beside(position, days).weekday = tokens[position].value
+        beside = first(day for day in days if day.end == position or day.start > position)
+        (beside or days[-1]).weekday = tokens[position].value  # the one it touches, else the next
     cross_month_ends(days, month_leads=month_position < days[0].start)
     days[0].start = clause.start()
     if TIME not in kinds_of(tokens[days[-1].end : clause.end()]):
@@ -2535,14 +2433,6 @@ def read_clause(clause: re.Match[str], tokens: Sequence[Token]) -> list[Mention]
     if YEAR in positions:
         days[-1].year = tokens[positions[YEAR][-1]].value
     return days
-
-
-def day_beside(position: int, days: Sequence[Mention]) -> Mention:
-    """The day that a weekday belongs to: the one that it touches, else the next, else the last."""
-    for day in days:
-        if day.end == position or day.start > position:
-            return day
-    return days[-1]
 
 
 def cross_month_ends(days: Sequence[Mention], month_leads: bool) -> None:
@@ -2562,12 +2452,7 @@ def range_starts(kinds: str, days: Sequence[Mention]) -> set[int]:
     for n, gap in enumerate(gaps):
         if RANGE_JOINER.search(gap) or kinds[: days[n].start].endswith(BETWEEN):
             joined.add(n)
-    starts = set()
-    for n in joined:
-        is_in_chain = n - 1 in joined or n + 1 in joined
-        if UNTIL in gaps[n] or not is_in_chain:
-            starts.add(n)
-    return starts
+    return {n for n in joined if UNTIL in gaps[n] or joined.isdisjoint([n - 1, n + 1])}
 
 
 # -- Years
@@ -2580,15 +2465,12 @@ DAYS_AHEAD = 458  # and how far ahead: fifteen months
 def choose_dates(days: Sequence[Mention], ranges: set[int], today: date) -> list[date | None]:
     """Date the last day that is surest of its year, and the others from their neighbours."""
 
-    def sureness(n: int) -> tuple[bool, bool, int]:
-        return days[n].year is not None, days[n].weekday is not None, n
-
     def years_after(n: int) -> int:
         """1 if the next day is in a new year. A list may step back a few months within one."""
         months_back = days[n].month - days[n + 1].month
         return int(months_back > (0 if n in ranges else 3))
 
-    anchor = max(range(len(days)), key=sureness)
+    anchor = max(range(len(days)), key=lambda n: (bool(days[n].year), bool(days[n].weekday), n))
     year = days[anchor].year
     years = {anchor: guess_year(days[anchor], today) if year is None else year}
     for n in reversed(range(anchor)):
@@ -2610,20 +2492,16 @@ def guess_year(mention: Mention, today: date) -> int:
 
 
 def date_in(year: int, mention: Mention, must_fit_weekday: bool) -> date | None:
-    if not 1900 <= year < 2200:
-        return None
-    try:
+    with suppress(ValueError):
         day = date(year, mention.month, mention.day)
-    except ValueError:
-        return None
-    if must_fit_weekday and differ(mention.weekday, day.isoweekday()):
-        return None
-    return day
+        if 1900 <= year < 2200 and not (
+            must_fit_weekday and differ(mention.weekday, day.isoweekday())
+        ):
+            return day
+    return None
 
 
 # -- Times
-
-UNLABELLED = ""
 
 
 def with_halves(tokens: Sequence[Token]) -> dict[int, Hour]:
@@ -2640,52 +2518,27 @@ def with_halves(tokens: Sequence[Token]) -> dict[int, Hour]:
     return hours
 
 
-class WrittenTime(NamedTuple):
-    """A time, and what the words beside it say of it."""
-
-    hour: Hour
-    label: str  # "puertas 7 pm"
-    is_end: bool  # the second in "de 7 a 9 pm"
-    continues_list: bool  # the second in "5 pm y 8 pm"
-
-
-def written_times(tokens: Sequence[Token]) -> Iterator[WrittenTime]:
+def find_hours(tokens: Sequence[Token]) -> list[Hour]:
+    """The starting times in a stretch of tokens: the show's, else unlabelled, else the doors'."""
     kinds = kinds_of(tokens)
     times_and_labels = re.sub(f"[^{TIME}{DOORS}{SHOWTIME}]", "", kinds)
     labels_follow = re.fullmatch(f"{TIME}.*[{DOORS}{SHOWTIME}]", times_and_labels)  # "8 pm show"
+    by_label: defaultdict[str | None, list[Hour]] = defaultdict(list)
+    label = None
     previous = -1
     for position, hour in sorted(with_halves(tokens).items()):
         before = kinds[previous + 1 : position]
-        after = kinds[position + 1 :].split(TIME)[0]
+        beside = kinds[position + 1 :].split(TIME)[0] if labels_follow else before
         joiner = before if previous >= 0 else ""
-        closes_between = previous > 0 and kinds[previous - 1] == BETWEEN  # "entre 7 y 9 pm"
-        is_end = joiner in (DASH, UNTIL) or closes_between
-        continues_list = joiner in (AND, PAUSE, PAUSE + AND) and not is_end
-        yield WrittenTime(
-            hour, label_in(after if labels_follow else before), is_end, continues_list
-        )
+        is_end = joiner in (DASH, UNTIL) or (previous > 0 and kinds[previous - 1] == BETWEEN)
+        continues_list = joiner in (AND, PAUSE, PAUSE + AND) and not is_end  # "5 pm y 8 pm"
+        own_label = first(kind for kind in (END, DOORS, SHOWTIME) if kind in beside)
+        if own_label or not continues_list:  # a list keeps its first time's label
+            label = own_label
+        if (label or not is_end) and (continues_list or not by_label[label]):
+            by_label[label].append(hour)  # of a label's first list, and not the 9 of "de 7 a 9 pm"
         previous = position
-
-
-def find_hours(tokens: Sequence[Token]) -> list[Hour]:
-    """The starting times in a stretch of tokens: the show's, else unlabelled, else the doors'."""
-    by_label: defaultdict[str, list[Hour]] = defaultdict(list)
-    label = UNLABELLED
-    for written in written_times(tokens):
-        if written.label or not written.continues_list:  # a list keeps its first time's label
-            label = written.label
-        if written.is_end and not label:
-            continue
-        if written.continues_list or not by_label[label]:  # only a label's first list counts
-            by_label[label].append(written.hour)
-    return by_label[SHOWTIME] or by_label[UNLABELLED] or by_label[DOORS]
-
-
-def label_in(kinds: str) -> str:
-    for label in (END, DOORS, SHOWTIME):
-        if label in kinds:
-            return label
-    return UNLABELLED
+    return by_label[SHOWTIME] or by_label[None] or by_label[DOORS]
 
 
 def hours_by_day(tokens: Sequence[Token], days: Sequence[Mention]) -> list[list[Hour]]:
@@ -2769,11 +2622,17 @@ def read_dates(text: str, today: date, zone: ZoneInfo, times: str, hour: str = "
     mentions = find_mentions(tokens)
     if not mentions and (relative := RELATIVE_DAY.match(fold(text))):
         meant = today + timedelta(days=1 if relative["tomorrow"] else 0)
-        return read_dates(f"{meant} , {fold(text)[relative.end() :]}", today, zone, times, hour)
+        return read_dates(
+            f"{meant} , {fold(text)[relative.end() :]}",
+            today,
+            zone,
+            times,
+            hour,
+        )
     if not mentions or re.search(f"(?<!{TIME}){UNTIL}$", kinds_of(tokens[: mentions[0].start])):
         return []  # "hasta el 5 de marzo" does not say when it starts
     is_year_guessed = not any(mention.year or mention.weekday for mention in mentions)
-    days = read_days(tokens, mentions, today)
+    days = list(read_days(tokens, mentions, today))
     time_field = date_tokens(hour, times, zone) if hour else []
     shows = []
     for day, own_hours in zip(days, shared_hours(days, tokens[mentions[-1].end :]), strict=True):
@@ -2786,17 +2645,20 @@ def read_dates(text: str, today: date, zone: ZoneInfo, times: str, hour: str = "
     return list(unique(shows))
 
 
-def read_days(tokens: Sequence[Token], mentions: Sequence[Mention], today: date) -> list[Day]:
+def read_days(tokens: Sequence[Token], mentions: Sequence[Mention], today: date) -> Iterator[Day]:
     ranges = range_starts(kinds_of(tokens), mentions)
     dates = choose_dates(mentions, ranges, today)
     hours = hours_by_day(tokens, mentions)
-    days = []
     for n, start in enumerate(dates):
         if start and n in ranges:
-            days.append(Day(start, hours[n], dates[n + 1], hours[n + 1]))
+            yield Day(
+                start,
+                hours[n],
+                dates[n + 1],
+                hours[n + 1],
+            )
         elif start and n - 1 not in ranges:
-            days.append(Day(start, hours[n]))
-    return days
+            yield Day(start, hours[n])
 
 
 def shared_hours(days: Sequence[Day], tail: Sequence[Token]) -> Iterator[list[Hour] | None]:
@@ -2812,30 +2674,20 @@ def shared_hours(days: Sequence[Day], tail: Sequence[Token]) -> Iterator[list[Ho
         later = days[n + 1 :]
         if is_timetable and not any(one.hours for one in days[n:-1]):
             yield hours_on(day.start, tail)
-        elif day.hours or (day.end and ends_overnight(day)):
+        elif day.hours or (day.end and day.closing_hours and day.closing_hours[0].minutes < DAWN):
             yield day.hours
         elif any(one.start == day.start and one.hours for one in later):
             yield None
         else:
-            yield day.closing_hours or next_hours(later, listed=days[: n + 1])
+            yield day.closing_hours or next_hours(
+                later, listed={one.start for one in days[: n + 1]}
+            )
 
 
-def next_hours(later: Sequence[Day], listed: Sequence[Day]) -> list[Hour]:
+def next_hours(later: Sequence[Day], listed: Collection[date]) -> list[Hour]:
     """The first times after a day, unless they come after a listed day is named again."""
-    for day in later:
-        if day.start in [one.start for one in listed]:
-            break
-        if day.hours or day.closing_hours:
-            return day.hours or day.closing_hours
-    return []
-
-
-def ends_overnight(day: Day) -> bool:
-    return bool(day.closing_hours) and day.closing_hours[0].minutes < DAWN
-
-
-def clock_times(hours: Iterable[Hour]) -> Sequence[str | None]:
-    return unique(hour.text() for hour in hours)
+    new = takewhile(lambda day: day.start not in listed, later)
+    return first(day.hours or day.closing_hours for day in new) or []
 
 
 # == Titles and places
@@ -2884,10 +2736,7 @@ def read_status(label: str) -> str | None:
     label = fold(re.sub("_|(?<=[a-z])(?=[A-Z])", " ", label))
     if PARTIAL_STATUS.search(label):
         return None
-    said = []
-    for status, pattern in STATUS_WORDS.items():
-        if re.search(rf"\b({pattern})\b", label):
-            said.append(status)
+    said = [status for status, word in STATUS_WORDS.items() if re.search(rf"\b({word})\b", label)]
     return agreed_status(said)
 
 
@@ -2932,21 +2781,8 @@ OTHER_CITIES = """Cartagena, Armenia, Ibagué, Ipiales, Neiva, Pasto, Popayán, 
     Paipa"""
 
 
-class City(NamedTuple):
-    name: str
-    area: str
-
-
-def known_cities() -> dict[str, City]:
-    cities = {}
-    for area in AREAS + clean(OTHER_CITIES).split(", "):
-        names = area.split(", ")
-        for name in names:
-            cities[fold(name)] = City(name, area=names[0])
-    return cities
-
-
-CITIES = known_cities()  # by folded name
+AREA_NAMES = {city: area.split(", ")[0] for area in AREAS for city in area.split(", ")}
+CITIES = {fold(city): city for city in [*AREA_NAMES, *clean(OTHER_CITIES).split(", ")]}
 CITY = (
     r"(?:santa ?fe de |santiago de |san jose de |san juan de )?"
     rf"({'|'.join(CITIES)})"
@@ -2980,19 +2816,17 @@ UNSAID = r"(\w+ )?por (confirmar|definir|anunciar)|tb[adc]|n/?a|null|undefined|c
 NO_VENUE = rf"{CITY}(, ?\w+)?|{UNSAID}|https?://\S+"
 
 
-def read_city(text: str | None, lead: str = "^|[,(|/] ?|[-–] ") -> str | None:
-    """A known city that stands by itself in a text, after `lead`, in its usual spelling."""
-    if not text:
-        return None
-    alone = rf"(?:{lead}){CITY}(?= ?(?:[-–,(|/).]|20\d\d$|colombia$|$))"
-    names = re.findall(alone, fold(text))
-    return CITIES[names[-1]].name if names else None
+def read_city(text: str | None) -> str | None:
+    """A known city that stands by itself in a text, in its usual spelling."""
+    alone = rf"(?:^|[,(|/] ?|[-–] ){CITY}(?= ?(?:[-–,(|/).]|20\d\d$|colombia$|$))"
+    names = re.findall(alone, fold(text or ""))
+    return CITIES[names[-1]] if names else None
 
 
 def area_name(city: str | None) -> str | None:
     """The first city of its metropolitan area, else the city itself."""
-    known = CITIES.get(fold(city or ""))
-    return known.area if known else city
+    known = CITIES.get(fold(city or ""), "")
+    return AREA_NAMES.get(known, known or city)
 
 
 def area_of(city: str | None) -> str | None:
@@ -3072,25 +2906,16 @@ ENSEMBLES = words("""
     sinfonica camerata banda band coro choir duo dueto trio cuarteto quinteto sexteto septeto
     octeto quartet quintet ensamble ensemble grupo conjunto sonora""")
 COMMON = GENRES | TRIBUTE | ENSEMBLES | {"coral"}
-COMPOSERS = words("""
+NO_ACT = FILLER | GENRES | TRIBUTE  # words of the trade, occasions and composers
+NO_ACT |= words("""
+    mejor mejores exitos canciones recordando historia leyenda leyendas legado voces llamo sonidos
+    ritmos velada tarde especial estreno version programa ensayo audicion muestra concurso premios
+    conferencia conversatorio charla clase clases curso cine danza sonoras vacaciones despedida
+    preventa gratis entrada libre general hecho hecha disney pixar marvel anime videojuegos potter
     bach bartok beethoven berlioz bizet brahms bruckner chaikovski chopin debussy donizetti dvorak
     gershwin ghibli haendel handel haydn liszt mahler mendelssohn monteverdi morricone mozart orff
     paganini piazzolla prokofiev puccini rachmaninoff rachmaninov ravel rossini schubert schumann
     shostakovich sibelius strauss stravinski stravinsky tchaikovsky verdi vivaldi wagner zimmer""")
-FRANCHISES = re.compile(  # whose music is played "en concierto" by someone else
-    r"\b(disney|pixar|marvel|harry potter|star wars|senor de los anillos|game of thrones|anime"
-    r"|dragon ball|caballeros del zodiaco|final fantasy|zelda|videojuegos|paw patrol|peppa pig"
-    r"|los [6-9]0'?s?)\b"
-)
-OCCASIONS = words("""
-    mejor mejores exitos canciones recordando historia leyenda leyendas legado voces llamo sonidos
-    ritmos velada tarde especial estreno version programa ensayo audicion muestra concurso premios
-    conferencia conversatorio charla clase clases curso cine danza sonoras vacaciones despedida
-    preventa gratis entrada libre general hecho hecha""")
-STAGE_WORKS = words("opera zarzuela ballet musical obra opereta oratorio")
-MEMORIALS = words("""
-    legado leyenda historia recordando centenario memoria memoriam vive eterno eterna siempre
-    experience candlelight sinfonico filarmonico""")
 INSTRUMENTS = """piano violin viola violonchelo chelo cello contrabajo guitarra bandola tiple cuatro
     arpa flauta oboe clarinete fagot saxofon trompeta trombon corno tuba percusion marimba bateria
     organo clavecin acordeon bandoneon laud voz canto soprano mezzosoprano contralto tenor
@@ -3157,6 +2982,10 @@ class Part(NamedTuple):
     @property
     def text(self) -> str:
         return self.written.strip(WRAPPERS)
+
+    @property
+    def city(self) -> str | None:
+        return read_city(fold(self.text).removeprefix("en ")) if self.kind is Kind.CITY else None
 
 
 WRAPPERS = " ()[]*¡!"
@@ -3234,12 +3063,23 @@ def title_parts(title: str, venue: str = "") -> tuple[Part, ...]:
 def cut_title(title: str, venue: str) -> tuple[Part, ...]:
     """Cut a title at its separators, then each piece at the phrases in it."""
     parts: list[Part] = []
-    for piece in title_pieces(title):
-        kind = kind_of_piece(piece, parts)
-        if kind is Kind.NAME:
-            parts += split_piece(piece, venue, has_case=not title.isupper())
-        else:
-            parts.append(piece._replace(kind=kind))
+    lead = ""
+    start = 0
+    for end, following in [
+        *map(re.Match.span, SEPARATOR.finditer(fold_in_place(title))),
+        (len(title), 0),
+    ]:
+        if start < end:
+            piece = Part(Kind.NAME, lead, title[start:end])
+            piece = piece._replace(kind=kind_of_piece(piece, parts))
+            parts += (
+                split_piece(piece, venue, not title.isupper())
+                if piece.kind is Kind.NAME
+                else [piece]
+            )
+            lead = ""
+        lead += title[end:following]
+        start = following
     return tuple(parts)
 
 
@@ -3248,19 +3088,6 @@ def fold_in_place(text: str) -> str:
     if text.isascii():
         return text.lower()
     return "".join(fold(letter)[:1] or " " for letter in text)
-
-
-def title_pieces(title: str) -> Iterator[Part]:
-    lead = ""
-    start = 0
-    for separator in SEPARATOR.finditer(fold_in_place(title)):
-        if written := title[start : separator.start()]:
-            yield Part(Kind.NAME, lead, written)
-            lead = ""
-        lead += title[separator.start() : separator.end()]
-        start = separator.end()
-    if title[start:]:
-        yield Part(Kind.NAME, lead, title[start:])
 
 
 def kind_of_piece(piece: Part, before: Sequence[Part]) -> Kind:
@@ -3277,50 +3104,48 @@ def kind_of_piece(piece: Part, before: Sequence[Part]) -> Kind:
     return Kind.OTHER if piece.written.startswith(("(", "[")) else Kind.NAME
 
 
-def split_at(part: Part, match: re.Match[str], kinds: tuple[Kind, Kind]) -> tuple[Part, Part]:
+def split_at(part: Part, match: re.Match[str], before: Kind, after: Kind) -> list[Part]:
     """The part before and after the gap that a match names."""
     start, end = match.span("gap")
-    return (
-        Part(kinds[0], part.lead, part.written[:start]),
-        Part(kinds[1], part.written[start:end], part.written[end:]),
-    )
+    return [
+        Part(before, part.lead, part.written[:start]),
+        Part(after, part.written[start:end], part.written[end:]),
+    ]
 
 
 def split_piece(piece: Part, venue: str, has_case: bool) -> list[Part]:
     """A piece as its opening words, the phrases at its heart, and its endings."""
-    openings = []
-    endings: list[Part] = []
-    while opening := find_opening(piece, has_case):
-        label, piece = opening
-        openings.append(label)
-    while ending := find_ending(piece, has_case):
-        piece, label = ending
-        endings.insert(0, label)
-    return [*openings, *split_phrases(piece, venue), *endings]
+    if opening := find_opening(piece, has_case):
+        label, rest = opening
+        return [label, *split_piece(rest, venue, has_case)]
+    if ending := find_ending(piece, has_case):
+        rest, label = ending
+        return [*split_piece(rest, venue, has_case), label]
+    return split_phrases(piece, venue)
 
 
-def find_opening(piece: Part, has_case: bool) -> tuple[Part, Part] | None:
+def find_opening(piece: Part, has_case: bool) -> list[Part] | None:
     folded = fold_in_place(piece.written)
     match = re.match(r"(?:boletas|entradas)(?: para)?(?P<gap> )(?!(?:de|del|y|al?) )\w", folded)
     if match:
-        return split_at(piece, match, (Kind.SALE_PHASE, Kind.NAME))
+        return split_at(piece, match, Kind.SALE_PHASE, Kind.NAME)
     match = re.match(rf"[¡*]*{STATUS_NOTICE}[!*/]*(?P<gap> )\S", folded)
     if not match:
         return None
     is_no_name = CALLED_OFF_FIRST.match(folded)  # "CANCELADO LUNA BRAVA"
     if is_no_name or stands_out(piece.written[: match.end("gap")], has_case):
-        return split_at(piece, match, (Kind.NOTICE, Kind.NAME))
+        return split_at(piece, match, Kind.NOTICE, Kind.NAME)
     return None
 
 
-def find_ending(piece: Part, has_case: bool) -> tuple[Part, Part] | None:
+def find_ending(piece: Part, has_case: bool) -> list[Part] | None:
     folded = fold_in_place(piece.written)
     match = re.search(rf"(?<=\S)(?P<gap> )[¡*/ ]*{STATUS_NOTICE}[!*]*$", folded)
     if match and stands_out(piece.written[match.start() :], has_case):
-        return split_at(piece, match, (Kind.NAME, Kind.NOTICE))
+        return split_at(piece, match, Kind.NAME, Kind.NOTICE)
     for kind, ending in ENDINGS.items():
         if match := ending.search(folded):
-            return split_at(piece, match, (Kind.NAME, kind))
+            return split_at(piece, match, Kind.NAME, kind)
     return None
 
 
@@ -3337,17 +3162,17 @@ def split_phrases(piece: Part, venue: str) -> list[Part]:
     is_tribute = bool(TRIBUTE.intersection(terms(folded)))
     introduces = "por|con" if is_tribute else "con|presentan?(?: a)?"
     if match := APPEARING.search(folded) or at_own_hall(folded, venue):
-        subject, rest = split_at(piece, match, (Kind.NAME, Kind.APPEARS))
+        subject, rest = split_at(piece, match, Kind.NAME, Kind.APPEARS)
         return [*split_phrases(subject, venue), rest]
     match = re.search(rf"(?P<gap> )(?P<word>{introduces}) (?=\S)", folded)
     if match and introduces_act(piece.written[: match.start()], match["word"]):
-        occasion, rest = split_at(piece, match, (Kind.OTHER, Kind.NAME))
+        occasion, rest = split_at(piece, match, Kind.OTHER, Kind.NAME)
         word = Part(Kind.INTRODUCES, " ", rest.written[: len(match["word"])])
         return [occasion, word, Part(Kind.NAME, " ", piece.written[match.end() :])]
     if re.search(r"\b(tour|gira)\b|^[1-6]?\d anos$", folded):
         match = re.search(r"(?P<gap> )(?:tour|gira) (?P<name>[a-z]\w*)", folded)
         if match and match["name"] not in FILLER - CONNECTORS:  # not "Ceniza Tour Latam"
-            return list(split_at(piece, match, (Kind.NAME, Kind.TOUR)))
+            return split_at(piece, match, Kind.NAME, Kind.TOUR)
         return [piece._replace(kind=Kind.TOUR)]
     return [piece]
 
@@ -3388,15 +3213,9 @@ def title_status(title: str) -> str | None:
 def title_city(title: str) -> str | None:
     """The city that ends a title, after a separator or "en"."""
     for part in reversed(title_parts(title)[1:]):
-        if part.kind is Kind.CITY:
-            return city_of(part)
         if part.kind not in (*NOT_FOR_DISPLAY, Kind.YEAR, Kind.COUNTRY):
-            break
+            return part.city
     return None
-
-
-def city_of(part: Part) -> str | None:
-    return read_city(fold(part.text).removeprefix("en "))
 
 
 def has_left(title: str, venue: str | None) -> bool:
@@ -3416,7 +3235,7 @@ def display_title(title: str, city: str | None) -> str:
     is_appended = False
     for part in parts:
         if fold(part.text) != "colombia":  # which goes as the city before it does
-            is_appended = part.kind is Kind.CITY and is_appended_city(part, kept, city)
+            is_appended = bool(kept) and is_appended_city(part, kept[-1], city)
         if part.kind not in NOT_FOR_DISPLAY and not is_appended:
             kept.append(part)
     if not kept or len(kept) == len(parts):
@@ -3424,12 +3243,12 @@ def display_title(title: str, city: str | None) -> str:
     return kept[0].written + "".join(part.lead + part.written for part in kept[1:])
 
 
-def is_appended_city(part: Part, before: Sequence[Part], city: str | None) -> bool:
+def is_appended_city(part: Part, before: Part, city: str | None) -> bool:
     """In "Una noche en Cartagena" the city is part of the name."""
-    if not before or differ(area_of(city_of(part)), area_of(city)):
+    if not part.city or differ(area_of(part.city), area_of(city)):
         return False
     follows_en = fold(part.text).startswith("en ")
-    return not follows_en or before[-1].kind is not Kind.NAME or bool(read_bill(before[-1].text))
+    return not follows_en or before.kind is not Kind.NAME or bool(read_bill(before.text))
 
 
 def title_terms(title: str, entry: Entry) -> list[str]:
@@ -3452,7 +3271,6 @@ def title_terms(title: str, entry: Entry) -> list[str]:
 # -- Titles: the artists. A wrong one is worse than none.
 
 ALWAYS_BETWEEN_ACTS = re.compile(r"(?i) ?\+ | ?/ |(?<=\w{3})/(?=\w{3})|, (?!the )| (?:ft|feat)\.? ")
-CAPITALISED_SENTENCE = re.compile(r" (Con|Llegan?|Regresan?|Vuelven?) ")  # its capitals say nothing
 MAYBE_BETWEEN_ACTS = re.compile(r"(?i) (?:y|&|and) ")
 
 
@@ -3474,34 +3292,19 @@ def performs(name: str, title: str) -> bool:
 def title_artists(title: str, venue: str = "", known: Mapping[str, str] = {}) -> tuple[str, ...]:
     """The parts that are surely acts, or are among the `known` artists (by `artist_key`)."""
     parts = [part for part in title_parts(title, venue) if part.kind not in NOT_FOR_DISPLAY]
-    title_words = set(terms(title))
     artists: list[str] = []
     for position, part in enumerate(parts):
-        if part.kind is Kind.NAME:
-            artists += acts_in_part(parts, position, title_words, known)
-    if CAPITALISED_SENTENCE.search(title):
-        artists = [act for act in artists if is_surely_act(act, known)]
+        if part.kind is not Kind.NAME:
+            continue
+        if position > 0 and is_introduced(part, parts[position - 1]):
+            artists += introduced_acts(part.text, known)
+        elif TRIBUTE.isdisjoint(terms(title)):  # else the name may be of the one who is honoured
+            acts = read_bill(part.text, known)
+            are_acts = is_billed(parts, position) or is_lineup(part.text, acts)
+            artists += [
+                act for act in acts if are_acts or artist_key(act) in known or is_ensemble(act)
+            ]
     return unique(known.get(artist_key(name), name) for name in artists)
-
-
-def acts_in_part(
-    parts: Sequence[Part], position: int, title_words: set[str], known: Mapping[str, str]
-) -> Sequence[str]:
-    """The acts in one name, as far as the rest of its title vouches for them."""
-    part = parts[position]
-    if position > 0 and is_introduced(part, parts[position - 1]):
-        return introduced_acts(part.text, known)
-    if title_words & TRIBUTE:
-        return []  # the name may be of the one who is honoured
-    acts = read_bill(part.text, known)
-    may_be_subject = title_words & (STAGE_WORKS | MEMORIALS)  # "Luisa Fernanda, zarzuela"
-    if is_billed(parts, position) or (is_lineup(part.text, acts) and not may_be_subject):
-        return acts
-    return [act for act in acts if artist_key(act) in known or is_ensemble(act)]
-
-
-def is_surely_act(name: str, known: Mapping[str, str]) -> bool:
-    return artist_key(name) in known or is_person(name) or is_ensemble(name)
 
 
 def is_introduced(name: Part, before: Part) -> bool:
@@ -3538,8 +3341,6 @@ def is_billed(parts: Sequence[Part], position: int) -> bool:
 def is_headliner(name: str, following: Part) -> bool:
     """Sellers write "Act - Tour", "Act | City" and "ACT | SHOW"."""
     show = set(terms(following.text))
-    if show & STAGE_WORKS:
-        return False
     if following.kind is Kind.TOUR:
         return True
     if "|" not in following.lead or show & ENSEMBLES or "festival" in show:
@@ -3591,12 +3392,10 @@ def is_name(text: str) -> bool:
     folded = fold(text)
     if re.search(rf"[()!?¿¡\"“«#]|\d{{4}}|fest\b|^{CITY}$|^\w+ y \w+$| (?:x|con|en|para) ", folded):
         return False
-    if FRANCHISES.search(folded):
-        return False
     if is_ensemble(text):
         return True
     telling = set(terms(text)) - CONNECTORS
-    of_the_trade = telling & (FILLER | GENRES | TRIBUTE | OCCASIONS | COMPOSERS | HALL_WORDS)
+    of_the_trade = telling & (NO_ACT | HALL_WORDS)
     return 0 < len(telling) <= 4 and not of_the_trade and not telling <= ENSEMBLES
 
 
@@ -3617,7 +3416,7 @@ def is_ensemble(name: str) -> bool:
         return False
     is_named_so = telling[0] in ENSEMBLES or telling[-1] in ENSEMBLES - {"sonora", "banda"}
     own = set(telling) - ENSEMBLES - {"filarmonico", "sinfonico", "jazz", "colombia"}
-    odd = own & (FILLER | GENRES | TRIBUTE | OCCASIONS | COMPOSERS | {*INSTRUMENTS, "cuerdas"})
+    odd = own & (NO_ACT | {*INSTRUMENTS, "cuerdas"})
     return is_named_so and bool(own) and not odd and "bandasonora" not in "".join(telling)
 
 
@@ -3640,19 +3439,20 @@ def locate(entry: Entry, source: Source, venues: Mapping[str, Sequence[Venue]]) 
     if unfit := why_not_here(entry, source):
         return replace(entry, unfit=unfit)
     city = stated_city(entry) or source.city or title_city(entry.name)
-    venue = stated_venue(entry) or source.venue
+    stated = re.sub(r"(?i)^(lugar|sede|ubicaci[oó]n) ?: ?", "", entry.venue or "")
+    venue = source.venue if re.fullmatch(NO_VENUE, fold(stated)) else stated
     known = find_venue(venue, city, venues)
     spellings = [venue, known.name, *known.aliases] if known else [venue]
     if all(has_left(entry.name, spelling) for spelling in spellings):
         return replace(entry, venue=None, city=city)
     if known:
-        return replace(entry, venue=known.name, city=known.city or city, is_known_venue=True)
+        return replace(
+            entry,
+            venue=known.name,
+            city=known.city or city,
+            is_known_venue=True,
+        )
     return replace(entry, venue=venue, city=city)
-
-
-def stated_venue(entry: Entry) -> str | None:
-    venue = re.sub(r"(?i)^(lugar|sede|ubicaci[oó]n) ?: ?", "", entry.venue or "")
-    return None if re.fullmatch(NO_VENUE, fold(venue)) else venue
 
 
 def stated_city(entry: Entry) -> str | None:
@@ -3682,14 +3482,19 @@ CROWD = 100  # more look-alikes than this are not each compared with each
 
 
 class Profile:
-    """An entry, with what it is compared by. Each part is worked out when it is first wanted."""
+    """An entry, with what it is compared by. The costly parts are worked out when first wanted."""
 
     def __init__(self, entry: Entry, is_code_telling: bool = True) -> None:
         self.entry = entry
         self.code = entry.pulep if is_code_telling else None
         self.name = fold(entry.name)
-        self.addresses_apart: frozenset[str] = frozenset()  # in `apart` edits: its own addresses,
-        self.kept_from: frozenset[str] = frozenset()  # and those that it is kept from
+        self.artists = entry.artists or entry.title_artists
+        self.area = area_of(entry.city)
+        self.venue = venue_terms(entry.venue)
+        self.minutes = int(entry.time[:2]) * 60 + int(entry.time[3:]) if entry.time else None
+        self.slot = f"{entry.venue} {entry.time}" if entry.is_known_venue and entry.time else None
+        self.addresses_apart: set[str] = set()  # in `apart` edits: its own addresses,
+        self.kept_from: set[str] = set()  # and those that it is kept from
 
     @cached_property
     def title_terms(self) -> list[str]:
@@ -3705,76 +3510,41 @@ class Profile:
         return "".join(self.title_terms) or self.name
 
     @cached_property
-    def numbers(self) -> frozenset[str]:
-        return frozenset(word for word in self.words if word.isdigit() or word in ORDINALS)
-
-    @cached_property
-    def artists(self) -> tuple[str, ...]:
-        return self.entry.artists or self.entry.title_artists
+    def numbers(self) -> set[str]:
+        return {word for word in self.words if word.isdigit() or word in ORDINALS}
 
     @cached_property
     def acts(self) -> frozenset[str]:
         """Its artists, each written as `title` is."""
         return frozenset(unique("".join(title_terms(name, self.entry)) for name in self.artists))
 
-    @cached_property
-    def area(self) -> str | None:
-        return area_of(self.entry.city)
 
-    @cached_property
-    def venue(self) -> tuple[str, ...]:
-        return venue_terms(self.entry.venue)
-
-    @cached_property
-    def minutes(self) -> int | None:
-        if not self.entry.time:
-            return None
-        hour, minute = self.entry.time.split(":")
-        return int(hour) * 60 + int(minute)
-
-    @property
-    def slot(self) -> str | None:
-        """Its hall and minute, where both are known. Two shows can hardly share them."""
-        entry = self.entry
-        return f"{entry.venue} {entry.time}" if entry.is_known_venue and entry.time else None
+def same_name(a: Profile, b: Profile) -> bool:
+    """Two tellings of one page's show need no more: one title's words within the other's."""
+    return a.name == b.name or nested(a.words, b.words)
 
 
-class Match(Enum):
-    """What two entries have to share. It depends on how much their finding place already says."""
-
-    NAME = auto()  # the very name: rows side by side on a page, where a like name is another show
-    WORDS = auto()  # one title's words within the other's: two tellings of one page's show
-    BILLING = auto()  # a code, or else a bill and a place: entries from anywhere
-
-
-def same_show(a: Profile, b: Profile, by: Match) -> bool:
-    """Whether two entries are of one show, dates and times aside."""
-    if by is Match.NAME:
-        return a.name == b.name
-    if by is Match.WORDS:
-        return a.name == b.name or nested(a.words, b.words)
+def same_show(a: Profile, b: Profile) -> bool:
+    """Whether two entries from anywhere are of one show, dates and times aside."""
     if differ(a.entry.pulep, b.entry.pulep):
         return False
-    if same_code(a, b):
-        return True
-    return same_bill(a, b) and not places_conflict(a, b)
+    return same_code(a, b) or (same_bill(a, b) and not places_conflict(a, b))
 
 
 def same_code(a: Profile, b: Profile) -> bool:
     return a.code is not None and a.code == b.code
 
 
-def all_one_show(entries: Sequence[Entry]) -> bool:
-    """Whether there are entries, and they are all dates of one show."""
-    profiles = list(map(Profile, entries))
-    return bool(profiles) and all(same_show(profiles[0], one, Match.NAME) for one in profiles)
+def all_one_show(entries: Iterable[Entry]) -> bool:
+    """Whether a page's rows are all dates of one show. There, a like name is another show."""
+    return len({fold(entry.name) for entry in entries}) == 1
 
 
 def same_bill(a: Profile, b: Profile) -> bool:
     """Whether two titles name one show. The less they share, the more else has to agree."""
     if a.title == b.title or (a.words and a.words == b.words):
         return bool(a.words - COMMON) or same_venue(a, b) or a.name == b.name
-    if differ(a.numbers, b.numbers) or is_tribute(a) != is_tribute(b):
+    if differ(a.numbers, b.numbers) or TRIBUTE.isdisjoint(a.words) != TRIBUTE.isdisjoint(b.words):
         return False
     is_within = nested(a.words, b.words)
     if a.entry.source == b.entry.source:  # a seller's two pages are mostly two shows
@@ -3799,21 +3569,9 @@ def is_slip(title: str, other: str) -> bool:
     """Whether two titles differ by at most two letters, one in five, and in no number."""
     if re.findall(r"\d+", title) != re.findall(r"\d+", other):
         return False
-    return within_edits(title, other, min(2, min(len(title), len(other)) // 5))
-
-
-def within_edits(text: str, other: str, edits: int) -> bool:
-    same = len(os.path.commonprefix([text, other]))
-    text = text[same:]
-    other = other[same:]
-    if edits == 0 or not text or not other:
-        return max(len(text), len(other)) <= edits
-    choices = [(text[1:], other[1:]), (text[1:], other), (text, other[1:])]
-    return any(within_edits(one, another, edits - 1) for one, another in choices)
-
-
-def is_tribute(profile: Profile) -> bool:
-    return bool(profile.words & TRIBUTE)
+    steps = difflib.SequenceMatcher(None, min(title, other), max(title, other)).get_opcodes()
+    letters = sum(max(b - a, d - c) for change, a, b, c, d in steps if change != "equal")
+    return letters <= min(2, len(title) // 5, len(other) // 5)
 
 
 def same_venue(a: Profile, b: Profile) -> bool:
@@ -3833,18 +3591,16 @@ def places_conflict(a: Profile, b: Profile) -> bool:
 # -- Whose facts count
 
 Ranks = Sequence[Sequence[Entry]]  # entries in order of trust; those of one rank are equals
+PAGE_FACTS = ("venue", "city", "artists", "pulep", "status", "categories", "tickets", "unfit")
 
 
-class Choice(NamedTuple):
-    facts: Entry
-    origins: dict[str, Entry]  # for each known fact, the entry that gave it
-
-
-def choose_facts(ranks: Ranks) -> Choice:
+def choose_facts(ranks: Ranks) -> Event:
     """One entry from several. Each fact comes from the most trusted that states it."""
     dated = min(ranks[0], key=lambda entry: entry.date or "")
     that_day = [[entry for entry in rank if entry.date == dated.date] for rank in ranks]
     hall = max(stating("venue", ranks), key=attrgetter("is_known_venue"), default=None)
+    statuses = stating("status", ranks)
+    status = agreed_status([entry.status for entry in statuses])
     origins = {
         "date": dated,
         "end_date": max(ranks[0], key=lambda entry: entry.end_date or ""),
@@ -3854,28 +3610,19 @@ def choose_facts(ranks: Ranks) -> Choice:
         "is_known_venue": hall,
         "city": hall if hall and hall.city else first(stating("city", ranks)),
         "artists": max(stating("artists", ranks), key=lambda one: len(one.artists), default=None),
-        "status": status_giver(stating("status", ranks)),
+        "status": first(entry for entry in statuses if entry.status == status),
     }
     for fact in ("name", "pulep", "tickets", "unfit"):
         origins[fact] = first(stating(fact, ranks))
     known = {fact: entry for fact, entry in origins.items() if entry and getattr(entry, fact)}
     facts = {fact: getattr(entry, fact) for fact, entry in known.items()}
     facts["categories"] = unique(chain(*(entry.categories for entry in chain(*ranks))))
-    return Choice(replace(ranks[0][0], **facts), known)
+    return Event(replace(ranks[0][0], **facts), known, ranks[0])
 
 
 def stating(fact: str, ranks: Ranks) -> list[Entry]:
     """The entries that state a fact, in the first rank that has any."""
-    for rank in ranks:
-        entries = [entry for entry in rank if getattr(entry, fact)]
-        if entries:
-            return entries
-    return []
-
-
-def status_giver(entries: Sequence[Entry]) -> Entry | None:
-    status = agreed_status([entry.status for entry in entries])
-    return first(entry for entry in entries if entry.status == status)
+    return first(list(filter(attrgetter(fact), rank)) for rank in ranks) or []
 
 
 def filled(entry: Entry, other: Entry) -> Entry:
@@ -3883,45 +3630,83 @@ def filled(entry: Entry, other: Entry) -> Entry:
     return choose_facts([[entry], [other]]).facts
 
 
-def with_status(entry: Entry, status: str | None) -> Entry:
-    return replace(entry, status=gravest([entry.status, status]))
+def overlay(trusted: Iterable[Entry], others: Sequence[Entry]) -> list[Entry]:
+    """One show as two tellings have it: pair each trusted entry by date, then fill it.
+
+    The other's bad news stands, except under a card, which is trusted only for being newer.
+    """
+    shows = []
+    for entry in trusted:
+        other = nearest_in_time(entry, others)
+        if entry.is_card and other.date:
+            shows += [filled(*pair) for pair in sittings_under(entry, others)]
+            continue
+        if not other.spans(entry.date) and len({one.status for one in others}) > 1:
+            other = replace(other, status=None)  # it is about another date
+        if not entry.is_card:
+            entry = replace(entry, status=gravest([entry.status, other.status]))
+        if other.is_card:
+            entry = replace(entry, card_name=other.name, card_url=other.url)
+        shows.append(filled(entry, other))
+    return shows
+
+
+def nearest_in_time(entry: Entry, others: Sequence[Entry]) -> Entry:
+    return min(
+        others, key=lambda one: (not one.date, not one.spans(entry.date), one.time != entry.time)
+    )
+
+
+def sittings_under(card: Entry, others: Sequence[Entry]) -> list[tuple[Entry, Entry]]:
+    """A card on each sitting that still fits it. One night does not stand for a range."""
+    fitting = [one for one in others if card.spans(one.date) and card.time in (None, one.time)]
+    if len(fitting) < (2 if card.end_date else 1):
+        return [(card, replace(others[0], time=None, status=None))]
+    return [(replace(card, date=one.date, end_date=one.end_date), one) for one in fitting]
+
+
+def on_dates(undated: Entry, others: Iterable[Entry], keeps_times: bool) -> Iterator[Entry]:
+    """What a page that gives no date says, on each of the others' dates and at its own times."""
+    tokens = date_tokens(undated.printed, "none", ZoneInfo("UTC"))
+    page_facts = {fact: getattr(undated, fact) for fact in PAGE_FACTS}
+    for other in others:
+        times: Sequence[str | None] = []
+        if other.date and not (keeps_times and other.time):
+            times = clock_times(hours_on(date.fromisoformat(other.date), tokens))
+        for clock in times or [other.time]:
+            yield replace(
+                other,
+                **page_facts,
+                time=clock,
+                is_card=False,
+            )
 
 
 def without_repeats(entries: Iterable[Entry]) -> list[Entry]:
     """Entries with the repeats folded, each into the record with the plainest link of its own."""
 
-    def directness(entry: Entry) -> tuple[bool, int, str]:
-        return entry.url == entry.found_on, len(entry.url), entry.url
-
+    telling = ("venue", "city", "pulep", "status", "end_date")
     sittings: defaultdict[object, list[Entry]] = defaultdict(list)
     for entry in entries:
         kept = sittings[fold(entry.name), entry.date, entry.time]
         for position, earlier in enumerate(kept[:CROWD]):
-            if not contradict(entry, earlier):
-                kept[position] = filled(*sorted([earlier, entry], key=directness))
+            if not any(differ(getattr(entry, fact), getattr(earlier, fact)) for fact in telling):
+                both = sorted(
+                    [earlier, entry],
+                    key=lambda one: (one.url == one.found_on, len(one.url), one.url),
+                )
+                kept[position] = filled(*both)
                 break
         else:
             kept.append(entry)
     return list(chain(*sittings.values()))
 
 
-def contradict(entry: Entry, other: Entry) -> bool:
-    facts = ("venue", "city", "pulep", "status", "end_date")
-    return any(differ(getattr(entry, fact), getattr(other, fact)) for fact in facts)
-
-
 # == Extract functions
 # An extract function is pure: it takes a Page and yields entries, links to read, and warnings.
 
 
-class Matched(NamedTuple):
-    """How often one of the source's selectors matched."""
-
-    key: str
-    total: int
-
-
-Findings = Iterator[Entry | Link | Matched | str]
+Findings = Iterator[Entry | Link | str]
 Extractor = TypeVar("Extractor", bound=Callable[..., Findings])
 EXTRACTORS: dict[str, Callable[[Page], Findings]] = {}
 GENERIC_EXTRACTORS = ("schema", "cards", "tribe", "ical")
@@ -3951,6 +3736,7 @@ class Page:
     zone: ZoneInfo
     is_listing: bool = False
     warnings: list[str] = field(default_factory=list)  # what was cut or skipped for its size
+    matches: dict[str, int] = field(default_factory=dict)  # how often each selector matched
 
     @cached_property
     def text(self) -> str:
@@ -4012,10 +3798,8 @@ class Page:
         facts["artists"] = unique(act for act in facts.get("artists", ()) if performs(act, name))
         facts.setdefault("page", url)
         facts.setdefault("pulep", read_pulep(name))
-        for show in shows:
-            yield Entry(name, url, self.url, printed, **show._asdict(), **facts)
-        if not shows:
-            yield Entry(name, url, self.url, printed, **facts)
+        for dates in [show._asdict() for show in shows] or [{}]:
+            yield Entry(name, url, self.url, printed, **dates, **facts)
 
     def bounded(self, fact: str, value: Any) -> Any:
         if fact in ("venue", "city"):
@@ -4061,39 +3845,45 @@ def matches(patterns: Iterable[str], texts: Sequence[str], flags: int = 0) -> bo
 def extract(page: Page) -> Extraction:
     """All that a page gives: its extract function's findings, and the links that `follow` names."""
     if is_sitemap(page.body):
-        return extract_sitemap(page)
-    findings = unique(each([page], EXTRACTORS[page.source.extract]))
+        sitemap = read_sitemap(page.body)
+        pages = read_links(sitemap.pages, page.url)
+        wanted = [url for url in pages if not page.source.follow or is_followed(url, page.source)]
+        return Extraction(pages=wanted, listings=read_links(sitemap.listings, page.url))
+    function = EXTRACTORS[page.source.extract]
+    if function in (ical, tribe) and not page.is_listing and page.text.lstrip().startswith("<"):
+        function = schema  # an event's page that a calendar or a data interface has led to
+    findings = unique(each([page], function))
     entries = with_listing_years(only(Entry, findings), page.today)
     links = only(Link, findings)
     if is_about_one_show(entries, page):
         entries = with_page_pulep(entries, page)
-    on_page = page_matches(page)
+    selectors = {} if page.is_listing else page.source.page
+    on_page = {f"page.{key}": int(has_match(page.root, path)) for key, path in selectors.items()}
     if any(on_page.values()):
         entries = with_page_selectors(entries, page)
     if page.is_listing or not all_one_show(entries):
         links += followed_links(page, entries)
     links = [link for link in links if link.url != page.url]
-    warnings = [*date_warnings(entries), *only(str, findings), *page.warnings]
+    warnings = []
+    for entry in entries:
+        if entry.name and not entry.date and entry.status in (None, "scheduled"):
+            warnings.append(f"cannot read the date {entry.printed[:120]!r} of {entry.name!r}")
     return Extraction(
         entries=entries,
         pages=unique(link.url for link in links if not link.is_listing),
         listings=unique(link.url for link in links if link.is_listing),
-        warnings=unique(map(clean, warnings)),
-        matches=dict(only(Matched, findings)) | on_page,
+        warnings=unique(map(clean, warnings + only(str, findings) + page.warnings)),
+        matches=page.matches | on_page,
     )
-
-
-def extract_sitemap(page: Page) -> Extraction:
-    sitemap = read_sitemap(page.body)
-    pages = read_links(sitemap.pages, page.url)
-    if page.source.follow:
-        pages = tuple(url for url in pages if is_followed(url, page.source))
-    return Extraction(pages=pages, listings=read_links(sitemap.listings, page.url))
 
 
 def with_listing_years(entries: list[Entry], today: date) -> list[Entry]:
     """A listing in date order may start with past shows, which must not become next year's."""
-    cards = list(grouped((one for one in entries if one.date), card_key).values())
+    cards = list(
+        grouped(
+            (one for one in entries if one.date), attrgetter("name", "page", "printed")
+        ).values()
+    )
     far_ahead = str(today + timedelta(days=FAR_AHEAD_DAYS))
     for order in (cards, cards[::-1]):
         early = order[: count_last_years([card[0] for card in order], str(today), far_ahead)]
@@ -4101,10 +3891,6 @@ def with_listing_years(entries: list[Entry], today: date) -> list[Entry]:
         if past:
             return [a_year_earlier(entry) if entry in past else entry for entry in entries]
     return entries
-
-
-def card_key(entry: Entry) -> tuple[str, str, str]:
-    return entry.name, entry.page, entry.printed
 
 
 def count_last_years(cards: Sequence[Entry], today: str, far_ahead: str) -> int:
@@ -4126,7 +3912,10 @@ def a_year_earlier(entry: Entry) -> Entry:
         return day and f"{int(day[:4]) - 1}{day[4:]}".replace("-02-29", "-02-28")
 
     return replace(
-        entry, date=earlier(entry.date), end_date=earlier(entry.end_date), is_year_guessed=False
+        entry,
+        date=earlier(entry.date),
+        end_date=earlier(entry.end_date),
+        is_year_guessed=False,
     )
 
 
@@ -4164,12 +3953,6 @@ def is_numbered_page(url: str) -> bool:
     return bool(NUMBERED_PAGE.search(fold(unquote(url))))
 
 
-def date_warnings(entries: Iterable[Entry]) -> Iterator[str]:
-    for entry in entries:
-        if entry.name and not entry.date and entry.status in (None, "scheduled"):
-            yield f"cannot read the date {entry.printed[:120]!r} of {entry.name!r}"
-
-
 # -- schema.org, as JSON-LD or microdata
 
 NOT_MUSIC_TYPES = words("""
@@ -4178,6 +3961,7 @@ NOT_MUSIC_TYPES = words("""
     SaleEvent ScreeningEvent SportsEvent TheaterEvent VisualArtsEvent""")
 EVENT_TYPE = re.compile(r"(?i)\w*Event|Festival|EventSeries|Hackathon|CourseInstance")
 TOP_ITEMS = "//@itemscope/parent::*[not(@itemprop and ancestor::*/@itemscope)]"
+JSON_LD = "/descendant::script[contains(translate(@type, 'LDJSON', 'ldjson'), 'ld+json')]"
 
 
 class Place(NamedTuple):
@@ -4216,17 +4000,15 @@ class Graph:
         self.parts: defaultdict[int, list[Json]] = defaultdict(list)
         only_named: set[int] = set()  # the wholes that stand only in a `superEvent`
         for event in events:
-            for part in self.get(event, "subEvent"):
-                self.relate(event, part)
-            for whole in self.get(event, "superEvent"):
-                self.relate(whole, event)
+            relations = [(event, part) for part in self.get(event, "subEvent")]
+            relations += [(whole, event) for whole in self.get(event, "superEvent")]
+            for whole, part in relations:
+                self.parents[id(part)] = whole
+                self.parts[id(whole)].append(part)
             only_named.update(map(id, as_list(event.get("superEvent"))))
-        self.events = [event for event in events if id(event) not in only_named]
-        self.shown = set(map(id, self.events))
-
-    def relate(self, whole: Json, part: Json) -> None:
-        self.parents[id(part)] = whole
-        self.parts[id(whole)].append(part)
+        shown = [event for event in events if id(event) not in only_named]
+        self.shown = set(map(id, shown))
+        self.findings = list(each(shown, self.read_event))
 
     def get(self, node: Json, key: str) -> list[Json]:
         """A property's values as objects: references are followed, and a bare text is a name."""
@@ -4239,9 +4021,6 @@ class Graph:
                 objects.append(fullest if value.keys() < fullest.keys() else value)
         return objects
 
-    def findings(self) -> Findings:
-        return each(self.events, self.read_event)
-
     def read_event(self, node: Json) -> Findings:
         parent = self.parents.get(id(node), {})
         name = json_text(node.get("name")) or json_text(parent)
@@ -4249,7 +4028,9 @@ class Graph:
             return
         place = self.place(node if node.get("location") else parent)
         same_name = parent if fold(json_text(parent)) == fold(name) else {}
-        offers = self.offers(node) or self.offers(same_name)
+        offers = []
+        for offer in self.get(node, "offers") or self.get(same_name, "offers"):
+            offers += self.get(offer, "offers") or [offer]  # an AggregateOffer holds the real ones
         tickets = read_links((json_text(offer.get("url")) for offer in offers), self.page.base)
         for start, end in self.schedule(node):
             yield from self.page.shows(
@@ -4262,7 +4043,7 @@ class Graph:
                 city=place.city,
                 artists=self.artists(node, place) or self.artists(same_name, place),
                 pulep=read_pulep(own_text(node)),
-                status=gravest([schema_status(node, offers), self.inherited_status(node)]),
+                status=gravest([schema_status(node, offers), *self.called_off_above(node)]),
                 categories=unique([*types_of(node), *json_texts(node.get("genre"))]),
                 tickets=tickets,
                 unfit=why_unfit(node, place),
@@ -4280,14 +4061,12 @@ class Graph:
                 self.page.warnings.append(f"only the first date of {json_text(node)!r} is read")
             yield f"{json_text(schedule, 'startDate')} {json_text(schedule, 'startTime')}", ""
 
-    def inherited_status(self, node: Json) -> str | None:
+    def called_off_above(self, node: Json) -> Iterator[str | None]:
         """Cancelled or postponed, where a whole that it belongs to is."""
-        statuses = []
         for _ in range(MICRODATA_DEPTH):
             node = self.parents.get(id(node), {})
-            if node:
-                statuses.append(schema_status(node, offers=[]))
-        return gravest(status for status in statuses if status != "scheduled")
+            if node and (status := schema_status(node, offers=[])) != "scheduled":
+                yield status
 
     def only_holds_dates(self, node: Json, name: str) -> bool:
         """Whether an event is no show itself, but what holds its parts together."""
@@ -4327,12 +4106,6 @@ class Graph:
                 fillers.add(organiser)
         return unique(name for name in json_texts(performers) if name not in fillers)
 
-    def offers(self, node: Json) -> list[Json]:
-        offers = []
-        for offer in self.get(node, "offers"):
-            offers += self.get(offer, "offers") or [offer]  # an AggregateOffer holds the real ones
-        return offers
-
 
 def address_city(address: Json) -> str:
     """Its locality, else a known city in its other lines. Bogotá's localities are districts."""
@@ -4360,9 +4133,12 @@ def why_unfit(node: Json, place: Place) -> str | None:
     if "MusicEvent" not in types and NOT_MUSIC_TYPES.intersection(types):
         return "not music"
     mode = schema_term(node.get("eventAttendanceMode")).lower()
-    if schema_term(node.get("eventStatus")).lower() == "eventmovedonline":
-        return "online"
-    if mode.startswith("online") or (place.is_virtual and not mode.startswith(("mixed", "off"))):
+    has_moved = schema_term(node.get("eventStatus")).lower() == "eventmovedonline"
+    if (
+        has_moved
+        or mode.startswith("online")
+        or (place.is_virtual and not mode.startswith(("mixed", "off")))
+    ):
         return "online"
     return "abroad" if place.is_abroad else None
 
@@ -4379,23 +4155,18 @@ def own_text(node: Json) -> str:
     return without_tags(" ; ".join(pieces))
 
 
-def json_ld_scripts(page: Page) -> list[Element]:
-    scripts = find(page.root, "/descendant::script")
-    return [script for script in scripts if "ld+json" in script.get("type", "").lower()]
-
-
 @extractor
 def schema(page: Page, times: str = "") -> Findings:
     """Any schema.org Event. One that is marked up in both syntaxes counts once."""
     blocks = []
-    for script in json_ld_scripts(page):
+    for script in find(page.root, JSON_LD):
         try:
             blocks.append(read_json_ld(script.text or ""))
         except ValueError as error:
             yield f"the JSON-LD on line {script.sourceline} is broken: {error}"
     items = [read_microdata(scope, page.warnings) for scope in find(page.root, TOP_ITEMS)]
-    json_ld = list(Graph(page, blocks, times).findings())
-    microdata = list(Graph(page, items, times).findings())
+    json_ld = Graph(page, blocks, times).findings
+    microdata = Graph(page, items, times).findings
     yield from only(str, json_ld + microdata)
     entries = join_syntaxes(
         without_repeats(only(Entry, json_ld)),
@@ -4408,27 +4179,24 @@ def schema(page: Page, times: str = "") -> Findings:
 
 
 def join_syntaxes(json_ld: list[Entry], microdata: list[Entry]) -> list[Entry]:
-    """Pair each microdata entry with its JSON-LD twin, whose facts come first."""
+    """Each JSON-LD entry over its microdata twin, and the microdata that has none."""
     is_only_event = len(json_ld) == len(microdata) == 1
 
     def are_twins(entry: Entry, other: Entry) -> bool:
-        if entry.url == other.url and (entry.url != entry.found_on or is_only_event):
-            return True
-        return same_show(Profile(entry), Profile(other), Match.WORDS)
+        has_same_link = entry.url == other.url and (entry.has_own_page or is_only_event)
+        return has_same_link or same_name(Profile(entry), Profile(other))
 
     unpaired = grouped(microdata, written_day)
-    twins: dict[Entry, Entry] = {}
-    for needs_same_time in (True, False):
-        for entry in json_ld:
-            others = unpaired.get(written_day(entry), [])
-            fitting = others
-            if needs_same_time:
-                fitting = [other for other in others if not differ(entry.time, other.time)]
-            twin = first(other for other in fitting if are_twins(entry, other))
-            if twin and entry not in twins:
-                twins[entry] = twin
-                others.remove(twin)
-    joined = [filled(entry, twins[entry]) if entry in twins else entry for entry in json_ld]
+    sittings = {(entry.date, entry.time) for entry in json_ld}
+    joined = []
+    for entry in json_ld:
+        others = unpaired.get(written_day(entry), [])
+        free = [
+            one for one in others if one.time == entry.time or (one.date, one.time) not in sittings
+        ]
+        if twins := [one for one in free if are_twins(entry, one)]:
+            others.remove(nearest_in_time(entry, twins))
+        joined += overlay([entry], twins) if twins else [entry]
     return joined + list(chain(*unpaired.values()))
 
 
@@ -4441,7 +4209,7 @@ def written_day(entry: Entry) -> tuple[int, ...]:
 # -- Cards, as the source's `select` describes them
 
 NOTHING = "/.."  # an XPath that selects nothing
-HIDING_STYLE = re.compile(r"(?i)(^|;)\s*+(display\s*:\s*none|visibility\s*:\s*(hidden|collapse))")
+END_LABEL = re.compile(r"(?i)date[\w-]*end\b|\bend-?date|\bdtend")
 MAY_BE_HIDDEN = ".//*[@hidden or @style or @class][not(self::body)] | .//template | .//noscript"
 HIDING_CLASSES = words("hidden hide d-none w-condition-invisible")
 BREAKPOINT = re.compile(
@@ -4457,24 +4225,23 @@ def cards(page: Page) -> Findings:
     root = page.root
     if "json" in select and not is_followed_page:
         root = json_root(page, select["json"])
-        yield Matched("json", int(len(root) > 0))
+        page.matches["json"] = int(len(root) > 0)
     elements = only(Element, find(root, select["card"]))
     marked_up = [] if elements and page.is_listing else list(schema(page))
-    if not page.is_listing and all_one_show(shows_of_this_page(marked_up)):
+    if not page.is_listing and all_one_show(
+        one for one in only(Entry, marked_up) if not one.has_own_page
+    ):
         yield from marked_up
         return
     tidy_cards(elements, select["name"])
-    if elements:
-        yield from each(elements, partial(read_card, page))
-    else:
-        yield from marked_up
-    yield from count_matches(select, root, elements)
+    yield from each(elements, partial(read_card, page)) if elements else marked_up
+    for key, path in select.items():  # the cards found, and in how many the others match
+        if key in ("card", "next"):
+            page.matches[key] = len(find(root, path))
+        elif key != "json":
+            page.matches[key] = sum(has_match(card, path) for card in elements)
     for url in page.links(root, select.get("next", NOTHING)):
         yield Link(url, is_listing=True)
-
-
-def shows_of_this_page(findings: Iterable[object]) -> list[Entry]:
-    return [entry for entry in only(Entry, findings) if not entry.has_own_page]
 
 
 def tidy_cards(cards: Sequence[Element], name_path: str) -> None:
@@ -4506,22 +4273,10 @@ def without_status(text: str | None) -> str:
 
 
 def is_invisible(element: Element) -> bool:
-    """`d-none d-md-block` hides an element on some screens only."""
-    if element.tag in ("template", "noscript") or "hidden" in element.attrib:
-        return True
-    if HIDING_STYLE.search(element.get("style", "")):
-        return True
+    """Hidden, by a style sheet's class too. `d-none d-md-block` hides it on some screens only."""
     classes = element.get("class", "")
-    return not HIDING_CLASSES.isdisjoint(classes.split()) and not BREAKPOINT.search(classes)
-
-
-def count_matches(select: Mapping[str, str], root: Element, cards: Sequence[Element]) -> Findings:
-    """The cards found, and in how many of them each other selector matches."""
-    for key, path in select.items():
-        if key in ("card", "next"):
-            yield Matched(key, len(find(root, path)))
-        elif key != "json":
-            yield Matched(key, sum(has_match(card, path) for card in cards))
+    has_class = not HIDING_CLASSES.isdisjoint(classes.split()) and not BREAKPOINT.search(classes)
+    return has_class or is_hidden(element)
 
 
 def has_match(node: Element, path: str) -> bool:
@@ -4555,9 +4310,14 @@ def date_texts(card: Element, path: str) -> list[str]:
     """A card's dates. One that its markup calls an end closes a range."""
     days: list[str] = []
     for match in find(card, path):
-        element = element_of(match)
+        element = match.getparent() if hasattr(match, "is_attribute") else match
+        labels = (
+            f"{element.get('class')} {element.get('itemprop')}"
+            if isinstance(element, Element)
+            else ""
+        )
         text = text_of(match, " ")
-        if text and days and is_end_of_range(element):
+        if text and days and END_LABEL.search(labels):
             days[-1] += f" hasta {text}"
         elif text:
             days.append(text)
@@ -4571,11 +4331,6 @@ def without_struck_dates(when: str, card: Element, page: Page) -> str:
         if page.read_dates(text := text_of(struck, " ")):
             standing = standing.replace(text, "")
     return standing if standing != when and page.read_dates(standing) else when
-
-
-def is_end_of_range(element: Element | None) -> bool:
-    labels = "" if element is None else f"{element.get('class')} {element.get('itemprop')}"
-    return bool(re.search(r"(?i)date[\w-]*end\b|\bend-?date|\bdtend", labels))
 
 
 def listed_names(lists: Iterable[str]) -> tuple[str, ...]:
@@ -4605,13 +4360,6 @@ def json_root(page: Page, path: str) -> Element:
 
 # -- An event's own page, as the source's `page` describes it
 
-PAGE_FACTS = ("venue", "city", "artists", "pulep", "status", "categories", "tickets", "unfit")
-
-
-def page_matches(page: Page) -> dict[str, int]:
-    selectors = {} if page.is_listing else page.source.page
-    return {f"page.{key}": int(has_match(page.root, path)) for key, path in selectors.items()}
-
 
 def with_page_selectors(entries: Sequence[Entry], page: Page) -> list[Entry]:
     """What the selectors find comes before the markup, except the markup's own times."""
@@ -4623,19 +4371,15 @@ def with_page_selectors(entries: Sequence[Entry], page: Page) -> list[Entry]:
         return selected if has_other_shows else with_page_pulep(selected, page)
     if not all_one_show(own):
         return marked_up  # the page is about several shows, and the selectors may mean any
+    if selected[0].date:
+        timed = []
+        for entry in selected:
+            own_times = unique(one.time for one in own if one.date == entry.date)
+            timed += [replace(entry, time=clock) for clock in own_times or [entry.time]]
+    else:
+        timed = list(on_dates(selected[0], own, keeps_times=True))
     others = [entry for entry in marked_up if entry not in own]
-    return [*unique(over_markup(selected, own)), *others]
-
-
-def over_markup(selected: Sequence[Entry], marked_up: Sequence[Entry]) -> Iterator[Entry]:
-    if not selected[0].date:
-        for entry in marked_up:
-            yield from over_dates(selected[0], entry, keeps_time=True)
-        return
-    for entry in selected:
-        own_times = unique(one.time for one in marked_up if one.date == entry.date)
-        for clock in own_times or [entry.time]:
-            yield filled(replace(entry, time=clock), marked_up[0])
+    return [*unique(overlay(timed, own)), *others]
 
 
 def selected_entries(page: Page) -> list[Entry]:
@@ -4663,26 +4407,9 @@ def selected_entries(page: Page) -> list[Entry]:
     return list(entries)
 
 
-def over_dates(undated: Entry, dated: Entry, keeps_time: bool) -> Iterator[Entry]:
-    """A show with the facts and the times of a page that gives no date."""
-    times: Sequence[str | None] = []
-    if dated.date and not (keeps_time and dated.time):
-        tokens = date_tokens(undated.printed, "none", ZoneInfo("UTC"))
-        times = clock_times(hours_on(date.fromisoformat(dated.date), tokens))
-    page_facts = {fact: getattr(undated, fact) for fact in PAGE_FACTS}
-    show = with_status(filled(replace(dated, **page_facts), dated), dated.status)
-    for clock in times or [dated.time]:
-        yield replace(show, time=clock)
-
-
 # -- Calendars and data interfaces
 
 LABELLED_VENUE = re.compile(r"(?i)\blugar\s*:\s*([^\n|.,]{3,80})")
-
-
-def is_event_page(page: Page) -> bool:
-    """An HTML page that a calendar or a data interface has led to."""
-    return not page.is_listing and page.text.lstrip().startswith("<")
 
 
 def labelled_venue(description: str) -> str:
@@ -4695,23 +4422,18 @@ def labelled_venue(description: str) -> str:
 @extractor
 def ical(page: Page) -> Findings:
     """An iCalendar file."""
-    if is_event_page(page):
-        yield from schema(page)
-        return
     if not is_calendar(page.body):
         yield "it is not an iCalendar file"
         return
     events = list(calendar_events(page.body, page.warnings))
-    changes = grouped((event for event in events if "RECURRENCE-ID" in event), uid_of)
-    yield from each(events, lambda event: read_calendar_event(page, event, changes))
+    changes = grouped(
+        (event for event in events if "RECURRENCE-ID" in event), partial(property_text, name="UID")
+    )
+    yield from each(events, partial(read_calendar_event, page, changes=changes))
 
 
 def property_text(event: CalendarEvent, name: str) -> str:
     return event[name][0].text if name in event else ""
-
-
-def uid_of(event: CalendarEvent) -> str:
-    return property_text(event, "UID")
 
 
 def read_calendar_event(
@@ -4727,9 +4449,18 @@ def read_calendar_event(
     start = event["DTSTART"][0].moment()
     if "RRULE" in event or "RDATE" in event:
         yield f"{name[:80]!r} repeats, and only its first date is read"
-        if any(is_same_start(start, other, page) for other in exceptions(event, changes)):
+        taken_back = list(chain(*(line.items for line in event.get("EXDATE", []))))
+        taken_back += [
+            one["RECURRENCE-ID"][0] for one in changes.get(property_text(event, "UID"), [])
+        ]
+        if any(
+            moment_text(start, page).startswith(moment_text(one.moment(), page)[:16])
+            for one in taken_back
+        ):
             return
     location = unescape(property_text(event, "LOCATION"))
+    hall = re.split(r"[,\n]", location)[0].strip()
+    is_map = "://" in hall and not is_online(hall)
     description = property_text(event, "DESCRIPTION")
     categories = chain(*(line.items for line in event.get("CATEGORIES", [])))
     yield from page.shows(
@@ -4737,7 +4468,7 @@ def read_calendar_event(
         when=moment_text(start, page),
         until=moment_text(calendar_end(event, start), page),
         url=read_link(property_text(event, "URL"), page.url),
-        venue=calendar_hall(location) or labelled_venue(description),
+        venue=labelled_venue(description) if is_map or not hall else hall,
         city=read_city(clean(location.replace("\n", ", "))),
         pulep=read_pulep(without_tags(description)),
         status="cancelled" if "CANCELLED" in property_text(event, "STATUS").upper() else None,
@@ -4746,32 +4477,12 @@ def read_calendar_event(
     )
 
 
-def exceptions(
-    event: CalendarEvent, changes: Mapping[str, Sequence[CalendarEvent]]
-) -> Iterator[date]:
-    """The dates of a repeating event that were moved, or taken back."""
-    for change in changes.get(uid_of(event), []):
-        yield change["RECURRENCE-ID"][0].moment()
-    for line in event.get("EXDATE", []):
-        for item in line.items:
-            yield item.moment()
-
-
-def calendar_hall(location: str) -> str:
-    hall = re.split(r"[,\n]", location)[0].strip()
-    is_map = "://" in hall and not is_online(hall)
-    return "" if is_map else hall
-
-
-def is_same_start(start: date, other: date, page: Page) -> bool:
-    written = moment_text(start, page)
-    return moment_text(other, page)[:16] in (written[:10], written[:16])
-
-
 def calendar_end(event: CalendarEvent, start: date) -> date:
     """An end that cannot be read is left out. That of whole days is the day after the last."""
     with suppress(ValueError, OverflowError):
-        end = start + calendar_duration(property_text(event, "DURATION"))
+        end = start
+        if lasts := CALENDAR_DURATION.fullmatch(property_text(event, "DURATION").strip().upper()):
+            end += timedelta(**map_values(int, lasts.groupdict(default="0")))
         if "DTEND" in event:
             end = event["DTEND"][0].moment()
         is_whole_days = f"{start:%H%M} {end:%H%M}" == "0000 0000"  # as Outlook may write them
@@ -4791,9 +4502,6 @@ def moment_text(moment: date, page: Page) -> str:
 @extractor
 def tribe(page: Page) -> Findings:
     """A page of The Events Calendar's REST interface."""
-    if is_event_page(page):
-        yield from schema(page)
-        return
     data = json.loads(page.text, strict=False)
     yield from each(data.get("events", [data]), partial(read_tribe_event, page))
     if next_page := read_link(data.get("next_rest_url"), page.url):
@@ -4991,8 +4699,8 @@ def read_latiquetera_date(page: Page, show: Entry, is_only_date: bool, block: El
 def shows_sold_out_badge(section: Element) -> bool:
     """A date's section may be a closed tab, so only what is hidden within it is unseen."""
     for badge in find(section, "descendant-or-self::*[has-class('event-date-sold-out')]"):
-        around = takewhile(lambda element: element is not section, badge.iterancestors())
-        if not is_invisible(badge) and (badge is section or not any(map(is_invisible, around))):
+        around = set(badge.iterancestors()).intersection(section.iterdescendants())
+        if not any(map(is_invisible, [badge, *around])):
             return True
     return False
 
@@ -5050,35 +4758,33 @@ def or_null(check: Check, empty: object = None) -> Check:
     return lambda value, place: empty if value is None else check(value, place)
 
 
-def list_of(check_item: Check, may_be_empty: bool = True) -> Check:
+def list_of(check_item: Check, least: int = 0) -> Check:
+    expected = "a list in [ ] that is not empty" if least else "a list in [ ]"
+
     def check(value: Any, place: str) -> Any:
-        if may_be_empty:
-            scalar(list, "a list in [ ]")(value, place)
-        else:
-            scalar(list, "a list in [ ] that is not empty", lambda one: one or None)(value, place)
-        return [check_item(item, f"{place}[{n}]") for n, item in enumerate(value)]
+        scalar(list, expected, lambda items: items if len(items) >= least else None)(value, place)
+        return tuple(check_item(item, f"{place}[{n}]") for n, item in enumerate(value))
 
     return check
 
 
-def table(required: Iterable[str], keeps_null: bool = False, **fields: Check) -> Check:
-    """An object with these keys. A null counts as left out, unless its check is to see it."""
+def table(required: Iterable[str] = (), keeps_null: bool = False, /, **fields: Check) -> Check:
+    """An object with these keys, some required. A null counts as left out, unless it is kept."""
 
     def check(value: Any, place: str) -> Any:
-        given = scalar(dict, "an object in { }")(value, place or "the file")
-        if place and isinstance(given.get("id"), str):
+        given = scalar(dict, "an object in { }")(value, place)
+        if isinstance(given.get("id"), str):
             place += f" ({given['id']})"
-        where = place or "the file"
         for key in given:
             if key not in fields:
-                raise BadUsage(f"{where}: unknown key {key!r}; {nearest(key, fields)}")
+                raise BadUsage(f"{place}: unknown key {key!r}; {nearest(key, fields)}")
         for key in required:
             if given.get(key) is None:
-                raise BadUsage(f"{where} lacks {key!r}: add it")
+                raise BadUsage(f"{place} lacks {key!r}: add it")
         checked = {}
         for key, item in given.items():
             if item is not None or keeps_null:
-                checked[key] = fields[key](item, f"{place}.{key}".lstrip("."))
+                checked[key] = fields[key](item, f"{place}.{key}".removeprefix("the file."))
         return checked
 
     return check
@@ -5096,10 +4802,6 @@ def typed_url(text: str) -> str:
     has_plain_port = re.match(r"(//)?[^/]*:(?!8?443\b)\d+(/|\?|$)", text)
     scheme = "http" if has_plain_port else "https"
     return normalise(f"{scheme}://{text.removeprefix('//')}")
-
-
-def read_text(text: str) -> str | None:
-    return composed(clean(text)) or None
 
 
 def read_place(text: str) -> str:
@@ -5133,11 +4835,6 @@ def read_xpath(path: str) -> str:
     return path
 
 
-def read_pattern(text: str) -> str:
-    """JSON makes a backspace of a `\\b` that is typed with one backslash."""
-    return re.compile(composed(text).replace("\b", r"\b")).pattern
-
-
 def read_day(text: str) -> str | None:
     is_shaped = re.fullmatch(r"(19|20|21)[0-9]{2}-[0-9]{2}-[0-9]{2}", text)
     return date.fromisoformat(text).isoformat() if is_shaped else None
@@ -5150,31 +4847,35 @@ def read_loopback(text: str) -> IPv4Network | IPv6Network | None:
 
 # -- The file
 
-TEXT = scalar(str, "a text that is not blank", read_text)
+TEXT = scalar(str, "a text that is not blank", lambda text: composed(clean(text)) or None)
 URL = scalar(str, "an http(s) address", typed_url)
 HOST = scalar(str, "a host name", lambda text: host_of(typed_url(text)))
 ADDRESS = scalar(str, "an IP address", lambda text: str(ip_address(text)))
 PLACES = list_of(scalar(str, "a host or a URL prefix", read_place))
-PATTERNS = list_of(scalar(str, "a regular expression", read_pattern))
+PATTERNS = list_of(  # JSON makes a backspace of a \b that is typed with one backslash
+    scalar(
+        str,
+        "a regular expression",
+        lambda text: re.compile(composed(text).replace("\b", r"\b")).pattern,
+    )
+)
 AGENT = shaped(r"[A-Za-z0-9][ -~]*(?<! )", "a user agent in plain ASCII, as in MyBot/1.0 (contact)")
 XPATH = scalar(str, "an XPath", read_xpath)
 CLOCK_TIME = r"([01][0-9]|2[0-3]):[0-5][0-9]"
 SELECT_KEYS = "json card name date url time venue city artists status category tickets next".split()
 PAGE_KEYS = "date time venue city artists pulep status category tickets".split()
 SOURCE = table(
-    required=["id", "name", "start", "extract", "cap"],
+    ["id", "name", "start", "extract", "cap"],
     id=shaped(r"\w[\w.-]{0,63}", "a short name of letters, digits, - and _"),
     name=TEXT,
-    start=list_of(scalar(str, "an http(s) address", read_start), may_be_empty=False),
+    start=list_of(scalar(str, "an http(s) address", read_start), least=1),
     extract=one_of(EXTRACTORS),
     cap=between(1, 999_999, "a whole number of requests"),
     delay=between(MIN_REST, LONG_WAIT, "a number of seconds", int | float),
     follow=PATTERNS,
     hosts=list_of(HOST),
-    select=table(
-        required=["card", "name", "date"], keeps_null=False, **dict.fromkeys(SELECT_KEYS, XPATH)
-    ),
-    page=table(required=[], keeps_null=False, **dict.fromkeys(PAGE_KEYS, XPATH)),
+    select=table(["card", "name", "date"], **dict.fromkeys(SELECT_KEYS, XPATH)),
+    page=table(**dict.fromkeys(PAGE_KEYS, XPATH)),
     venue=TEXT,
     city=TEXT,
     times=one_of(["offset", "local", "utc", "none"]),
@@ -5185,8 +4886,8 @@ SOURCE = table(
     note=scalar(str, "a text"),
 )
 IDENTITY = table(
-    required=["agents"],
-    agents=table(required=ROLES, keeps_null=False, **dict.fromkeys(ROLES, AGENT)),
+    ["agents"],
+    agents=table(ROLES, **dict.fromkeys(ROLES, AGENT)),
     name=TEXT,
     operator=TEXT,
     contact=TEXT,
@@ -5198,7 +4899,7 @@ IDENTITY = table(
 EVENT_ID = shaped("[0-9a-f]{12}", "an event's id of 12 characters, as `why` shows it")
 DATE = scalar(str, 'a day such as "2027-03-05"', read_day)
 LINK = scalar(str, "an http(s) address", normalise)
-CITY_NAME = scalar(str, "a city's name", lambda text: read_city(text) or read_text(text))
+CITY_NAME = scalar(str, "a city's name", lambda text: read_city(text) or TEXT(text, "it"))
 FACTS = {
     "name": TEXT,
     "date": DATE,
@@ -5206,26 +4907,25 @@ FACTS = {
     "end_date": or_null(DATE),
     "venue": or_null(TEXT),
     "city": or_null(CITY_NAME),
-    "artists": or_null(list_of(TEXT), empty=[]),
+    "artists": or_null(list_of(TEXT), empty=()),
     "pulep": or_null(
         scalar(str, 'a code such as "ABC123"', lambda code: read_pulep(f"PULEP {code}"))
     ),
     "status": one_of(STATUS_WORDS),
 }
 EDIT_KINDS = {
-    "set": table(required=[], keeps_null=True, **FACTS),
+    "set": table([], True, **FACTS),  # where a null clears a fact
     "hide": scalar(bool, "true, or the edit taken away", lambda value: value or None),
     "same": list_of(EVENT_ID),
     "apart": list_of(LINK),
     "add": table(
-        required=["name", "date"],
-        keeps_null=False,
+        ["name", "date"],
         **FACTS,
-        links=list_of(table(required=["seller", "url"], seller=TEXT, url=LINK)),
+        links=list_of(table(["seller", "url"], seller=TEXT, url=LINK)),
     ),
 }
 SETTINGS = table(
-    required=["identity", "sources"],
+    ["identity", "sources"],
     identity=IDENTITY,
     sources=list_of(SOURCE),
     timezone=scalar(str, 'a time zone that this machine knows, as in "America/Bogota"', ZoneInfo),
@@ -5239,13 +4939,15 @@ SETTINGS = table(
     watch=list_of(URL),
     artists=list_of(TEXT),
     exclude=PATTERNS,
-    edits=list_of(
-        table(
-            required=[], keeps_null=False, event=EVENT_ID, note=scalar(str, "a text"), **EDIT_KINDS
-        )
-    ),
-    venues=list_of(table(required=["name"], name=TEXT, city=TEXT, aliases=list_of(TEXT))),
+    edits=list_of(table(event=EVENT_ID, note=scalar(str, "a text"), **EDIT_KINDS)),
+    venues=list_of(table(["name"], name=TEXT, city=TEXT, aliases=list_of(TEXT))),
 )
+LISTS = words("never never_link allow_networks watch venues artists exclude edits")
+DEFAULTS: Json = {
+    "timeout": 30,
+    "retention_days": 45,
+    **dict.fromkeys(LISTS, ()),
+}
 INSTALLED_SETTINGS = "oidobot-sources.json"  # what a wheel calls the shipped ones
 
 
@@ -5256,40 +4958,41 @@ def shipped_settings() -> Path:
 
 def load_settings(file: Path) -> Settings:
     try:
-        return parse_settings(file.read_bytes())
+        return parse_settings(
+            json.loads(decode(file.read_bytes()), object_pairs_hook=refuse_repeated_keys)
+        )
     except OSError as error:
         raise BadUsage(f"cannot read {file}: {error.strerror}. `init` writes settings") from None
+    except (ValueError, RecursionError) as error:
+        raise BadUsage(f"{file}: it is not valid JSON: {error}") from None
     except BadUsage as error:
         raise BadUsage(f"{file}: {error}") from None
 
 
-def parse_settings(data: bytes) -> Settings:
-    try:
-        given = SETTINGS(json.loads(decode(data), object_pairs_hook=refuse_repeated_keys), "")
-    except (ValueError, RecursionError) as error:
-        raise BadUsage(f"it is not valid JSON: {error}") from None
-    sources = read_sources(given["sources"], given.get("exclude", ()))
+def parse_settings(typed: Any) -> Settings:
+    given = DEFAULTS | SETTINGS(typed, "the file")
+    sources = read_sources(given["sources"], given["exclude"])
     policy = Policy(
         agents=given["identity"].pop("agents"),
         delays=host_delays(sources.values()),
-        never=given.get("never", ()),
-        allow_networks=given.get("allow_networks", ()),
+        never=given["never"],
+        allow_networks=given["allow_networks"],
         bind=given.get("bind"),
-        timeout=given.get("timeout", 30),
+        timeout=given["timeout"],
         zone=given.get("timezone") or ZoneInfo("America/Bogota"),
     )
     return Settings(
         policy=policy,
         identity=Identity(**given["identity"]),
         sources=sources,
-        venues=index_venues(Venue(**values) for values in given.get("venues", ())),
-        artists={artist_key(name): name for name in given.get("artists", ()) if artist_key(name)},
-        exclude=given.get("exclude", ()),
-        never_link=given.get("never_link", ()),
-        retention_days=given.get("retention_days", 45),
+        venues=index_venues(Venue(**values) for values in given["venues"]),
+        artists={artist_key(name): name for name in given["artists"] if artist_key(name)},
+        exclude=given["exclude"],
+        never_link=given["never_link"],
+        retention_days=given["retention_days"],
         webhook=given.get("webhook"),
-        watch=unique(given.get("watch", ())),
-        edits=[read_edit(n, row) for n, row in enumerate(given.get("edits", ()))],
+        watch=unique(given["watch"]),
+        edits=list(starmap(read_edit, enumerate(given["edits"]))),
     )
 
 
@@ -5322,14 +5025,27 @@ def read_sources(rows: Sequence[Json], shared_exclude: Sequence[str]) -> dict[st
 
 
 def read_edit(position: int, row: Json) -> Edit:
+    added = None
+    if "add" in row:
+        links = tuple(SellerLink(**link) for link in row["add"].pop("links", ()))
+        url = links[0].url if links else ""
+        added = without_early_end(
+            Entry(
+                url=url,
+                found_on="",
+                source=EDIT,
+                added_links=links,
+                **row["add"],
+            )
+        )
     edit = Edit(
         position,
         event=row.get("event", ""),
-        facts=with_tuple_of_artists(row.get("set", {})),
+        facts=row.get("set", {}),
         hide="hide" in row,
         same=unique(row.get("same", ())),
         apart=list(map(without_tracking, row.get("apart", ()))),
-        added=added_entry(row["add"]) if "add" in row else None,
+        added=added,
     )
     kinds = row.keys() & EDIT_KINDS.keys()
     if len(kinds) != 1:
@@ -5343,17 +5059,6 @@ def read_edit(position: int, row: Json) -> Edit:
     if "apart" in row and not len(edit.apart) == len(set(map(page_key, edit.apart))) == 2:
         raise BadUsage(f"{edit.place}.apart needs two different addresses, as `why` shows them")
     return edit
-
-
-def with_tuple_of_artists(facts: Json) -> Json:
-    return facts | {"artists": unique(facts["artists"])} if "artists" in facts else facts
-
-
-def added_entry(row: Json) -> Entry:
-    links = tuple(SellerLink(link["seller"], link["url"]) for link in row.pop("links", ()))
-    url = links[0].url if links else ""
-    facts = with_tuple_of_artists(row)
-    return without_early_end(Entry(url=url, found_on="", source=EDIT, added_links=links, **facts))
 
 
 def without_early_end(entry: Entry) -> Entry:
@@ -5370,10 +5075,10 @@ def host_delays(sources: Iterable[Source]) -> dict[str, float]:
 
 
 def index_venues(venues: Iterable[Venue]) -> dict[str, list[Venue]]:
-    index: dict[str, list[Venue]] = {}
+    index = defaultdict(list)
     for venue in venues:
         for key in unique(chain(*map(venue_keys, [venue.name, *venue.aliases]))):
-            index.setdefault(key, []).append(venue)
+            index[key].append(venue)
     return index
 
 
@@ -5395,6 +5100,20 @@ def write_stderr(text: str) -> None:
 
 def say(message: str) -> None:
     write_stderr(clean(message) + "\n")
+
+
+def explain(error: BaseException) -> str:
+    """Why a command could not go on, and what to do."""
+    if isinstance(error, CommandError | PageError):
+        return str(error)
+    if isinstance(error, KeyboardInterrupt):
+        return "stopped. What was read is kept, and the next run goes on from there."
+    if isinstance(error, OSError):
+        return (
+            f"cannot use {error.filename or 'the state folder'}: {error.strerror}. Free some "
+            "disk space or mend the permissions, and run again: the old feed is still whole."
+        )
+    return f"unexpected {type(error).__name__}: {error}. Please report it."
 
 
 def finish_saying() -> None:
@@ -5424,35 +5143,51 @@ def write_file(path: Path, data: bytes, mode: int = 0o600, sync: bool = True) ->
 
 # == The store
 # The state folder holds `state.json`, the request log in `log/` and each source's pages in
-# `pages/`. Only the load and dump functions know the format's keys, which never change.
+# `pages/`. Only STORED_KEYS and the functions below it know the format's keys, which never
+# change: a field that is renamed keeps its key.
 
 STATE_VERSION = 1
+
+
+class PassRecord(NamedTuple):
+    """What a source's last pass read, and what stopped it. `judge` says what that means."""
+
+    listings: Sequence[str]  # those that it asked for, in order
+    ended_at: str
+    scope_hash: str | None  # of `start` and `follow`
+    stop: str = ""  # the state that the gate or the server's trouble stopped it in,
+    stop_cause: str = ""  # and why
+    is_whole: bool = True  # no listing was left unread
+    is_starved: bool = False  # the cap left a listing unread, or a page that was never read
+    forbidden: Sequence[str] = ()  # why, for each listing that may not be read
+    warnings: Sequence[str] = ()  # those that no stored page holds
 
 
 @dataclass(frozen=True)
 class Report:
     """How a source is doing."""
 
-    state: str
-    detail: str
-    since: str  # the day that this state began
-    seen: str  # the day that it was last noted
+    state: str = "waiting"
+    detail: str = "not read yet; `run` reads it."
+    since: str = ""  # the day that this state began
+    seen: str = ""  # the day that it was last noted
     ended: str | None = None  # the day of the last pass that came to its end
+    last_pass: PassRecord | None = None
     last_ok: str | None = None
     events: int = 0
     last_show: str | None = None  # the last day of the latest show that it gave
-    scope_hash: str | None = None  # of `start` and `follow`, when its listings were last all read
+    scope_hash: str | None = None  # as it was when its listings were last all read well
     waiting_since: str | None = None
-    starved_since: str | None = None  # capped with a listing or a page still unread
+    starved_since: str | None = None
     lost_to_robots: bool = False  # it had events until robots.txt blocked it
     was_cautious: bool = False  # its last pass put the pages that had answered well first
     refused_hosts: Mapping[str, str] = field(default_factory=dict)  # when robots.txt was refused
 
 
 class RobotsCopies(NamedTuple):
-    seen: str
-    copies: Mapping[str, bytes]  # by URL
-    asked: Mapping[str, str]  # the last day that each was asked for
+    seen: str = ""
+    copies: Mapping[str, bytes] = {}  # by URL
+    asked: Mapping[str, str] = {}  # the last day that each was asked for
 
 
 class RememberedShow(NamedTuple):
@@ -5464,26 +5199,18 @@ class RememberedShow(NamedTuple):
 
 
 class RememberedPage(NamedTuple):
-    seen: str
-    shows: Sequence[RememberedShow]
+    seen: str = ""
+    shows: Sequence[RememberedShow] = ()  # those that it gave to the last feed
+    away: Sequence[RememberedShow] = ()  # those that it gave before
+    is_listing: bool = False
 
 
-class Baseline(NamedTuple):
-    """What the sellers said when a correction was made. Their later news ends it."""
+class Lapse(NamedTuple):
+    """Whether a seller's later news has ended a correction."""
 
-    date: str | None = None
+    has_lapsed: bool
+    date: str | None = None  # format 1 has these two, which are no longer used
     status: str | None = None
-    has_lapsed: bool = False
-
-
-@dataclass(frozen=True)
-class Memory:
-    """What one feed hands on to the next."""
-
-    ids: Mapping[str, RememberedPage] = field(default_factory=dict)  # by source and URL
-    events: Mapping[str, History] = field(default_factory=dict)  # by id
-    baselines: Mapping[str, Baseline] = field(default_factory=dict)  # by a hash of the correction
-    is_lost: bool = False  # state.json had to be rebuilt, so no event's age is known
 
 
 class Summary(NamedTuple):
@@ -5492,435 +5219,192 @@ class Summary(NamedTuple):
     status: int | None
     title: str | None
     description: str | None
-    findings: list[str]
+    findings: tuple[str, ...]
     excerpt: str = ""  # the start of its text
     word_hashes: Sequence[str] | None = None  # a sample of its words; the first release kept none
 
 
-class WatchVisit(NamedTuple):
-    visited: str  # the last visit,
-    status: int | None  # and its HTTP status
-    seen: str  # the last good one,
-    summary: Summary | None  # and what it saw
+class Watched(NamedTuple):
+    visited: str = ""  # the last visit,
+    status: int | None = None  # and its HTTP status
+    seen: str = ""  # the last good one,
+    summary: Summary | None = None  # and what it saw
 
 
-@dataclass(frozen=True)
-class State:
-    """All of `state.json` but the ledger's checkpoint."""
+class State(NamedTuple):
+    """All of `state.json`."""
 
-    reports: Mapping[str, Report] = field(default_factory=dict)  # by source
-    robots: Mapping[str, RobotsCopies] = field(default_factory=dict)  # by source
-    memory: Memory = field(default_factory=Memory)
-    watch: Mapping[str, WatchVisit] = field(default_factory=dict)  # by URL
-    last_run: float | None = None  # when a plain `run` last finished
+    ledger: Checkpoint = Checkpoint()
+    reports: Mapping[str, Report] = {}  # by source
+    robots: Mapping[str, RobotsCopies] = {}  # by source
+    ids: Mapping[str, RememberedPage] = {}  # by source and URL
+    histories: Mapping[str, History] = {}  # by id
+    lapses: Mapping[str, Lapse] = {}  # by a hash of the correction
+    is_lost: bool = False  # state.json had to be rebuilt, so no event's age is known
+    watch: Mapping[str, Watched] = {}  # by URL
+    last_run: float | None = None  # when a plain `run` last wrote the feed
     log_from: str | None = None  # the first day that the log still covers
 
 
-# -- Format 1: state.json
+# -- Format 1
 
 
-def dump_state(state: State, checkpoint: Checkpoint) -> bytes:
-    parts = {
-        "ledger": dump_checkpoint(checkpoint),
-        "sources": map_values(dump_report, state.reports),
-        "robots": map_values(dump_robots, state.robots),
-        "ids": map_values(dump_remembered, state.memory.ids),
-        "events": map_values(dump_history, state.memory.events),
-        "edits": map_values(dump_baseline, state.memory.baselines),
-        "lost": state.memory.is_lost,
-        "watch": map_values(dump_visit, state.watch),
-        "last_run": state.last_run,
-        "log_from": state.log_from,
-    }
-    text = json.dumps(parts, sort_keys=True)
+def keys(plain: str, **others: str) -> dict[str, str]:
+    """A record's stored keys by field: those that are the field's own name, then the others."""
+    return {name: name for name in plain.split()} | others
+
+
+STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a list
+    State: keys(
+        "ledger robots ids watch last_run log_from",
+        reports="sources",
+        histories="events",
+        lapses="edits",
+        is_lost="lost",
+    ),
+    Checkpoint: keys("day counts refused rests crawl_delays validators"),
+    Report: keys(
+        """state detail since seen ended last_pass last_ok events last_show waiting_since
+        starved_since lost_to_robots refused_hosts""",
+        scope_hash="scope",
+        was_cautious="cautious",
+    ),
+    PassRecord: keys(
+        "listings ended_at stop stop_cause forbidden warnings",
+        scope_hash="pass_scope",
+        is_whole="whole",
+        is_starved="starved",
+    ),
+    RobotsCopies: keys("seen copies asked"),
+    RememberedPage: keys("seen shows away", is_listing="of_listing"),
+    History: keys(
+        "seen told first_seen updated changed_at changes",
+        sellers_date="date",
+        sellers_status="status",
+        facts_hash="facts",
+    ),
+    Lapse: keys("date status", has_lapsed="lapsed"),
+    Watched: keys("visited status seen summary"),
+    Summary: keys("status title description findings excerpt", word_hashes="words"),
+    CachedPage: keys(
+        """url is_listing route content_type downloaded confirmed tried_day tried_at fault
+        fault_status moved_to refusals pager is_index has_end""",
+        body_hash="body",
+        file_hash="packed",
+        refused_cards_hash="fault_mark",
+        extractor_hash="recipe",
+        warnings="body_warnings",
+        last_end_day="last_end",
+        is_blank="blank",
+        last_good_day="good",
+        last_result="gave",
+        cards_hash="mark",
+        held_over="former",
+    ),
+    Extraction: keys("entries pages listings warnings matches"),
+    ListedShow: keys("url seen cards", is_followed="followed"),
+    Entry: keys("""name url found_on printed page date time end_date venue city artists pulep status
+        categories tickets unfit is_part is_card source seen"""),
+}
+OPTIONAL_KEYS = words("""
+    events edits lost last_run log_from crawl_delays ended last_pass last_ok last_show scope
+    waiting_since starved_since lost_to_robots cautious refused_hosts asked away of_listing told
+    excerpt words fault_status moved_to refusals fault_mark body_warnings pager is_index has_end
+    last_end matches""")  # which some release does not write: their fields have defaults
+RECORD_CHECK = b', "check": "'
+PLAIN_TYPES = {str, int, float, bool}
+DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+field_types = cache(get_type_hints)
+
+
+def dump(value: Any) -> Any:
+    """For `json.dumps`: a record, or whatever holds records."""
+    if value is None or type(value) in PLAIN_TYPES:
+        return value
+    if isinstance(value, bytes):
+        return value.decode("latin-1")  # byte for byte
+    if isinstance(value, dict):
+        return map_values(dump, value)
+    if type(value) not in STORED_KEYS:
+        return list(map(dump, value))
+    row = {}
+    for name, key in STORED_KEYS[type(value)].items():
+        item = getattr(value, name)
+        if item is not None or key not in OPTIONAL_KEYS:
+            row[key] = dump(item)
+    return row
+
+
+def load(kind: Any, stored: Any) -> Any:
+    """What `dump` was given, by the type that it is declared with."""
+    if stored is None or kind in PLAIN_TYPES:
+        return stored
+    if kind is bytes:
+        return stored.encode("latin-1")
+    if kind in STORED_KEYS:
+        fields = {}
+        for name, key in STORED_KEYS[kind].items():
+            if key in stored or key not in OPTIONAL_KEYS:
+                fields[name] = load(field_types(kind)[name], stored[key])
+        return kind(**fields)
+    inner = get_args(kind)
+    if not inner:
+        return kind(*stored)
+    if isinstance(kind, UnionType):
+        return load(inner[0], stored)
+    if isinstance(stored, dict):
+        return map_values(partial(load, inner[1]), stored)
+    return tuple(load(inner[0], item) for item in stored)
+
+
+def dump_state(state: State) -> bytes:
+    text = json.dumps(dump(state), sort_keys=True)
     return f'{{"version": {STATE_VERSION}, "check": "{digest(text)}", {text[1:]}'.encode()
 
 
-def load_state(data: bytes, file: Path) -> tuple[State, Checkpoint]:
+def load_state(file: Path) -> State:
     try:
-        parts = json.loads(data)
-        if parts["version"] > STATE_VERSION:
+        parts = json.loads(file.read_bytes())
+        version = parts.pop("version")
+        if version > STATE_VERSION:
             raise CommandError(
-                f"{file} has format version {parts['version']}, from a newer oidobot; "
+                f"{file} has format version {version}, from a newer oidobot; "
                 f"this one reads {STATE_VERSION}. Upgrade oidobot. Nothing was changed."
             )
-        del parts["version"]
         if parts.pop("check") != digest(json.dumps(parts, sort_keys=True)):
             raise ValueError("its checksum does not match")
-        state = State(
-            reports=map_values(load_report, parts["sources"]),
-            robots=map_values(load_robots, parts["robots"]),
-            memory=Memory(
-                ids=map_values(load_remembered, parts["ids"]),
-                events=map_values(load_history, parts.get("events", {})),
-                baselines=map_values(load_baseline, parts.get("edits", {})),
-                is_lost=parts.get("lost", False),
-            ),
-            watch=map_values(load_visit, parts["watch"]),
-            last_run=parts.get("last_run", guess_last_run(parts["sources"])),
-            log_from=parts.get("log_from"),
-        )
-        return state, load_checkpoint(parts["ledger"])
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        state: State = load(State, parts)
+    except FileNotFoundError:
+        return State()
+    except DAMAGE as error:
         raise CommandError(
             f"{file} is damaged ({type(error).__name__}: {error}), and is left as it is. "
             "Restore it from a backup, or move it aside and run again: counts and rests are "
             "then rebuilt from the request log, and events from the stored pages."
         ) from None
+    days = unique(report.ended for report in state.reports.values())
+    if days and "lost" not in parts:  # the first release kept only the day of each last pass
+        return state._replace(last_run=datetime.fromisoformat(f"{max(days)}T23:59Z").timestamp())
+    return state
 
 
-def guess_last_run(reports: Json) -> float | None:
-    """The first release kept only the day of each source's last pass."""
-    last_day = max((row["ended"] for row in reports.values() if "ended" in row), default=None)
-    return last_day and datetime.fromisoformat(f"{last_day}T23:59Z").timestamp()
-
-
-def dump_rest(rest: Rest) -> list[float]:
-    return [rest.since, rest.seconds]
-
-
-def load_rest(pair: Sequence[float]) -> Rest:
-    since, seconds = pair
-    return Rest(since=since, seconds=seconds)
-
-
-def dump_checkpoint(checkpoint: Checkpoint) -> Json:
-    return {
-        "day": checkpoint.day,
-        "counts": checkpoint.counts,
-        "refused": checkpoint.refused,
-        "rests": map_values(dump_rest, checkpoint.rests),
-        "crawl_delays": map_values(dump_rest, checkpoint.crawl_delays),
-        "validators": dump_validators(checkpoint.validators),
-    }
-
-
-def load_checkpoint(row: Json) -> Checkpoint:
-    return Checkpoint(
-        day=row["day"],
-        counts=row["counts"],
-        refused=row["refused"],
-        rests=map_values(load_rest, row["rests"]),
-        crawl_delays=map_values(load_rest, row.get("crawl_delays", {})),
-        validators=load_validators(row["validators"]),
-    )
-
-
-def dump_report(report: Report) -> Json:
-    row = {
-        "state": report.state,
-        "detail": report.detail,
-        "since": report.since,
-        "seen": report.seen,
-        "ended": report.ended,
-        "last_ok": report.last_ok,
-        "events": report.events,
-        "last_show": report.last_show,
-        "scope": report.scope_hash,
-        "waiting_since": report.waiting_since,
-        "starved_since": report.starved_since,
-        "lost_to_robots": report.lost_to_robots,
-        "cautious": report.was_cautious,
-        "refused_hosts": report.refused_hosts,
-    }
-    return {key: value for key, value in row.items() if value is not None}
-
-
-def load_report(row: Json) -> Report:
-    return Report(
-        state=row["state"],
-        detail=row["detail"],
-        since=row["since"],
-        seen=row["seen"],
-        ended=row.get("ended"),
-        last_ok=row.get("last_ok"),
-        events=row.get("events", 0),
-        last_show=row.get("last_show"),
-        scope_hash=row.get("scope"),
-        waiting_since=row.get("waiting_since", row["since"] if row["state"] == "waiting" else None),
-        starved_since=row.get("starved_since"),
-        lost_to_robots=row.get("lost_to_robots", False),
-        was_cautious=row.get("cautious", False),
-        refused_hosts=row.get("refused_hosts", {}),
-    )
-
-
-def dump_robots(robots: RobotsCopies) -> Json:
-    copies = map_values(lambda text: text.decode("latin-1"), robots.copies)  # byte for byte
-    return {"seen": robots.seen, "copies": copies, "asked": robots.asked}
-
-
-def load_robots(row: Json) -> RobotsCopies:
-    copies = map_values(lambda text: text.encode("latin-1"), row["copies"])
-    asked: Any = row.get("asked", dict.fromkeys(copies, row["seen"]))
-    return RobotsCopies(seen=row["seen"], copies=copies, asked=asked)
-
-
-def dump_remembered(page: RememberedPage) -> Json:
-    shows = [[one.date, one.time, one.name_hash, one.created, one.id] for one in page.shows]
-    return {"seen": page.seen, "shows": shows}
-
-
-def load_remembered(row: Json) -> RememberedPage:
-    shows = []
-    for day, hour, name_hash, created, event_id in row["shows"]:
-        shows.append(RememberedShow(day, hour, name_hash, created, event_id))
-    return RememberedPage(seen=row["seen"], shows=shows)
-
-
-def dump_history(history: History) -> Json:
-    return {
-        "seen": history.seen,
-        "date": history.sellers_date,
-        "status": history.sellers_status,
-        "first_seen": history.first_seen,
-        "updated": history.updated,
-        "facts": history.facts_hash,
-        "changed_at": history.changed_at,
-        "changes": history.changes,
-    }
-
-
-def load_history(row: Json) -> History:
-    return History(
-        seen=row["seen"],
-        sellers_date=row["date"],
-        sellers_status=row["status"],
-        first_seen=row["first_seen"],
-        updated=row["updated"],
-        facts_hash=row["facts"],
-        changed_at=row["changed_at"],
-        changes=row["changes"],
-    )
-
-
-def dump_baseline(baseline: Baseline) -> Json:
-    return {"date": baseline.date, "status": baseline.status, "lapsed": baseline.has_lapsed}
-
-
-def load_baseline(row: Json) -> Baseline:
-    return Baseline(date=row["date"], status=row["status"], has_lapsed=row["lapsed"])
-
-
-def dump_visit(visit: WatchVisit) -> Json:
-    return {
-        "visited": visit.visited,
-        "status": visit.status,
-        "seen": visit.seen,
-        "summary": visit.summary and dump_summary(visit.summary),
-    }
-
-
-def load_visit(row: Json) -> WatchVisit:
-    return WatchVisit(
-        visited=row["visited"],
-        status=row["status"],
-        seen=row["seen"],
-        summary=row["summary"] and load_summary(row["summary"]),
-    )
-
-
-def dump_summary(summary: Summary) -> Json:
-    return {
-        "status": summary.status,
-        "title": summary.title,
-        "description": summary.description,
-        "findings": summary.findings,
-        "excerpt": summary.excerpt,
-        "words": summary.word_hashes,
-    }
-
-
-def load_summary(row: Json) -> Summary:
-    return Summary(
-        status=row["status"],
-        title=row["title"],
-        description=row["description"],
-        findings=row["findings"],
-        excerpt=row.get("excerpt", ""),
-        word_hashes=row.get("words"),
-    )
-
-
-# -- Format 1: a page's record
-
-RECORD_CHECK = b', "check": "'
-
-
-def dump_record(page: CachedPage) -> bytes:
+def dump_page(page: CachedPage) -> bytes:
     """With a checksum of what stands before it, as damage may leave the JSON valid."""
-    text = to_json(dump_page(page)).removesuffix("}").encode()
+    row = dump(page)
+    row["tried"] = f"{row.pop('tried_day')} {row.pop('tried_at')}"
+    text = to_json(row).removesuffix("}").encode()
     return text + RECORD_CHECK + f'{digest(text)}"}}'.encode()
 
 
-def load_record(data: bytes) -> CachedPage:
+def load_page(data: bytes) -> CachedPage:
     """The first release wrote no checksum."""
     row = json.loads(data)
     text, _, _ = data.rpartition(RECORD_CHECK)
     if "check" in row and row["check"] != digest(text):
         raise ValueError("its checksum does not match")
-    return load_page(row)
-
-
-def dump_page(page: CachedPage) -> Json:
-    return {
-        "url": page.url,
-        "is_listing": page.is_listing,
-        "route": page.route,
-        "content_type": page.content_type,
-        "body": page.body_hash,
-        "packed": page.file_hash,
-        "downloaded": page.downloaded,
-        "confirmed": page.confirmed,
-        "tried": f"{page.tried_day} {page.tried_at}",
-        **dump_failure(page.failure),
-        "pager": page.pager,
-        "is_index": page.is_index,
-        "has_end": page.has_end,
-        "last_end": page.last_end_day,
-        "recipe": page.extractor_hash,
-        "blank": page.is_blank,
-        "good": page.last_good_day,
-        "gave": dump_extraction(page.last_result),
-        "mark": page.cards_hash,
-        "former": map_values(dump_listed_show, page.held_over),
-    }
-
-
-def load_page(row: Json) -> CachedPage:
-    tried_day, _, tried_at = row["tried"].partition(" ")
-    return CachedPage(
-        url=row["url"],
-        is_listing=row["is_listing"],
-        route=tuple(row["route"]),
-        content_type=row["content_type"],
-        body_hash=row["body"],
-        file_hash=row["packed"],
-        downloaded=row["downloaded"],
-        confirmed=row["confirmed"],
-        tried_day=tried_day,
-        tried_at=tried_at,
-        failure=load_failure(row),
-        pager=row.get("pager", row["gave"]["listings"]),
-        is_index=row.get("is_index", False),
-        has_end=row.get("has_end", False),
-        last_end_day=row.get("last_end", ""),
-        extractor_hash=row["recipe"],
-        is_blank=row["blank"],
-        last_good_day=row["good"],
-        last_result=load_extraction(row["gave"]),
-        cards_hash=row["mark"],
-        held_over=map_values(load_listed_show, row["former"]),
-    )
-
-
-def dump_failure(failure: Failure | None) -> Json:
-    if not failure:
-        return {"fault": ""}
-    return {
-        "fault": failure.message,
-        "fault_status": failure.status,
-        "moved_to": failure.moved_to,
-        "refusals": failure.refusals,
-        "fault_mark": failure.cards_hash,
-    }
-
-
-def load_failure(row: Json) -> Failure | None:
-    if not row["fault"]:
-        return None
-    return Failure(
-        message=row["fault"],
-        status=row.get("fault_status", 0),
-        moved_to=row.get("moved_to", ""),
-        refusals=row.get("refusals", 0),
-        cards_hash=row.get("fault_mark", ""),
-    )
-
-
-def dump_extraction(extraction: Extraction) -> Json:
-    return {
-        "entries": list(map(dump_entry, extraction.entries)),
-        "pages": extraction.pages,
-        "listings": extraction.listings,
-        "warnings": extraction.warnings,
-        "matches": extraction.matches,
-    }
-
-
-def load_extraction(row: Json) -> Extraction:
-    return Extraction(
-        entries=list(map(load_entry, row["entries"])),
-        pages=row["pages"],
-        listings=row["listings"],
-        warnings=row["warnings"],
-        matches=row.get("matches", {}),
-    )
-
-
-def dump_listed_show(show: ListedShow) -> Json:
-    return {
-        "url": show.url,
-        "seen": show.seen,
-        "cards": list(map(dump_entry, show.cards)),
-        "followed": show.is_followed,
-    }
-
-
-def load_listed_show(row: Json) -> ListedShow:
-    return ListedShow(
-        url=row["url"],
-        seen=row["seen"],
-        cards=tuple(map(load_entry, row["cards"])),
-        is_followed=row["followed"],
-    )
-
-
-def dump_entry(entry: Entry) -> Json:
-    return {
-        "name": entry.name,
-        "url": entry.url,
-        "found_on": entry.found_on,
-        "printed": entry.printed,
-        "page": entry.page,
-        "date": entry.date,
-        "time": entry.time,
-        "end_date": entry.end_date,
-        "venue": entry.venue,
-        "city": entry.city,
-        "artists": entry.artists,
-        "pulep": entry.pulep,
-        "status": entry.status,
-        "categories": entry.categories,
-        "tickets": entry.tickets,
-        "unfit": entry.unfit,
-        "is_part": entry.is_part,
-        "is_card": entry.is_card,
-        "source": entry.source,
-        "seen": entry.seen,
-    }
-
-
-def load_entry(row: Json) -> Entry:
-    return Entry(
-        name=row["name"],
-        url=row["url"],
-        found_on=row["found_on"],
-        printed=row["printed"],
-        page=row["page"],
-        date=row["date"],
-        time=row["time"],
-        end_date=row["end_date"],
-        venue=row["venue"],
-        city=row["city"],
-        artists=tuple(row["artists"]),
-        pulep=row["pulep"],
-        status=row["status"],
-        categories=tuple(row["categories"]),
-        tickets=tuple(row["tickets"]),
-        unfit=row["unfit"],
-        is_part=row["is_part"],
-    )
+    row["tried_day"], _, row["tried_at"] = row["tried"].partition(" ")
+    page: CachedPage = load(CachedPage, row)
+    return page
 
 
 # -- The folder
@@ -5935,12 +5419,15 @@ class PageCache:
         self.pages: dict[str, CachedPage] = {}  # by URL
         for file in folder.glob("*.json"):
             try:
-                page = load_record(file.read_bytes())
+                page = load_page(file.read_bytes())
                 self.pages[page.url] = page
             except FileNotFoundError:
                 pass  # a pass that is under way has just removed it
-            except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            except DAMAGE:
                 say(f"warning: the stored page {file} is damaged: the next pass reads it anew")
+
+    def page(self, url: str) -> CachedPage:
+        return self.pages.get(url) or CachedPage(url)
 
     def file(self, url: str, suffix: str) -> Path:
         return self.folder / f"{digest(url)}{suffix}"
@@ -5959,24 +5446,26 @@ class PageCache:
 
     def save(self, page: CachedPage, body: bytes | None = None) -> None:
         """Neither file is synced: if a power cut damages one, the page is downloaded again."""
-        if self.is_read_only:
-            self.pages[page.url] = page
-            return
-        if not self.pages:
+        if not self.is_read_only:
             self.folder.mkdir(parents=True, exist_ok=True)
-        if body is not None:
-            packed = gzip.compress(body, compresslevel=1, mtime=0)
-            write_file(self.file(page.url, ".gz"), packed, sync=False)
-            page = replace(page, file_hash=digest(packed))
-        write_file(self.file(page.url, ".json"), dump_record(page), sync=False)
+            if body is not None:
+                packed = gzip.compress(body, compresslevel=1, mtime=0)
+                write_file(self.file(page.url, ".gz"), packed, sync=False)
+                page = replace(page, file_hash=digest(packed))
+            write_file(self.file(page.url, ".json"), dump_page(page), sync=False)
         self.pages[page.url] = page
 
-    def remove(self, is_unwanted: Callable[[CachedPage], bool]) -> None:
-        for page in list(filter(is_unwanted, self.pages.values())):
-            del self.pages[page.url]
+    def keep(self, pages: Iterable[CachedPage]) -> None:
+        """Make these the only pages."""
+        kept = {page.url: page for page in pages}
+        for url in self.pages.keys() - kept.keys():
+            del self.pages[url]
             if not self.is_read_only:
-                self.file(page.url, ".json").unlink(missing_ok=True)
-                self.file(page.url, ".gz").unlink(missing_ok=True)
+                self.file(url, ".json").unlink(missing_ok=True)
+                self.file(url, ".gz").unlink(missing_ok=True)
+        for url, page in kept.items():
+            if page is not self.pages[url]:
+                self.save(page)
 
     def tidy(self) -> None:
         """Delete what belongs to no page: damaged records, and the leavings of a kill."""
@@ -5987,7 +5476,7 @@ class PageCache:
 
 
 class Store:
-    """The state folder. `state` is never changed in place: a step returns the next one."""
+    """The state folder. A step returns the next `state`, and only `save` replaces it."""
 
     def __init__(
         self, folder: Path, settings: Settings, clock: Clock, is_read_only: bool = False
@@ -5998,16 +5487,13 @@ class Store:
         self.clock = clock
         self.file = folder / "state.json"
         self.caches: dict[str, PageCache] = {}
-        self.state = State()
-        checkpoint = Checkpoint()
-        with suppress(FileNotFoundError):
-            self.state, checkpoint = load_state(self.file.read_bytes(), self.file)
-        self.ledger = Ledger(folder / "log", checkpoint, settings.policy, clock)
+        self.state = load_state(self.file)
+        self.ledger = Ledger(folder / "log", self.state.ledger, settings.policy, clock)
         self.today = self.ledger.today()
 
     def save(self, state: State) -> None:
-        self.state = state
-        write_file(self.file, dump_state(state, self.ledger.checkpoint()))
+        self.state = state._replace(ledger=self.ledger.checkpoint())
+        write_file(self.file, dump_state(self.state))
 
     def cache(self, source_id: str) -> PageCache:
         if source_id not in self.caches:
@@ -6020,73 +5506,68 @@ class Store:
     def is_clock_behind(self) -> bool:
         return self.clock.day(self.settings.policy.zone) < self.today
 
-    def expire(self) -> None:
-        """Delete what has not been confirmed for `retention_days`, and what `never` forbids."""
-        too_old = add_days(self.today, -self.settings.retention_days)
-        for folder in self.folder.glob("pages/*/"):
-            pages = self.cache(folder.name)
-            pages.remove(lambda page: last_confirmed(page) <= too_old)
-            pages.remove(lambda page: is_under_never(page, self.settings))
-        log_from = max(self.log_from() or self.today, add_days(too_old, 1))
-        self.state = replace(
-            without_expired(self.state, too_old, self.today, self.settings.watch), log_from=log_from
-        )
-        if self.is_read_only:
-            return
-        for pages in self.caches.values():
-            pages.tidy()
-        for file in log_files(self.ledger.folder):
-            if file.stem <= too_old:
-                file.unlink()
-        self.ledger.validators = self.useful_validators()
-        for key, delay in list(self.ledger.crawl_delays.items()):
-            if stamp(delay.since)[:10] <= too_old:
-                del self.ledger.crawl_delays[key]
-
     def log_from(self) -> str | None:
         """The first day for which the log has every request."""
         days = [self.state.log_from, *(file.stem for file in log_files(self.ledger.folder))]
         return min(unique(days), default=None)
 
-    def useful_validators(self) -> dict[Version, Headers]:
-        """Those of the bodies that are still stored."""
-        pages = chain(*(cached.pages.values() for cached in self.caches.values()))
-        stored = {Version(page.body_hash, page.route[-1]) for page in pages if page.route}
-        copies = chain(*(robots.copies.values() for robots in self.state.robots.values()))
-        robots_hashes = set(map(digest, copies))  # a redirect may have given them any address
-        return {
-            version: headers
-            for version, headers in self.ledger.validators.items()
-            if version in stored or version.body_hash in robots_hashes
-        }
+    def expire(self) -> State:
+        """Delete what has not been confirmed for `retention_days`. Returns the state without it."""
+        too_old = add_days(self.today, -self.settings.retention_days)
+        log_from = max(self.log_from() or self.today, add_days(too_old, 1))
+        state = without_expired(self.state, too_old, self.today, self.settings.watch)
+        bodies: set[str] = set()
+        for robots in state.robots.values():
+            bodies.update(map(digest, robots.copies.values()))  # at whatever address
+        for folder in self.folder.glob("pages/*/"):
+            cache = self.cache(folder.name)
+            cache.keep(unexpired_pages(cache.pages.values(), too_old, self.settings.policy))
+            bodies.update(
+                f"{one.body_hash} {one.route[-1]}" for one in cache.pages.values() if one.route
+            )
+            if not self.is_read_only:
+                cache.tidy()
+        if not self.is_read_only:
+            self.ledger.forget(too_old, bodies)
+        return state._replace(log_from=log_from)
 
 
-def last_confirmed(page: CachedPage) -> str:
-    return page.last_good_day or page.confirmed or page.tried_day
+def unexpired_pages(
+    pages: Iterable[CachedPage], too_old: str, policy: Policy
+) -> Iterator[CachedPage]:
+    """Nor those that `never` forbids."""
+    for page in pages:
+        last_confirmed = page.last_good_day or page.confirmed or page.tried_day
+        is_forbidden = any(is_under(url, policy.never) for url in page.addresses)
+        if last_confirmed > too_old and not is_forbidden:
+            held = seen_after(too_old, page.held_over)
+            yield page if held == page.held_over else replace(page, held_over=held)
 
 
-def is_under_never(page: CachedPage, settings: Settings) -> bool:
-    return any(is_under(url, settings.policy.never) for url in page.addresses)
+def seen_after(day: str, records: Mapping[str, Any]) -> Json:
+    return {key: record for key, record in records.items() if record.seen > day}
 
 
 def without_expired(state: State, too_old: str, today: str, watched: Collection[str]) -> State:
-    def recent(records: Mapping[str, Any]) -> Json:
-        return {key: record for key, record in records.items() if record.seen > too_old}
-
     watch = {}
-    for url, visit in state.watch.items():
-        if visit.seen > too_old:
-            watch[url] = visit
-        elif url in watched or days_between(visit.visited, today) < WATCH_DAYS:
-            watch[url] = visit._replace(summary=None)  # it still says when the next is due
+    for url, last in state.watch.items():
+        if last.seen > too_old:
+            watch[url] = last
+        elif url in watched or days_between(last.visited, today) < WATCH_DAYS:
+            watch[url] = last._replace(summary=None)  # it still says when the next is due
     robots = {}
-    for source_id, known in recent(state.robots).items():
-        asked = {url: day for url, day in known.asked.items() if day > too_old}
-        copies = {url: known.copies[url] for url in asked}
-        robots[source_id] = RobotsCopies(known.seen, copies, asked)
-    reports = recent(state.reports)
-    memory = replace(state.memory, ids=recent(state.memory.ids), events=recent(state.memory.events))
-    return replace(state, reports=reports, robots=robots, memory=memory, watch=watch)
+    for source_id, known in state.robots.items():
+        asked = {url: known.asked.get(url, known.seen) for url in known.copies}
+        if asked := {url: day for url, day in asked.items() if day > too_old}:
+            copies = {url: known.copies[url] for url in asked}
+            robots[source_id] = RobotsCopies(known.seen, copies, asked)
+    return state._replace(
+        reports=seen_after(too_old, state.reports),
+        ids=seen_after(too_old, state.ids),
+        histories=seen_after(too_old, state.histories),
+        robots=robots,
+        watch=watch,
+    )
 
 
 @contextmanager
@@ -6113,8 +5594,8 @@ def prepare_folder(store: Store) -> None:
                 f"Starting a new state folder, {store.folder}: "
                 "counts and rests start from nothing here"
             )
-        memory = Memory(is_lost=any(store.folder.glob("pages/*/*.json")))
-        store.save(State(memory=memory, log_from=store.log_from() or store.today))
+        is_lost = any(store.folder.glob("pages/*/*.json"))
+        store.save(State(is_lost=is_lost, log_from=store.log_from() or store.today))
     log.mkdir(exist_ok=True)
     if store.is_clock_behind():
         say(
@@ -6127,27 +5608,41 @@ def prepare_folder(store: Store) -> None:
 # From a source's cached pages to its entries. Nothing here requests or writes anything.
 
 KEEP_DAYS = 7  # how long an event stays after a listing last gave it, while its source is broken
+LINK_DEPTH = 3  # no page is further from a listing
+MISSING = (404, 410)
 
 # -- What the listings say
 
 
-def show_key(entry: Entry) -> str:
-    """A card with no page of its own goes by its name."""
-    return entry.page if entry.has_own_page else f"{entry.found_on} {fold(entry.name)}"
+def name_key(card: Entry) -> str:
+    return f"{card.page} {fold(card.name)}"
 
 
-def listed_shows(page: CachedPage) -> dict[str, ListedShow]:
-    """What a page listed when it was last good. By `show_key`."""
-    if not page.lists_shows:
-        return {}
-    seen = page.last_good_day
-    shows = {url: ListedShow(url, seen, is_followed=True) for url in page.last_result.pages}
-    for key, cards in grouped(page.last_result.entries, show_key).items():
-        shows[key] = ListedShow(cards[0].page, seen, tuple(cards), is_followed=key in shows)
+def cards_by_show(cards: Iterable[Entry]) -> dict[str, list[Entry]]:
+    """By link. Those with none, and those that share theirs with another name, go by name too."""
+    shows: dict[str, list[Entry]] = {}
+    for url, linked in grouped(cards, attrgetter("page")).items():
+        named = grouped(linked, name_key)
+        shows |= {url: linked} if len(named) == 1 and linked[0].has_own_page else named
     return shows
 
 
-def newest_shows(listings: Iterable[Mapping[str, ListedShow]]) -> list[ListedShow]:
+def listed_shows(page: CachedPage) -> dict[str, ListedShow]:
+    """What a page listed when it was last good: links, and cards as `cards_by_show` has them."""
+    if not page.lists_shows:
+        return {}
+    seen = page.last_good_day
+    links = {url: ListedShow(url, seen, is_followed=True) for url in page.last_result.pages}
+    shows = dict(links)
+    for key, cards in cards_by_show(page.last_result.entries).items():
+        url = cards[0].page
+        shows[key] = ListedShow(url, seen, tuple(cards), is_followed=url in links)
+        if key != url:
+            shows.pop(url, None)
+    return shows
+
+
+def newest_shows(listings: Iterable[Mapping[str, ListedShow]]) -> Iterator[ListedShow]:
     """What some listings have, each show as those that gave it last have it."""
     shows: dict[str, ListedShow] = {}
     for listing in listings:
@@ -6158,7 +5653,14 @@ def newest_shows(listings: Iterable[Mapping[str, ListedShow]]) -> list[ListedSho
             elif known.seen == show.seen:
                 is_followed = known.is_followed or show.is_followed
                 shows[key] = ListedShow(show.url, show.seen, known.cards + show.cards, is_followed)
-    return list(shows.values())
+    for linked in grouped(shows.values(), attrgetter("url")).values():
+        texts = set()  # which change when the cards do, and not with the settings that read them
+        for card in chain(*(show.cards for show in linked)):
+            texts.add(str([card.name, card.printed, card.venue, card.city, card.status]))
+        cards_hash = digest("".join(sorted(texts))) if texts else ""
+        shares_page = sum(bool(show.cards) for show in linked) > 1
+        for show in linked:
+            yield show._replace(cards_hash=cards_hash, shares_page=shares_page)
 
 
 def is_recent(show: ListedShow, today: str) -> bool:
@@ -6168,51 +5670,68 @@ def is_recent(show: ListedShow, today: str) -> bool:
 # -- Reading a body
 
 PARSER = ThreadPoolExecutor(1)  # one page's tree in memory at a time, however many sources are read
-
-
-class Reading(NamedTuple):
-    page: CachedPage
-    warnings: Sequence[str]
-
-
-@cache
-def program_hash() -> str:
-    return digest(Path(__file__).read_bytes())
+PROGRAM_HASH = digest(Path(__file__).read_bytes())
 
 
 def open_cached(page: CachedPage, body: bytes, source: Source, zone: ZoneInfo) -> Page:
     day = date.fromisoformat(page.downloaded)
-    return Page(without_tracking(page.route[-1]), body, source, day, zone, page.is_listing)
+    return Page(
+        without_tracking(page.route[-1]),
+        body,
+        source,
+        day,
+        zone,
+        page.is_listing,
+    )
 
 
 def with_earlier_dates(cards: Sequence[Entry], earlier: Sequence[Entry]) -> Iterator[Entry]:
     """One show's cards, with the dates that they had where their own texts are less sure."""
     dated = [one for one in earlier if one.date]
-    texts_now = {card.printed for card in cards}
     for card in cards:
         sources: list[Entry] = []
-        if not card.date and card.status not in (None, "scheduled"):  # a notice took its place
-            sources = dated
+        if not card.date and card.status not in (None, "scheduled"):
+            sources = replaced_by_notice(card, cards, dated)
         elif card.date and RELATIVE_DAY.match(fold(card.printed)):
-            sources = stale_today(card, dated, texts_now)
+            sources = stale_today(card, cards, dated)
         elif card.is_year_guessed:  # it lingers after its date
             sources = [one for one in dated if yearless(one) == yearless(card)][:1]
         for one in sources:
             time = card.time if card.date else one.time
-            yield replace(card, date=one.date, end_date=one.end_date, time=time)
+            yield replace(
+                card,
+                date=one.date,
+                end_date=one.end_date,
+                time=time,
+            )
         if not sources:
             yield card
+
+
+def reworded(cards: Iterable[Entry], others: Iterable[Entry]) -> list[Entry]:
+    """The cards whose date text none of the others has."""
+    texts = {other.printed for other in others}
+    return [card for card in cards if card.printed not in texts]
+
+
+def replaced_by_notice(notice: Entry, cards: Sequence[Entry], earlier: list[Entry]) -> list[Entry]:
+    """The dates that a notice stands for: its show's former ones that no other card prints."""
+    own = [one for one in earlier if one.printed == notice.printed]
+    new_dates = {card.date for card in reworded(cards, earlier)}
+    if own and None in new_dates:
+        return own  # a newer notice takes the rest
+    return own + [one for one in reworded(earlier, cards) if one.date not in new_dates]
 
 
 def yearless(entry: Entry) -> tuple[str, ...]:
     return entry.printed, (entry.date or "")[5:], (entry.end_date or "")[5:]
 
 
-def stale_today(card: Entry, earlier: Sequence[Entry], texts_now: Collection[str]) -> list[Entry]:
+def stale_today(card: Entry, cards: Sequence[Entry], earlier: Sequence[Entry]) -> list[Entry]:
     """The entry whose date a "Hoy" keeps, as a cache may serve yesterday's page."""
     if re.search(rf"\b{ANY_MONTH}\b|\d/\d", fold(card.printed)):
         return []  # it has a date of its own too
-    if any(one.date == card.date and one.printed not in texts_now for one in earlier):
+    if any(one.date == card.date for one in reworded(earlier, cards)):
         return []
     unchanged = [one for one in earlier if one.printed == card.printed]
     day_before = [one for one in earlier if one.date == add_days(card.date or "", -1)]
@@ -6241,135 +5760,94 @@ def gives_nothing(page: CachedPage, result: Extraction) -> bool:
     return not (result.entries or (result.pages and not names))
 
 
-class PageReader:
-    """Reads one source's bodies with today's program and settings."""
+def extract_cached(page: CachedPage, body: bytes, source: Source, zone: ZoneInfo) -> Extraction:
+    if redirects_home(page, source, page.confirmed):
+        return Extraction(warnings=[f"it redirects to {page.route[-1]}, which is no show's page"])
+    try:
+        return PARSER.submit(lambda: extract(open_cached(page, body, source, zone))).result()
+    except PageError as error:
+        return Extraction(warnings=[str(error)])
+    except (MemoryError, etree.LxmlError):
+        return Extraction(warnings=["there is not enough memory to read it"])
 
-    def __init__(self, source: Source, store: Store) -> None:
-        self.source = source
-        self.today = store.today
-        self.zone = store.settings.policy.zone
-        self.cache = store.cache(source.id)
-        how = (
-            source.extract,
-            source.follow,
-            source.select,
-            source.page,
-            source.times,
-            self.zone.key,
-        )
-        self.extractor_hash = digest(program_hash() + repr(how))
-        entries = chain(*(page.last_result.entries for page in self.cache.pages.values()))
-        self.earlier = grouped(entries, show_key)
 
-    def read(self, page: CachedPage, body: bytes, before: Mapping[str, ListedShow]) -> Reading:
-        """The page as its body now reads. Where that gives nothing, what it last gave stays."""
-        result = PARSER.submit(self.extract, page, body).result()
-        warnings = [f"{page.url}: {warning}" for warning in result.warnings]
-        has_end = any(body.rfind(end) >= 0 for end in (b"</html", b"</HTML", b"END:VCALENDAR"))
-        page = replace(
-            page,
-            extractor_hash=self.extractor_hash,
-            pager=result.listings,
-            is_index=bool(result.listings) and is_sitemap(body),
-            has_end=has_end,
-            last_end_day=page.confirmed if has_end else page.last_end_day,
-        )
-        page = replace(page, is_blank=gives_nothing(page, result))
-        if page.is_blank:
-            return Reading(page, warnings)
-        result = replace(result, entries=self.with_known_dates(result.entries))
-        page = replace(page, last_result=result, last_good_day=page.confirmed)
-        return Reading(replace(page, held_over=self.held_over(page, before)), warnings)
+def held_over(
+    page: CachedPage, before: Mapping[str, ListedShow], today: str
+) -> dict[str, ListedShow]:
+    """The shows that a listing had in the last days, and that have gone or lost their dates."""
+    listed = listed_shows(page)
+    dated = [card for card in page.last_result.entries if card.date]
+    still_dated = {*cards_by_show(dated).keys() & listed.keys(), *map(name_key, dated)}
+    held = {}
+    for key, show in sorted({**before, **page.held_over}.items()):
+        if any(card.date for card in show.cards):
+            is_listed = key in still_dated or name_key(show.cards[0]) in still_dated
+        else:
+            is_listed = key in listed
+        if not is_listed and is_recent(show, today):
+            held[key] = show
+    return held
 
-    def extract(self, page: CachedPage, body: bytes) -> Extraction:
-        if redirects_home(page, self.source, self.today):
-            return Extraction(
-                warnings=[f"it redirects to {page.route[-1]}, which is no show's page"]
-            )
-        try:
-            return extract(open_cached(page, body, self.source, self.zone))
-        except PageError as error:
-            return Extraction(warnings=[str(error)])
-        except (MemoryError, etree.LxmlError):
-            return Extraction(warnings=["there is not enough memory to read it"])
 
-    def with_known_dates(self, entries: Sequence[Entry]) -> list[Entry]:
-        dated: list[Entry] = []
-        for key, cards in grouped(entries, show_key).items():
-            dated += with_earlier_dates(cards, self.earlier.get(key, []))
-        return dated
+def is_cut(page: CachedPage) -> bool:
+    """Whether a listing lacks the </html> that it had. No header tells of some cuts."""
+    had_end = page.last_end_day and days_between(page.last_end_day, page.confirmed) <= KEEP_DAYS
+    return bool(had_end) and page.is_listing and not page.has_end and not page.fault
 
-    def held_over(
-        self, page: CachedPage, before: Mapping[str, ListedShow]
-    ) -> dict[str, ListedShow]:
-        """The shows that a listing had in the last days, and has no more."""
-        listed = listed_shows(page)
-        has_cards = any(card.date for card in page.last_result.entries)
-        earlier = {**before, **page.held_over}
-        held = {}
-        for key, show in sorted(earlier.items()):
-            is_gone = key not in listed or (bool(show.cards) and not has_cards)
-            if is_gone and is_recent(show, self.today):
-                held[key] = show
-        return held
 
-    def outdated(self) -> Iterator[Reading]:
-        """The stored pages that another program or other settings read last, read anew."""
-        for page in list(self.cache.pages.values()):
-            if not page.body_hash or page.extractor_hash == self.extractor_hash:
-                continue
-            body = self.cache.body(page)
-            if body is None:
-                damage = f"the stored copy of {page.url} is damaged: a pass will read it anew"
-                yield Reading(page, [damage])
-            else:
-                yield self.read(page, body, before={})
+def is_not_there_yet(page: CachedPage, source: Source) -> bool:
+    """Whether it is next year's listing, which a site may not have made yet."""
+    next_years = [fill_years(url, page.tried_day) for url in source.start if "{next_year}" in url]
+    return page.fault_status in MISSING and page.url in next_years
+
+
+def page_warnings(page: CachedPage, source: Source) -> Iterator[str]:
+    """What there is to say of a page as it was last found."""
+    if page.fault:
+        if not is_not_there_yet(page, source):
+            yield f"{page.url}: {page.fault}"
+        return
+    for warning in page.warnings:
+        yield f"{page.url}: {warning}"
+    if is_cut(page):
+        yield f"{page.url} lacks its </html>, so nothing is taken as withdrawn"
+    if page.is_broken and not page.is_listing:
+        yield f"{page.url} suddenly gives nothing, so what it last gave stays"
 
 
 # -- A card and its page
 
 
 def combine(
-    cards: Sequence[Entry], entries: Sequence[Entry], url: str, cards_are_newer: bool
+    show: ListedShow, cards: list[Entry], entries: list[Entry], is_newer: bool
 ) -> list[Entry]:
-    """The shows at `url`, from the cards that link to it and the entries on it."""
-    own, others = own_entries(cards, entries, url)
+    """The shows at a link, from its cards and its page's entries. `is_newer`: the cards are."""
+    own, others = own_entries(show, entries)
     dated = [entry for entry in own if entry.date]
-    if not cards:
-        shows = own
-    elif not own:
-        shows = list(cards)
-    elif not dated and cards_are_newer:
-        shows = [filled(card, own[0]) for card in cards]
-    elif not dated:
+    if not cards or not own:
+        return cards + own + others
+    if is_newer:
+        return overlay(cards, dated or own[:1]) + others
+    if not dated:
         has_sittings = len({card.date for card in cards}) < len(cards)
-        shows = list(chain(*(over_dates(own[0], card, has_sittings) for card in cards)))
-    elif cards_are_newer:
-        shows = list(chain(*(card_over_page(card, dated) for card in cards)))
-    else:
-        shows = page_over_cards(dated, cards)
-    return shows + others
+        return overlay(on_dates(own[0], cards, keeps_times=has_sittings), cards) + others
+    return with_untold_cards(overlay(dated, cards), cards) + others
 
 
-def own_entries(
-    cards: Sequence[Entry], entries: Sequence[Entry], url: str
-) -> tuple[list[Entry], list[Entry]]:
+def own_entries(show: ListedShow, entries: list[Entry]) -> tuple[list[Entry], list[Entry]]:
     """A page's entries of its cards' show, then its other shows. Not those that it advertises."""
-    here = [entry for entry in entries if not entry.has_own_page or is_at(entry, url)]
-    own = here or list(entries)
-    if cards and not all_one_show(here):
-        own = named_like(cards[0], own)
-    elif cards and not any(starmap(has_in_common, product(cards, own))):
+    key = page_key(show.url)
+    here = [entry for entry in entries if not entry.has_own_page or key in addresses_of(entry)]
+    own = here or entries
+    if show.cards and (show.shares_page or not all_one_show(here)):
+        title = Profile(min(show.cards, key=repr))
+        own = [entry for entry in own if same_name(title, Profile(entry))]
+    elif show.cards and not any(starmap(has_in_common, product(show.cards, own))):
         return [], []
     parts = filter(attrgetter("is_part"), entries)
     taken = set(own)
     others = [entry for entry in unique([*here, *parts]) if entry not in taken]
-    return [replace(entry, page=url) for entry in own], others
-
-
-def named_like(card: Entry, entries: Iterable[Entry]) -> list[Entry]:
-    title = Profile(card)
-    return [entry for entry in entries if same_show(title, Profile(entry), Match.WORDS)]
+    return [replace(entry, page=show.url) for entry in own], [] if show.shares_page else others
 
 
 def has_in_common(card: Entry, entry: Entry) -> bool:
@@ -6379,58 +5857,28 @@ def has_in_common(card: Entry, entry: Entry) -> bool:
     a = Profile(card)
     b = Profile(entry)
     page_words = b.words.union(*map(terms, entry.artists))
-    return same_show(a, b, Match.WORDS) or bool(a.words & page_words - COMMON)
+    return same_name(a, b) or bool(a.words & page_words - COMMON)
 
 
-def page_over_cards(entries: Sequence[Entry], cards: Sequence[Entry]) -> list[Entry]:
+def with_untold_cards(shows: list[Entry], cards: Sequence[Entry]) -> list[Entry]:
     """A page replaces its cards. With only one of their dates, it improves only that one."""
-    shows = [over_its_card(entry, cards) for entry in entries]
-    fitting = [card for card in cards if card.date and card.spans(entries[0].date)]
-    days = {(entry.date, entry.end_date) for entry in entries}
-    if len(days) > 1 or not fitting:
+    show = shows[0]
+    nearest = nearest_in_time(show, cards)
+    if len({(one.date, one.end_date) for one in shows}) > 1 or not nearest.spans(show.date):
         return shows
     if len(shows) > 1:  # the day's sittings
-        return shows + [card for card in cards if card.date and card not in fitting]
-    [show] = shows
-    card = nearest_card(entries[0], cards)
-    if card.date == show.date:
-        show = replace(show, end_date=show.end_date or card.end_date)
-    return [*other_dates(cards, card, show), show]
-
-
-def nearest_card(entry: Entry, cards: Sequence[Entry]) -> Entry:
-    return min(cards, key=lambda card: (not card.spans(entry.date), card.time != entry.time))
-
-
-def over_its_card(entry: Entry, cards: Sequence[Entry]) -> Entry:
-    """An entry inherits what it lacks from its card, and a card's bad news always stands."""
-    card = nearest_card(entry, cards)
-    if not card.spans(entry.date) and len({one.status for one in cards}) > 1:
-        card = replace(card, status=None)  # it is about another date
-    show = with_status(filled(entry, card), card.status)
-    return replace(show, card_name=card.name, card_url=card.url)
-
-
-def other_dates(cards: Sequence[Entry], replaced: Entry, show: Entry) -> Iterator[Entry]:
-    """The cards that stay when a page tells of only one of their dates."""
+        return shows + [card for card in cards if not card.spans(show.date)]
+    if nearest.date == show.date:
+        show = replace(show, end_date=show.end_date or nearest.end_date)
+    untold = []
     for card in cards:
         if show.end_date:
-            is_told = card is replaced or show.spans(card.date)
+            is_told = card is nearest or show.spans(card.date)
         else:
-            is_told = card is replaced and not card.end_date
+            is_told = card is nearest and not card.end_date
         if not is_told:
-            yield replace(card, categories=unique(show.categories + card.categories))
-
-
-def card_over_page(card: Entry, entries: Sequence[Entry]) -> Iterator[Entry]:
-    """A card that is newer than its page wins, and keeps the page's sittings that still fit."""
-    sittings = [one for one in entries if card.spans(one.date) and card.time in (None, one.time)]
-    sittings_needed = 2 if card.end_date else 1  # one night does not stand for a range
-    if len(sittings) < sittings_needed:
-        yield filled(card, replace(entries[0], time=None, status=None))
-        return
-    for sitting in sittings:
-        yield filled(replace(card, date=sitting.date, end_date=sitting.end_date), sitting)
+            untold.append(replace(card, categories=unique(show.categories + card.categories)))
+    return [*untold, show]
 
 
 # -- Kept or dropped
@@ -6468,9 +5916,7 @@ def why_dropped(entry: Entry, source: Source, today: str) -> Drop | None:
 
 
 def why_past(entry: Entry, today: str) -> Drop | None:
-    if entry.last_day < today:
-        return Drop("past", f"its last day was {entry.last_day}")
-    return None
+    return Drop("past", f"its last day was {entry.last_day}") if entry.last_day < today else None
 
 
 def is_worth_reading(show: ListedShow, source: Source) -> bool:
@@ -6493,14 +5939,64 @@ class Row(NamedTuple):
         return self.dropped.reason if self.dropped else None
 
 
+# -- A source's catalogue
+
+
 @dataclass(frozen=True)
 class Catalogue:
-    """One source's cached pages as they stood when it was made, as entries."""
+    """One source's cached pages as they stood when it was made, read with today's settings."""
 
     source: Source
     pages: Mapping[str, CachedPage]
     settings: Settings
     today: str
+
+    def but(self, **changes: Any) -> Catalogue:
+        """Itself where nothing changes, so that what it has worked out is kept."""
+        changed = replace(self, **changes)
+        return self if changed == self else changed
+
+    @cached_property
+    def extractor_hash(self) -> str:
+        source = self.source
+        how = (source.extract, source.follow, source.select, source.page, source.times)
+        return digest(f"{PROGRAM_HASH} {how} {self.settings.policy.zone}")
+
+    @cached_property
+    def earlier_cards(self) -> dict[str, list[Entry]]:
+        cards: defaultdict[str, list[Entry]] = defaultdict(list)
+        for page in self.pages.values():
+            for key, own in cards_by_show(page.last_result.entries).items():
+                cards[key] += own
+            for key, show in page.held_over.items():
+                cards[key] += show.cards
+        return cards
+
+    def read(self, page: CachedPage, body: bytes, before: Mapping[str, ListedShow]) -> CachedPage:
+        """The page as its body now reads. Where that gives nothing, what it last gave stays."""
+        result = extract_cached(page, body, self.source, self.settings.policy.zone)
+        page = replace(
+            page,
+            extractor_hash=self.extractor_hash,
+            warnings=result.warnings,
+            pager=result.listings,
+            is_index=bool(result.listings) and is_sitemap(body),
+            has_end=any(body.rfind(end) >= 0 for end in (b"</html", b"</HTML", b"END:VCALENDAR")),
+        )
+        if gives_nothing(page, result):
+            return replace(page, is_blank=True)
+        dated: list[Entry] = []
+        for key, cards in cards_by_show(result.entries).items():
+            dated += with_earlier_dates(cards, self.earlier_of(key, cards[0]))
+        page = replace(page, is_blank=False, last_result=replace(result, entries=dated))
+        return confirmed(replace(page, held_over=held_over(page, before, self.today)))
+
+    def earlier_of(self, key: str, card: Entry) -> list[Entry]:
+        """A show's cards as they were, when its link may have been shared, or not."""
+        named = name_key(card)
+        linked = self.earlier_cards[card.page] if card.has_own_page else []
+        own = [one for one in linked if key == card.page or name_key(one) == named]
+        return own or self.earlier_cards[named]
 
     @cached_property
     def listed(self) -> list[ListedShow]:
@@ -6512,23 +6008,25 @@ class Catalogue:
 
     def entries_of(self, show: ListedShow) -> list[Entry]:
         """A listed show's entries: its cards, as far as its page does not know better."""
-        source_id = self.source.id
-        cards = [
-            replace(card, source=source_id, seen=show.seen, is_card=True) for card in show.cards
-        ]
+        source = self.source
+        cards = [replace(one, source=source.id, seen=show.seen, is_card=True) for one in show.cards]
         page = self.pages.get(show.url)
         if not (show.is_followed and page and page.last_good_day) or page.lists_shows:
             return cards
         seen = show.seen
-        if page.is_broken or not cards:  # then nothing says that the page's facts still hold
-            seen = min(seen, page.last_good_day)
+        if page.is_broken or not (cards or source.revisit_days > 1):
+            seen = min(seen, page.last_good_day)  # nothing says that the page's facts still hold
         entries = [
-            replace(entry, source=source_id, seen=seen, is_card=False)
+            replace(
+                entry,
+                source=source.id,
+                seen=seen,
+                is_card=False,
+            )
             for entry in page.last_result.entries
         ]
-        cards_are_newer = show.cards_hash != page.cards_hash
         cards.sort(key=repr)  # so that nothing depends on the order of the listings
-        return combine(without_repeats(cards), entries, show.url, cards_are_newer)
+        return combine(show, without_repeats(cards), entries, show.cards_hash != page.cards_hash)
 
     def rows_of(self, shows: Iterable[ListedShow]) -> Iterator[Row]:
         for show in shows:
@@ -6540,126 +6038,26 @@ class Catalogue:
     def rows(self) -> list[Row]:
         return list(self.rows_of(self.listed))
 
-    def gives_event(self, *shows: ListedShow) -> bool:
-        return any(not row.dropped for row in self.rows_of(shows))
+
+def confirmed(page: CachedPage) -> CachedPage:
+    """A page whose body was good, or was not, on the day that it was last confirmed."""
+    if page.is_blank:
+        return page
+    last_end_day = page.confirmed if page.has_end else page.last_end_day
+    return replace(page, last_good_day=page.confirmed, last_end_day=last_end_day)
 
 
 def catalogue_of(source: Source, store: Store) -> Catalogue:
-    return Catalogue(source, dict(store.cache(source.id).pages), store.settings, store.today)
-
-
-# -- Withdrawn or broken
-
-LINK_DEPTH = 3  # no page is further from a listing
-COLLAPSE_SHOWS = 3  # a listing has collapsed if it has lost over half, and at least this many
-
-
-def is_cut(listing: CachedPage, today: str) -> bool:
-    """Whether a listing lacks the </html> that it had. No header tells of some cuts."""
-    had_end = listing.last_end_day and days_between(listing.last_end_day, today) <= KEEP_DAYS
-    return bool(had_end) and not listing.has_end
-
-
-class Survey:
-    """Holds the listings of one pass against the shows that their source had."""
-
-    def __init__(self, catalogue: Catalogue, listings: Sequence[CachedPage]) -> None:
-        self.catalogue = catalogue
-        self.listings = listings
-        self.today = catalogue.today
-        self.current_pages = self.reach([page for page in listings if not page.is_broken])
-        self.current: dict[str, ListedShow] = {}  # what they list
-        for page in self.current_pages.values():
-            self.current |= listed_shows(page)
-
-    def reach(self, listings: Sequence[CachedPage]) -> dict[str, CachedPage]:
-        """Some listings, and the stored pages that they lead to and that list shows themselves."""
-        reached = {page.url: page for page in listings}
-        for _ in range(LINK_DEPTH):
-            for page in list(reached.values()):
-                for url in page.last_result.pages:
-                    linked = self.catalogue.pages.get(url)
-                    if linked and linked.lists_shows and not linked.is_listing:
-                        reached[url] = linked
-        return reached
-
-    def has_events(self) -> bool:
-        recent = [show for show in self.current.values() if is_recent(show, self.today)]
-        return self.catalogue.gives_event(*recent)
-
-    def last_show(self) -> str | None:
-        """The last day of the latest concert that is listed, past or coming."""
-        source = self.catalogue.source
-        entries = chain(*map(self.catalogue.entries_of, self.current.values()))
-        for entry in sorted(entries, key=attrgetter("last_day"), reverse=True):
-            if not why_unwanted(locate(entry, source, venues={}), source):
-                return entry.last_day or None
-        return None
-
-    def lost_by(self, page: CachedPage) -> list[ListedShow]:
-        """The coming shows that a page had in the last days, and that no listing has now."""
-        had = dict(page.held_over)
-        if page.url not in self.current_pages:
-            had = listed_shows(page) | had
-        lost = []
-        for key, show in had.items():
-            now = self.current.get(key)
-            is_listed = now is not None and (
-                now.cards or not show.cards or self.catalogue.entries_of(now)
-            )
-            if not is_listed and is_recent(show, self.today) and self.catalogue.gives_event(show):
-                lost.append(show)
-        return lost
-
-    def silent_listing(self) -> CachedPage | None:
-        """One that gives no show, where it last gave a coming one that no other has."""
-        for listing in self.listings:
-            lost = self.lost_by(listing)
-            if lost and not self.gives_shows(listing, by_cards=any(show.cards for show in lost)):
-                return listing
-        return None
-
-    def gives_shows(self, listing: CachedPage, by_cards: bool) -> bool:
-        """Where a listing had cards, its links do not count: they may be its menu's."""
-        if listing.is_broken:
-            return False
-        if any(card.date for card in listing.last_result.entries) or listing.is_index:
-            return True
-        return not by_cards and any(map(self.may_be_show, listed_shows(listing).values()))
-
-    def may_be_show(self, show: ListedShow) -> bool:
-        page = self.catalogue.pages.get(show.url)
-        return not page or bool(page.last_result.entries) or page.lists_shows
-
-    def collapse(self) -> str | None:
-        """What to say, if the listings have lost over half of the source's shows at once."""
-        if not any(map(self.lost_by, self.catalogue.pages.values())):
-            return None
-        listed = self.shows_after_today(self.current.values())
-        held = listed | self.shows_after_today(self.catalogue.listed)
-        if len(listed) < len(held) / 2 and len(held) - len(listed) >= COLLAPSE_SHOWS:
-            return f"its listings give only {len(listed)} of its {len(held)} shows"
-        return None
-
-    def shows_after_today(self, shows: Iterable[ListedShow]) -> set[object]:
-        """A card counts once, a show at two addresses too, and so does a page not yet read."""
-        counted: set[object] = set()
-        for show in shows:
-            coming = [one for one in self.catalogue.entries_of(show) if one.last_day > self.today]
-            if coming:
-                counted.add(min((one.last_day, fold(one.name)) for one in coming))
-            elif not show.cards and show.url not in self.catalogue.pages:
-                counted.add(show.url)
-        return counted
-
-    def trouble(self, may_collapse: bool) -> str | None:
-        """Why listings that answered cannot be believed."""
-        if listing := self.silent_listing():
-            return f"{listing.url} suddenly gives nothing"
-        return self.collapse() if may_collapse else None
+    return Catalogue(
+        source,
+        dict(store.cache(source.id).pages),
+        store.settings,
+        store.today,
+    )
 
 
 # == The pass
+# It records what it read and what stopped it, and is the only caller of the gate in the daily job.
 
 NEAR_DAYS = 14  # the page of a show this close is read every day
 REVISITS = 40  # a day's share of unchanged pages is at least this; the others wait, and spread out
@@ -6667,47 +6065,15 @@ IDLE_PAGES = 3  # in a row that add nothing, to end a pager
 TROUBLE_SIGNS = 3  # in a row, to end a source's pass
 REFUSALS = 2  # running, to leave a page alone
 ALONE_DAYS = 7  # for this long
-PATIENCE_DAYS = 7  # a source that has waited longer has failed
-QUIET_DAYS = 45  # a source whose last show has passed is not empty for this long
 STOP_SECONDS = 2  # after a signal to stop, a request under way is abandoned
 THREAD_STACK_BYTES = 1024 * 1024  # the usual 8 MB for each source soon fills a `ulimit -v`
 MAY_BE_SITEMAP = re.compile(r"sitemap|feed|rss|\.(xml|gz|txt)\b")
 BAD_STATES = ("refused", "failed", "empty")
-MENDS = {
-    "capped": "The rest is read tomorrow; if this lasts, raise `cap` or `revisit_days`.",
-    "blocked": "The site or `never` asks not to be read: leave it, or ask its owner.",
-    "waiting": "It is left alone until then, as its Retry-After or Crawl-delay asks.",
-    "refused": "It is tried again tomorrow; if this lasts, ask the site's owner or disable it.",
-    "failed": "It is tried again tomorrow; `log {id}` shows what was asked.",
-    "empty": "See what the page holds with `extract --source {id} --url {url}`.",
-}
 
 
-class Outcome(NamedTuple):
-    state: str
-    cause: str
-    mend: str = ""  # where the state's usual one does not fit
-
-
-def in_state(report: Report | None, state: str, detail: str, today: str) -> Report:
-    """A source's report with a state that may be new."""
-    if not report:
-        return Report(state, clean(detail), since=today, seen=today)
-    since = report.since if report.state == state else today
-    return replace(report, state=state, detail=clean(detail), since=since, seen=today)
-
-
-def warn(source: Source, message: str) -> None:
-    say(f"{source.id}: warning: {message}")
-
-
-def refresh(reader: PageReader) -> list[str]:
-    """Apply a changed program or setting to a source's stored pages. Returns the warnings."""
-    warnings: list[str] = []
-    for reading in reader.outdated():
-        reader.cache.save(reading.page)
-        warnings += reading.warnings
-    return warnings
+def warn(source: Source, messages: Iterable[str]) -> None:
+    for message in messages:
+        say(f"{source.id}: warning: {message}")
 
 
 def scope_hash(source: Source) -> str:
@@ -6744,9 +6110,13 @@ class Listings:
     def go_on_from(self, page: CachedPage, may_read: Callable[[str], bool]) -> None:
         trail = self.pass_over(page.url)
         shows = {} if page.is_blank else listed_shows(page)
-        cards = chain(*(show.cards for show in shows.values()))
-        latest = max((card.last_day for card in cards), default="")
-        has_news = any(self.is_news(key, show) for key, show in shows.items())
+        latest = ""
+        has_news = False  # a coming show, music or not, or a link without a past card
+        for key, show in shows.items():
+            last_day = max((card.last_day for card in show.cards), default="")
+            latest = max(latest, last_day)
+            if key not in self.shows_seen:
+                has_news |= last_day >= self.today if last_day else show.is_followed
         self.shows_seen.update(shows)
         if has_news or latest > trail.latest_date or page.is_index:
             trail = Trail(idle_pages=0, latest_date=max(latest, trail.latest_date))
@@ -6756,48 +6126,29 @@ class Listings:
             if url not in self.taken and url not in self.starts:
                 self.waiting[url] = trail
 
-    def is_news(self, key: str, show: ListedShow) -> bool:
-        """A coming show, music or not, or a link without a past card."""
-        if key in self.shows_seen:
-            return False
-        days = [card.last_day for card in show.cards if card.date]
-        return max(days) >= self.today if days else show.is_followed
-
 
 # -- Which page is next
 
 
-class Standing(IntEnum):
-    """Pages are read in this order, and within it the longest unread first."""
-
-    TRUSTED = auto()  # it has answered well, and yesterday ended in a refusal
-    NEVER_READ = auto()
-    READ = auto()
-    FAILED = auto()
-
-
 class Turn(NamedTuple):
-    standing: Standing
+    """Pages are read in this order: those never asked for, then the longest unasked."""
+
+    is_doubtful: bool  # it has not answered well, and the last pass ended in a refusal
     tried_at: str
     position: int  # in the listings
     depth: int  # in links from a listing
     show: ListedShow
 
 
-def is_left_alone(page: CachedPage, show: ListedShow, today: str) -> bool:
-    failure = page.failure
-    if not failure or failure.refusals < REFUSALS or failure.cards_hash != show.cards_hash:
-        return False
-    return days_between(page.tried_day, today) < ALONE_DAYS
-
-
 def may_rest(page: CachedPage, show: ListedShow, catalogue: Catalogue) -> bool:
     """Whether `revisit_days` applies: the cards are unchanged, and no show is near."""
-    if catalogue.source.revisit_days == 1 or not page.confirmed or page.is_broken:
+    today = catalogue.today
+    too_old = add_days(today, -(catalogue.settings.retention_days // 2))  # it must not expire
+    if catalogue.source.revisit_days == 1 or page.confirmed <= too_old or page.is_broken:
         return False
     dated = [entry for entry in catalogue.entries_of(show) if entry.date]
-    horizon = add_days(catalogue.today, NEAR_DAYS)
-    is_near = any(catalogue.today <= one.last_day and (one.date or "") <= horizon for one in dated)
+    horizon = add_days(today, NEAR_DAYS)
+    is_near = any(today <= one.last_day and (one.date or "") <= horizon for one in dated)
     return bool(dated) and page.cards_hash == show.cards_hash and not is_near
 
 
@@ -6805,43 +6156,38 @@ def due_shows(shows: Iterable[ListedShow], catalogue: Catalogue) -> list[ListedS
     """The shows whose pages are to be asked for today."""
     source = catalogue.source
     due = []
-    resting = []
+    rested = []
+    resting = 0
     for show in shows:
         page = catalogue.pages.get(show.url) or CachedPage(show.url)
         if not source.may_read(show.url) or not is_worth_reading(show, source):
             continue
+        is_refused = page.refusals >= REFUSALS and page.refused_cards_hash == show.cards_hash
         if may_rest(page, show, catalogue):
-            resting.append(show)
-        elif not is_left_alone(page, show, catalogue.today):
+            resting += 1
+            if not 0 <= days_between(page.confirmed, catalogue.today) < source.revisit_days:
+                rested.append(show)
+        elif not is_refused or days_between(page.tried_day, catalogue.today) >= ALONE_DAYS:
             due.append(show)
-    return due + rested_share(resting, catalogue)
-
-
-def rested_share(resting: Sequence[ListedShow], catalogue: Catalogue) -> list[ListedShow]:
-    days = catalogue.source.revisit_days
-    rested = []
-    for show in sorted(resting, key=lambda show: catalogue.pages[show.url].tried_at):
-        age = days_between(catalogue.pages[show.url].confirmed, catalogue.today)
-        if not 0 <= age < days:
-            rested.append(show)
-    return rested[: max(REVISITS, math.ceil(len(resting) / days))]
+    rested.sort(key=lambda show: catalogue.pages[show.url].tried_at)
+    return due + rested[: max(REVISITS, math.ceil(resting / source.revisit_days))]
 
 
 # -- One source
 
 
-class Downloader:
-    """Brings one source's stored pages up to date. The only caller of the gate in the daily job."""
+class Pass:
+    """One source's day: its listings, then the pages that they lead to."""
 
-    def __init__(self, source: Source, store: Store, is_pass: bool = True) -> None:
+    def __init__(self, source: Source, store: Store, again: bool) -> None:
         self.source = source
         self.store = store
-        self.is_pass = is_pass  # else the day's pass still owes each page its visit
+        self.again = again  # whether to read what was already read today
         self.today = store.today
         self.cache = store.cache(source.id)
-        self.reader = PageReader(source, store)
-        self.warnings: list[str] = []
-        robots = store.state.robots.get(source.id)
+        self.catalogue = catalogue_of(source, store)  # as it stood before
+        self.report = store.state.reports.get(source.id, Report())
+        self.robots = store.state.robots.get(source.id, RobotsCopies())
         self.gate = Gate(
             store.settings.policy,
             store.ledger,
@@ -6850,148 +6196,54 @@ class Downloader:
             source=source.id,
             cap=source.cap,
             delay=source.delay,
-            robots_copies=dict(robots.copies) if robots else {},
+            robots_copies=dict(self.robots.copies),
         )
-
-    def warn(self, *messages: str) -> None:
-        for message in messages:
-            self.warnings.append(message)
-            warn(self.source, message)
-
-    def update(self, page: CachedPage, is_listing: bool, cards_hash: str) -> None:
-        """Download a page and store it, or store why that failed and raise."""
-        try:
-            self.download(page, is_listing, cards_hash)
-        except Forbidden as error:
-            if error.url not in page.addresses:  # only a new redirect leads there
-                self.save_failure(page, error, is_listing, cards_hash)
-                raise PageError(f"it redirects, and {error}") from None
-            self.cache.remove(lambda cached: cached.url == page.url)
-            raise
-        except PageError as error:
-            self.save_failure(page, error, is_listing, cards_hash)
-            raise
-        except StopSource as stop:
-            if stop.status and not stop.robots_host:
-                self.save_failure(page, stop, is_listing, cards_hash)
-            raise
-
-    def download(self, before: CachedPage, is_listing: bool, cards_hash: str) -> None:
-        stored_hash = self.whole_copy_hash(before)
-        reply = self.request(before.url, is_listing, stored_hash)
-        is_new = reply.status != NOT_MODIFIED and reply.body_hash != stored_hash
-        page = replace(
-            self.tried_now(before, is_listing),
-            route=(*reply.route, reply.url),
-            confirmed=self.today,
-            failure=None,
-        )
-        if is_new:
-            page = replace(
-                page,
-                body_hash=reply.body_hash,
-                downloaded=self.today,
-                content_type=clean(reply.headers.get("Content-Type", "")),
-            )
-            page = self.read(page, reply.body, before)
-        elif page.route != before.route or is_listing != before.is_listing:
-            page = self.read(page, self.cache.body(before) or b"", before)
-        page = replace(
-            page,
-            cards_hash=page.cards_hash if page.is_broken else cards_hash,
-            last_good_day=page.last_good_day if page.is_blank else self.today,
-            last_end_day=self.today if page.has_end else page.last_end_day,
-        )
-        self.cache.save(page, reply.body if is_new else None)
-
-    def whole_copy_hash(self, page: CachedPage) -> str:
-        if page.body_hash and not self.cache.packed_body(page):
-            self.warn(f"the stored copy of {page.url} is damaged, so it is read anew")
-            return ""
-        return page.body_hash
-
-    def request(self, url: str, is_listing: bool, stored_hash: str) -> Reply:
-        limit = SITEMAP_BYTES if is_listing and MAY_BE_SITEMAP.search(url) else PAGE_BYTES
-        reply = self.gate.get(url, RequestOptions(limit=limit, stored_hash=stored_hash))
-        if len(reply.body) > PAGE_BYTES and not is_sitemap(reply.body):
-            raise PageError(f"too large: over the limit of {PAGE_BYTES // 1_000_000} MB")
-        return reply
-
-    def read(self, page: CachedPage, body: bytes, before: CachedPage) -> CachedPage:
-        reading = self.reader.read(page, body, listed_shows(before))
-        self.warn(*reading.warnings)
-        return reading.page
-
-    def tried_now(self, page: CachedPage, is_listing: bool) -> CachedPage:
-        day = self.today if self.is_pass else page.tried_day
-        return replace(page, is_listing=is_listing, tried_day=day, tried_at=self.store.moment())
-
-    def save_failure(
-        self, page: CachedPage, error: PageError | StopSource, is_listing: bool, cards_hash: str
-    ) -> None:
-        refusals_before = page.failure.refusals if page.failure else 0
-        failure = Failure(
-            message=clean(str(error)),
-            status=error.status,
-            moved_to=error.url if isinstance(error, OffSite) else "",
-            refusals=refusals_before + 1 if error.status in REFUSED else 0,
-            cards_hash=cards_hash,
-        )
-        self.cache.save(replace(self.tried_now(page, is_listing), failure=failure))
-
-    def remove_forbidden(self) -> None:
-        self.cache.remove(lambda page: any(map(self.gate.forbids, page.addresses)))
-
-    def with_robots(self, state: State) -> State:
-        """The state with the copies of robots.txt that this job has."""
-        known = state.robots.get(self.source.id) or RobotsCopies("", {}, {})
-        asked = {**known.asked, **dict.fromkeys(list(self.gate.robots), self.today)}
-        copies = {url: self.gate.robots_copies[url] for url in asked}
-        robots = RobotsCopies(self.today, copies, asked)
-        return replace(state, robots={**state.robots, self.source.id: robots})
-
-
-class Pass:
-    """One source's visit: its listings, then the pages that they lead to."""
-
-    def __init__(self, source: Source, store: Store, again: bool) -> None:
-        self.source = source
-        self.store = store
-        self.again = again  # whether to read what was already read today
-        self.today = store.today
-        self.downloader = Downloader(source, store)
-        self.pages = self.downloader.cache.pages
-        self.before = store.state.reports.get(source.id) or Report("", "", self.today, self.today)
-        self.is_cautious = self.before.state == "refused" and not self.before.was_cautious
-        if self.before.ended == self.today:  # a second pass is not the day after
-            self.is_cautious = self.before.was_cautious
+        self.is_cautious = self.report.state == "refused" and not self.report.was_cautious
+        if self.report.ended == self.today:  # a second pass is not the day after
+            self.is_cautious = self.report.was_cautious
         self.refused_hosts = {}
-        for host, day in self.before.refused_hosts.items():
+        for host, day in self.report.refused_hosts.items():
             if days_between(day, self.today) < ALONE_DAYS:
                 self.refused_hosts[host] = day
         self.listings = Listings(source.start_urls(self.today), self.today)
         self.listings_read: list[CachedPage] = []
-        self.blocks: list[Forbidden] = []  # of listings
+        self.forbidden: list[str] = []  # why, for each listing
         self.turns: list[Turn] = []  # a heap
         self.queued: set[str] = set()
         self.in_trouble: list[CachedPage] = []  # in a row, as they stood before
+        self.disk_fault: OSError | None = None
+        self.has_ended = threading.Event()
 
-    def run(self) -> Report:
-        self.downloader.warn(*refresh(self.downloader.reader))
-        start_hosts = set(map(host_of, self.listings.starts))
-        for host in self.refused_hosts.keys() - start_hosts:
-            self.downloader.gate.closed[host] = f"{host} refused its robots.txt, and is left alone"
-        stop = None
+    def run(self) -> None:
+        """Its thread's whole work. A signal or a failing disk stops every source."""
+        try:
+            self.report = self.with_record(self.read_source())
+            requests = self.store.ledger.counts[self.source.id]
+            say(f"{self.source.id}: ended after {requests} request(s) today")
+        except OSError as error:
+            self.disk_fault = error
+            self.store.clock.stopping.set()
+        except KeyboardInterrupt:
+            pass
+        except Exception as error:
+            self.report = self.with_record(StopSource("failed", explain(error)))
+        finally:
+            self.has_ended.set()
+
+    def read_source(self) -> StopSource | None:
+        """Returns what stopped it, if anything did."""
+        for host in self.refused_hosts.keys() - set(map(host_of, self.listings.starts)):
+            self.gate.closed[host] = f"{host} refused its robots.txt, and is left alone"
         try:
             self.visit_listings()
             while self.turns:
                 self.visit_page(self.turns[0])
                 self.visit_listings()  # a page may have had a pager
-        except StopSource as error:
-            stop = error
+        except StopSource as stop:
+            return stop
         finally:
-            self.downloader.remove_forbidden()
-        return Conclusion(self, stop).settle()
+            self.remove_forbidden()
+        return None
 
     def visit_listings(self) -> None:
         already_read = len(self.listings_read)
@@ -6999,7 +6251,7 @@ class Pass:
             page = self.visit(url, is_listing=True, cards_hash="")
             if page:
                 self.listings_read.append(page)
-            if page and not page.failure:
+            if page and not page.fault:
                 self.listings.go_on_from(page, self.source.may_read)
             else:
                 self.listings.pass_over(url)
@@ -7008,14 +6260,9 @@ class Pass:
 
     def visit_page(self, turn: Turn) -> None:
         url = turn.show.url
-        is_listing = url in self.listings.taken
-        page = None if is_listing else self.visit(url, False, turn.show.cards_hash)
+        page = None if url in self.listings.taken else self.visit(url, False, turn.show.cards_hash)
         heapq.heappop(self.turns)
-        if not page or page.failure:
-            return
-        if page.is_broken:
-            self.downloader.warn(f"{url} suddenly gives nothing, so what it last gave stays")
-        elif page.lists_shows:
+        if page and page.lists_shows and not page.is_broken:
             self.listings.go_on_from(page, self.source.may_read)
             if turn.depth < LINK_DEPTH:
                 self.queue_pages([page], turn.depth + 1)
@@ -7024,37 +6271,36 @@ class Pass:
         listed = newest_shows(listed_shows(page) for page in listings if not page.is_broken)
         new = [show for show in listed if show.url not in self.queued]
         for show in due_shows(new, catalogue_of(self.source, self.store)):
-            if host_of(show.url) not in self.refused_hosts:
-                page = self.pages.get(show.url) or CachedPage(show.url)
-                turn = Turn(self.standing(page), page.tried_at, len(self.queued), depth, show)
+            page = self.cache.page(show.url)
+            is_doubtful = self.is_cautious and (page.is_broken or not page.confirmed)
+            if show.url not in self.queued and host_of(show.url) not in self.refused_hosts:
+                turn = Turn(
+                    is_doubtful,
+                    page.tried_at,
+                    len(self.queued),
+                    depth,
+                    show,
+                )
                 heapq.heappush(self.turns, turn)
             self.queued.add(show.url)
         self.queued.update(show.url for show in new)
 
-    def standing(self, page: CachedPage) -> Standing:
-        if page.is_broken:
-            return Standing.FAILED
-        if not page.confirmed:
-            return Standing.NEVER_READ
-        return Standing.TRUSTED if self.is_cautious else Standing.READ
-
     def visit(self, url: str, is_listing: bool, cards_hash: str) -> CachedPage | None:
         """Bring a page up to date, unless today's interrupted pass did. None if it is forbidden."""
-        page = self.pages.get(url) or CachedPage(url, is_listing)
-        if page.tried_day == self.today and page.is_listing == is_listing and not self.again:
-            return page
+        before = self.cache.page(url)
+        if before.tried_day == self.today and before.is_listing == is_listing and not self.again:
+            return before
         try:
-            self.downloader.update(page, is_listing, cards_hash)
+            self.download(before, is_listing, cards_hash, self.today)
             self.in_trouble.clear()
         except Forbidden as error:
             if is_listing:
-                self.blocks.append(error)
+                self.forbidden.append(str(error))
             return None
         except PageError as error:
-            if not self.is_not_there_yet(self.pages[url]):
-                self.downloader.warn(f"{url}: {error}")
-            self.watch_for_trouble(page, error)
-        return self.pages[url]
+            self.watch_for_trouble(replace(before, is_listing=is_listing), error)
+        warn(self.source, page_warnings(self.cache.pages[url], self.source))
+        return self.cache.pages[url]
 
     def watch_for_trouble(self, page: CachedPage, error: PageError) -> None:
         """End the pass where the server is in trouble. A dead link is no sign of that."""
@@ -7065,256 +6311,192 @@ class Pass:
         if len(self.in_trouble) == TROUBLE_SIGNS:
             is_old_news = all(one.is_broken and not one.is_listing for one in self.in_trouble)
             cause = f"{TROUBLE_SIGNS} failures in a row, last at {page.url}: {error}"
-            raise StopSource("ok" if is_old_news else "failed", cause)
+            raise StopSource("" if is_old_news else "failed", cause)
 
-    def is_not_there_yet(self, page: CachedPage) -> bool:
-        is_missing = page.failure is not None and page.failure.is_missing
-        return is_missing and self.source.may_be_missing(page.url, self.today)
+    def download(self, before: CachedPage, is_listing: bool, cards_hash: str, day: str) -> None:
+        """Store a page as its site now gives it, or store why that failed and raise."""
+        page = replace(
+            before,
+            is_listing=is_listing,
+            tried_day=day,
+            tried_at=self.store.moment(),
+        )
+        stored_hash = page.body_hash
+        if stored_hash and not self.cache.packed_body(page):
+            warn(self.source, [f"the stored copy of {page.url} is damaged, so it is read anew"])
+            stored_hash = ""
+        try:
+            reply = self.request(page, stored_hash)
+        except (PageError, StopSource) as error:
+            is_stop = isinstance(error, StopSource) and (error.robots_host or not error.status)
+            if not is_stop and not isinstance(error, Forbidden):  # it is the page's own failure
+                failed = replace(
+                    page,
+                    fault=clean(str(error)),
+                    fault_status=error.status,
+                    moved_to=error.url if isinstance(error, OffSite) else "",
+                    refusals=page.refusals + 1 if error.status in REFUSED else 0,
+                    refused_cards_hash=cards_hash,
+                )
+                self.cache.save(failed)
+            raise
+        route = (*reply.route, reply.url)
+        page = replace(
+            page,
+            route=route,
+            confirmed=self.today,
+            fault="",
+            fault_status=0,
+            refusals=0,
+        )
+        body = None
+        if reply.status != NOT_MODIFIED and reply.body_hash != stored_hash:
+            body = reply.body
+            kind = clean(reply.headers.get("Content-Type", ""))
+            page = replace(
+                page,
+                body_hash=reply.body_hash,
+                downloaded=self.today,
+                content_type=kind,
+            )
+        if body is not None or route != before.route or is_listing != before.is_listing:
+            whole = self.cache.body(before) if body is None else body
+            page = self.catalogue.read(page, whole or b"", listed_shows(before))
+        if not page.is_broken:
+            page = replace(page, cards_hash=cards_hash)
+        self.cache.save(confirmed(page), body)
+
+    def request(self, page: CachedPage, stored_hash: str) -> Reply:
+        limit = SITEMAP_BYTES if page.is_listing and MAY_BE_SITEMAP.search(page.url) else PAGE_BYTES
+        try:
+            reply = self.gate.get(page.url, RequestOptions(limit=limit, stored_hash=stored_hash))
+        except Forbidden as error:
+            if error.url in page.addresses:
+                raise
+            raise PageError(f"it redirects, and {error}") from None  # only a new redirect does
+        if len(reply.body) > PAGE_BYTES and not is_sitemap(reply.body):
+            raise PageError(f"too large: over the limit of {PAGE_BYTES // 1_000_000} MB")
+        return reply
+
+    def remove_forbidden(self) -> None:
+        pages = self.cache.pages.values()
+        self.cache.keep(page for page in pages if not any(map(self.gate.forbids, page.addresses)))
+
+    def with_record(self, stop: StopSource | None) -> Report:
+        """The source's report with what this pass read, and what stopped it."""
+        unread = self.listings.due()
+        if stop and stop.robots_host and stop.status in REFUSED and not unread:
+            self.refused_hosts[stop.robots_host] = self.today  # a host with no listing
+        for host, cause in self.gate.closed.items():
+            if host not in self.refused_hosts and not (stop and stop.state in BAD_STATES):
+                stop = StopSource("failed", cause)
+        warnings = []
+        for url, text in self.gate.robots_copies.items():
+            if len(text) > ROBOTS_BYTES:
+                warnings.append(f"only the first {ROBOTS_BYTES // 1024} KiB of {url} are read")
+        state = stop.state if stop else ""
+        record = PassRecord(
+            listings=[page.url for page in self.listings_read],
+            ended_at=self.store.moment(),
+            scope_hash=scope_hash(self.source),
+            is_whole=not unread,
+            is_starved=state == "capped"
+            and bool(unread or any(not one.tried_at for one in self.turns)),
+            forbidden=self.forbidden,
+            warnings=warnings,
+        )
+        warn(self.source, warnings)
+        if self.report.ended == self.today and unread and state not in BAD_STATES:
+            if self.report.state in BAD_STATES:
+                return self.report  # a second pass that could not read leaves the bad news standing
+            record = self.report.last_pass or record
+        return replace(
+            self.report,
+            seen=self.today,
+            ended=self.today,
+            last_pass=record._replace(stop=state, stop_cause=clean(str(stop or ""))),
+            was_cautious=self.is_cautious,
+            refused_hosts=self.refused_hosts,
+        )
+
+    def noted_in(self, state: State) -> State:
+        """The state with the source's report, and its copies of robots.txt, as they are now."""
+        asked = {**self.robots.asked, **dict.fromkeys(list(self.gate.robots), self.today)}
+        robots = RobotsCopies(self.today, dict(self.gate.robots_copies), asked)
+        return state._replace(
+            reports={**state.reports, self.source.id: self.report},
+            robots={**state.robots, self.source.id: robots},
+        )
 
 
-def listed_page(url: str, catalogue: Catalogue) -> ListedShow:
-    """The show whose page is at `url`, or was last found there."""
-    for show in catalogue.listed:
-        page = catalogue.pages.get(show.url) or CachedPage(show.url)
-        is_readable = show.is_followed and catalogue.source.may_read(show.url)
-        if is_readable and not page.lists_shows and page_key(url) in map(page_key, page.addresses):
-            return show
-    raise BadUsage(
-        f"--page: {catalogue.source.id}'s stored listings lead to no event page at {url}. "
-        f"`why` shows the addresses, and `run --source {catalogue.source.id}` reads the listings."
-    )
-
-
-def read_one_page(source: Source, url: str, store: Store) -> bool:
-    """Read an event's page now, outside any pass. Returns whether it was read."""
-    downloader = Downloader(source, store, is_pass=False)
-    downloader.warn(*refresh(downloader.reader))
-    show = listed_page(url, catalogue_of(source, store))
-    page = downloader.cache.pages.get(show.url) or CachedPage(show.url)
+def read_one_page(store: Store, source: Source, url: str) -> bool:
+    """Read an event's page now. It is no pass, which still owes it a visit. False if it failed."""
+    reader = Pass(source, store, again=True)
+    for show in reader.catalogue.listed:
+        page = reader.cache.page(show.url)
+        if (
+            show.is_followed
+            and source.may_read(show.url)
+            and not page.lists_shows
+            and is_at(page, url)
+        ):
+            break
+    else:
+        raise BadUsage(
+            f"--page: {source.id}'s stored listings lead to no event page at {url}. "
+            f"`why` shows the addresses, and `run --source {source.id}` reads the listings."
+        )
     try:
-        downloader.update(page, is_listing=False, cards_hash=show.cards_hash)
+        reader.download(page, False, show.cards_hash, day=page.tried_day)
+        page = reader.cache.pages[show.url]
     except (PageError, StopSource) as error:
         say(f"{source.id}: {show.url} was not read: {error}")
         return False
     finally:
-        downloader.remove_forbidden()
-        store.state = downloader.with_robots(store.state)
-    page = downloader.cache.pages.get(show.url, page)
+        reader.remove_forbidden()
+        store.save(reader.noted_in(store.state))
+    warn(source, page_warnings(page, source))
     say(f"{source.id}: {show.url} was read" + (", and gives nothing" if page.is_blank else ""))
     return True
-
-
-# -- How a pass went
-
-
-class Conclusion:
-    """Judges a pass that has ended, and withdraws what its listings no longer have."""
-
-    def __init__(self, visit: Pass, stop: StopSource | None) -> None:
-        self.visit = visit
-        self.stop = stop
-        self.source = visit.source
-        self.today = visit.today
-        self.before = visit.before
-        listings = [page for page in visit.listings_read if page.url in visit.pages]
-        self.failed = [one for one in listings if one.failure and not visit.is_not_there_yet(one)]
-        self.cut = [page for page in listings if is_cut(page, self.today) and not page.failure]
-        self.all_answered = not (visit.listings.due() or self.failed)
-        self.survey = Survey(catalogue_of(visit.source, visit.store), listings)
-        is_same_scope = self.before.scope_hash in (None, scope_hash(self.source))
-        self.trouble = self.survey.trouble(may_collapse=self.all_answered and is_same_scope)
-        self.last_show = self.survey.last_show()
-
-    def settle(self) -> Report:
-        self.warn_of_cuts()
-        report = self.report(self.outcome())
-        if self.all_answered and not (self.cut or self.trouble):
-            self.withdraw()
-            return replace(report, scope_hash=scope_hash(self.source))
-        self.forget_old_shows()
-        return report
-
-    def report(self, outcome: Outcome) -> Report:
-        waiting_since = None
-        if outcome.state == "waiting":
-            waiting_since = self.before.waiting_since or self.today
-            if days_between(waiting_since, self.today) > PATIENCE_DAYS:
-                cause = f"it has been waiting since {waiting_since}: {outcome.cause}"
-                outcome = Outcome("failed", cause, "Ask the site's owner, or disable it.")
-        report = in_state(self.before, outcome.state, self.detail(outcome), self.today)
-        is_good = outcome.state == "ok" or (outcome.state == "capped" and self.survey.current)
-        return replace(
-            report,
-            ended=self.today,
-            last_ok=self.today if is_good else report.last_ok,
-            last_show=self.last_show if self.survey.has_events() else report.last_show,
-            waiting_since=waiting_since,
-            starved_since=(report.starved_since or self.today) if self.is_starved() else None,
-            lost_to_robots=outcome.state == "blocked" and self.has_lost_to_robots(),
-            was_cautious=self.visit.is_cautious,
-            refused_hosts=self.refused_hosts(),
-        )
-
-    def warn_of_cuts(self) -> None:
-        downloader = self.visit.downloader
-        for page in self.cut:
-            downloader.warn(f"{page.url} lacks its </html>, so nothing is taken as withdrawn")
-        for url, text in downloader.gate.robots_copies.items():
-            if len(text) > ROBOTS_BYTES:
-                downloader.warn(f"only the first {ROBOTS_BYTES // 1024} KiB of {url} are read")
-
-    def outcome(self) -> Outcome:
-        stop = self.stop
-        if stop and stop.state in BAD_STATES:
-            return Outcome(stop.state, str(stop))
-        if failure := self.failure():
-            return failure
-        if self.trouble:
-            return Outcome("empty", self.with_warnings(self.trouble))
-        if stop and stop.state != "ok":
-            return self.stopped_early(stop)
-        if self.survey.has_events():
-            return Outcome("ok", self.with_warnings(""))
-        if self.visit.blocks:
-            return Outcome("blocked", str(self.visit.blocks[0]))
-        if self.is_quiet():
-            return Outcome("ok", self.with_warnings("its last show has passed"))
-        return Outcome("empty", self.with_warnings("today's listings led to no event"))
-
-    def failure(self) -> Outcome | None:
-        for host, cause in self.visit.downloader.gate.closed.items():
-            if host not in self.visit.refused_hosts:
-                return Outcome("failed", cause)
-        page = first(self.failed)
-        if not page or not page.failure:
-            return None
-        cause = f"the listing {page.url} failed: {page.failure.message}"
-        if page.failure.moved_to:
-            return Outcome(
-                "failed", cause, f"If it has moved, set `start` to {page.failure.moved_to}"
-            )
-        if page.failure.is_missing and page.url not in self.visit.listings.starts:
-            return Outcome("failed", cause, "If this lasts, keep `next` or `follow` off that link.")
-        if page.failure.is_missing:
-            return Outcome("failed", cause, "Find its new address on the site, and mend `start`.")
-        return Outcome("failed", cause)
-
-    def stopped_early(self, stop: StopSource) -> Outcome:
-        """A second pass that could read nothing leaves the day's bad news standing."""
-        is_bad_today = self.before.ended == self.today and self.before.state in BAD_STATES
-        if is_bad_today and not self.all_answered:
-            return Outcome(self.before.state, cause="", mend=self.before.detail)
-        return Outcome(stop.state, str(stop))
-
-    def is_quiet(self) -> bool:
-        """Whether the source's last show has simply passed."""
-        remembered = self.before.last_show if self.before.state != "empty" else None
-        last_show = max(unique([self.last_show, remembered]), default=None)
-        return last_show is not None and 0 < days_between(last_show, self.today) <= QUIET_DAYS
-
-    def with_warnings(self, cause: str) -> str:
-        warnings = self.visit.downloader.warnings
-        summary = warnings and f"{len(warnings)} warning(s), first: {warnings[0]}"
-        return "; ".join(unique([cause, summary or ""]))
-
-    def detail(self, outcome: Outcome) -> str:
-        listing = self.survey.silent_listing()
-        url = listing.url if listing else self.visit.listings.starts[0]
-        mend = outcome.mend or MENDS.get(outcome.state, "").format(id=self.source.id, url=url)
-        return f"{outcome.cause}. {mend}" if outcome.cause else mend
-
-    def is_starved(self) -> bool:
-        """Whether the cap left a listing unread today, or a page that was never read."""
-        if not self.stop or self.stop.state != "capped":
-            return False
-        listings = [self.visit.pages.get(url) for url in self.visit.listings.due()]
-        if any(not page or page.tried_day != self.today for page in listings):
-            return True
-        if listings:  # a second pass today, which did not get as far as the first
-            return self.before.starved_since is not None
-        return any(turn.standing is Standing.NEVER_READ for turn in self.visit.turns)
-
-    def has_lost_to_robots(self) -> bool:
-        if is_under(self.visit.blocks[0].url, self.visit.store.settings.policy.never):
-            return False
-        return self.before.lost_to_robots or self.before.events > 0
-
-    def refused_hosts(self) -> dict[str, str]:
-        """The hosts with no listing whose robots.txt was refused in the last days."""
-        hosts = dict(self.visit.refused_hosts)
-        stop = self.stop
-        if stop and stop.robots_host and stop.status in REFUSED and not self.visit.listings.due():
-            hosts[stop.robots_host] = self.today
-        return hosts
-
-    def withdraw(self) -> None:
-        """Every listing was read well, so what none of them has is gone."""
-        cache = self.visit.downloader.cache
-        current = self.survey.current_pages.keys() | self.visit.listings.taken
-        cache.remove(lambda page: page.lists_shows and page.url not in current)
-        for page in list(cache.pages.values()):
-            if page.is_listing and page.is_broken and page.last_good_day:
-                cache.save(replace(page, last_result=Extraction(), last_good_day="", held_over={}))
-            elif page.held_over:
-                cache.save(replace(page, held_over={}))
-
-    def forget_old_shows(self) -> None:
-        cache = self.visit.downloader.cache
-        for page in list(cache.pages.values()):
-            held = {key: one for key, one in page.held_over.items() if is_recent(one, self.today)}
-            if held != page.held_over:
-                cache.save(replace(page, held_over=held))
 
 
 # -- All the sources, side by side
 
 
-class Finished(NamedTuple):
-    visit: Pass
-    result: Report | KeyboardInterrupt | OSError  # a signal or the disk stops them all
-
-
-def sources_due(store: Store, sources: Iterable[Source]) -> Iterator[Source]:
+def sources_due(store: Store) -> Iterator[Source]:
     """Those whose pass has not ended today."""
-    for source in sources:
-        report = store.state.reports.get(source.id)
-        if report and report.ended == store.today:
+    for source in store.settings.enabled:
+        if store.state.reports.get(source.id, Report()).ended == store.today:
             say(f"{source.id}: already read today; `--source {source.id}` reads it again")
         else:
             yield source
 
 
 def run_passes(store: Store, sources: Iterable[Source], again: bool) -> None:
-    running = [Pass(source, store, again) for source in sources]
-    finished: queue.SimpleQueue[Finished] = queue.SimpleQueue()
-    start_threads(running, finished, store.clock)
-    saved = store.state
-    give_up_at = math.inf
-    disk_fault = None
-    while running and store.clock.now() < give_up_at:
-        try:
-            any_ended = collect_pass(store, running, finished)
-            if not any_ended and store.state is not saved:  # those that end together cost one write
-                saved = store.state
-                store.save(saved)
-        except (KeyboardInterrupt, OSError) as error:
-            if isinstance(error, OSError):
-                disk_fault = error
-            store.clock.stopping.set()
-            give_up_at = min(give_up_at, store.clock.now() + STOP_SECONDS)
-    if disk_fault:
+    """What they have found is saved as they go, so that a kill loses no new rule."""
+    passes = [Pass(source, store, again) for source in sources]
+    try:
+        start_threads(passes)
+        while not store.clock.stopping.is_set() and (running := still_running(passes, 0.5)):
+            show_progress(running, store.ledger)
+            save_passes(store, passes)
+    except KeyboardInterrupt:
+        store.clock.stopping.set()
+    except Exception:
+        store.clock.stopping.set()
+        raise
+    still_running(passes, STOP_SECONDS)
+    if disk_fault := first(one.disk_fault for one in passes):
         raise disk_fault
+    save_passes(store, passes)
 
 
-def start_threads(
-    passes: Iterable[Pass], finished: queue.SimpleQueue[Finished], clock: Clock
-) -> None:
+def start_threads(passes: Iterable[Pass]) -> None:
     usual_size = threading.stack_size(THREAD_STACK_BYTES)
     try:
-        for visit in passes:
-            threading.Thread(target=run_pass, args=(visit, finished), daemon=True).start()
+        for one in passes:
+            threading.Thread(target=one.run, daemon=True).start()
     except RuntimeError:
-        clock.stopping.set()
         raise CommandError(
             "there is no room for a thread for each source: raise the limit on memory or "
             "processes, or set MALLOC_ARENA_MAX=2"
@@ -7323,50 +6505,26 @@ def start_threads(
         threading.stack_size(usual_size)
 
 
-def run_pass(visit: Pass, finished: queue.SimpleQueue[Finished]) -> None:
-    try:
-        finished.put(Finished(visit, visit.run()))
-    except (KeyboardInterrupt, OSError) as error:
-        finished.put(Finished(visit, error))
-    except Exception as error:
-        detail = f"unexpected {type(error).__name__}: {error}. Please report it."
-        crash = in_state(visit.before, "failed", detail, visit.today)
-        finished.put(Finished(visit, replace(crash, ended=visit.today)))
+def still_running(passes: Iterable[Pass], seconds: float) -> list[Pass]:
+    """Wait up to some seconds for them all to end."""
+    until = time.monotonic() + seconds
+    return [one for one in passes if not one.has_ended.wait(until - time.monotonic())]
 
 
-def collect_pass(store: Store, running: list[Pass], finished: queue.SimpleQueue[Finished]) -> bool:
-    """Wait a moment for a pass to end, and note how it went. False if none has ended."""
-    try:
-        visit, result = finished.get(timeout=0.5)
-    except queue.Empty:
-        show_progress(running, store.ledger)
-        for visit in running:
-            state = visit.downloader.with_robots(store.state)
-            if rules_differ(state, store.state, visit.source):
-                store.state = state
-        return False
-    running.remove(visit)
-    store.state = visit.downloader.with_robots(store.state)
-    if not isinstance(result, Report):
-        raise result
-    source_id = visit.source.id
-    store.state = replace(store.state, reports={**store.state.reports, source_id: result})
-    say(f"{source_id}: {result.state} after {store.ledger.counts[source_id]} request(s) today")
-    return True
+def save_passes(store: Store, passes: Iterable[Pass]) -> None:
+    state = store.state
+    for one in passes:
+        state = one.noted_in(state)
+    if state != store.state:
+        store.save(state)
 
 
 def show_progress(running: Sequence[Pass], ledger: Ledger) -> None:
-    if not sys.stderr.isatty():
-        return
-    counts = ", ".join(f"{one.source.id} {ledger.counts[one.source.id]}" for one in running)
-    width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-    write_stderr(f"Reading (requests so far): {counts}"[: width - 1])
-
-
-def rules_differ(state: State, other: State, source: Source) -> bool:
-    """New rules are saved during a pass, so that a kill does not lose them."""
-    known = other.robots.get(source.id)
-    return state.robots[source.id].copies != (known.copies if known else {})
+    if sys.stderr.isatty():
+        counts = ", ".join(f"{one.source.id} {ledger.counts[one.source.id]}" for one in running)
+        write_stderr(
+            f"Reading (requests so far): {counts}"[: shutil.get_terminal_size().columns - 1]
+        )
 
 
 # == Merge
@@ -7376,21 +6534,16 @@ NAME_MINUTES = 120  # how far apart two sellers' times may be, for one name
 CODE_MINUTES = 240  # and for one PULEP code
 
 Group = list[Profile]
+Pair = tuple[Profile, Profile]
 
 
-class Pair(NamedTuple):
-    a: Profile
-    b: Profile
-
-
-@dataclass
-class Span:
+class Span(NamedTuple):
     """One range of days, as its sellers have it."""
 
     group: Group
     first_day: str  # from today on
     last_day: str
-    days_lent: set[str] = field(default_factory=set)  # those that have an event of their own
+    days_lent: set[str]  # those that have an event of their own
 
 
 def merge(entries: Iterable[Entry], edits: Sequence[Edit], today: str) -> list[Event]:
@@ -7398,23 +6551,36 @@ def merge(entries: Iterable[Entry], edits: Sequence[Edit], today: str) -> list[E
     shared = festival_codes(entries)
     profiles = [Profile(entry, is_code_telling=entry.pulep not in shared) for entry in entries]
     mark_apart(profiles, edits)
-    spans = find_spans([profile for profile in profiles if profile.entry.end_date], today)
     singles = [profile for profile in profiles if not profile.entry.end_date]
+    ranges = [profile for profile in profiles if profile.entry.end_date]
+    spans = []
+    for first_day, starting in grouped(
+        ranges, lambda one: first_coming_day(one.entry, today)
+    ).items():
+        for group in group_day(starting):
+            spans.append(Span(group, first_day, max(one.entry.last_day for one in group), set()))
     events = []
-    for day, same_day in grouped(singles, lambda profile: profile.entry.date).items():
-        running = [span for span in spans if span.first_day <= day <= span.last_day]
-        lending = spans_by_profile(same_day, running)
+    for day, same_day in grouped(singles, attrgetter("entry.date")).items():
+        running: dict[Profile, Span] = {}
+        for span in spans:
+            if span.first_day <= day <= span.last_day:
+                running |= dict.fromkeys(span.group, span)
+        lending = grouped(matching_pairs([*same_day, *running]) if running else [], itemgetter(0))
         for group in group_day(same_day):
             lenders: Group = []
-            for span in chain(*(lending.get(profile, []) for profile in group)):
-                if not are_kept_apart(group + lenders, span.group):
-                    span.days_lent.add(day)
-                    lenders += span.group
+            for _, other in chain(*(lending.get(profile, []) for profile in group)):
+                if other in running and not are_kept_apart(group + lenders, running[other].group):
+                    running[other].days_lent.add(day)
+                    lenders += running[other].group
             events.append(make_event(group, lenders))
     for span in spans:
         if len(span.days_lent) <= days_between(span.first_day, span.last_day):
             events.append(make_event(span.group, lenders=[]))  # a day has no event of its own
     return events
+
+
+def first_coming_day(entry: Entry, today: str) -> str:
+    return min(max(entry.date or "", today), entry.last_day)
 
 
 def festival_codes(entries: Iterable[Entry]) -> set[str]:
@@ -7425,7 +6591,7 @@ def festival_codes(entries: Iterable[Entry]) -> set[str]:
         if len(sharing) == 1:
             continue
         by_length = sorted(map(Profile, sharing), key=lambda profile: len(profile.words))
-        has_other_name = not all(same_show(a, b, Match.WORDS) for a, b in pairwise(by_length))
+        has_other_name = not all(starmap(same_name, pairwise(by_length)))
         minutes = {(entry.date, entry.time) for entry in sharing}
         halls = unique(entry.venue for entry in sharing)
         if has_other_name and (len(minutes) > 1 or len(halls) > 1 or not sharing[0].time):
@@ -7433,44 +6599,20 @@ def festival_codes(entries: Iterable[Entry]) -> set[str]:
     return codes
 
 
-def mark_apart(profiles: Sequence[Profile], edits: Iterable[Edit]) -> None:
+def mark_apart(profiles: Group, edits: Iterable[Edit]) -> None:
+    kept_from: defaultdict[str, set[str]] = defaultdict(set)
     for edit in edits:
-        for (url, other), profile in product(permutations(edit.apart, 2), profiles):
-            if is_at(profile.entry, url):
-                profile.addresses_apart |= {url}
-                profile.kept_from |= {other}
+        for address, other in permutations(edit.apart, 2):
+            kept_from[page_key(address)].add(page_key(other))
+    for profile in profiles if kept_from else []:
+        profile.addresses_apart = addresses_of(profile.entry) & kept_from.keys()
+        for address in profile.addresses_apart:
+            profile.kept_from |= kept_from[address]
 
 
 def are_kept_apart(group: Group, other: Group) -> bool:
-    kept_from = frozenset().union(*(profile.kept_from for profile in group))
-    return any(kept_from & profile.addresses_apart for profile in other)
-
-
-def find_spans(ranges: Sequence[Profile], today: str) -> list[Span]:
-    def first_coming_day(profile: Profile) -> str:
-        return min(max(profile.entry.date or "", today), profile.entry.last_day)
-
-    spans = []
-    for first_day, starting in grouped(ranges, first_coming_day).items():
-        for group in group_day(starting):
-            last_day = max(profile.entry.last_day for profile in group)
-            spans.append(Span(group, first_day, last_day))
-    return spans
-
-
-def spans_by_profile(
-    singles: Sequence[Profile], spans: Sequence[Span]
-) -> dict[Profile, list[Span]]:
-    """For each of a day's entries, the ranges that are of its show."""
-    span_of = {}
-    for span in spans:
-        span_of.update(dict.fromkeys(span.group, span))
-    lending: dict[Profile, list[Span]] = {}
-    if spans:
-        for pair in matching_pairs([*singles, *span_of]):
-            if pair.b in span_of:
-                lending.setdefault(pair.a, []).append(span_of[pair.b])
-    return lending
+    apart = [profile for profile in group if profile.kept_from]
+    return any(a.kept_from & b.addresses_apart for a, b in product(apart, other))
 
 
 def make_event(group: Group, lenders: Group) -> Event:
@@ -7510,10 +6652,10 @@ def with_bad_news(event: Event, entries: Iterable[Entry]) -> Event:
 # -- One day's entries
 
 
-def group_day(profiles: Sequence[Profile]) -> list[Group]:
+def group_day(profiles: Group) -> list[Group]:
     """One day's entries as shows. Those that compare alike in every way are paired as one."""
     if len(profiles) == 1:
-        return [list(profiles)]
+        return [profiles]
     copies = {equals[0]: equals for equals in grouped(profiles, likeness).values()}
     groups = group_distinct(list(copies))
     return [list(chain(*(copies[profile] for profile in group))) for group in groups]
@@ -7524,19 +6666,26 @@ def likeness(profile: Profile) -> tuple[object, ...]:
     title = profile.words if profile.words - COMMON else profile.name
     place = (profile.area, profile.venue, entry.is_known_venue)
     bill = (title, profile.title, profile.acts)
-    return entry.source, bill, place, entry.time, entry.pulep, profile.addresses_apart
+    return entry.source, bill, place, entry.time, entry.pulep, frozenset(profile.addresses_apart)
 
 
-def group_distinct(profiles: Sequence[Profile]) -> list[Group]:
+def group_distinct(profiles: Group) -> list[Group]:
     """Codes join first, then the nearest times, then the untimed."""
-    pairs = sorted(matching_pairs(profiles), key=doubt)
+    pairs = matching_pairs(profiles)
+    pairs.sort(
+        key=lambda pair: (
+            not same_code(*pair),
+            minutes_apart(*pair),
+            pair[0].title != pair[1].title,
+        )
+    )
     undecided = between_two_places(pairs)
     sure = [pair for pair in pairs if undecided.isdisjoint(pair) or same_code(*pair)]
     group_of = {profile: [profile] for profile in profiles}
     half_timed = []
     for a, b in sure:
         if (a.minutes is None) != (b.minutes is None):
-            half_timed.append(Pair(a, b) if a.minutes is None else Pair(b, a))
+            half_timed.append((a, b) if a.minutes is None else (b, a))
         elif group_of[a] is not group_of[b] and can_join(group_of[a], group_of[b]):
             group_of[a] += group_of[b]
             group_of.update(dict.fromkeys(group_of[b], group_of[a]))
@@ -7545,7 +6694,7 @@ def group_distinct(profiles: Sequence[Profile]) -> list[Group]:
     return [group_of[leader] for leader in leaders if leader not in absorbed]
 
 
-def matching_pairs(profiles: Sequence[Profile]) -> list[Pair]:
+def matching_pairs(profiles: Group) -> list[Pair]:
     """Only entries that share a code, a name, a slot or one's rarest word can match."""
 
     def names(profile: Profile) -> tuple[str, ...]:
@@ -7560,24 +6709,23 @@ def matching_pairs(profiles: Sequence[Profile]) -> list[Pair]:
                 holders[key].append(n)
     candidates: set[tuple[int, int]] = set()
     for n, profile in enumerate(profiles):
-        rarest_word = min(sorted(profile.words), key=lambda word: len(holders[word]), default=None)
+        rarest_word = min(
+            sorted(profile.words),
+            key=lambda word: len(holders[word]),
+            default=None,
+        )
         for name in unique([*names(profile), rarest_word]):
             others = (holders[key] for key in narrowings(name, profile))
             few = first(numbers for numbers in others if len(numbers) <= CROWD) or []
             candidates.update((min(n, m), max(n, m)) for m in few if m != n)
-    pairs = (Pair(profiles[n], profiles[m]) for n, m in sorted(candidates))
-    return [pair for pair in pairs if same_show(pair.a, pair.b, Match.BILLING)]
+    pairs = ((profiles[n], profiles[m]) for n, m in sorted(candidates))
+    return [pair for pair in pairs if same_show(*pair)]
 
 
 def narrowings(name: str, profile: Profile) -> tuple[str, str, str]:
     """Where a crowd shares a name, only those at one venue are compared, or at one time too."""
     at_venue = f"{name} @{''.join(profile.venue)}"
     return name, at_venue, f"{at_venue} {profile.minutes}"
-
-
-def doubt(pair: Pair) -> tuple[bool, int, bool]:
-    a, b = pair
-    return not same_code(a, b), minutes_apart(a, b), a.title != b.title
 
 
 def minutes_apart(a: Profile, b: Profile) -> int:
@@ -7594,10 +6742,11 @@ def between_two_places(pairs: Sequence[Pair]) -> set[Profile]:
             fits[a][b.area, b.venue] = b
     undecided = set()
     for profile, others in fits.items():
-        for a, b in combinations(others.values(), 2):
-            if places_conflict(a, b) and not same_code(a, b):
-                undecided.add(profile)
-                break
+        if any(
+            places_conflict(a, b) and not same_code(a, b)
+            for a, b in combinations(others.values(), 2)
+        ):
+            undecided.add(profile)
     return undecided
 
 
@@ -7606,22 +6755,16 @@ def can_join(group: Group, other: Group) -> bool:
     if are_kept_apart(group, other):
         return False
     for a, b in product(group, other):
-        if differ(a.entry.pulep, b.entry.pulep) or minutes_apart(a, b) > leeway(a, b):
+        leeway = CODE_MINUTES if same_code(a, b) else NAME_MINUTES
+        if a.entry.source == b.entry.source:
+            leeway = 0  # its other time is another sitting
+        if differ(a.entry.pulep, b.entry.pulep) or minutes_apart(a, b) > leeway:
             return False
-        stand_ins = product(with_same_code(a, group), with_same_code(b, other))
-        if not any(same_show(one, another, Match.BILLING) for one, another in stand_ins):
+        ours = [one for one in group if one is a or same_code(one, a)]
+        theirs = [one for one in other if one is b or same_code(one, b)]
+        if not any(starmap(same_show, product(ours, theirs))):
             return False
     return True
-
-
-def leeway(a: Profile, b: Profile) -> int:
-    if a.entry.source == b.entry.source:
-        return 0  # its other time is another sitting
-    return CODE_MINUTES if same_code(a, b) else NAME_MINUTES
-
-
-def with_same_code(profile: Profile, group: Group) -> Group:
-    return [member for member in group if member is profile or same_code(member, profile)]
 
 
 def join_sittings(pairs: Iterable[Pair], group_of: Mapping[Profile, Group]) -> set[Profile]:
@@ -7643,55 +6786,38 @@ def join_sittings(pairs: Iterable[Pair], group_of: Mapping[Profile, Group]) -> s
 # -- Links
 
 
-class Directness(Enum):
-    """How near a link is to the seller's own page for the event."""
-
-    OWN_PAGE = 0
-    POINTED_TO = 1
-    LISTING = 2
-
-
-class Offer(NamedTuple):
-    directness: Directness
-    seller: str
-    url: str
-
-
 def links_of(event: Event, settings: Settings) -> list[SellerLink]:
-    """One link per seller, in an order that favours none."""
-
-    def usefulness(entry: Entry) -> tuple[str, bool, bool]:
-        return entry.seen, bool(entry.time), entry.status != "sold_out"
-
-    offers: list[Offer] = []
-    for entry in chain(sorted(event.entries, key=usefulness, reverse=True), event.lenders):
-        offers += offers_of(entry, settings)
-    best: dict[str, str] = {}
-    for offer in sorted(offers, key=lambda offer: offer.directness.value):
-        if is_linkable(offer.url, settings):
-            best.setdefault(offer.seller, without_tracking(offer.url))
-    sellers = sorted(best, key=lambda seller: digest(f"{event.id} {seller}"))
-    return [SellerLink(seller, best[seller]) for seller in sellers]
-
-
-def offers_of(entry: Entry, settings: Settings) -> Iterator[Offer]:
-    if entry.source == EDIT:
-        for link in entry.added_links:
-            yield Offer(Directness.OWN_PAGE, link.seller, link.url)
-        return
-    source = settings.sources[entry.source]
-    url = entry.url if is_linkable(entry.url, settings) else entry.found_on
-    seller = owner_of(url, source, settings) or source.name
-    if entry.is_card and url == entry.found_on:
-        yield Offer(Directness.LISTING, seller, url)
-    elif seller == source.name:
-        yield Offer(Directness.OWN_PAGE, seller, url)
-    else:
-        yield Offer(Directness.POINTED_TO, seller, url)
-    for url in entry.tickets:
-        seller = owner_of(url, source, settings) or bare_host(url)
-        if seller != source.name:
-            yield Offer(Directness.POINTED_TO, seller, url)
+    """One link per seller, the nearest to its own page, in an order that favours none."""
+    most_useful = sorted(
+        event.entries,
+        key=lambda one: (one.seen, bool(one.time), one.status != "sold_out"),
+        reverse=True,
+    )
+    own_pages: list[SellerLink] = []
+    pointed_to = []
+    listings = []
+    for entry in chain(most_useful, event.lenders):
+        if entry.source == EDIT:
+            own_pages += entry.added_links
+            continue
+        source = settings.sources[entry.source]
+        url = entry.url if is_linkable(entry.url, settings) else entry.found_on
+        link = SellerLink(owner_of(url, source, settings) or source.name, url)
+        if entry.is_card and url == entry.found_on:
+            listings.append(link)
+        elif link.seller == source.name:
+            own_pages.append(link)
+        else:
+            pointed_to.append(link)
+        for url in entry.tickets:
+            seller = owner_of(url, source, settings) or bare_host(url)
+            if seller != source.name:
+                pointed_to.append(SellerLink(seller, url))
+    best: dict[str, SellerLink] = {}
+    for seller, url in own_pages + pointed_to + listings:
+        if is_linkable(url, settings):
+            best.setdefault(seller, SellerLink(seller, without_tracking(url)))
+    return sorted(best.values(), key=lambda link: digest(f"{event.id} {link.seller}"))
 
 
 def is_linkable(url: str, settings: Settings) -> bool:
@@ -7723,125 +6849,143 @@ def owner_of(url: str, finder: Source, settings: Settings) -> str | None:
 # -- Ids. One is remembered under each source and page that had its event.
 
 
-class Sighting(NamedTuple):
-    """A show on a page today."""
+IDENTITIES = 6  # ways for a show to keep its id
 
-    show: RememberedShow  # as yet without an id
-    event: int  # its position in the feed
-    entry: Entry
+
+class Trace(NamedTuple):
+    """A show on a page: one of today's, or one that is remembered."""
+
+    source: str
+    page: str  # its key in `State.ids`
+    show: RememberedShow
+    is_listing: bool  # the page is no show's own, so the show may move to another such
+    is_alone: bool = False  # on that page
+    is_away: bool = False  # it was not in the last feed
+    has_passed: bool = False
+    event: int = 0  # today's: its position among the events
+
+    def identity(self, doubt: int) -> object:
+        """What has to be unchanged for it to keep its id, the surest first. False: not for it."""
+        day, hour, name, _, _ = self.show
+        place = self.source if self.is_listing else self.page
+        is_added = self.source == EDIT
+        is_own_page = self.is_alone and not self.is_listing
+        identities = [
+            (place, day, hour, name),
+            (place, day, name),
+            not self.is_away and (place, day, hour),
+            (self.is_alone or is_added) and (self.page, name),
+            self.is_alone and not self.is_away and not is_added and (self.page, day),
+            is_own_page and not self.has_passed and self.page,  # its only show is still itself
+        ]
+        return identities[doubt]
 
 
 class Claim(NamedTuple):
     """A remembered id that an event may keep. They are granted in this order."""
 
-    precedence: int  # an id with a `set` comes first, and a hidden one last
     created: str
     id: str
-    doubt: int
+    doubt: int  # 0: the show is unchanged
     event: int
-
-
-def page_of(entry: Entry) -> str:
-    """What an entry's id is remembered under. All added shows share one."""
-    return f"{entry.source} {entry.page}"
+    has_moved: bool = False
 
 
 def hash_of_name(entry: Entry) -> str:
     return digest(fold(entry.name))[:8]
 
 
-def sightings_by_page(events: Sequence[Event]) -> dict[str, list[Sighting]]:
-    pages: defaultdict[str, dict[object, Sighting]] = defaultdict(dict)
-    for n, event in enumerate(events):
-        for entry in event.entries:
-            time = entry.time if entry.source == EDIT else entry.time or event.facts.time
-            show = RememberedShow(entry.date, time, hash_of_name(entry))
-            pages[page_of(entry)][show, n] = Sighting(show, n, entry)
-    return map_values(lambda sightings: list(sightings.values()), pages)
+class IdMemory:
+    """The ids that the last feed handed on, and those that this one will."""
 
+    def __init__(self, state: State, today: str) -> None:
+        self.state = state
+        self.today = today
+        self.keys = {}  # each page's key in `State.ids`, however its address is spelled
+        for key in sorted(state.ids, key=lambda key: state.ids[key].seen):
+            source, _, url = key.partition(" ")
+            self.keys[source, page_key(url)] = key
+        self.present: list[Trace] = []  # today's, and
+        self.absent: list[Trace] = []  # those remembered that none of them is
 
-def find_claims(
-    events: Sequence[Event], memory: Memory, edits: Sequence[Edit], today: str
-) -> list[Claim]:
-    precedence = {edit.event: 1 for edit in edits if edit.hide}
-    precedence |= {edit.event: -1 for edit in edits if edit.facts}
-    claims = []
-    for key, sightings in sightings_by_page(events).items():
-        if key in memory.ids:
-            for claim in recall(sightings, memory.ids[key].shows, today):
-                claims.append(claim._replace(precedence=precedence.get(claim.id, 0)))
-    return sorted(claims)
+    def key_of(self, entry: Entry) -> str:
+        spelling = f"{entry.source} {entry.page}"  # all added shows share one
+        return self.keys.setdefault((entry.source, page_key(entry.page)), spelling)
 
+    def shows_like(self, entry: Entry) -> list[RememberedShow]:
+        """Those remembered on its page and date."""
+        page = self.state.ids.get(self.key_of(entry), RememberedPage())
+        return [show for show in chain(page.shows, page.away) if show.date == entry.date]
 
-def grant_ids(events: Sequence[Event], claims: Iterable[Claim], created: str) -> dict[int, Claim]:
-    """Give each event the first id that it claims and that is free, else a new one."""
-    granted: dict[int, Claim] = {}
-    taken = set()
-    for claim in claims:
-        if claim.event not in granted and claim.id not in taken:
-            granted[claim.event] = claim
-            taken.add(claim.id)
-    for n, event in enumerate(events):
-        if n not in granted:
-            granted[n] = Claim(0, created, new_id(event.facts, taken), doubt=0, event=n)
-            taken.add(granted[n].id)
-    return granted
+    def traces_in(self, events: Sequence[Event]) -> list[Trace]:
+        traces = {}
+        for n, event in enumerate(events):
+            for entry in event.entries:
+                is_added = entry.source == EDIT
+                time = entry.time if is_added else entry.time or event.facts.time
+                show = RememberedShow(entry.date, time, hash_of_name(entry))
+                is_listing = is_added or (entry.is_card and not entry.has_own_page)
+                page = self.key_of(entry)
+                traces[page, show, n] = Trace(entry.source, page, show, is_listing, event=n)
+        counts = Counter(trace.page for trace in traces.values())
+        return [trace._replace(is_alone=counts[trace.page] == 1) for trace in traces.values()]
 
+    def remembered(self) -> Iterator[Trace]:
+        listings = {trace.page for trace in self.present if trace.is_listing}
+        for (source, _), key in self.keys.items():
+            page = self.state.ids.get(key, RememberedPage())
+            latest = list(page.shows or page.away)
+            is_listing = page.is_listing or key in listings
+            for n, show in enumerate(chain(page.shows, page.away)):
+                is_away = n >= len(page.shows)
+                has_passed = (show.date or "") < self.today
+                yield Trace(
+                    source,
+                    key,
+                    show,
+                    is_listing,
+                    latest == [show],
+                    is_away,
+                    has_passed,
+                )
 
-def pages_to_remember(
-    events: Sequence[Event], granted: Mapping[int, Claim], today: str
-) -> dict[str, RememberedPage]:
-    pages = {}
-    for key, sightings in sightings_by_page(events).items():
-        shows = []
-        for sighting in sightings:
-            claim = granted[sighting.event]
-            shows.append(sighting.show._replace(created=claim.created, id=claim.id))
-        pages[key] = RememberedPage(today, shows)
-    return pages
+    def claims(self, events: Sequence[Event]) -> list[Claim]:
+        """Match today's shows to those remembered, the surest matches first."""
+        self.present = self.traces_in(events)
+        self.absent = list(self.remembered())
+        claims = []
+        waiting = self.present
+        for doubt in range(IDENTITIES):
+            free = grouped(self.absent, partial(Trace.identity, doubt=doubt))
+            unmatched = []
+            for trace in waiting:
+                key = trace.identity(doubt)
+                if key and free.get(key):
+                    known = free[key].pop(0).show
+                    has_moved = known.date != trace.show.date
+                    claims.append(Claim(known.created, known.id, doubt, trace.event, has_moved))
+                else:
+                    unmatched.append(trace)
+            waiting = unmatched
+            self.absent = list(chain(*free.values()))
+        return sorted(claims)
 
-
-def recall(
-    sightings: Sequence[Sighting], known: Sequence[RememberedShow], today: str
-) -> Iterator[Claim]:
-    """Match one page's shows to those remembered for it, the surest matches first."""
-    names = {sighting.show.name_hash for sighting in sightings}
-    dates = {sighting.show.date for sighting in sightings}  # a range may have begun
-    known = [
-        show
-        for show in known
-        if (show.date or "") >= today or show.name_hash in names or show.date in dates
-    ]
-    tests = identity_tests(sightings[0].entry, is_only_show=len(sightings) == len(known) == 1)
-    for doubt, facts in enumerate(tests):
-        free = grouped(known, partial(facts_of, facts))
-        unmatched = []
-        for sighting in sightings:
-            if fitting := free.get(facts_of(facts, sighting.show)):
-                show = fitting.pop(0)
-                yield Claim(0, show.created, show.id, doubt, sighting.event)
-            else:
-                unmatched.append(sighting)
-        if not unmatched:
-            return
-        sightings = unmatched
-        known = list(chain(*free.values()))
-
-
-def identity_tests(entry: Entry, is_only_show: bool) -> list[tuple[str, ...]]:
-    """The sets of facts of which one has to be unchanged, for a show to keep its id."""
-    usual = [("date", "time", "name_hash"), ("date", "name_hash"), ("date", "time")]
-    if entry.source == EDIT:
-        return [*usual, ("name_hash",)]
-    if not is_only_show:
-        return usual
-    if entry.is_card and not entry.has_own_page:
-        return [*usual, ("date",), ("name_hash",)]
-    return [*usual, ()]  # a page's only show is still itself
-
-
-def facts_of(facts: Iterable[str], show: RememberedShow) -> tuple[str, ...]:
-    return tuple(getattr(show, fact) for fact in facts)
+    def pages(self, granted: Mapping[int, Claim]) -> dict[str, RememberedPage]:
+        """What to remember, once the events that `claims` was last given have their ids."""
+        pages = {}
+        in_use = {(trace.source, granted[trace.event].id) for trace in self.present}
+        for key, traces in grouped(self.present, attrgetter("page")).items():
+            shows = []
+            for trace in traces:
+                claim = granted[trace.event]
+                shows.append(trace.show._replace(created=claim.created, id=claim.id))
+            pages[key] = RememberedPage(self.today, shows, is_listing=traces[0].is_listing)
+        for key, traces in grouped(self.absent, attrgetter("page")).items():
+            away = [one.show for one in traces if (one.source, one.show.id) not in in_use]
+            if key in pages:  # which does not expire, so its shows do one by one
+                away = [show for show in away if show.id in self.state.histories]
+            pages[key] = pages.get(key, self.state.ids[key]._replace(shows=()))._replace(away=away)
+        return pages
 
 
 def new_id(facts: Entry, taken: Collection[str]) -> str:
@@ -7854,6 +6998,7 @@ def new_id(facts: Entry, taken: Collection[str]) -> str:
 # -- Edits
 
 DATED_FACTS = ("date", "time", "end_date", "status")  # a seller's new date ends a `set` of these
+TOLD_FACTS = ("time", "venue", "city")  # and a seller's new value one of these
 NO_MATCH = "it matches no coming event"
 
 
@@ -7861,18 +7006,23 @@ class Feed(NamedTuple):
     events: Sequence[Event]  # sorted by date and time
     withheld: Sequence[Event]  # those that an edit keeps out
     unused_edits: Mapping[int, str]  # why, by position
-    memory: Memory  # from now on
+    state: State  # with what to remember from now on
 
 
 class Editor:
-    """Builds one feed: `add` and `apart` in merging, then `same`, `set` and `hide`."""
+    """Builds one feed: `add` and `apart` in merging, then the ids, `same`, `set` and `hide`."""
 
-    def __init__(self, settings: Settings, memory: Memory, today: str) -> None:
+    def __init__(self, settings: Settings, state: State, today: str) -> None:
         self.settings = settings
         self.edits = settings.edits
-        self.memory = memory
+        self.state = state
         self.today = today
-        self.baselines: dict[str, Baseline] = {}  # to remember
+        self.ids = IdMemory(state, today)
+        self.hidden = {edit.event for edit in self.edits if edit.hide}
+        self.corrected: defaultdict[str, Json] = defaultdict(dict)  # the facts set, by id
+        for edit in self.edits:
+            self.corrected[edit.event] |= edit.facts
+        self.lapses: dict[str, Lapse] = {}  # to remember
         self.unused: dict[int, str] = {}
         self.events: dict[str, Event] = {}  # by id
         self.joined_to: dict[str, str] = {}  # where `same` has put an id
@@ -7880,50 +7030,46 @@ class Editor:
     def build(self, rows: Iterable[Row], moment: str) -> Feed:
         entries = [row.entry for row in rows if not row.dropped or self.is_put_off(row)]
         merged, claims = self.merge(entries)
-        created = "" if self.memory.is_lost else f"{self.today} {moment}"
-        granted = grant_ids(merged, claims, created)
-        for n, event in enumerate(merged):
-            history = self.history_of(granted[n], is_new=granted[n].created == created)
-            self.events[granted[n].id] = replace(event, id=granted[n].id, history=history)
+        granted = self.grant_ids(merged, claims, f"{self.today} {moment}")
+        histories = {one.id: one.history._replace(seen=self.today) for one in self.events.values()}
         for edit in self.edits:
             if edit.same:
                 self.join(edit)
         sellers = dict(self.events)
         self.correct_and_hide(sellers)
         events = []
-        for event in sorted(self.events.values(), key=feed_order):
+        for event in sorted(
+            self.events.values(),
+            key=lambda one: (one.facts.date, one.facts.time or "", one.facts.name, one.id),
+        ):
             event = replace(event, links=links_of(event, self.settings))
-            history = next_history(event, sellers[event.id].facts, self.today, moment)
-            events.append(replace(event, history=history))
-        memory = Memory(
-            ids={**self.memory.ids, **pages_to_remember(merged, granted, self.today)},
-            events={**self.memory.events, **{one.id: one.history for one in events}},
-            baselines=self.baselines,
-        )
+            histories[event.id] = next_history(event, sellers[event.id].facts, self.today, moment)
+            events.append(replace(event, history=histories[event.id]))
         return Feed(
             events=[event for event in events if not event.dropped],
             withheld=[event for event in events if event.dropped],
             unused_edits=dict(sorted(self.unused.items())),
-            memory=memory,
+            state=self.state._replace(
+                ids=self.ids.pages(granted),
+                histories={**self.state.histories, **histories},
+                lapses=self.lapses,
+                is_lost=False,
+            ),
         )
 
-    def history_of(self, claim: Claim, is_new: bool) -> History:
-        """What is known of an id so far. The first release kept only the day that it was made."""
-        if claim.id in self.memory.events:
-            return self.memory.events[claim.id]
-        first_seen = claim.created[:10] or None
-        if is_new:
-            return History(first_seen=first_seen, updated=first_seen)
-        return History(first_seen=first_seen, updated=self.today if claim.doubt else None)
+    def has_lapsed(self, key: str, has_news: bool = False) -> bool:
+        """Once a correction has lapsed, that is remembered for as long as its edit stands."""
+        if has_news or self.state.lapses.get(key, Lapse(False)).has_lapsed:
+            self.lapses[key] = Lapse(True)
+        return key in self.lapses
 
     @cached_property
     def put_off(self) -> set[str]:
         """The ids whose corrected date is still to come."""
         ids = set()
-        for edit in self.edits:
-            days = [edit.facts.get("date") or "", edit.facts.get("end_date") or ""]
-            if max(days) >= self.today:
-                ids.add(edit.event)
+        for event_id, facts in self.corrected.items():
+            if max(facts.get("date") or "", facts.get("end_date") or "") >= self.today:
+                ids.add(event_id)
         for edit in self.edits:
             if edit.same and edit.same[0] in ids:
                 ids.update(edit.same)
@@ -7931,26 +7077,24 @@ class Editor:
 
     def is_put_off(self, row: Row) -> bool:
         """Whether an entry is past only by a date that a `set` has corrected."""
-        page = self.memory.ids.get(page_of(row.entry))
-        if row.reason != "past" or not page:
-            return False
-        return any(show.id in self.put_off and show.date == row.entry.date for show in page.shows)
+        shows = self.ids.shows_like(row.entry) if self.put_off and row.reason == "past" else []
+        return any(show.id in self.put_off for show in shows)
 
     # -- add and apart
 
     def merge(self, entries: list[Entry]) -> tuple[list[Event], list[Claim]]:
         """The events and their claims, with the added shows that no seller has moved."""
-        added = list(self.added_entries())
-        events = merge([*entries, *added], self.edits, self.today)
-        claims = find_claims(events, self.memory, self.edits, self.today)
-        moved = moved_additions(events, claims) if added else set()
-        for entry in moved:
-            self.baselines[addition_key(entry)] = Baseline(has_lapsed=True)
-        if moved:
+        every = [*entries, *self.added_entries()]
+        events = merge(every, self.edits, self.today)
+        claims = self.ids.claims(events)
+        if moved := list(moved_additions(events, claims)):
+            self.lapses |= dict.fromkeys(map(addition_key, moved), Lapse(True))
             return self.merge(entries)
-        for edit in self.edits:
+        apart = [edit for edit in self.edits if edit.apart]
+        addresses = set(chain(*map(addresses_of, every if apart else [])))
+        for edit in apart:
             for url in edit.apart:
-                if not any(is_at(entry, url) for entry in chain(entries, added)):
+                if page_key(url) not in addresses:
                     self.unused[edit.position] = f"no coming show has the address {url}"
         return events, claims
 
@@ -7958,17 +7102,56 @@ class Editor:
         for edit in self.edits:
             if not edit.added:
                 continue
-            key = addition_key(edit.added)
-            baseline = self.baselines.get(key) or self.memory.baselines.get(key)
             entry = complete(edit.added, blank_source(EDIT), self.settings)
             past = why_past(entry, self.today)
-            if baseline:
-                self.baselines[key] = baseline
+            if self.has_lapsed(addition_key(entry)):
                 self.unused[edit.position] = "it has lapsed: its seller has moved the show"
             elif past and not self.is_put_off(Row(entry, past)):
                 self.unused[edit.position] = "its date has passed"
             else:
                 yield entry
+
+    # -- ids
+
+    def grant_ids(self, merged: list[Event], claims: list[Claim], now: str) -> dict[int, Claim]:
+        """Give each event the first id that it claims and that is free, else a new one.
+
+        An id with a `set` comes first, a hidden one last, and otherwise the older.
+        """
+        claims.sort(key=lambda claim: (not self.corrected[claim.id], claim.id in self.hidden))
+        granted: dict[int, Claim] = {}
+        for rivals in grouped(claims, attrgetter("id")).values():
+            free = {claim.event: claim for claim in reversed(rivals) if claim.event not in granted}
+            if keepers := self.keepers(sorted(free.values()), merged):
+                granted |= {claim.event: claim for claim in keepers}
+                self.admit(keepers[0], as_one([merged[claim.event] for claim in keepers]))
+        for n, event in enumerate(merged):
+            if n not in granted:
+                created = "" if self.state.is_lost else now
+                granted[n] = Claim(created, new_id(event.facts, self.events), doubt=0, event=n)
+                self.admit(granted[n], event, is_new=True)
+        return granted
+
+    def keepers(self, rivals: list[Claim], merged: Sequence[Event]) -> list[Claim]:
+        """The events that keep one id, as one event: the surest, unless an edit holds more.
+
+        It does not split while it is hidden, or when one seller moves to the date that was set.
+        """
+        if len(rivals) < 2 or rivals[0].id in self.hidden:
+            return rivals
+        day = self.corrected[rivals[0].id].get("date")
+        there = [claim for claim in rivals if merged[claim.event].facts.date == day]
+        behind = [claim for claim in rivals if claim not in there and not claim.has_moved]
+        return there[:1] + behind if there else rivals[:1]
+
+    def admit(self, claim: Claim, event: Event, is_new: bool = False) -> None:
+        """The first release kept no history: only the day that an id was made."""
+        first_seen = claim.created[:10] or None
+        updated = first_seen if is_new else self.today if claim.doubt else None
+        history = self.state.histories.get(
+            claim.id, History(first_seen=first_seen, updated=updated)
+        )
+        self.events[claim.id] = replace(event, id=claim.id, history=history)
 
     # -- same
 
@@ -7985,8 +7168,8 @@ class Editor:
             del self.events[event.id]
             if event.id != ids[0]:
                 self.joined_to[event.id] = ids[0]
-        history = self.memory.events.get(ids[0], together[0].history)
-        self.events[ids[0]] = replace(as_one(together, ids[0]), history=history)
+        history = self.state.histories.get(ids[0], together[0].history)
+        self.events[ids[0]] = replace(as_one(together), id=ids[0], history=history)
 
     def current_id(self, event_id: str) -> str:
         while event_id in self.joined_to:
@@ -8001,8 +7184,7 @@ class Editor:
                 self.correct(edit, sellers.get(edit.event))
         for event in list(self.events.values()):
             facts = without_early_end(event.facts)
-            dropped = why_past(facts, self.today)
-            self.events[event.id] = replace(event, facts=facts, dropped=dropped)
+            self.events[event.id] = replace(event, facts=facts, dropped=why_past(facts, self.today))
         for edit in self.edits:
             target = self.events.get(edit.event)
             if edit.event in self.joined_to:
@@ -8014,9 +7196,11 @@ class Editor:
                 self.events[target.id] = replace(target, dropped=Drop("hidden", edit.place))
 
     def correct(self, edit: Edit, sellers: Event | None) -> None:
-        holding = {
-            fact: value for fact, value in edit.facts.items() if self.holds(edit, fact, sellers)
-        }
+        holding = {}
+        for fact, value in edit.facts.items():
+            has_news = sellers is not None and self.has_news(sellers, fact, value)
+            if not self.has_lapsed(digest(to_json([edit.event, fact, value])), has_news):
+                holding[fact] = value
         if lapsed := [fact for fact in edit.facts if fact not in holding]:
             self.unused[edit.position] = f"a seller's later news has ended its {', '.join(lapsed)}"
         if sellers:
@@ -8025,30 +7209,48 @@ class Editor:
             origins = {**event.origins, **dict.fromkeys(holding, replace(facts, source=EDIT))}
             self.events[edit.event] = replace(event, facts=facts, origins=origins)
 
-    def holds(self, edit: Edit, fact: str, sellers: Event | None) -> bool:
-        """Whether no seller has had news since a fact was corrected."""
-        if fact not in DATED_FACTS:
+    def has_news(self, event: Event, fact: str, value: Any) -> bool:
+        """Whether, since the last feed, a seller has said what ends the `set` of a fact."""
+
+        def meaning(text: str) -> tuple[str, ...]:
+            known = find_venue(text, event.facts.city, self.settings.venues)
+            return venue_terms(known.name if known else text)
+
+        before = event.history
+        status = event.facts.status
+        if fact in DATED_FACTS and differ(before.sellers_date, event.facts.date):
             return True
-        key = digest(to_json([edit.event, fact, edit.facts[fact]]))
-        baseline = self.memory.baselines.get(key)
-        if not baseline and (history := self.memory.events.get(edit.event)):
-            baseline = Baseline(history.sellers_date, history.sellers_status)  # as last published
-        if sellers:
-            baseline = after_news(baseline, sellers.facts, fact)
-        if baseline:
-            self.baselines[key] = baseline
-        return not (baseline and baseline.has_lapsed)
+        if fact == "status":
+            return status in CALLED_OFF and differ(before.sellers_status, status)
+        for key, values in told(event, [fact] if fact in TOLD_FACTS else []).items():
+            expected = map(meaning, [*before.told.get(key, values), value or ""])
+            if set(map(meaning, values)).difference(expected):
+                return True
+        return False
 
 
-def feed_order(event: Event) -> tuple[str | None, ...]:
-    return event.facts.date, event.facts.time or "", event.facts.name, event.id
+def facts_of(entry: Entry) -> Json:
+    """Those that an edit can set."""
+    return {fact: getattr(entry, fact) for fact in FACTS}
+
+
+def told(event: Event, facts: Iterable[str]) -> dict[str, list[str]]:
+    """Each seller's known values for some facts, as `History.told` keeps them."""
+    values: dict[str, list[str]] = {}
+    for fact, entry in product(facts, event.entries):
+        if entry.source != EDIT and getattr(entry, fact):
+            values.setdefault(f"{fact} {entry.source}", []).append(getattr(entry, fact))
+    return values
 
 
 def next_history(event: Event, sellers: Entry, today: str, moment: str) -> History:
-    facts = [getattr(event.facts, fact) for fact in FACTS]
+    facts = list(facts_of(event.facts).values())
     facts_hash = digest(to_json([facts, sorted(event.links)]))
     history = event.history._replace(
-        seen=today, sellers_date=sellers.date, sellers_status=sellers.status
+        seen=today,
+        sellers_date=sellers.date,
+        sellers_status=sellers.status,
+        told={**event.history.told, **told(event, TOLD_FACTS)},
     )
     if facts_hash == history.facts_hash:
         return history
@@ -8061,183 +7263,291 @@ def addition_key(entry: Entry) -> str:
     return digest(to_json([entry.name, entry.date, entry.time]))
 
 
-def moved_additions(events: Sequence[Event], claims: Sequence[Claim]) -> set[Entry]:
+def moved_additions(events: Sequence[Event], claims: Sequence[Claim]) -> Iterator[Entry]:
     """The added shows that stand as they did, while a seller has taken their id to another date."""
-    moved: set[Entry] = set()
     for rivals in grouped(claims, attrgetter("id")).values():
         for ours, theirs in permutations(rivals, 2):
             added = events[ours.event]
-            sold = events[theirs.event]
-            is_unchanged = ours.doubt == 0 and all(one.source == EDIT for one in added.entries)
-            if is_unchanged and not added.facts.overlaps(sold.facts):
-                moved.update(added.entries)
-    return moved
+            is_unchanged = ours.doubt == 0 and added.sources == {EDIT}
+            if is_unchanged and not added.facts.overlaps(events[theirs.event].facts):
+                yield from added.entries
 
 
-def as_one(events: Sequence[Event], event_id: str) -> Event:
+def as_one(events: Sequence[Event]) -> Event:
     """The first gives the facts, and the others what it lacks."""
-    choice = choose_facts([[event.facts] for event in events])
-    origins = {}
-    for fact, giver in choice.origins.items():
-        origin = first(event.origins.get(fact) for event in events if event.facts is giver)
-        if origin:
-            origins[fact] = origin
-    whole = Event(
-        facts=choice.facts,
-        origins=origins,
-        entries=list(chain(*(event.entries for event in events))),
-        lenders=list(chain(*(event.lenders for event in events))),
-        id=event_id,
-    )
-    return with_bad_news(whole, unique(event.origins.get("status") for event in events))
-
-
-def after_news(baseline: Baseline | None, sellers: Entry, fact: str) -> Baseline:
-    now = Baseline(sellers.date, sellers.status)
-    if not baseline:
-        return now
-    is_called_off = sellers.status in CALLED_OFF and sellers.status != baseline.status
-    has_news = sellers.date != baseline.date or (fact == "status" and is_called_off)
-    return now._replace(has_lapsed=baseline.has_lapsed or has_news)
+    whole = events[0]
+    for other in events[1:]:
+        choice = choose_facts([[whole.facts], [other.facts]])
+        taken = {fact for fact, giver in choice.origins.items() if giver is other.facts}
+        origins = {
+            **whole.origins,
+            **{fact: other.origins[fact] for fact in taken & other.origins.keys()},
+        }
+        whole = Event(
+            choice.facts,
+            origins,
+            [*whole.entries, *other.entries],
+            [*whole.lenders, *other.lenders],
+        )
+        whole = with_bad_news(whole, unique([other.origins.get("status")]))
+    return whole
 
 
 # == Reports
-# The feed as the store and the settings now make it, and what the operator is told of it.
+# Each source's state and the feed, as the store and the settings now make them. All of it is pure.
+
+# -- A source's state
+
+COLLAPSE_SHOWS = 3  # listings have collapsed if they have lost over half, and at least this many
+PATIENCE_DAYS = 7  # a source that has waited longer has failed
+QUIET_DAYS = 45  # a source whose last show has passed is not empty for this long
+MENDS = {
+    "capped": "The rest is read tomorrow; if this lasts, raise `cap` or `revisit_days`.",
+    "blocked": "The site or `never` asks not to be read: leave it, or ask its owner.",
+    "waiting": "It is left alone until then, as its Retry-After or Crawl-delay asks.",
+    "refused": "It is tried again tomorrow; if this lasts, ask the site's owner or disable it.",
+    "failed": "It is tried again tomorrow; `log {id}` shows what was asked.",
+    "empty": "See what the page holds with `extract --source {id} --url {url}`.",
+}
+
+
+class Outcome(NamedTuple):
+    state: str
+    cause: str = ""
+    mend: str = ""  # where the state's usual one does not fit
+
+
+def judge(report: Report, catalogue: Catalogue) -> tuple[Report, Catalogue]:
+    """A source's report, and its pages less what was withdrawn, by its last pass's record."""
+    source = catalogue.source
+    today = catalogue.today
+    starts = source.start_urls(today)
+    unread = replace(report, last_pass=None, lost_to_robots=False)
+    if not source.enabled:
+        return in_state(unread, "disabled", source.note, today), catalogue
+    if all(is_under(url, catalogue.settings.policy.never) for url in starts):
+        return in_state(unread, "blocked", "its listings are under `never`.", today), catalogue
+    if report.state == "disabled" and not report.last_pass:
+        return in_state(unread, Report.state, Report.detail, today), catalogue
+    record = report.last_pass
+    if not record and report.state == "empty":  # a release kept none, and it may have been mended
+        urls = [page.url for page in last_listings(report, catalogue)]
+        record = PassRecord(urls, ended_at="", scope_hash=report.scope_hash)
+    if not record or not report.ended:
+        return replace(report, seen=today), catalogue
+
+    held = catalogue.but(today=report.ended)
+    listings = [held.pages[url] for url in record.listings if url in held.pages]
+    current = held.but(pages=without_withdrawn(held.pages, listings))
+    fault = first(listing_failure(page, held) for page in listings) or silence(
+        listings, held, current
+    )
+    if not fault and record.is_whole and report.scope_hash in (None, scope_hash(source)):
+        fault = collapse(held, current)
+    outcome = outcome_of(record, fault, report, current)
+    report = with_outcome(report, record, outcome, current)
+    report = in_state(report, outcome.state, detail_of(outcome, record, held), today)
+
+    is_overtaken = any(
+        page.is_listing and page.tried_at > record.ended_at for page in held.pages.values()
+    )
+    if fault or is_overtaken or not record.is_whole or any(map(is_cut, listings)):
+        return report, held.but(today=today)
+    return replace(report, scope_hash=record.scope_hash), current.but(today=today)
+
+
+def in_state(report: Report, state: str, detail: str, today: str) -> Report:
+    since = report.since if report.state == state and report.since else today
+    return replace(
+        report,
+        state=state,
+        detail=clean(detail),
+        since=since,
+        seen=today,
+    )
+
+
+def last_listings(report: Report, catalogue: Catalogue) -> list[CachedPage]:
+    listings = (page for page in catalogue.pages.values() if page.is_listing)
+    return [page for page in listings if page.tried_day >= (report.ended or "")]
+
+
+def outcome_of(
+    record: PassRecord, fault: Outcome | None, before: Report, current: Catalogue
+) -> Outcome:
+    """Why a source is in its state: the first of these that holds."""
+    if record.stop in BAD_STATES:
+        return Outcome(record.stop, record.stop_cause)
+    if fault:
+        return fault
+    since = waiting_since(before, record)
+    if since and days_between(since, current.today) > PATIENCE_DAYS:
+        cause = f"it has been waiting since {since}: {record.stop_cause}"
+        return Outcome("failed", cause, "Ask the site's owner, or disable it.")
+    if record.stop:
+        return Outcome(record.stop, record.stop_cause)
+    if any(not row.dropped for row in current.rows):
+        return Outcome("ok")
+    if record.forbidden:
+        return Outcome("blocked", record.forbidden[0])
+    remembered = before.last_show if before.state != "empty" else None
+    days = unique([last_show(current), remembered])
+    if days and 0 < days_between(max(days), current.today) <= QUIET_DAYS:
+        return Outcome("ok", "its last show has passed")
+    return Outcome("empty", "today's listings led to no event")
+
+
+def waiting_since(before: Report, record: PassRecord) -> str | None:
+    if record.stop != "waiting":
+        return None
+    return before.waiting_since or (before.state == "waiting" and before.since) or before.ended
+
+
+def last_show(catalogue: Catalogue) -> str | None:
+    """The last day of the latest concert that is listed, past or coming."""
+    entries = sorted(
+        (row.entry for row in catalogue.rows), key=attrgetter("last_day"), reverse=True
+    )
+    return first(entry.last_day for entry in entries if not why_unwanted(entry, catalogue.source))
+
+
+def with_outcome(
+    before: Report, record: PassRecord, outcome: Outcome, current: Catalogue
+) -> Report:
+    """The days that a report keeps count of. Judging a pass again changes none of them."""
+    is_good = outcome.state == "ok" or (outcome.state == "capped" and current.listed)
+    has_events = any(not row.dropped for row in current.rows)
+    return replace(
+        before,
+        last_ok=before.ended if is_good else before.last_ok,
+        last_show=last_show(current) if has_events else before.last_show,
+        waiting_since=waiting_since(before, record),
+        starved_since=(before.starved_since or before.ended) if record.is_starved else None,
+        lost_to_robots=outcome.state == "blocked" and (before.lost_to_robots or before.events > 0),
+    )
+
+
+def detail_of(outcome: Outcome, record: PassRecord, catalogue: Catalogue) -> str:
+    """The cause, the warnings of the pages that the pass asked for, and the mend."""
+    source = catalogue.source
+    warnings = list(record.warnings)
+    for page in sorted(catalogue.pages.values(), key=attrgetter("tried_at")):
+        if page.tried_day == catalogue.today and (
+            page.url in record.listings or not page.is_listing
+        ):
+            warnings += page_warnings(page, source)
+    cause = outcome.cause
+    if warnings and outcome.state not in ("failed", "refused", "blocked"):
+        cause = "; ".join(unique([cause, f"{len(warnings)} warning(s), first: {warnings[0]}"]))
+    url = source.start_urls(catalogue.today)[0]
+    mend = outcome.mend or MENDS.get(outcome.state, "").format(id=source.id, url=url)
+    return f"{cause}. {mend}" if cause else mend
+
+
+# -- Withdrawn or broken. `held` has all that is stored, and `current` what the last pass was told.
+
+
+def without_withdrawn(
+    pages: Mapping[str, CachedPage], listings: Sequence[CachedPage]
+) -> dict[str, CachedPage]:
+    """The pages as they are if some listings were all read well: what those lack is gone."""
+    reached = {page.url for page in listings}
+    leading = [page for page in listings if not page.is_broken]
+    for _ in range(LINK_DEPTH):
+        links = set(chain(*(page.last_result.pages for page in leading))) & pages.keys()
+        leading = [
+            pages[url] for url in links if pages[url].lists_shows and not pages[url].is_listing
+        ]
+        reached.update(page.url for page in leading)
+    kept = {}
+    for url, page in pages.items():
+        if page.is_listing and page.is_broken and page.last_good_day:
+            page = replace(page, last_result=Extraction(), last_good_day="")
+        if url in reached or not page.lists_shows:
+            kept[url] = replace(page, held_over={}) if page.held_over else page
+    return kept
+
+
+def listing_failure(page: CachedPage, held: Catalogue) -> Outcome | None:
+    if not page.fault or is_not_there_yet(page, held.source):
+        return None
+    mend = ""
+    if page.moved_to:
+        mend = f"If it has moved, set `start` to {page.moved_to}"
+    elif page.fault_status in MISSING and page.url in held.source.start_urls(held.today):
+        mend = "Find its new address on the site, and mend `start`."
+    elif page.fault_status in MISSING:
+        mend = "If this lasts, list it under `never`, or keep `next` or `follow` off that link."
+    return Outcome("failed", f"the listing {page.url} failed: {page.fault}", mend)
+
+
+def silence(listings: Iterable[CachedPage], held: Catalogue, current: Catalogue) -> Outcome | None:
+    """A listing that gives no show, where it last gave a coming one that no other has."""
+    for listing in listings:
+        shows = {**(listed_shows(listing) if listing.is_broken else {}), **listing.held_over}
+        had = [show for show in newest_shows([shows]) if is_recent(show, held.today)]
+        if not had or gives_shows(listing, held, had_cards=any(show.cards for show in had)):
+            continue
+        given = [row.entry for row in current.rows if row.entry.date]
+        own_pages = {entry.page for entry in given if not entry.is_card}
+        named = {(entry.date, fold(entry.name)) for entry in given}
+        for entry, dropped in held.rows_of(had):
+            if not (dropped or entry.page in own_pages or (entry.date, fold(entry.name)) in named):
+                mend = MENDS["empty"].format(id=held.source.id, url=listing.url)
+                return Outcome("empty", f"{listing.url} suddenly gives nothing", mend)
+    return None
+
+
+def gives_shows(listing: CachedPage, held: Catalogue, had_cards: bool) -> bool:
+    """Where a listing had cards, its links do not count: they may be its menu's."""
+    if listing.is_broken:
+        return False
+    if any(card.date for card in listing.last_result.entries) or listing.is_index:
+        return True
+    pages = [] if had_cards else map(held.pages.get, listing.last_result.pages)
+    return any(not page or page.last_result.entries or page.lists_shows for page in pages)
+
+
+def collapse(held: Catalogue, current: Catalogue) -> Outcome | None:
+    """Listings that have lost over half of the source's shows at once."""
+    if held is current:
+        return None
+    listed = shows_after_today(current)
+    count = len(listed | shows_after_today(held))
+    if len(listed) < count / 2 and count - len(listed) >= COLLAPSE_SHOWS:
+        return Outcome("empty", f"its listings give only {len(listed)} of its {count} shows")
+    return None
+
+
+def shows_after_today(catalogue: Catalogue) -> set[object]:
+    """A card counts once, a show at two addresses too, and so does a page not yet read."""
+    counted: set[object] = set()
+    for show in catalogue.listed:
+        coming = [one for one in catalogue.entries_of(show) if one.last_day > catalogue.today]
+        if coming:
+            counted.add(min((one.last_day, fold(one.name)) for one in coming))
+        elif not show.cards and show.url not in catalogue.pages:
+            counted.add(show.url)
+    return counted
+
+
+# -- Problems
 
 SILENCE_HOURS = 26  # with no plain run, until that is a problem
 STARVED_DAYS = 3
 BAD_PAGES = 3  # of a source's shows, and over half of them, to be a problem
 
 
-class SourceRow(NamedTuple):
-    """A source in `status` and `status.json`, field for field."""
-
-    id: str
-    state: str
-    detail: str
-    requests: int
-    cap: int
-    events: int
-    dropped: int
-    last_ok: str | None
-    since: str | None
-
-
 class Problem(NamedTuple):
     headline: str  # with nothing from a site in it, so that a chat can show it
     detail: str  # the cause and the mend
-
-    @property
-    def line(self) -> str:
-        return f"{self.headline}: {self.detail}"
-
-
-class Review(NamedTuple):
-    feed: Feed
-    reports: Mapping[str, Report]
-    rows: Sequence[SourceRow]
-    problems: Sequence[Problem]
-
-    def status(self) -> Json:
-        return {
-            "ok": not self.problems,
-            "problems": [problem.line for problem in self.problems],
-            "sources": [row._asdict() for row in self.rows],
-            "unused_edits": list(self.feed.unused_edits),
-        }
-
-
-def review(store: Store) -> Review:
-    settings = store.settings
-    catalogues = {source.id: catalogue_of(source, store) for source in settings.enabled}
-    every_row = chain(*(catalogue.rows for catalogue in catalogues.values()))
-    feed = Editor(settings, store.state.memory, store.today).build(every_row, store.moment())
-    counts = Counter(chain(*(event.sources for event in feed.events)))
-    reports = dict(store.state.reports)
-    rows = []
-    problems = list(timer_problems(store))
-    for source in settings.sources.values():
-        catalogue = catalogues.get(source.id)
-        report = current_report(source, reports.get(source.id), catalogue, store.today)
-        if report:
-            reports[source.id] = report = replace(report, events=counts[source.id])
-        rows.append(source_row(source, report, catalogue, store.ledger.counts[source.id]))
-        if report and catalogue:
-            problems += source_problems(report, catalogue)
-    return Review(feed, reports, rows, problems)
-
-
-def source_row(
-    source: Source, report: Report | None, catalogue: Catalogue | None, requests: int
-) -> SourceRow:
-    report = report or Report("waiting", NOT_READ_YET, since="", seen="")
-    rows = catalogue.rows if catalogue else []
-    return SourceRow(
-        id=source.id,
-        state=report.state,
-        detail=report.detail,
-        requests=requests,
-        cap=source.cap,
-        events=report.events,
-        dropped=sum(row.reason not in (None, "past") for row in rows),
-        last_ok=report.last_ok,
-        since=report.since or None,
-    )
-
-
-# -- A source's state between passes
-
-NOT_READ_YET = "not read yet; `run` reads it."
-
-
-def current_report(
-    source: Source, report: Report | None, catalogue: Catalogue | None, today: str
-) -> Report | None:
-    """A source's report under the settings as they are now."""
-    if not catalogue:
-        return in_state(report, "disabled", source.note, today)
-    if all(is_under(url, catalogue.settings.policy.never) for url in source.start_urls(today)):
-        report = in_state(report, "blocked", "its listings are under `never`.", today)
-        return replace(report, lost_to_robots=False)
-    if report and report.state == "disabled":
-        return in_state(report, "waiting", NOT_READ_YET, today)
-    if report and report.state == "empty" and is_mended(report, catalogue):
-        return replace(in_state(report, "ok", "", today), last_ok=report.ended)
-    return report
-
-
-def last_listings(report: Report, catalogue: Catalogue) -> list[CachedPage]:
-    """The listings that the source's last pass read."""
-    listings = (page for page in catalogue.pages.values() if page.is_listing)
-    return [page for page in listings if page.tried_day >= (report.ended or "")]
-
-
-def is_mended(report: Report, catalogue: Catalogue) -> bool:
-    """Whether the listings of an empty pass now give events, and can be believed."""
-    survey = Survey(catalogue, last_listings(report, catalogue))
-    return survey.has_events() and not survey.trouble(may_collapse=True)
-
-
-# -- Problems
-
-
-def timer_problems(store: Store) -> Iterator[Problem]:
-    last_run = store.state.last_run
-    is_overdue = not last_run or store.clock.now() - last_run > SILENCE_HOURS * 3600
-    if store.settings.enabled and is_overdue:
-        since = f"since {stamp(last_run)}" if last_run else "yet"
-        yield Problem(
-            f"no daily run has finished {since}",
-            "see `systemctl status oidobot.timer oidobot.service`, or start one with `run`.",
-        )
 
 
 def source_problems(report: Report, catalogue: Catalogue) -> Iterator[Problem]:
     source = catalogue.source
     if report.state in BAD_STATES:
         yield Problem(f"{source.id} is {report.state}", report.detail)
-    is_new = days_between(report.since, catalogue.today) < KEEP_DAYS
-    if report.state == "blocked" and report.lost_to_robots and is_new:
+    if report.lost_to_robots and days_between(report.since, catalogue.today) < KEEP_DAYS:
         yield Problem(f"{source.id} is newly blocked, and its events have left", report.detail)
     if report.starved_since and report.state == "capped":
         days = days_between(report.starved_since, report.ended or catalogue.today) + 1
@@ -8247,42 +7557,16 @@ def source_problems(report: Report, catalogue: Catalogue) -> Iterator[Problem]:
                 "raise its `cap` or `revisit_days`, or narrow its `follow`.",
             )
     yield from page_problems(catalogue)
-    yield from selector_problems(source, last_listings(report, catalogue))
-    yield from page_selector_problems(catalogue)
-
-
-def show_pages(catalogue: Catalogue) -> Iterator[CachedPage]:
-    """The pages that were asked for, of the shows that are coming or may be."""
-    for show in catalogue.listed:
-        page = catalogue.pages.get(show.url)
-        if not page or page.lists_shows or not show.is_followed:
-            continue
-        reasons = [row.reason for row in catalogue.rows_of([show])]
-        if not reasons or any(reason in (None, "no date") for reason in reasons):
-            yield page
-
-
-def page_problems(catalogue: Catalogue) -> Iterator[Problem]:
-    def is_bad(page: CachedPage) -> bool:
-        return page.is_broken or not page.last_result.entries
-
-    source_id = catalogue.source.id
-    if sum(is_bad(page) and not page.is_listing for page in catalogue.pages.values()) < BAD_PAGES:
-        return
-    pages = list(show_pages(catalogue))
-    bad = list(filter(is_bad, pages))
-    if len(bad) >= BAD_PAGES and len(bad) > len(pages) / 2:
-        yield Problem(
-            f"{len(bad)} of {source_id}'s {len(pages)} event pages fail or give nothing",
-            f"see `log {source_id}` and `extract --source {source_id} --url {bad[0].url}`.",
-        )
-
-
-def selector_problems(source: Source, listings: Sequence[CachedPage]) -> Iterator[Problem]:
+    listings = last_listings(report, catalogue)
     matches: Counter[str] = Counter()
     for listing in listings:
         matches.update(listing.last_result.matches)
-    defaults = {"url": None, "category": None, "venue": source.venue, "city": source.city}
+    defaults = {
+        "url": None,
+        "category": None,
+        "venue": source.venue,
+        "city": source.city,
+    }
     for key, default in defaults.items():
         if key in source.select and not default and matches["card"] and not matches[key]:
             yield Problem(
@@ -8291,18 +7575,94 @@ def selector_problems(source: Source, listings: Sequence[CachedPage]) -> Iterato
             )
 
 
-def page_selector_problems(catalogue: Catalogue) -> Iterator[Problem]:
+def page_problems(catalogue: Catalogue) -> Iterator[Problem]:
+    """Of the pages that were asked for, whose shows are coming or may be."""
     source = catalogue.source
-    pages = [page for page in show_pages(catalogue) if page.confirmed] if source.page else []
-    for page in pages:
-        counts = {} if page.is_blank else page.last_result.matches
-        if any(counts.get(f"page.{key}") for key in source.page):
-            return
-    if pages:
+    rows = grouped(catalogue.rows, lambda row: row.entry.page)
+    pages = []
+    for url in unique(show.url for show in catalogue.listed if show.is_followed):
+        page = catalogue.pages.get(url)
+        may_come = url not in rows or any(row.reason in (None, "no date") for row in rows[url])
+        if page and may_come and not page.lists_shows:
+            pages.append(page)
+    bad = [page for page in pages if page.is_broken or not page.last_result.entries]
+    if len(bad) >= BAD_PAGES and len(bad) > len(pages) / 2:
         yield Problem(
-            f"{source.id}'s `page` selectors match on none of its {len(pages)} event pages",
-            f"mend them with `extract --source {source.id} --url {pages[0].url}`.",
+            f"{len(bad)} of {source.id}'s {len(pages)} event pages fail or give nothing",
+            f"see `log {source.id}` and `extract --source {source.id} --url {bad[0].url}`.",
         )
+    read = [page for page in pages if page.confirmed]
+    matches = (page.last_result.matches for page in read if not page.is_blank)
+    if (
+        source.page
+        and read
+        and not any(found.get(f"page.{key}") for found, key in product(matches, source.page))
+    ):
+        yield Problem(
+            f"{source.id}'s `page` selectors match on none of its {len(read)} event pages",
+            f"mend them with `extract --source {source.id} --url {read[0].url}`.",
+        )
+
+
+# -- The feed, and how its sources are doing
+
+
+class Build(NamedTuple):
+    feed: Feed
+    catalogues: Mapping[str, Catalogue]  # of the enabled sources, less what was withdrawn
+    state: State  # from now on
+    problems: Sequence[Problem]
+    status: Json  # as `status.json` has it
+
+
+def build_feed(store: Store, state: State) -> Build:
+    reports = dict(state.reports)
+    catalogues = {}
+    for source in store.settings.sources.values():
+        report, catalogue = judge(reports.get(source.id, Report()), catalogue_of(source, store))
+        reports[source.id] = report
+        if source.enabled:
+            catalogues[source.id] = catalogue
+    rows = list(chain(*(catalogue.rows for catalogue in catalogues.values())))
+    feed = Editor(store.settings, state, store.today).build(rows, store.moment())
+    events = Counter(chain(*(event.sources for event in feed.events)))
+    dropped = Counter(row.entry.source for row in rows if row.reason not in (None, "past"))
+    sources = []
+    problems = []
+    if catalogues and store.clock.now() - (state.last_run or 0) > SILENCE_HOURS * 3600:
+        since = f"since {stamp(state.last_run)}" if state.last_run else "yet"
+        mend = "see `systemctl status oidobot.timer oidobot.service`, or start one with `run`."
+        problems.append(Problem(f"no daily run has finished {since}", mend))
+    for source in store.settings.sources.values():
+        report = reports[source.id] = replace(reports[source.id], events=events[source.id])
+        sources.append(
+            {
+                "id": source.id,
+                "state": report.state,
+                "detail": report.detail,
+                "requests": store.ledger.counts[source.id],
+                "cap": source.cap,
+                "events": report.events,
+                "dropped": dropped[source.id],
+                "last_ok": report.last_ok,
+                "since": report.since or None,
+            }
+        )
+        if source.enabled:
+            problems += source_problems(report, catalogues[source.id])
+    status = {
+        "ok": not problems,
+        "problems": list(map(": ".join, problems)),
+        "sources": sources,
+        "unused_edits": list(feed.unused_edits),
+    }
+    return Build(
+        feed,
+        catalogues,
+        feed.state._replace(reports=reports),
+        problems,
+        status,
+    )
 
 
 # == Outputs
@@ -8310,21 +7670,25 @@ def page_selector_problems(catalogue: Catalogue) -> Iterator[Problem]:
 STATUS_LABELS = {"sold_out": "Agotado", "postponed": "Aplazado", "cancelled": "Cancelado"}
 
 
-def publish(store: Store, review: Review, folder: Path) -> None:
+def publish(store: Store, build: Build, folder: Path) -> None:
     """The feed is written last, so that it is never newer than the rest."""
-    events = review.feed.events
+    events = build.feed.events
     settings = store.settings
     head = {"version": 1, "generated": stamp(store.clock.now())}
     make_public_folder(folder)
     publish_calendars(events, settings, folder)
     write_public(folder / "index.html", index_page(events, settings, store.today))
-    write_public(folder / "bot.html", bot_page(settings, review.rows, store.today))
-    write_public(folder / "status.json", to_json(head | review.status(), indent=1) + "\n")
-    write_public(folder / "events.json", feed_file(events, settings, head))
+    write_public(folder / "bot.html", bot_page(settings, build.status["sources"], store.today))
+    write_public(folder / "status.json", to_json(head | build.status, indent=1) + "\n")
+    feed = head | {"timezone": settings.policy.zone.key, "events": list(map(feed_row, events))}
+    an_event_a_line = to_json(feed).replace('{"id": ', '\n{"id": ')
+    write_public(folder / "events.json", an_event_a_line + "\n")
 
 
-def write_public(file: Path, text: str) -> None:
-    write_file(file, text.encode(), 0o644)
+def write_public(file: Path, text: str, sync: bool = True) -> None:
+    """Only if it has changed. The next run mends a file that was not synced before a power cut."""
+    if not file.exists() or file.read_bytes() != text.encode():
+        write_file(file, text.encode(), 0o644, sync)
 
 
 def make_public_folder(folder: Path) -> None:
@@ -8359,19 +7723,7 @@ def spanish_time(clock: str) -> str:
 
 def billboard(entry: Entry) -> Json:
     """The facts that are published of a show."""
-    return {
-        "name": entry.name,
-        "title": title_of(entry),
-        "date": entry.date,
-        "time": entry.time,
-        "end_date": entry.end_date,
-        "venue": entry.venue,
-        "city": entry.city,
-        "area": area_name(entry.city),
-        "artists": entry.artists,
-        "pulep": entry.pulep,
-        "status": entry.status,
-    }
+    return {**facts_of(entry), "title": title_of(entry), "area": area_name(entry.city)}
 
 
 def feed_row(event: Event) -> Json:
@@ -8380,13 +7732,8 @@ def feed_row(event: Event) -> Json:
         **billboard(event.facts),
         "first_seen": event.history.first_seen,
         "updated": event.history.updated,
-        "links": [{"seller": link.seller, "url": link.url} for link in event.links],
+        "links": [link._asdict() for link in event.links],
     }
-
-
-def feed_file(events: Sequence[Event], settings: Settings, head: Json) -> str:
-    feed = head | {"timezone": settings.policy.zone.key, "events": list(map(feed_row, events))}
-    return to_json(feed).replace('{"id": ', '\n{"id": ') + "\n"  # an event a line
 
 
 # -- Calendars
@@ -8426,7 +7773,7 @@ def publish_calendars(events: Sequence[Event], settings: Settings, folder: Path)
     for file in own_calendars(folder / "events", but_for=entries):
         file.unlink()
     for event_id, entry in entries.items():
-        write_if_changed(folder / "events" / f"{event_id}.ics", calendar([entry]))
+        write_public(folder / "events" / f"{event_id}.ics", calendar([entry]), sync=False)
 
 
 def own_calendars(folder: Path, but_for: Collection[str]) -> list[Path]:
@@ -8434,14 +7781,6 @@ def own_calendars(folder: Path, but_for: Collection[str]) -> list[Path]:
     make_public_folder(folder)
     others = [file for file in folder.glob("*.ics") if file.stem not in but_for]
     return [file for file in others if CALENDAR_MAKER.encode() in file.read_bytes()[:200]]
-
-
-def write_if_changed(file: Path, text: str) -> None:
-    """For the many small files, which the next run mends if a power cut damages one."""
-    with suppress(FileNotFoundError):
-        if file.read_bytes() == text.encode():
-            return
-    write_file(file, text.encode(), 0o644, sync=False)
 
 
 def calendar(entries: Iterable[str], heading: Iterable[str] = ()) -> str:
@@ -8497,8 +7836,6 @@ def calendar_text(text: str) -> str:
 
 def calendar_line(line: str) -> str:
     """Folded at 75 octets."""
-    if len(line) < 75 and line.isascii():
-        return line + "\r\n"
     return b"\r\n ".join(CALENDAR_PIECE.findall(line.encode())).decode() + "\r\n"
 
 
@@ -8549,8 +7886,13 @@ $body
 
 
 def web_page(title: str, description: str, body: str, style: str = "", head: str = "") -> str:
-    texts = {"title": html.escape(title), "description": html.escape(description)}
-    return PAGE.substitute(texts, body=body, style=style, head=head)
+    return PAGE.substitute(
+        title=html.escape(title),
+        description=html.escape(description),
+        body=body,
+        style=style,
+        head=head,
+    )
 
 
 def tag(name: str, text: str | None, **attributes: str | None) -> str:
@@ -8570,6 +7912,10 @@ def start_tag(name: str, /, **attributes: str | None) -> str:
 
 NEW_DAYS = 7  # a concert is marked as new for this long
 FESTIVAL_DAYS = 14  # a range up to this long is listed under each of its days
+SECTION = "<section {}><h2>{}</h2><ul>\n{}\n</ul></section>"
+CALENDAR_ITEM = Template("""<li><a href="$path.ics">$area</a> &nbsp;
+<a href="$path.ics" class="subscribe" hidden
+aria-label="Suscribirse: $area">Suscribirse</a></li>""")
 GUIDE_STYLE = """
 header p, footer, #count { margin: .25rem 0; color: var(--soft) }
 summary { padding: .4rem 0; cursor: pointer; color: var(--accent) }
@@ -8792,10 +8138,12 @@ readAddress();
 
 def index_page(events: Sequence[Event], settings: Settings, today: str) -> str:
     name = site_name(settings)
-    areas = {area_key(event.facts): area_name(event.facts.city) for event in events}
-    calendars = [calendar_item("Todo el país", "events.ics")]
-    for file_name in events_by_area(events):
-        calendars.append(calendar_item(areas[file_name], f"calendars/{file_name}.ics"))
+    areas = {area_key(event.facts): area_name(event.facts.city) or "" for event in events}
+    calendars = [CALENDAR_ITEM.substitute(area="Todo el país", path="events")]
+    for key in events_by_area(events):
+        calendars.append(
+            CALENDAR_ITEM.substitute(area=html.escape(areas[key]), path=f"calendars/{key}")
+        )
     body = GUIDE.substitute(
         name=html.escape(name),
         made=spanish_day(today),
@@ -8819,18 +8167,6 @@ def area_key(facts: Entry) -> str:
     return area_file_name(area) or area or ""
 
 
-def calendar_item(area: str | None, path: str) -> str:
-    subscribe = tag(
-        "a",
-        "Suscribirse",
-        href=path,
-        class_="subscribe",
-        hidden="hidden",
-        aria_label=f"Suscribirse: {area}",
-    )
-    return f"<li>{tag('a', area, href=path)} &nbsp; {subscribe}</li>"
-
-
 class GuideDays:
     """The guide's list: a section for each day, with a row for each concert."""
 
@@ -8849,28 +8185,20 @@ class GuideDays:
             length = days_between(first_day, event.facts.last_day) + 1
             rows[first_day].append(self.row(event, has_anchor=True))
             if length > FESTIVAL_DAYS:
-                seasons.append(self.season_row(event, first_day, length))
+                days = (spanish_day(add_days(first_day, n)) for n in range(min(length, 366)))
+                day_words = " ".join(unique(" ".join(days).split()))
+                seasons.append(
+                    self.row(event, day_words, data_from=first_day, data_to=event.facts.last_day)
+                )
                 continue
             for n in range(1, length):
                 rows[add_days(first_day, n)].append(self.row(event))
-        sections = []
-        if seasons:
-            sections.append(self.section("En temporada", seasons, hidden="hidden"))
+        sections = [SECTION.format("hidden", "En temporada", "\n".join(seasons))] if seasons else []
         for day in sorted(rows):
             heading = spanish_day(day).capitalize()
-            sections.append(self.section(heading, rows[day], data_day=day, data_words=heading))
+            attributes = f'data-day="{day}" data-words="{heading}"'
+            sections.append(SECTION.format(attributes, heading, "\n".join(rows[day])))
         return "\n".join(sections)
-
-    def section(self, heading: str, rows: Iterable[str], **attributes: str) -> str:
-        items = "\n".join(rows)
-        return (
-            f"{start_tag('section', **attributes)}<h2>{heading}</h2><ul>\n{items}\n</ul></section>"
-        )
-
-    def season_row(self, event: Event, first_day: str, length: int) -> str:
-        days = (spanish_day(add_days(first_day, n)) for n in range(min(length, 366)))
-        day_words = " ".join(unique(" ".join(days).split()))
-        return self.row(event, day_words, data_from=first_day, data_to=event.facts.last_day)
 
     def row(
         self, event: Event, more_words: str = "", *, has_anchor: bool = False, **attributes: str
@@ -9001,13 +8329,20 @@ WITHOUT_SOURCES = dict.fromkeys(WITH_SOURCES, "") | {
 CONTACT = re.compile(r"([\w.+-]+@|https?://)?[\w-]+(\.[\w-]+)+(/[!-'*-~]*)?", re.ASCII)
 
 
-def bot_page(settings: Settings, reports: Sequence[SourceRow], today: str) -> str:
+def bot_page(settings: Settings, rows: Sequence[Json], today: str) -> str:
     identity = settings.identity
-    visited = [
-        settings.sources[row.id] for row in reports if row.state not in ("disabled", "blocked")
-    ]
+    items = []
+    for row in rows:
+        source = settings.sources[row["id"]]
+        visited = [
+            host for host in source.hosts if not is_under(f"//{host}", settings.policy.never)
+        ]
+        hosts = html.escape(", ".join(unique(host.removeprefix("www.") for host in visited)))
+        pace = f"pausa de {source.delay:g}\xa0s y máximo {source.cap} solicitudes al día"
+        if row["state"] not in ("disabled", "blocked"):
+            items.append(f"<li>{tag('b', source.name)} ({hosts}): {pace}.</li>")
     facts = map_values(lambda fact: html.escape(str(fact)), bot_facts(settings, today))
-    facts["sources"] = "\n".join(source_item(source, settings) for source in visited)
+    facts["sources"] = "\n".join(items)
     facts["contact"] = contact_link(identity.contact)
     own_link = tag("a", identity.url, href=identity.url)
     facts["address"] = f" La dirección de esta página es {own_link}." if own_link else ""
@@ -9019,13 +8354,6 @@ def bot_page(settings: Settings, reports: Sequence[SourceRow], today: str) -> st
     description = f"Qué lee {name}, a qué ritmo, y cómo frenarlo o bloquearlo."
     canonical = start_tag("link", rel="canonical", href=identity.url) if identity.url else ""
     return web_page(name, description, body, head=canonical)
-
-
-def source_item(source: Source, settings: Settings) -> str:
-    visited = [host for host in source.hosts if not is_under(f"//{host}", settings.policy.never)]
-    hosts = ", ".join(unique(host.removeprefix("www.") for host in visited))
-    pace = f"pausa de {source.delay:g}\xa0s y máximo {source.cap} solicitudes al día"
-    return f"<li>{tag('b', source.name)} ({html.escape(hosts)}): {pace}.</li>"
 
 
 def contact_link(contact: str | None) -> str:
@@ -9089,10 +8417,23 @@ SystemCallArchitectures=native
 SystemCallFilter=@system-service
 SystemCallFilter=~@privileged @resources
 SystemCallErrorNumber=EPERM
-$safeguards""")
-SAFEGUARDS = """NoNewPrivileges PrivateTmp PrivateDevices PrivateUsers ProtectClock ProtectHostname
-    ProtectControlGroups ProtectKernelLogs ProtectKernelModules ProtectKernelTunables RemoveIPC
-    RestrictNamespaces RestrictRealtime RestrictSUIDSGID LockPersonality MemoryDenyWriteExecute"""
+NoNewPrivileges=yes
+PrivateTmp=yes
+PrivateDevices=yes
+PrivateUsers=yes
+ProtectClock=yes
+ProtectHostname=yes
+ProtectControlGroups=yes
+ProtectKernelLogs=yes
+ProtectKernelModules=yes
+ProtectKernelTunables=yes
+RemoveIPC=yes
+RestrictNamespaces=yes
+RestrictRealtime=yes
+RestrictSUIDSGID=yes
+LockPersonality=yes
+MemoryDenyWriteExecute=yes
+""")
 TIMER = Template("""[Unit]
 Description=oidobot $job, daily
 
@@ -9110,25 +8451,19 @@ def systemd_units(settings: Settings, config: Path, state: Path, out: Path) -> d
     options = ["--config", config, "--state", state, "--out", out]
     paths = [*program, config, state, out, sys.base_prefix]
     needs_home = any(str(path).startswith(("/home/", "/root/")) for path in paths)
-
-    def service(job: str) -> str:
-        return SERVICE.substitute(
+    start = datetime.strptime(settings.identity.schedule, "%H:%M")
+    units = {}
+    for name, job in (("oidobot", "run"), ("oidobot-watch", "watch")):
+        units[f"{name}.timer"] = TIMER.substitute(job=job, time=f"{start:%H:%M}")
+        units[f"{name}.service"] = SERVICE.substitute(
             job=job,
             command=unit_words(*program, job, *options).replace("$", "$$"),
             seconds=SOURCE_SECONDS + 3600,
             folders=unit_words(state, out),
             home="read-only" if needs_home else "yes",
-            safeguards="".join(f"{safeguard}=yes\n" for safeguard in SAFEGUARDS.split()),
         )
-
-    start = datetime.strptime(settings.identity.schedule, "%H:%M")
-    after_the_pass = start + timedelta(hours=3)
-    return {
-        "oidobot.timer": TIMER.substitute(job="run", time=f"{start:%H:%M}"),
-        "oidobot.service": service("run"),
-        "oidobot-watch.timer": TIMER.substitute(job="watch", time=f"{after_the_pass:%H:%M}"),
-        "oidobot-watch.service": service("watch"),
-    }
+        start += timedelta(hours=3)  # after the pass
+    return units
 
 
 def unit_words(*parts: object) -> str:
@@ -9140,15 +8475,51 @@ def unit_words(*parts: object) -> str:
     return " ".join(quoted)
 
 
+# == The daily job
+
+
+def daily_job(store: Store, sources: Iterable[Source], is_plain: bool, out: Path) -> Build:
+    """Read some sources, and write the feed of them all. `is_plain`: it is the day's own run."""
+    reread_outdated(store)
+    run_passes(store, sources, again=not is_plain)
+    state = store.expire()
+    if is_plain and not store.clock.stopping.is_set():
+        state = state._replace(last_run=store.clock.now())
+    build = build_feed(store, state)
+    for source_id, catalogue in build.catalogues.items():
+        store.cache(source_id).keep(catalogue.pages.values())
+    store.save(build.state)
+    publish(store, build, out)
+    store.clock.stop_if_asked()
+    return build
+
+
+def reread_outdated(store: Store) -> None:
+    """Read anew the stored pages that another program or other settings read last."""
+    for source in store.settings.enabled:
+        cache = store.cache(source.id)
+        catalogue = catalogue_of(source, store)
+        for page in catalogue.pages.values():
+            if not page.body_hash or page.extractor_hash == catalogue.extractor_hash:
+                continue
+            warnings = [f"the stored copy of {page.url} is damaged: a pass will read it anew"]
+            if (body := cache.body(page)) is not None:
+                cache.save(catalogue.read(page, body, before={}))
+                warnings = list(page_warnings(cache.pages[page.url], source))
+            if not store.is_read_only:
+                warn(source, warnings)
+
+
+def dry_build(store: Store) -> Build:
+    """What `run --offline` would make of a store that is only read."""
+    reread_outdated(store)
+    return build_feed(store, store.expire())
+
+
 # == Source tools
 # For whoever adds or mends a source. They make no request.
 
 # -- extract
-
-
-def plain_source(url: str, using: str = "schema", exclude: Sequence[str] = ()) -> Source:
-    """Stands in where a page belongs to no source."""
-    return replace(blank_source(""), start=[url], extract=using, exclude=exclude)
 
 
 def preview(page: Page, settings: Settings, today: str) -> Json:
@@ -9159,47 +8530,23 @@ def preview(page: Page, settings: Settings, today: str) -> Json:
     for entry in result.entries:
         entry = complete(entry, source, settings)
         shown = replace(entry, artists=Profile(entry).artists, status=entry.status or "scheduled")
-        dropped = why_dropped(entry, source, today)
         events.append(
             {
                 **billboard(shown),
                 "url": entry.url,
                 "printed": entry.printed,
                 "categories": entry.categories,
-                "dropped": dropped.reason if dropped else None,
-                "rule": dropped.rule if dropped else None,
+                **drop_fields(why_dropped(entry, source, today)),
             }
         )
-    follow = list(result.listings)
-    for show in listed_shows(CachedPage(page.url, is_listing=True, last_result=result)).values():
-        if is_worth_reading(show, source):
-            follow.append(show.url)
-    if source.id:
-        follow = list(filter(source.may_read, follow))
+    shows = listed_shows(CachedPage(page.url, is_listing=True, last_result=result)).values()
+    links = unique([*result.listings, *(one.url for one in shows if is_worth_reading(one, source))])
     return {
         "events": events,
-        "follow": follow,
-        "warnings": list(result.warnings),
+        "follow": [url for url in links if source.may_read(url) or not source.id],
+        "warnings": result.warnings,
         "matches": result.matches,
     }
-
-
-def stored_copy(store: Store, source_ids: Iterable[str], url: str) -> tuple[CachedPage, bytes]:
-    for source_id in source_ids:
-        cache = store.cache(source_id)
-        for page in cache.pages.values():
-            if url in page.addresses and (body := cache.body(page)) is not None:
-                return page, body
-    raise CommandError(
-        f"{store.folder} holds no whole copy of {url}: save the page and name its FILE"
-    )
-
-
-def read_saved_page(file: Path) -> bytes:
-    try:
-        return unpack(file.read_bytes(), SITEMAP_BYTES)
-    except (OSError, EOFError, zlib.error) as error:
-        raise BadUsage(f"cannot read {file}: {error}") from None
 
 
 # -- suggest: the paths that a person would write
@@ -9214,248 +8561,115 @@ UNFIT_CLASS = re.compile(
 MODULE_CLASS = re.compile(  # a name that lasts, then a hash: Card_title__a1B2c
     r"(?P<stem>[A-Za-z][\w-]*__)(?=.*[\d_-])(?=.*[A-Z])[\w-]{5}"
 )
-LAYOUT_CLASS = re.compile(
-    r"^(col|row|grid|flex|d|[mp][trblxyse]?|[wh]|text|font|bg|gap|align|justify|clearfix)(-|$)"
+LAYOUT_CLASS = re.compile(  # in a path
+    r"'(col|row|grid|flex|d|[mp][trblxyse]?|[wh]|text|font|bg|gap|align|justify|clearfix)[-']"
 )
 NAMING_ATTRIBUTES = ("itemprop", "data-testid", "data-hook")
-DATE_ATTRIBUTE = re.compile(r"datetime|content|title|data-[\w-]*(date|start|time|day|fecha)[\w-]*")
+FIELD_ATTRIBUTE = re.compile(
+    r"alt|datetime|content|title|data-[\w-]*(date|start|time|day|fecha)[\w-]*"
+)
 ISO_DAY = re.compile(r"20\d\d-\d\d-\d\d")
 POSITIONS = 8  # of like elements in a card; more are a list, and not its fields
+FIELD_ELEMENTS = 30  # an element that holds more is no field,
+CARD_ELEMENTS = 500  # and no card
 
 
-def steps_to(element: Element) -> Iterator[str]:
+def size_of(element: Element, most: int) -> int:
+    return len(list(islice(element.iter(), most)))
+
+
+@lru_cache(maxsize=65_536)
+def steps_to(element: Element) -> list[str]:
     """The XPath steps for an element: its tag, by itself or with one thing that names it."""
     tag = element.tag
     if not re.fullmatch(r"[^\W\d][\w.-]*", tag):
-        return
-    yield tag
+        return []
+    steps = [tag]
     for name in element.get("class", "").split():
         if module := MODULE_CLASS.fullmatch(name):
-            yield f"{tag}[contains(@class, '{module['stem']}')]"
+            steps.append(f"{tag}[contains(@class, '{module['stem']}')]")
         elif not UNFIT_CLASS.search(name):
-            yield f"{tag}[has-class('{name}')]"
+            steps.append(f"{tag}[has-class('{name}')]")
     for attribute in NAMING_ATTRIBUTES:
         value = element.get(attribute, "")
         if re.fullmatch(r"[A-Za-z_-]+", value):
-            yield f"{tag}[@{attribute}='{value}']"
+            steps.append(f"{tag}[@{attribute}='{value}']")
+    return steps
+
+
+def steps_by_parent(element: Element) -> Iterator[str]:
+    for parent in islice(element.iterancestors(), 1 if steps_to(element) else 0):
+        for step in steps_to(parent):
+            yield f"{step}/{element.tag}"
 
 
 def paths_to(element: Element) -> Iterator[str]:
     """The paths to an element and its like: by its name, its parent's, or else by a child."""
-    steps = list(steps_to(element))
-    parent = element.getparent()
-    for step in steps:
+    for step in chain(steps_to(element), steps_by_parent(element)):
         yield f"//{step}"
-    if steps and parent is not None:
-        for step in steps_to(parent):
-            yield f"//{step}/{element.tag}"
-    if len(steps) == 1:
+    if len(steps_to(element)) == 1:
         for child in element.iterchildren("a", "img", "time", "h2", "h3", "h4"):
             yield f"//{element.tag}[{child.tag}]"
 
 
-def is_positional(path: str) -> bool:
-    return path.startswith("(")
-
-
-def is_attribute(path: str) -> bool:
-    return bool(re.search(r"(^|/)@[\w-]+$", path))
-
-
 def plainness(path: str) -> float:
     """A name with a meaning lasts longer than a bare tag, a class for layout or a position."""
-    names = re.findall(r"'([\w-]+)'", path)
-    score = -len(path) / 1000 - is_positional(path)
-    if names:
-        score += -0.5 if any(map(LAYOUT_CLASS.search, names)) else 0.5
+    score = -len(path) / 1000 - path.startswith("(")
+    if "'" in path:
+        score += -0.5 if LAYOUT_CLASS.search(path) else 0.5
     return score
 
 
 def field_paths(cards: Sequence[Element]) -> list[str]:
-    """The paths that lead from most of the cards to something."""
+    """The paths that lead from most of the cards to something, the plainest first."""
     counts: Counter[str] = Counter()
     for card in cards[:: max(1, len(cards) // 12)]:
-        counts.update({*paths_in(card), *positions_in(card)})
-    return sorted(path for path, count in counts.items() if count >= counts["."] / 2)
+        counts.update(set(paths_in(card)))
+    usual = sorted(path for path, count in counts.items() if count >= counts["."] / 2)
+    return sorted(usual, key=plainness, reverse=True)
 
 
 def paths_in(card: Element) -> Iterator[str]:
     yield "."
     yield from parts_of(card)
-    for element in card.iterdescendants():
-        for step in steps_to(element):
-            yield f".//{step}"
-            for part in parts_of(element):
-                yield f".//{step}/{part}"
-        parent = element.getparent()
-        is_bare = not element.get("class") and ":" not in element.tag
-        if is_bare and parent is not None and parent is not card:
-            for step in steps_to(parent):
-                yield f".//{step}/{element.tag}"
-
-
-def positions_in(card: Element) -> Iterator[str]:
-    """For fields that only their order tells apart, as a table's cells."""
-    for tag, elements in grouped(card.iterdescendants(), attrgetter("tag")).items():
-        if not 1 < len(elements) <= POSITIONS or not first(steps_to(elements[0])):
-            continue
+    for tag, elements in grouped(
+        filter(steps_to, card.iterdescendants()), attrgetter("tag")
+    ).items():
         for position, element in enumerate(elements, start=1):
-            yield f"(.//{tag})[{position}]"
-            if has_own_text(element):
-                yield f"(.//{tag})[{position}]/text()"
+            paths = [f".//{step}" for step in steps_to(element)]
+            if 1 < len(elements) <= POSITIONS:  # only its order may tell it, as a table's cell
+                paths.append(f"(.//{tag})[{position}]")
+            yield from paths
+            yield from map("/".join, product(paths, parts_of(element)))
+            if not element.get("class") and element.getparent() is not card:
+                yield from (f".//{step}" for step in steps_by_parent(element))
 
 
 def parts_of(element: Element) -> Iterator[str]:
-    """The steps to an element's attributes that may hold a field, and to its own text."""
-    for name in useful_attributes(element):
-        yield f"@{name}"
-    if has_own_text(element):
+    """The steps to its attributes that may hold a field, and to its own text beside children."""
+    for name, value in element.items():
+        if FIELD_ATTRIBUTE.fullmatch(str(name)) or (name == "href" and ISO_DAY.search(str(value))):
+            yield f"@{name!s}"
+    if len(element) and has_match(element, "text()"):
         yield "text()"
 
 
-def useful_attributes(element: Element) -> Iterator[str]:
-    for name in map(str, element.attrib):
-        is_dated_link = name == "href" and ISO_DAY.search(element.get(name, ""))
-        if name == "alt" or is_dated_link or DATE_ATTRIBUTE.fullmatch(name):
-            yield name
-
-
-def has_own_text(element: Element) -> bool:
-    """Whether it has text beside that of its children: <p><b>Fecha:</b> 5 de marzo</p>."""
-    return len(element) > 0 and has_match(element, "text()")
-
-
-def outer_paths(cards: Sequence[Element], is_wanted: Callable[[str], object]) -> list[str]:
-    """The paths to a text that stands outside the cards: above, beside or around them."""
-    paths: set[str] = set()
-    for card in (cards[0], cards[len(cards) // 2]):
-        axes: dict[Element, str] = {}
-        for axis in ("preceding", "preceding-sibling", "following-sibling"):
-            axes |= dict.fromkeys(find(card, f"{axis}::*[position() <= 12]"), axis)
-        for element, axis in axes.items():
-            if is_small(element) and is_wanted(text_of(element, " ")):
-                step = max(steps_to(element), key=plainness, default="*")
-                paths.add(f"{axis}::{step}[1]")
-        for element in islice(card.iterancestors(), 4):
-            for name, step in product(useful_attributes(element), steps_to(element)):
-                if is_wanted(element.get(name, "")):
-                    paths.add(f"ancestor::{step}[1]/@{name}")
-    return sorted(paths)
-
-
-def is_small(element: Element) -> bool:
-    """Whether it may be one field."""
-    return len(element) <= 8 and len(list(islice(element.iter(), 30))) < 30
-
-
-# -- suggest: how much a path looks like a name or a date
+# -- suggest: the name and the date of some cards
 
 DATE_LENGTH = 160
-END_HINT = re.compile(r"(?i)end-?date|date[\w-]*end\b|\bend$|created|updated|publish|modified")
-DATE_HINT = re.compile("date|fecha|time|when|datum")
-NAME_HINT = re.compile(r"\bh[1-6]\b|tit(le|ul|ol|el)|name|nombre|head|summary")
+SAMPLE_CARDS = 40  # of a long list,
+RUN_CARDS = 10  # in runs, which show what neighbours share
+NOT_DATE_HINT = re.compile(rf"{END_LABEL.pattern}|\bend$|created|updated|publish|modified")
+DATE_HINT = re.compile("(?i)date|fecha|time|when|datum")
+NAME_HINT = re.compile(r"(?i)\bh[1-6]\b|tit(le|ul|ol|el)|name|nombre|head|summary")
 NOT_NAME_HINT = re.compile(
-    r"sub|desc|excerpt|categor|genre|venue|locat|lugar|price|precio|btn|button"
+    r"(?i)sub|desc|excerpt|categor|genre|venue|locat|lugar|price|precio|btn|button|@[\w-]+$"
 )
 ANY_WEEKDAY = f"(?:{'|'.join(WEEKDAYS)})"
 DAY_ALONE = re.compile(rf"({ANY_WEEKDAY}\W*)?[0-3]?\d(\W*{ANY_WEEKDAY})?\W?")
 MONTH_ALONE = re.compile(rf"{ANY_MONTH}\W*((del? )?20\d\d)?")
-
-
-def is_day_alone(text: str) -> bool:
-    return len(text) < 20 and bool(DAY_ALONE.fullmatch(fold(text)))
-
-
-def is_month_alone(text: str) -> bool:
-    return len(text) < 20 and bool(MONTH_ALONE.fullmatch(fold(text)))
-
-
-def date_likeness(text: str, shows: Sequence[Show]) -> float:
-    """The best has little text besides its date, and has a year and a time."""
-    likeness = 1 - min(0.3, len(text) / len(shows) / 700)
-    if any(show.time for show in shows):
-        likeness += 0.05
-    if not shows[0].is_year_guessed:
-        likeness += 0.05
-    return likeness
-
-
-def date_path_likeness(path: str) -> float:
-    likeness = 1.03 if DATE_HINT.search(path.lower()) else 1
-    if END_HINT.search(path):
-        likeness *= 0.7
-    if is_positional(path) or path.endswith(("@href", "text()", ".")):
-        likeness *= 0.9
-    return likeness
-
-
-def heading_likeness(cards: Sequence[Element], path: str) -> float:
-    """How far a date that stands outside the cards is theirs.
-
-    What shares one date counts as little more than one show, as it may be one show's paragraphs.
-    """
-    holders = []  # the element with the date, for each card that has one
-    depths = []
-    for card in cards:
-        for holder in find(card, path.partition("/@")[0]):
-            holders.append(holder)
-            depths.append(depth_beside(holder, card))
-    is_around = path.startswith("ancestor")
-    if not is_around and holds_a_card(set(holders), cards):
-        return 0  # it is the date of the card before
-    near_share = depths.count(min(depths)) / len(depths)  # a deeper one is another block's
-    own_share = len(set(holders)) / len(holders)
-    return 0.92 * near_share**2 * (own_share + (1 - own_share) / 10)
-
-
-def depth_beside(element: Element, card: Element) -> int:
-    """How many of an element's ancestors are not the card's too."""
-    return len(set(element.iterancestors()).difference(card.iterancestors()))
-
-
-def holds_a_card(elements: Iterable[Element], cards: Iterable[Element]) -> bool:
-    inside = chain.from_iterable(element.iter() for element in elements)
-    return not set(cards).isdisjoint(inside)
-
-
-def name_likeness(text: str, has_date: bool) -> float:
-    telling = [word for word in terms(text) if word not in MONTHS and word not in WEEKDAYS]
-    if sum(map(len, filter(str.isalpha, telling))) < 3 or fold(text) in CITIES:
-        return 0.1
-    if len(text) > 120:
-        return 0.3
-    return 0.5 if has_date or re.search(r"\b\d\d?:\d\d\b", text) else 1
-
-
-def name_path_likeness(path: str) -> float:
-    likeness = 1 if NAME_HINT.search(path.lower()) else 0.75
-    if NOT_NAME_HINT.search(path.lower()) or is_attribute(path):
-        likeness *= 0.7
-    if is_positional(path):
-        likeness *= 0.9
-    if path.endswith("text()"):
-        likeness *= 0.9
-    elif path == ".":
-        likeness *= 0.95
-    return likeness
-
-
-def variety(names: Sequence[str]) -> float:
-    """ "Comprar" is on every card, and so is a label such as "Evento: "."""
-    _, repeats = Counter(names).most_common(1)[0]
-    likeness = 1 - (repeats - 1) / len(names)
-    return likeness * 0.7 if ":" in os.path.commonprefix(names) else likeness
-
-
-def singleness(texts_by_card: Iterable[Sequence[str]]) -> float:
-    """Only a card's first match is read. Where their number varies, the others may be shows."""
-    counts = {len(set(own)) for own in texts_by_card if own}
-    if len(counts) > 1:
-        return 0.8
-    return 1 if counts == {1} else 0.9
-
-
-# -- suggest: the name and the date of some cards
+MAY_BE_DATE = re.compile(rf"\d[-/.]\d|\d{{8}}|(?<![a-z]){ANY_MONTH}\b|^\W*(hoy|manana|esta noche)")
+NEIGHBOURS = "preceding-sibling::*[1] | following-sibling::*[1] | ../following-sibling::*[1]"
 
 
 class Example(NamedTuple):
@@ -9466,246 +8680,245 @@ class Example(NamedTuple):
 
     def fits(self, name: str, shows: Iterable[Show | Entry]) -> bool:
         has_date = not self.date or any(show.date == self.date for show in shows)
-        return has_date and self.is_named_in(name)
-
-    def is_named_in(self, text: str) -> bool:
-        return artist_key(self.name) in artist_key(text)
+        return has_date and artist_key(self.name) in artist_key(name)
 
 
 class Field(NamedTuple):
     path: str
     values: Sequence[Any]  # for each card
-    quality: float
-
-    @property
-    def merit(self) -> float:
-        return self.quality * sum(map(bool, self.values)) + plainness(self.path) / 100
+    quality: float  # how much they look like what they are tried as: about 1 at best
 
 
 def best_fields(fields: Iterable[Field]) -> list[Field]:
     """The few best, and of those that read the same, only the first."""
+
+    def merit(one: Field) -> float:
+        return one.quality * sum(map(bool, one.values)) + plainness(one.path) / 100
+
     best: list[Field] = []
-    for one in sorted(fields, key=attrgetter("merit"), reverse=True):
-        if one.merit > 0.5 and len(best) < 4 and all(one.values != other.values for other in best):
+    for one in sorted(fields, key=merit, reverse=True):
+        if merit(one) > 0.5 and all(one.values != other.values for other in best):
             best.append(one)
-    return best
+    return best[:4]
 
 
-class FieldFinder:
-    """Tries paths on cards. The same texts come up again and again, so each is read once."""
-
-    def __init__(self, page: Page, example: Example) -> None:
-        self.page = page
-        self.example = example
-        self.text = cache(text_of)
-        self.shows = cache(self.read_shows)
-
-    def read_shows(self, text: str) -> list[Show]:
-        if len(text) > DATE_TEXT_LENGTH or not re.search(r"\d", text):
-            return []
-        return read_dates(text, self.page.today, self.page.zone, "offset")
-
-    def is_date(self, text: str) -> bool:
-        return len(text) <= DATE_LENGTH and bool(self.shows(text))
-
-    def texts(self, card: Element, path: str, between: str = "") -> list[str]:
-        if path.endswith("text()"):
-            return list(unique([first_text(card, path)]))
-        return list(filter(None, (self.text(match, between) for match in find(card, path))))
-
-    def dates(self, cards: Sequence[Element], paths: Sequence[str]) -> list[Field]:
-        """The best dates in the cards. Where most have none, those in pieces or outside too."""
-        fields = [self.date_field(cards, path) for path in with_ranges(paths, cards)]
-        most_dated = max(sum(map(bool, one.values)) for one in fields)
-        if most_dated < len(cards) / 2 and not is_data(cards[0]):
-            fields += [self.date_field(cards, path) for path in self.pieced_paths(cards, paths)]
-            fields += [self.outer_date(cards, path) for path in outer_paths(cards, self.is_date)]
-        return best_fields(fields)
-
-    def pieced_paths(self, cards: Sequence[Element], paths: Sequence[str]) -> Iterator[str]:
-        """A day's number in the card, with the month that stands in it or above it."""
-
-        def mostly(is_wanted: Callable[[str], bool], path: str) -> bool:
-            return mean(is_wanted(first_text(card, path, " ")) for card in cards) > 0.5
-
-        days = list(filter(partial(mostly, is_day_alone), paths))
-        month_paths = [*paths, *outer_paths(cards, is_month_alone)] if days else []
-        for day, month in product(days, filter(partial(mostly, is_month_alone), month_paths)):
-            yield f"concat({day}, ' ', {month})"
-
-    def date_field(self, cards: Sequence[Element], path: str) -> Field:
-        printed = [" ".join(unique(self.texts(card, path, " "))) for card in cards]
-        shows = [self.shows(text) for text in printed]
-        dated = {text: own for text, own in zip(printed, shows, strict=True) if own}
-        if not dated:
-            return Field(path, [], 0)
-        quality = mean(starmap(date_likeness, dated.items())) * date_path_likeness(path)
-        if len({own[0].date for own in dated.values()}) == 1:
-            quality *= 0.7
-        if mean(len({show.date for show in own}) == 2 for own in dated.values()) > 0.5:
-            quality *= 0.9  # a start and an end, most likely
-        return Field(path, shows, quality)
-
-    def outer_date(self, cards: Sequence[Element], path: str) -> Field:
-        dates = self.date_field(cards, path)
-        if len({shows[0].date for shows in dates.values if shows}) < 2:
-            return Field(path, [], 0)  # whatever stands after an agenda has its last date above it
-        return dates._replace(quality=dates.quality * heading_likeness(cards, path))
-
-    def names(self, cards: Sequence[Element], paths: Sequence[str]) -> list[Field]:
-        """The best names in the cards. With an example, those that have its name."""
-        fields = best_fields(self.name_field(cards, path) for path in paths)
-        return [one for one in fields if any(map(self.example.is_named_in, one.values))]
-
-    def name_field(self, cards: Sequence[Element], path: str) -> Field:
-        found = [self.texts(card, path) for card in cards]
-        names = [own[0] if own and re.search(r"[^\W\d]", own[0]) else "" for own in found]
-        given = list(filter(None, names))
-        if not given:
-            return Field(path, [], 0)
-        quality = name_path_likeness(path) * variety(given) * singleness(found)
-        quality *= mean(name_likeness(name, bool(self.shows(name))) for name in given)
-        quality *= 1 - 0.3 * math.sqrt(mean(self.holds_blocks(card, path) for card in cards[:12]))
-        if self.example.name and artist_key(self.example.name) in map(artist_key, given):
-            quality *= 3
-        return Field(path, names, quality)
-
-    def holds_blocks(self, card: Element, path: str) -> bool:
-        """Whether what a path selects has other fields in it."""
-        for element in only(Element, find(card, path))[:1]:
-            blocks = (one for one in element.iterdescendants() if one.tag not in INLINE_TAGS)
-            return any(self.text(block) not in ("", self.text(element)) for block in blocks)
-        return False
+def date_likeness(text: str, shows: Sequence[Show]) -> float:
+    """The best has little text besides its date, and has a year and a time."""
+    details = any(show.time for show in shows) + (not shows[0].is_year_guessed)
+    return 1 - min(0.3, len(text) / len(shows) / 700) + details / 20
 
 
-def with_ranges(paths: Iterable[str], cards: Sequence[Element]) -> Iterator[str]:
-    """The paths, and as a start and an end those that look like dates and match twice at most."""
-    for path in paths:
-        yield path
-        if DATE_HINT.search(path.lower()) and max(len(find(card, path)) for card in cards) == 2:
-            yield f"concat(({path})[1], ' hasta ', ({path})[2])"
-
-
-# -- suggest: the cards
-
-CARD_ELEMENTS = 500  # an element that holds more is no card
-SAMPLE_CARDS = 150
-CARD_LINKS = "(ancestor-or-self::a | .//a)/@href"
-NEIGHBOURS = "preceding-sibling::*[1] | following-sibling::*[1] | ../following-sibling::*[1]"
-
-
-class Columns(NamedTuple):
-    """One way to read some cards."""
-
-    names: Field
-    dates: Field
-
-    @property
-    def rows(self) -> list[tuple[str, list[Show]]]:
-        return [row for row in zip(self.names.values, self.dates.values, strict=True) if all(row)]
-
-    def score(self) -> float:
-        """How many shows they give, and how much they look like an agenda."""
-        rows = self.rows
-        listed = {(name, shows[0].date) for name, shows in rows}
-        count = len({name for name, _ in listed})
-        amount = count + (len(listed) - count) / 2
-        fullness = len(rows) / len(self.names.values)
-        score = amount * math.sqrt(fullness) * self.names.quality * self.dates.quality
-        _, on_one_day = Counter(day for _, day in listed).most_common(1)[0]
-        has_decoy = 1 < on_one_day == len(listed) / 2  # each show is there again, with one date
-        return score / 2 if has_decoy else score
-
-
-class Proposal(NamedTuple):
-    score: float
-    select: dict[str, str]
+def name_likeness(text: str, has_date: bool) -> float:
+    """The best is short, and is no city, date or time."""
+    telling = [word for word in terms(text) if word not in MONTHS and word not in WEEKDAYS]
+    if sum(map(len, filter(str.isalpha, telling))) < 3 or fold(text) in CITIES:
+        return 0.1
+    return 0.4 if has_date or len(text) > 120 or re.search(r"\b\d\d?:\d\d\b", text) else 1
 
 
 class CardFinder:
-    """Looks for the repeated element that holds a date and a name."""
+    """Looks for the repeated element that holds a date and a name. It reads each text once."""
 
     def __init__(self, page: Page, root: Element, example: Example) -> None:
         self.page = page
         self.root = root
         self.example = example
-        self.fields = FieldFinder(page, example)
+        self.find = cache(find)
+        self.text = cache(text_of)
+        self.shows = cache(self.read_shows)
 
-    def dated_elements(self) -> Iterator[Element]:
-        """Those that have a date, or a day's number below a month's name."""
+    def read_shows(self, text: str) -> list[Show]:
+        is_worth_reading = len(text) <= DATE_TEXT_LENGTH and MAY_BE_DATE.search(fold(text))
+        return self.page.read_dates(text) if is_worth_reading else []
+
+    def is_date(self, text: str) -> bool:
+        return len(text) <= DATE_LENGTH and bool(self.shows(text))
+
+    def short_text(self, element: Element) -> str:
+        is_small = (
+            element.tag not in UNSEEN_TAGS and size_of(element, FIELD_ELEMENTS) < FIELD_ELEMENTS
+        )
+        return fold(self.text(element, " ")) if is_small else ""
+
+    def texts(self, card: Element, path: str, between: str = " ") -> tuple[str, ...]:
+        if path.endswith("text()"):
+            return unique([first_text(card, path)])
+        return unique(self.text(match, between) for match in self.find(card, path))
+
+    def select(self) -> dict[str, str] | None:
+        """The best `card`, `name` and `date`."""
+        best = None
+        best_score = 0.0
+        for cards, path in sorted(self.card_paths().items(), key=lambda one: -len(one[0])):
+            if len(cards) * 1.2 < best_score and not self.example.name:
+                break  # no card counts for more
+            sample = self.sample(cards)
+            paths = field_paths(sample)
+            dates = self.dates(sample, paths)
+            names = best_fields(self.name_field(sample, one) for one in paths) if dates else []
+            for name, when in product(names, dates):
+                score = self.score(path, name, when) * len(cards) / len(sample)
+                if score > best_score:
+                    best = {
+                        "card": path,
+                        "name": name.path,
+                        "date": when.path,
+                    }
+                    best_score = score
+        return best
+
+    def card_paths(self) -> dict[tuple[Element, ...], str]:
+        """Each set of elements that may be the cards, with its plainest path: those near a date."""
+        near: set[Element] = set()
         is_below_month = False
         for element in self.root.iter():
-            if element.tag in UNSEEN_TAGS:
-                continue
-            text = self.fields.text(element, " ") if is_small(element) else ""
-            is_below_month = is_below_month or is_month_alone(text)
-            attributes = [element.get(name, "") for name in useful_attributes(element)]
-            is_day = is_below_month and is_day_alone(text)
-            if is_day or any(map(self.fields.is_date, [text, *attributes])):
-                yield element
-
-    def card_paths(self) -> list[str]:
-        """One path for each set of elements that may be the cards: those near a date."""
-        near: set[Element] = set()
-        for element in self.dated_elements():
-            near.update([element, *element, *islice(element.iterancestors(), 8)])
-            for sibling in find(element, NEIGHBOURS):
-                near.update([sibling, *sibling])
-        paths = set(chain(*map(paths_to, near)))
-        plainest: dict[tuple[Element, ...], str] = {}
-        for path in sorted(paths, key=lambda path: (-plainness(path), path)):
-            plainest.setdefault(tuple(find(self.root, path)), path)
-        return [path for elements, path in plainest.items() if are_cards(elements)]
-
-    def proposals(self) -> Iterator[Proposal]:
-        for path in self.card_paths():
-            cards = find(self.root, path)
-            sample = self.sample(cards)
-            if proposal := self.propose(path, sample):
-                yield proposal._replace(score=proposal.score * len(cards) / len(sample))
+            text = self.short_text(element)
+            is_below_month |= bool(MONTH_ALONE.fullmatch(text))
+            attributes = (first_text(element, part) for part in parts_of(element))
+            if (is_below_month and DAY_ALONE.fullmatch(text)) or any(
+                map(self.is_date, [text, *attributes])
+            ):
+                near.update(islice(element.iterancestors(), 8))
+                for sibling in [element, *find(element, NEIGHBOURS)]:
+                    near.update([sibling, *sibling])
+        paths = sorted(set(chain(*map(paths_to, near))))
+        paths.sort(key=plainness, reverse=True)
+        by_cards = grouped(paths, lambda path: tuple(find(self.root, path)))
+        return {cards: same[0] for cards, same in by_cards.items() if are_cards(cards)}
 
     def sample(self, cards: Sequence[Element]) -> Sequence[Element]:
         """Some of a long list's cards, and those that may be the example's."""
-        spread = cards[:: math.ceil(len(cards) / SAMPLE_CARDS)]
-        if len(spread) == len(cards) or not any(self.example):
-            return spread
-        named = [card for card in cards if self.example.is_named_in(self.fields.text(card))]
-        return list(dict.fromkeys([*spread, *named])) if named else cards
-
-    def propose(self, card_path: str, cards: Sequence[Element]) -> Proposal | None:
-        paths = field_paths(cards)
-        names = self.fields.names(cards, paths)
-        dates = self.fields.dates(cards, paths) if names else []
-        readings = filter(self.is_agenda, starmap(Columns, product(names, dates)))
-        best = max(readings, key=Columns.score, default=None)
-        if not best:
-            return None
-        linked_share = mean(has_match(card, CARD_LINKS) for card in cards)
-        score = best.score() * (1 + plainness(card_path) / 10 + linked_share / 20)
-        if "'" not in card_path:  # a bare tag also holds the site's news, whose dates are past
-            score *= max(0.1, len(self.coming(best)) / len({name for name, _ in best.rows}))
-        select = {"card": card_path, "name": best.names.path, "date": best.dates.path}
-        return Proposal(score, select)
-
-    def is_agenda(self, columns: Columns) -> bool:
-        """Whether two fields give the example, or else some coming shows."""
+        step = math.ceil(len(cards) / SAMPLE_CARDS)
+        spread = [card for n, card in enumerate(cards) if n // RUN_CARDS % step == 0]
         if not any(self.example):
-            return len(self.coming(columns)) >= 2
-        return any(starmap(self.example.fits, columns.rows))
+            return spread
+        name = artist_key(self.example.name)
+        named = [card for card in cards if name in artist_key(self.text(card))]
+        return list(dict.fromkeys([*spread, *(named or cards)]))
 
-    def coming(self, columns: Columns) -> set[str]:
+    def dates(self, cards: Sequence[Element], paths: list[str]) -> list[Field]:
+        """The best dates in the cards. Where most have none, those in pieces or outside too."""
+
+        def mostly(pattern: re.Pattern[str], path: str) -> bool:
+            return (
+                mean(
+                    bool(pattern.fullmatch(fold(" ".join(self.texts(card, path)))))
+                    for card in cards
+                )
+                > 0.5
+            )
+
+        fields = [self.date_field(cards, path) for path in paths]
+        for path in filter(DATE_HINT.search, paths):
+            if max(len(find(card, path)) for card in cards) == 2:  # perhaps a start and an end
+                fields.append(
+                    self.date_field(cards, f"concat(({path})[1], ' hasta ', ({path})[2])")
+                )
+        if max(sum(map(bool, one.values)) for one in fields) < len(cards) / 2 and not is_data(
+            cards[0]
+        ):
+            for day in filter(partial(mostly, DAY_ALONE), paths):
+                months = paths + self.outer_paths(cards, MONTH_ALONE.fullmatch)
+                for month in filter(partial(mostly, MONTH_ALONE), months):
+                    fields.append(self.date_field(cards, f"concat({day}, ' ', {month})"))
+            fields += [
+                self.heading_field(cards, path) for path in self.outer_paths(cards, self.is_date)
+            ]
+        return best_fields(fields)
+
+    def outer_paths(
+        self, cards: Sequence[Element], is_wanted: Callable[[str], object]
+    ) -> list[str]:
+        """The paths to a text that stands outside the cards: above, beside or around them."""
+        paths: set[str] = set()
+        for card in (cards[0], cards[len(cards) // 2]):
+            axes: dict[Element, str] = {}
+            for axis in ("preceding", "preceding-sibling", "following-sibling"):
+                axes |= dict.fromkeys(find(card, f"{axis}::*[position() <= 12]"), axis)
+            for element, axis in axes.items():
+                if is_wanted(self.short_text(element)):
+                    paths.add(f"{axis}::{max(steps_to(element), key=plainness, default='*')}[1]")
+            for element in islice(card.iterancestors(), 4):
+                for part, step in product(parts_of(element), steps_to(element)):
+                    if is_wanted(fold(first_text(element, part))):
+                        paths.add(f"ancestor::{step}[1]/{part}")
+        return sorted(paths)
+
+    def date_field(self, cards: Sequence[Element], path: str) -> Field:
+        printed = [" ".join(self.texts(card, path)) for card in cards]
+        dated = {text: self.shows(text) for text in printed if self.shows(text)}
+        quality = mean(starmap(date_likeness, dated.items()))
+        are_ranges = mean(len({show.date for show in own}) == 2 for own in dated.values()) > 0.5
+        if are_ranges or not DATE_HINT.search(path):  # two dates in most cards: a start and an end
+            quality *= 0.9
+        if NOT_DATE_HINT.search(path) or len({shows[0].date for shows in dated.values()}) == 1:
+            quality /= 2
+        return Field(path, list(map(self.shows, printed)), quality)
+
+    def heading_field(self, cards: Sequence[Element], path: str) -> Field:
+        """A date outside the cards. It is theirs if it stands as near to each, and in none.
+
+        Those that share one count as little more than one show, as they may be its paragraphs.
+        """
+        dates = self.date_field(cards, path)
+        holders = set()
+        depths = []
+        for card in cards:
+            for holder in self.find(card, path.partition("/")[0]):
+                holders.add(holder)
+                depths.append(len(set(holder.iterancestors()).difference(card.iterancestors())))
+        inside = chain(*(holder.iter() for holder in holders))
+        if len(holders) < 2 or (
+            not path.startswith("ancestor") and not set(cards).isdisjoint(inside)
+        ):
+            return dates._replace(quality=0)
+        near_share = depths.count(min(depths)) / len(cards)
+        return dates._replace(
+            quality=dates.quality * near_share**2 * (0.8 * len(holders) / len(cards) + 0.1)
+        )
+
+    def name_field(self, cards: Sequence[Element], path: str) -> Field:
+        names = [first(self.texts(card, path, between="")) or "" for card in cards]
+        given = list(filter(None, names))
+        quality = mean(name_likeness(name, self.is_date(name)) for name in given)
+        quality /= mean(self.pieces(card, path) for card in cards[:RUN_CARDS]) ** 0.25
+        quality *= 1 - (max(Counter(given).values(), default=1) - 1) / len(cards)  # not "Comprar"
+        if not NAME_HINT.search(path):
+            quality *= 0.75
+        if NOT_NAME_HINT.search(path) or ":" in os.path.commonprefix(given):  # nor "Evento: "
+            quality /= 2
+        if self.example.name and artist_key(self.example.name) in map(artist_key, given):
+            quality *= 3
+        return Field(path, names, quality)
+
+    def pieces(self, card: Element, path: str) -> int:
+        """How many texts a path holds. A name is one: more are other fields, or other shows."""
+        matches = only(Element, self.find(card, path))
+        inside = chain(*(match.iter() for match in matches))
+        blocks = [one for one in inside if one in matches or one.tag not in INLINE_TAGS]
+        return len(unique(map(self.text, blocks))) or 1
+
+    def score(self, card_path: str, names: Field, dates: Field) -> float:
+        """How many shows two fields give. None without the example, or else some coming shows."""
+        rows = list(filter(all, zip(names.values, dates.values, strict=True)))
+        listed = {(name, shows[0].date) for name, shows in rows}
+        named = {name for name, _ in rows}
         today = str(self.page.today)
-        last_shows = ((name, shows[-1]) for name, shows in columns.rows)
-        return {name for name, show in last_shows if (show.end_date or show.date) > today}
+        coming = {name for name, shows in rows if (shows[-1].end_date or shows[-1].date) > today}
+        is_agenda = any(starmap(self.example.fits, rows)) if any(self.example) else len(coming) > 1
+        if not is_agenda:
+            return 0
+        score = (len(named) + len(listed)) / 2 * math.sqrt(len(rows) / len(names.values))
+        if "'" not in card_path:  # a bare tag also holds the site's news, whose dates are past
+            score *= max(0.1, len(coming) / len(named))
+        return score * names.quality * dates.quality * (1 + plainness(card_path) / 10)
 
 
 def are_cards(elements: Sequence[Element]) -> bool:
-    if len(elements) < 2:
-        return False
     every = set(elements)
     inner = sum(not every.isdisjoint(element.iterancestors()) for element in elements)
-    sizes = (len(list(islice(element.iter(), CARD_ELEMENTS))) for element in elements)
-    return mean(sizes) < CARD_ELEMENTS and inner <= len(elements) / 10
+    is_small = mean(size_of(element, CARD_ELEMENTS) for element in elements) < CARD_ELEMENTS
+    return len(elements) > 1 and is_small and inner <= len(elements) / 10
 
 
 # -- suggest: a source
@@ -9716,42 +8929,42 @@ FIELD_HINTS = {
     "venue": re.compile(r"venue|lugar|location(?!/)|location/name|\bsala\b|recinto|escenario"),
     "status": re.compile(r"status|estado|sold.?out|agotad"),
 }
+SHORT_NAME = re.compile(r"(?=.*[^\W\d]).{3,80}")
 CALENDAR_LINKS = "//*[@type='text/calendar' or contains(@href, '.ics') or contains(@href, 'ical=')]"
+SITE_NAME = "//meta[@property='og:site_name']/@content"
 ASSIGNMENT = re.compile(r"""(?P<variable>[\w$.]{3,60}) \s*=\s* [\[{]+ \s* \"\w""", re.VERBOSE)
 
 
-def suggest(page: Page, example: Example, settings: Settings) -> Json | None:
-    """A source for a listing: by its markup or as a calendar, unless cards give clearly more."""
+def suggest(page: Page, example: Example) -> Json | None:
+    """How to read a listing: by its markup or as a calendar, unless cards give clearly more."""
 
     def shows_of(how: Json) -> int:
-        trial = replace(page, source=replace(page.source, **how), warnings=[])
+        trial = replace(
+            page,
+            source=replace(page.source, **how),
+            warnings=[],
+            matches={},
+        )
         entries = [entry for entry in extract(trial).entries if entry.date]
         if not any(example.fits(entry.name, [entry]) for entry in entries):
             return 0
         return len({(one.name, one.date) for one in entries if one.last_day >= str(page.today)})
 
     if is_calendar(page.body):
-        return new_source(page, {"extract": "ical"}, settings)
-    is_tribe = page.text.lstrip().startswith("{") and "rest_url" in page.text
-    how: Json = {"extract": "tribe" if is_tribe else "schema"}
-    marked_up = shows_of(how)
-    if select := suggest_select(page, example):
-        by_cards = {"extract": "cards", "select": select}
-        if not marked_up or shows_of(by_cards) >= 1.5 * marked_up + 2:
-            return new_source(page, by_cards, settings)
-    return new_source(page, how, settings) if marked_up else None
-
-
-def suggest_select(page: Page, example: Example) -> dict[str, str] | None:
-    """From the page's own elements, or else from the JSON that it is or holds."""
+        return {"extract": "ical"}
     is_json = page.text.lstrip().startswith(("{", "["))
+    how = {"extract": "tribe" if is_json and "rest_url" in page.text else "schema"}
+    marked_up = shows_of(how)
     for json_path in ["."] if is_json else ["", *unique(json_paths(page.root))]:
-        root = json_root(page, json_path) if json_path else page.root
-        finder = CardFinder(page, root, example)
-        if best := max(finder.proposals(), key=attrgetter("score"), default=None):
-            where = {"json": json_path} if json_path else {}
-            return where | best.select | more_selectors(finder, best.select)
-    return None
+        finder = CardFinder(page, json_root(page, json_path) if json_path else page.root, example)
+        if select := finder.select():
+            select = {"json": json_path, **select, **more_selectors(finder, select)}
+            by_cards = {
+                "extract": "cards",
+                "select": {key: path for key, path in select.items() if path},
+            }
+            return by_cards if not marked_up or shows_of(by_cards) >= 1.5 * marked_up + 2 else how
+    return how if marked_up else None
 
 
 def json_paths(root: Element) -> Iterator[str]:
@@ -9768,82 +8981,58 @@ def json_paths(root: Element) -> Iterator[str]:
             yield f"//@{value.attrname}"
 
 
-def more_selectors(finder: CardFinder, select: Mapping[str, str]) -> dict[str, str]:
-    """The link, the time and the pager, and the fields that their classes name."""
-    fields = finder.fields
+def more_selectors(finder: CardFinder, select: Mapping[str, str]) -> Json:
+    """The link, the time and the pager, and the fields that their classes name. Some are None."""
+
+    def is_time(text: str) -> bool:
+        tokens = date_tokens(text, "offset", finder.page.zone)
+        is_alone = kinds_of(tokens).count(UNKNOWN) <= 1 and not find_mentions(tokens)
+        return is_alone and bool(clock_times(find_hours(tokens)))
+
     cards = find(finder.root, select["card"])[:SAMPLE_CARDS]
     paths = [path for path in field_paths(cards) if path not in (*select.values(), ".")]
-    paths.sort(key=plainness, reverse=True)
     more = {"url": link_path(finder.page, cards, select["name"], paths)}
-    shows = chain(*fields.date_field(cards, select["date"]).values)
-    if not any(show.time for show in shows):
-        more["time"] = first(path for path in paths if holds_times(fields, cards, path))
-    for key in FIELD_HINTS:
-        free = [path for path in paths if path not in more.values()]
-        more[key] = hinted_path(key, fields, cards, free)
+    is_timed = any(show.time for show in chain(*finder.date_field(cards, select["date"]).values))
+    for path in paths:
+        texts = [" , ".join(finder.texts(card, path)) for card in cards]
+        if not is_timed and mean(map(is_time, texts)) > 0.6:
+            more.setdefault("time", path)
+        elif key := first(key for key, hint in FIELD_HINTS.items() if hint.search(path)):
+            fits = (
+                any(map(read_status, texts))
+                if key == "status"
+                else all(map(SHORT_NAME.fullmatch, unique(texts)))
+            )
+            if fits and any(texts) and "/@" not in path:
+                more.setdefault(key, path)
     if find(finder.root, "//a[@rel='next']"):
         more["next"] = "//a[@rel='next']/@href"
-    return {key: path for key, path in more.items() if path}
-
-
-def hinted_path(
-    key: str, fields: FieldFinder, cards: Sequence[Element], paths: Iterable[str]
-) -> str | None:
-    """The first path whose names say that it is `key`, and whose texts may be."""
-    for path in filter(FIELD_HINTS[key].search, paths):
-        values = unique(first(fields.texts(card, path)) for card in cards)
-        if not is_attribute(path) and suits(key, values):
-            return path
-    return None
-
-
-def suits(key: str, values: Sequence[str]) -> bool:
-    if key == "status":
-        return any(map(read_status, values))
-    return bool(values) and all(re.fullmatch(r"(?=.*[^\W\d]).{3,80}", value) for value in values)
+    return more
 
 
 def link_path(
     page: Page, cards: Sequence[Element], name_path: str, paths: Sequence[str]
 ) -> str | None:
-    """The path that gives most cards a link of their own. The name's comes first."""
-
-    def distinct_links(path: str) -> int:
-        return len(unique(first(page.links(card, path)) for card in cards))
-
+    """The shortest path to the links that most cards have to themselves. The name's come first."""
     options = ["@href", ".//a/@href", "ancestor::a/@href"]
-    if name_path != "." and not is_attribute(name_path):
-        options[:0] = [
-            f"{name_path}/{axis}::a/@href" for axis in ("descendant-or-self", "ancestor")
-        ]
     options += [f"{path}/@href" for path in paths if re.fullmatch(r"\.//a\[[^/]*\]", path)]
+    options = [
+        f"{name_path}/descendant-or-self::a/@href",
+        f"{name_path}/ancestor::a/@href",
+        *options,
+    ]
     if is_data(cards[0]):
         options = [path for path in paths if re.search(r"(?i)/(url|link|href)$", path)]
-    best = max(options, key=distinct_links, default=None)
-    if not best or distinct_links(best) < 2:
-        return None
-    return min((path for path in options if same_links(page, cards, path, best)), key=len)
-
-
-def same_links(page: Page, cards: Sequence[Element], path: str, other: str) -> bool:
-    return all(page.links(card, path)[:1] == page.links(card, other)[:1] for card in cards)
-
-
-def holds_times(fields: FieldFinder, cards: Sequence[Element], path: str) -> bool:
-    def is_time(text: str) -> bool:
-        tokens = date_tokens(text, "offset", fields.page.zone)
-        has_time = bool(clock_times(find_hours(tokens)))
-        return has_time and kinds_of(tokens).count(UNKNOWN) <= 1 and not find_mentions(tokens)
-
-    return mean(is_time(" , ".join(fields.texts(card, path, " "))) for card in cards) > 0.6
+    by_links = grouped(options, lambda path: tuple(first(page.links(card, path)) for card in cards))
+    links = max(by_links, key=lambda links: len(unique(links)), default=())
+    return min(by_links[links], key=len) if len(unique(links)) > 1 else None
 
 
 def new_source(page: Page, how: Json, settings: Settings) -> Json:
     host = bare_host(page.url)
-    label = host.split(".")[0] if re.search("[a-z]", host) else "sala"
-    label = re.sub(r"\W", "", label)[:50] or "sala"
-    ids = (label if n == 1 else f"{label}{n}" for n in range(1, len(settings.sources) + 2))
-    name = first_text(page.root, "//meta[@property='og:site_name']/@content")[:80]
+    label = re.sub(r"\W", "", host.split(".")[0])[:50] if re.search("[a-z]", host) else ""
+    ids = (f"{label or 'sala'}{n if n > 1 else ''}" for n in range(1, len(settings.sources) + 2))
+    name = first_text(page.root, SITE_NAME)[:80]
     return {
         "id": first(one for one in ids if one not in settings.sources),
         "name": name or host,
@@ -9857,52 +9046,50 @@ def new_source(page: Page, how: Json, settings: Settings) -> Json:
 # What became of a show, told from the same review as the feed.
 
 
-def stored_events(store: Store, feed: Feed) -> Iterator[Event]:
+def stored_events(store: Store, build: Build) -> Iterator[Event]:
     """The feed's events, then each stored entry that is in none, as an event that was dropped."""
-    events = [*feed.events, *feed.withheld]
+    events = [*build.feed.events, *build.feed.withheld]
     yield from events
     used = set(chain(*(chain(event.entries, event.lenders) for event in events)))
     for folder in sorted(store.folder.glob("pages/*/")):
-        for entry, drop in unique(left_out(folder.name, store)):
+        for entry, drop in unique(left_out(folder.name, store, build)):
             if entry not in used:
-                origins = choose_facts([[entry]]).origins
-                yield Event(entry, origins, [entry], dropped=drop)
+                yield replace(choose_facts([[entry]]), dropped=drop)
 
 
-def left_out(source_id: str, store: Store) -> Iterator[Row]:
+def left_out(source_id: str, store: Store, build: Build) -> Iterator[Row]:
+    """A source's rows that were dropped, and those on stored pages that no listing has."""
     source = store.settings.sources.get(source_id)
-    catalogue = catalogue_of(source or blank_source(source_id), store)
-    if source and source.enabled:
-        yield from (row for row in catalogue.rows if row.dropped)
-        yield from withdrawn_rows(catalogue)
-        return
-    rule = f"{source_id} has `enabled: false`" if source else f"{source_id} is not in `sources`"
-    for row in chain(catalogue.rows, withdrawn_rows(catalogue)):
-        yield Row(row.entry, Drop("disabled", rule))
+    stored = catalogue_of(source or blank_source(source_id), store)
+    current = build.catalogues.get(source_id)
+    why = Drop("withdrawn", f"no listing of {source_id} has it any more")
+    if current:
+        yield from filter(attrgetter("dropped"), current.rows)
+    elif source:
+        why = Drop("disabled", f"{source_id} has `enabled: false`")
+    else:
+        why = Drop("disabled", f"{source_id} is not in `sources`")
+    listings = []
+    for page in stored.pages.values():
+        own = {page.url: ListedShow(page.url, page.last_good_day, is_followed=True)}
+        listings.append({**listed_shows(page), **page.held_over} if page.lists_shows else own)
+    listed = {show.url for show in current.listed} if current else set()
+    for row in stored.rows_of(show for show in newest_shows(listings) if show.url not in listed):
+        yield row if current and row.reason == "past" else Row(row.entry, why)
 
 
-def withdrawn_rows(catalogue: Catalogue) -> Iterator[Row]:
-    """The entries on pages that are still stored, of shows that no listing has."""
-    withdrawn = Drop("withdrawn", f"no listing of {catalogue.source.id} has it any more")
-    shows: dict[str, ListedShow] = {}
-    for page in catalogue.pages.values():
-        if page.lists_shows:
-            shows |= {**listed_shows(page), **page.held_over}
-        else:
-            shows.setdefault(page.url, ListedShow(page.url, page.last_good_day, is_followed=True))
-    listed = {show.url for show in catalogue.listed}
-    for row in catalogue.rows_of(show for show in shows.values() if show.url not in listed):
-        yield row if row.reason == "past" else Row(row.entry, withdrawn)
-
-
-def fits(text: str, event: Event, memory: Memory) -> bool:
+def fits(text: str, event: Event, ids: IdMemory) -> bool:
     """Whether `text` is an event's id, one of its addresses, or words of one of its names."""
     entries = [*event.entries, *event.lenders]
     if re.fullmatch("[0-9a-f]{12}", text):
-        return text == event.id or any(text in ids_of(one, memory) for one in event.entries)
-    if url := as_address(text):
-        addresses = chain(*((one.url, one.page, one.card_url, *one.tickets) for one in entries))
-        if page_key(url) in map(page_key, filter(None, addresses)):
+        for entry in event.entries:
+            for show in ids.shows_like(entry):
+                if (show.id, show.name_hash) == (text, hash_of_name(entry)):
+                    return True
+        return text == event.id
+    with suppress(PageError):
+        address = "/" in text and page_key(without_tracking(typed_url(text)))
+        if any(address in {*addresses_of(one), *map(page_key, one.tickets)} for one in entries):
             return True
     names = [event.facts.name, *event.facts.artists]
     names += chain(*((entry.name, entry.card_name) for entry in entries))
@@ -9910,30 +9097,14 @@ def fits(text: str, event: Event, memory: Memory) -> bool:
     return bool(terms(text)) and all(f" {word}" in words_of_names for word in terms(text))
 
 
-def as_address(text: str) -> str | None:
-    with suppress(PageError):
-        return without_tracking(typed_url(text)) if "/" in text else None
-    return None
-
-
-def ids_of(entry: Entry, memory: Memory) -> list[str]:
-    page = memory.ids.get(page_of(entry))
-    name_hash = hash_of_name(entry)
-    shows = page.shows if page else []
-    return [show.id for show in shows if (show.date, show.name_hash) == (entry.date, name_hash)]
-
-
 def explain_event(event: Event) -> Json:
-    def source_of(entry: Entry) -> str:
-        return "edit" if entry.source == EDIT else entry.source
-
-    facts = {fact: getattr(event.facts, fact) for fact in FACTS}
+    facts = facts_of(event.facts)
     known = [fact for fact in FACTS if facts[fact] and fact in event.origins]
     entries = []
     for entry in unique([*event.entries, *event.lenders]):
         entries.append(
             {
-                "source": source_of(entry),
+                "source": entry.source.strip("()"),
                 "url": entry.url or None,
                 "name": entry.name,
                 "printed": entry.printed or entry.date,
@@ -9943,10 +9114,9 @@ def explain_event(event: Event) -> Json:
     return {
         **facts,
         "event": None if event.dropped else event.id,
-        "dropped": event.dropped.reason if event.dropped else None,
-        "rule": event.dropped.rule if event.dropped else None,
+        **drop_fields(event.dropped),
         "entries": entries,
-        "origins": {fact: source_of(event.origins[fact]) for fact in known},
+        "origins": {fact: event.origins[fact].source.strip("()") for fact in known},
     }
 
 
@@ -9959,7 +9129,7 @@ NOINDEX = re.compile(r"(?i)noindex|(?<![:\w])none")
 TITLE_SEPARATOR = re.compile(r" [-–—|·»:]+ ")  # between a page's name and its site's
 
 
-class Visit(NamedTuple):
+class Opened(NamedTuple):
     reply: Reply
     page: Page
 
@@ -9976,7 +9146,7 @@ class Finding(NamedTuple):
     element: Element | None = None
 
 
-def open_page(gate: Gate, url: str, settings: Settings, purpose: Purpose = Purpose.TYPED) -> Visit:
+def open_page(gate: Gate, url: str, settings: Settings, purpose: Purpose = Purpose.TYPED) -> Opened:
     """One HTML page, to be read as the source that owns its host would read it."""
     reply = gate.get(url, RequestOptions(purpose))
     content_type = clean(reply.headers.get("Content-Type", ""))
@@ -9989,12 +9159,12 @@ def open_page(gate: Gate, url: str, settings: Settings, purpose: Purpose = Purpo
     page = Page(
         url=reply.url,
         body=reply.body,
-        source=owner or plain_source(reply.url, exclude=settings.exclude),
+        source=owner or blank_source(exclude=settings.exclude),
         today=date.fromisoformat(today),
         zone=settings.policy.zone,
         is_listing=owner is not None and reply.url in owner.start_urls(today),
     )
-    return Visit(reply, page)
+    return Opened(reply, page)
 
 
 def metas(root: Element, name: str, key: str = "name") -> list[Element]:
@@ -10018,24 +9188,17 @@ def head_of(page: Page) -> PageHead:
     )
 
 
-def noindex_tags(root: Element) -> list[Element]:
-    return [meta for meta in metas(root, "robots") if NOINDEX.search(meta.get("content", ""))]
-
-
-def has_noindex_header(reply: Reply) -> bool:
-    return any(map(NOINDEX.search, reply.headers.get_all("X-Robots-Tag", [])))
-
-
-def is_noindex(visit: Visit) -> bool:
-    return bool(noindex_tags(visit.page.root)) or has_noindex_header(visit.reply)
+def noindex(reply: Reply, page: Page) -> Iterator[Finding]:
+    for meta in metas(page.root, "robots"):
+        if NOINDEX.search(meta.get("content", "")):
+            message = "It asks search engines not to list it: drop noindex unless meant."
+            yield Finding("noindex", message, meta)
+    if any(map(NOINDEX.search, reply.headers.get_all("X-Robots-Tag", []))):
+        yield Finding("noindex", "Its X-Robots-Tag header says noindex: drop it unless meant.")
 
 
 def canonical_tags(root: Element) -> list[Element]:
     return [link for link in find(root, "//link") if link.get("rel", "").lower() == "canonical"]
-
-
-def own_site_name(root: Element) -> str:
-    return first_content(metas(root, "og:site_name", key="property"))
 
 
 # -- Accessibility, by axe-core's rule names
@@ -10089,13 +9252,9 @@ NAME_RULES = [
 ]
 
 
-def is_hidden(element: Element) -> bool:
+def is_unspoken(element: Element) -> bool:
     """Whether a screen reader skips an element."""
-    if element.tag in UNSEEN_TAGS or "hidden" in element.attrib:
-        return True
-    if element.get("aria-hidden", "").strip().lower() == "true":
-        return True
-    return bool(HIDING_STYLE.search(element.get("style", "")))
+    return is_hidden(element) or element.get("aria-hidden", "").strip().lower() == "true"
 
 
 def native_role(element: Element) -> str:
@@ -10114,16 +9273,12 @@ def role_of(element: Element) -> str:
         return "" if is_skipped else native
     has_aria = any(GLOBAL_ARIA.fullmatch(str(name)) for name in element.attrib)
     if stated == "none":
-        return native if has_aria or is_focusable(element) else "none"
+        is_enabled = element.tag in CONTROLS and "disabled" not in element.attrib
+        is_focusable = is_enabled or native == "link" or "tabindex" in element.attrib
+        return native if has_aria or is_focusable else "none"
     if not stated and element.tag == "img" and element.get("alt") == "":
         return native if has_aria else "none"
     return stated or native
-
-
-def is_focusable(element: Element) -> bool:
-    if "tabindex" in element.attrib or native_role(element) == "link":
-        return True
-    return element.tag in CONTROLS and "disabled" not in element.attrib
 
 
 class Names:
@@ -10132,17 +9287,14 @@ class Names:
     def __init__(self, root: Element) -> None:
         self.by_id = {element.get("id"): element for element in reversed(find(root, "//*[@id]"))}
         self.labels = grouped(find(root, "//label[@for]"), lambda label: label.get("for"))
-        self.known: dict[tuple[Element, bool], str] = {}
+        self.of = cache(self.name)
 
-    def of(self, element: Element, is_referred: bool = False) -> str:
+    def name(self, element: Element, is_referred: bool = False) -> str:
         """The first source that is not blank. `is_referred`: a label led here."""
-        if (element, is_referred) not in self.known:
-            try:
-                name = first(map(str.strip, self.sources(element, is_referred))) or ""
-            except RecursionError:
-                name = "?"  # too deep to work out, which is not the same as missing
-            self.known[element, is_referred] = name
-        return self.known[element, is_referred]
+        try:
+            return first(map(str.strip, self.sources(element, is_referred))) or ""
+        except RecursionError:
+            return "?"  # too deep to work out, which is not the same as missing
 
     def sources(self, element: Element, is_referred: bool) -> Iterator[str]:
         role = role_of(element)
@@ -10166,13 +9318,13 @@ class Names:
         if element.tag in CONTROLS:
             around = find(element, "ancestor::label[1][not(@for)]")
             for label in self.labels.get(element.get("id"), []) + around:
-                if not is_hidden(label):
+                if not is_unspoken(label):
                     yield label
 
     def contents(self, element: Element, is_referred: bool) -> Iterator[str]:
         yield element.text or ""
         for child in element:
-            if not is_hidden(child) or (is_referred and is_hidden(element)):
+            if not is_unspoken(child) or (is_referred and is_unspoken(element)):
                 yield self.of(child, is_referred)
             yield child.tail or ""
 
@@ -10214,9 +9366,7 @@ def forbids_zoom(viewport: str) -> bool:
 def viewport_number(value: str) -> float:
     if number := re.match(r"-?\d*\.?\d+", value):
         return float(number[0])
-    if value.startswith("device-"):
-        return 10
-    return 1 if value == "yes" else 0
+    return 10 if value.startswith("device-") else float(value == "yes")
 
 
 def missing_names(root: Element) -> Iterator[Finding]:
@@ -10224,7 +9374,7 @@ def missing_names(root: Element) -> Iterator[Finding]:
     todo = [(top, NAME_RULES) for top in reversed(find(root, "/*"))]
     while todo:
         element, rules = todo.pop()
-        if is_hidden(element):
+        if is_unspoken(element):
             continue
         if element.tag == "svg":
             rules = [SVG_RULE, *NAME_RULES]
@@ -10275,26 +9425,29 @@ def quotation(element: Element, quoted: Mapping[Element, str]) -> str:
     return clean(line if len(line) > 15 else source)
 
 
-def read_page(gate: Gate, url: str, settings: Settings) -> Json:
+def read_page(gate: Gate, url: str, settings: Settings, fatal: Iterable[str]) -> Json:
     reply, page = open_page(gate, url, settings)
     quoted = quotations(page)
     findings = []
-    for rule, message, element in check_page(reply, page):
-        where: Json = {"line": None, "element": None}
-        if element is not None:
-            where = {"line": element.sourceline, "element": quotation(element, quoted)}
-        findings.append({"rule": rule, "message": message, **where})
+    for finding in check_page(reply, page):
+        row = finding._asdict() | {"line": None}
+        if finding.element is not None:
+            row.update(line=finding.element.sourceline, element=quotation(finding.element, quoted))
+        findings.append(row)
     extracted = preview(page, settings, str(page.today))
     return {
         **head_of(page)._asdict(),
         "status": reply.status,
-        "redirects": list(reply.route),
+        "redirects": reply.route,
         "seconds": round(reply.seconds, 3),
         "bytes": len(reply.body),
         "findings": findings,
         "undecided": UNDECIDED,
         "events": extracted["events"],
         "warnings": extracted["warnings"],
+        "errors": [
+            f"it fails on {rule}" for rule in fatal if rule in map(itemgetter("rule"), findings)
+        ],
     }
 
 
@@ -10303,11 +9456,12 @@ def check_page(reply: Reply, page: Page) -> Iterator[Finding]:
     yield from check_text("title", titles(root), root, least=10, most=60)
     yield from check_text("description", metas(root, "description"), root, least=50, most=160)
     yield from check_delivery(reply)
-    yield from check_indexing(reply, page)
+    yield from check_canonical(page)
+    yield from noindex(reply, page)
     yield from check_headings(root)
     if not metas(root, "viewport"):
         yield Finding("viewport", "It has no viewport: add one, for phones.")
-    for script in json_ld_scripts(page):
+    for script in find(page.root, JSON_LD):
         try:
             json.loads(script.text or "")
         except (ValueError, RecursionError) as error:
@@ -10344,7 +9498,7 @@ def check_delivery(reply: Reply) -> Iterator[Finding]:
         yield Finding("validators", "It has no ETag or Last-Modified: send one.")
 
 
-def check_indexing(reply: Reply, page: Page) -> Iterator[Finding]:
+def check_canonical(page: Page) -> Iterator[Finding]:
     links = canonical_tags(page.root)
     if not links:
         yield Finding("canonical", 'It names no canonical address: add <link rel="canonical">.')
@@ -10354,11 +9508,6 @@ def check_indexing(reply: Reply, page: Page) -> Iterator[Finding]:
             other = address or repr(clean(link.get("href", ""))[:80])
             message = f"Its canonical address is another, {other}: check that this is meant."
             yield Finding("canonical", message, link)
-    for meta in noindex_tags(page.root):
-        message = "It asks search engines not to list it: drop noindex unless meant."
-        yield Finding("noindex", message, meta)
-    if has_noindex_header(reply):
-        yield Finding("noindex", "Its X-Robots-Tag header says noindex: drop it unless meant.")
 
 
 def check_headings(root: Element) -> Iterator[Finding]:
@@ -10383,7 +9532,7 @@ USUAL_SITEMAPS = ["/sitemap.xml", "/sitemap_index.xml", "/sitemap-index.xml", "/
 
 
 class Sitemaps:
-    """Reads a site's sitemaps: those that robots.txt names, else the first at a usual address."""
+    """A site's sitemaps, read: those that robots.txt names, else the first at a usual address."""
 
     def __init__(self, gate: Gate) -> None:
         self.gate = gate
@@ -10395,25 +9544,25 @@ class Sitemaps:
         self.is_whole = True  # nothing that was named went unread
 
     def read(self, base: str) -> None:
+        waiting: Sequence[str] = []
         try:
-            self.read_named(read_links(self.gate.rules(base).sitemaps, base))
+            waiting = read_links(self.gate.rules(base).sitemaps, base)
         except PageError as error:
             self.warnings.append(str(error))
-        for url in read_links(USUAL_SITEMAPS, base):
-            if not self.is_found and url not in self.asked and len(self.asked) < SITEMAP_FILES:
-                self.read_named(self.read_file(url, is_guess=True))
-        if not self.is_found and self.is_whole:
-            self.warnings.append("there is no sitemap in robots.txt or at the usual addresses")
-
-    def read_named(self, urls: Sequence[str]) -> None:
-        waiting = list(urls)
-        while waiting and len(self.asked) < SITEMAP_FILES:
-            more = self.read_file(waiting.pop(0), is_guess=False)
+        while len(self.asked) < SITEMAP_FILES:
+            guesses = read_links([] if self.is_found else USUAL_SITEMAPS, base)
+            url = first(url for url in [*waiting, *guesses] if url not in self.asked)
+            if not url:
+                break
+            more = self.read_file(url, is_guess=url not in waiting)
             waiting = [url for url in unique([*waiting, *more]) if url not in self.asked]
         if waiting:
             self.is_whole = False
-            limit = f"the limit of {SITEMAP_FILES} sitemap files"
-            self.warnings.append(f"{limit} left {len(waiting)} unread")
+            self.warnings.append(
+                f"the limit of {SITEMAP_FILES} sitemap files left {len(waiting)} unread"
+            )
+        if not self.is_found and self.is_whole:
+            self.warnings.append("there is no sitemap in robots.txt or at the usual addresses")
 
     def read_file(self, url: str, is_guess: bool) -> Sequence[str]:
         """Read one, and return the further sitemaps that it names."""
@@ -10424,53 +9573,38 @@ class Sitemaps:
                 return []
             sitemap = read_sitemap(body)
         except PageError as error:
-            self.note_unread(url, error, is_guess)
+            if not is_guess or not (error.url or 400 <= error.status < 500):
+                self.is_whole = False
+                notes = self.warnings if error.url else self.errors
+                notes.append(f"the sitemap {url} was not read: {error}")
             return []
         self.is_found = True
         self.urls += sitemap.pages
         return read_links(sitemap.listings, url)
 
-    def note_unread(self, url: str, error: PageError, is_guess: bool) -> None:
-        is_off_limits = isinstance(error, Forbidden | OffSite)
-        if is_guess and (is_off_limits or 400 <= error.status < 500):
-            return
-        self.is_whole = False
-        notes = self.warnings if is_off_limits else self.errors
-        notes.append(f"the sitemap {url} was not read: {error}")
-
-
-def folder_key(url: str) -> str:
-    """As `page_key`, and a folder is its index.html too."""
-    return page_key(re.sub(r"/(index|default)\.(html?|php|aspx?)$", "/", url))
-
 
 def own_pages(urls: Iterable[str], base: str) -> dict[str, str]:
-    """The other public pages of `base`'s site among some addresses, by `folder_key`."""
+    """The other public pages of `base`'s site among some addresses, by `page_key`."""
     hosts = site_hosts(base)
     pages: dict[str, str] = {}
     for url in urls:
         is_page = not NOT_A_PAGE.search(url.lower(), url.index("/", len("https://")))
         if is_page and host_of(url) in hosts and not is_private(url):
-            pages.setdefault(folder_key(url), url)
-    pages.pop(folder_key(base), None)
+            pages.setdefault(page_key(url), url)
+    pages.pop(page_key(base), None)
     return pages
 
 
 def linked_pages(page: Page) -> dict[str, str]:
     """Those that a page links to, but not as `nofollow`, and not its own reply or sort links."""
     pages = own_pages(page.links(page.root, FOLLOWABLE_LINKS), page.url)
-    here = folder_key(page.url)
+    here = page_key(page.url)
     is_front = "/" not in here  # whose queries are often pages: /?p=12
-    return {key: url for key, url in pages.items() if is_front or without_query(url) != here}
-
-
-def is_later_page(url: str) -> bool:
-    """Of a pager, as /agenda/page/2/. In /?page=2 the number may name a page of its own."""
-    return is_numbered_page(urlsplit(url).path)
-
-
-def without_query(url: str) -> str:
-    return folder_key(url.partition("?")[0])
+    return {
+        key: url
+        for key, url in pages.items()
+        if is_front or page_key(url.partition("?")[0]) != here
+    }
 
 
 # -- links
@@ -10491,7 +9625,13 @@ def check_links(gate: Gate, url: str, settings: Settings) -> Json:
         sitemaps.is_whole = False
         sitemaps.warnings.append(f"the sitemaps that were read list no page of {host_of(page.url)}")
     listed = own_pages(sitemap_urls, page.url)
-    absent = list(unlisted_links(page, listed)) if sitemaps.is_found else []
+    absent = []
+    for key, link in linked_pages(page).items():
+        path = key.partition("?")[0].rstrip("/")
+        is_variant = "/" in path and path in listed  # ?orden=fecha
+        is_later_page = is_numbered_page(urlsplit(link).path)  # /?page=2 may be a page of its own
+        if sitemaps.is_found and key not in listed and not is_variant and not is_later_page:
+            absent.append(link)
     already = own_pages(page.links(page.root, "//a/@href"), page.url)
     related = [listed[key] for key in related_pages(page, listed) if key not in already]
     return {
@@ -10505,17 +9645,10 @@ def check_links(gate: Gate, url: str, settings: Settings) -> Json:
     }
 
 
-def unlisted_links(page: Page, listed: Collection[str]) -> Iterator[str]:
-    for key, link in linked_pages(page).items():
-        is_variant = "/" in without_query(link) and without_query(link) in listed  # ?orden=fecha
-        if key not in listed and not is_variant and not is_later_page(link):
-            yield link
-
-
 def related_pages(page: Page, keys: Collection[str]) -> list[str]:
     """The pages whose addresses share words with a page. A word that few have tells more."""
     own_topics = page_topics(page)
-    shared = {key: own_topics & path_topics(key) for key in keys}
+    shared = {key: own_topics & topics(key.partition("/")[2]) for key in keys}
     counts = Counter(chain(*shared.values()))
     everywhere = {word for word, count in counts.items() if count > max(10, len(keys) / 2)}
     weights = {
@@ -10527,10 +9660,10 @@ def related_pages(page: Page, keys: Collection[str]) -> list[str]:
 def page_topics(page: Page) -> set[str]:
     """The words of its address, title and heading, less those of its site's name."""
     heading = " ".join(texts(page.root, "//h1"))
-    in_path = path_topics(folder_key(page.url))
+    in_path = topics(unquote(urlsplit(page.url).path))
     pieces = TITLE_SEPARATOR.split(first_content(titles(page.root)))
     own_part = max(pieces, key=lambda part: len(topics(part) & (in_path | topics(heading))))
-    site = [own_site_name(page.root), bare_host(page.url)]
+    site = [first_text(page.root, SITE_NAME), bare_host(page.url)]
     site += [part for part in pieces if part != own_part]
     return in_path | topics(f"{own_part} {heading}") - topics(" ".join(site))
 
@@ -10539,37 +9672,20 @@ def topics(text: str) -> set[str]:
     return set(re.findall("[a-z]{3,}", fold(text))) - CONNECTORS - STOP_WORDS
 
 
-def path_topics(key: str) -> set[str]:
-    _, _, path = key.partition("/")
-    return topics(path)
-
-
 # -- llms
 
 LANGUAGES = "ar|ca|cs|da|de|el|en|es|eu|fi|fr|gl|hu|it|ja|ko|nb|nl|no|pl|pt|ro|ru|sv|tr|uk|zh"
 LANGUAGE_FOLDER = re.compile(rf"^/(?P<code>{LANGUAGES})([-_][A-Za-z]{{2,4}})?(/|$)")
 LANGUAGE_QUERY = re.compile(rf"\b(lang|hl|locale)=(?P<code>{LANGUAGES})\b")
-MINOR_PAGE = re.compile(  # a blog's archives, and the small print
+MINOR_PAGE = re.compile(  # a pager's later pages, a blog's archives, and the small print
+    rf"{NUMBERED_PAGE.pattern}|"
     r"/(tags?|etiquetas?|categor(y|ias?)|author|autor)/[^/]+|^/20\d\d(/\d\d){0,2}/?$"
     r"|/([\w-]+-)?(privacy|privacidad|cookies|terms|terminos|aviso-legal)(-[\w-]+)?/?$"
 )
 
 
-class Wording(NamedTuple):
-    introduction: str
-    general_section: str
-
-
-WORDINGS = {
-    "es": Wording("Lo esencial de {host}.", "Páginas"),
-    "en": Wording("The main pages of {host}.", "Pages"),
-}
-WORDLESS = Wording("{url}", "")  # for any other language
-
-
-class SitePage(NamedTuple):
-    section: str  # the first folder of its path, or none
-    url: str
+INTRODUCTIONS = {"es": "Lo esencial de {host}.", "en": "The main pages of {host}."}
+GENERAL_SECTIONS = {"es": "Páginas", "en": "Pages"}  # in another language it adds no word
 
 
 class Outline:
@@ -10578,87 +9694,78 @@ class Outline:
     def __init__(self, gate: Gate, url: str, settings: Settings) -> None:
         self.gate = gate
         self.settings = settings
-        self.front = open_page(gate, url, settings)
+        self.front_reply, self.front = open_page(gate, url, settings)
         self.pages_left = LLMS_PAGES - 1
         self.sitemaps = Sitemaps(gate)
-        self.warnings: list[str] = []
-        self.heads: dict[SitePage, PageHead] = {}
-        self.known = {folder_key(self.front.page.url)}
-        gate.hosts = site_hosts(self.front.page.url)
+        self.warnings = self.sitemaps.warnings
+        self.sections: defaultdict[str, list[PageHead]] = defaultdict(list)  # by first folder
+        self.known = {page_key(self.front.url)}
+        gate.hosts = site_hosts(self.front.url)
 
-    def read(self) -> None:
+    def report(self) -> Json:
         try:
-            self.gate.rules(self.front.page.url)  # without them, nothing more is read
-            if target := refresh_target(self.front.page):
-                self.front = self.visit(target) or self.front
-            self.sitemaps.read(self.front.page.url)
-            for page in by_section(self.candidates()):
-                if self.pages_left and folder_key(page.url) not in self.known:
-                    self.add(page)
+            self.gate.rules(self.front.url)  # without them, nothing more is read
+            if (target := refresh_target(self.front)) and (opened := self.open(target)):
+                self.front_reply, self.front = opened
+            self.sitemaps.read(self.front.url)
+            for section, url in by_section(self.candidates()):
+                if self.pages_left and page_key(url) not in self.known:
+                    self.add(section, url)
         except (PageError, StopSource) as error:
             self.warnings.append(f"nothing more was read: {error}")
-        if is_noindex(self.front):
+        if any(noindex(self.front_reply, self.front)):
             self.warnings.append("the front page asks search engines not to list it (noindex)")
+        return {
+            "url": self.front.url,
+            "warnings": self.warnings,
+            "errors": self.sitemaps.errors,
+            "text": llms_text(self.front, self.sections),
+        }
+
+    def allowed(self, urls: Iterable[str]) -> list[str]:
+        return [
+            url for url in own_pages(urls, self.front.url).values() if not self.gate.forbids(url)
+        ]
 
     def candidates(self) -> list[str]:
         """The pages that may be read, in the front page's language if any are."""
-        front = self.front.page
-        found = [*linked_pages(front).values(), *read_links(self.sitemaps.urls, front.url)]
+        listed = read_links(self.sitemaps.urls, self.front.url)
+        allowed = self.allowed([*linked_pages(self.front).values(), *listed])
         allowed = [
-            url for url in own_pages(found, front.url).values() if not self.gate.forbids(url)
-        ]
-        allowed = list(filter(is_main_page, allowed)) or allowed
-        language = language_in(front.url) or language_of(front)
+            url for url in allowed if not MINOR_PAGE.search(fold(unquote(urlsplit(url).path)))
+        ] or allowed
+        language = language_in(self.front.url) or language_of(self.front)
         own = [url for url in allowed if language_in(url) in ("", language)]
         return own or max(grouped(allowed, language_in).values(), key=len, default=[])
 
-    def visit(self, url: str) -> Visit | None:
+    def open(self, url: str) -> Opened | None:
         """A page that has not been read under another address."""
         self.pages_left -= 1
         known_before = set(self.known)
-        self.known.add(folder_key(url))
+        self.known.add(page_key(url))
         try:
-            visit = open_page(self.gate, url, self.settings, Purpose.PAGE)
+            opened = open_page(self.gate, url, self.settings, Purpose.PAGE)
         except PageError as error:
             self.warnings.append(f"{url}: {error}")
             return None
-        self.known.add(folder_key(visit.page.url))
-        return None if folder_key(visit.page.url) in known_before else visit
+        self.known.add(page_key(opened.page.url))
+        return None if page_key(opened.page.url) in known_before else opened
 
-    def add(self, page: SitePage) -> None:
-        visit = self.visit(page.url)
-        if not visit or is_noindex(visit) or refresh_target(visit.page):
+    def add(self, section: str, url: str) -> None:
+        """Under its canonical address. Some sites wrongly give every page the front page's."""
+        opened = self.open(url)
+        if not opened or any(noindex(*opened)) or refresh_target(opened.page):
             return
-        head = head_of(visit.page)._replace(url=self.usual_address(visit.page))
-        key = folder_key(head.url)
-        if key != folder_key(visit.page.url) and key in self.known:
+        page = opened.page
+        stated = read_links((link.get("href") for link in canonical_tags(page.root)), page.base)
+        head = head_of(page)._replace(url=first(self.allowed(stated)) or page.url)
+        key = page_key(head.url)
+        if key != page_key(page.url) and key in self.known:
             return  # it is a copy of a page that has been read
         self.known.add(key)
-        heading = first_text(visit.page.root, "//h1")
-        if heading and head.title in (None, head_of(self.front.page).title):
-            head = head._replace(title=heading)
-        self.heads[page] = head
-
-    def usual_address(self, page: Page) -> str:
-        """Its canonical one. Some sites wrongly give every page that of the front page."""
-        stated = read_links((link.get("href") for link in canonical_tags(page.root)), page.base)
-        others = own_pages(stated, self.front.page.url).values()
-        return first(url for url in others if not self.gate.forbids(url)) or page.url
-
-
-def is_main_page(url: str) -> bool:
-    return not (is_later_page(url) or MINOR_PAGE.search(fold(unquote(urlsplit(url).path))))
-
-
-def write_llms(gate: Gate, url: str, settings: Settings) -> Json:
-    outline = Outline(gate, url, settings)
-    outline.read()
-    return {
-        "url": outline.front.page.url,
-        "warnings": outline.sitemaps.warnings + outline.warnings,
-        "errors": outline.sitemaps.errors,
-        "text": llms_text(outline.front.page, outline.heads),
-    }
+        if head.title in (None, head_of(self.front).title):
+            head = head._replace(title=first_text(page.root, "//h1") or head.title)
+        self.sections[section].append(head)
 
 
 def refresh_target(page: Page) -> str | None:
@@ -10678,49 +9785,40 @@ def language_in(url: str) -> str:
     return match["code"] if match else ""
 
 
-def by_section(urls: Sequence[str]) -> list[SitePage]:
+def by_section(urls: Sequence[str]) -> Sequence[tuple[str, str]]:
     """A page of each section in turn: the largest sections and their shallowest pages first."""
     paths = {
         url: LANGUAGE_FOLDER.sub("/", urlsplit(url).path).strip("/").split("/") for url in urls
     }
     folders = {path[0] for path in paths.values() if len(path) > 1 and not path[0].isdigit()}
-    pages = []
+    sections = defaultdict(list)
     for url in sorted(urls, key=lambda url: ("?" in url, len(paths[url]))):
-        folder = paths[url][0]
-        pages.append(SitePage(folder if folder in folders else "", url))
-    sections = sorted(grouped(pages, attrgetter("section")).values(), key=len, reverse=True)
-    return list(unique(chain(*zip_longest(*sections))))
+        section = paths[url][0] if paths[url][0] in folders else ""
+        sections[section].append((section, url))
+    return unique(chain(*zip_longest(*sorted(sections.values(), key=len, reverse=True))))
 
 
-def llms_text(front: Page, heads: Mapping[SitePage, PageHead]) -> str:
+def llms_text(front: Page, sections: Mapping[str, list[PageHead]]) -> str:
     home = head_of(front)
+    host = host_of(front.url)
     if refresh_target(front) or "://" in (home.title or ""):  # that is no title of the site's
-        home = home._replace(title=host_of(front.url))
-    pages = {SitePage("", front.url): home, **heads}
-    repeated = repeated_title_part(list(pages.values()))
-    name = llms_inline(own_site_name(front.root) or repeated or home.title or host_of(front.url))
-    wording = WORDINGS.get(language_of(front), WORDLESS)
-    introduction = wording.introduction.format(host=host_of(front.url), url=front.url)
-    lines = [f"# {name}", "", f"> {llms_inline(site_summary(front)) or name}", "", introduction]
-    notes = own_descriptions(home, heads.values())
-    for section, in_section in grouped(pages, attrgetter("section")).items():
-        heading = " ".join(re.findall(r"[^\W_]+", unquote(section))).capitalize()
-        lines += ["", f"## {heading or wording.general_section or name}", ""]
-        for page in in_section:
-            lines.append(llms_item(pages[page], repeated, notes.get(pages[page].url)))
+        home = home._replace(title=host)
+    heads = [home, *chain(*sections.values())]
+    repeated = repeated_title_part(heads)
+    name = llms_inline(first_text(front.root, SITE_NAME) or repeated or home.title or host)
+    paragraphs = (one for one in texts(front.root, "(//p)[position() < 30]") if len(one) > 60)
+    summary = llms_inline(home.description or first(paragraphs) or name)
+    introduction = INTRODUCTIONS.get(language_of(front), "").format(host=host) or front.url
+    lines = [f"# {name}", "", f"> {summary}", "", introduction]
+    descriptions = Counter(head.description for head in heads)
+    for section in dict.fromkeys(["", *sections]):
+        heading = " ".join(TERM.findall(unquote(section))).capitalize()
+        lines += ["", f"## {heading or GENERAL_SECTIONS.get(language_of(front), name)}", ""]
+        if not section:
+            lines.append(llms_item(home, repeated, has_note=False))
+        for head in sections.get(section, []):
+            lines.append(llms_item(head, repeated, has_note=descriptions[head.description] == 1))
     return "\n".join(lines)
-
-
-def site_summary(front: Page) -> str:
-    """Its description, else its first real paragraph."""
-    paragraphs = texts(front.root, "(//p)[position() < 30]")
-    return head_of(front).description or first(one for one in paragraphs if len(one) > 60) or ""
-
-
-def own_descriptions(home: PageHead, heads: Collection[PageHead]) -> dict[str, str | None]:
-    """By URL, those that a page shares neither with the site nor with another page."""
-    counts = Counter(head.description for head in [home, *heads])
-    return {head.url: head.description for head in heads if counts[head.description] == 1}
 
 
 def repeated_title_part(heads: Sequence[PageHead]) -> str:
@@ -10736,13 +9834,13 @@ def repeated_title_part(heads: Sequence[PageHead]) -> str:
     return ""
 
 
-def llms_item(head: PageHead, repeated: str, note: str | None) -> str:
+def llms_item(head: PageHead, repeated: str, has_note: bool) -> str:
     address = head.url.replace("(", "%28").replace(")", "%29")
     title = head.title or address
     if repeated:
         title = " - ".join(one for one in TITLE_SEPARATOR.split(title) if one != repeated) or title
     item = f"- [{llms_inline(title)}]({address})"
-    return f"{item}: {llms_inline(note)}" if note else item
+    return f"{item}: {llms_inline(head.description)}" if has_note and head.description else item
 
 
 def llms_inline(text: str) -> str:
@@ -10758,7 +9856,7 @@ WORD_SAMPLE = 300  # how many of a page's words are remembered, as hashes
 
 def watch_page(store: Store, url: str) -> Json:
     """Visit a page if it is due, and hold what it is now against its last good summary."""
-    last = store.state.watch.get(url) or WatchVisit("", None, "", None)
+    last = store.state.watch.get(url, Watched())
     report: Json = {
         "url": url,
         "due": not last.visited or not 0 <= days_between(last.visited, store.today) < WATCH_DAYS,
@@ -10770,49 +9868,57 @@ def watch_page(store: Store, url: str) -> Json:
     }
     if not report["due"]:
         return report
-    if last.seen and days_between(last.seen, store.today) > store.settings.retention_days:
+    if last.seen < add_days(store.today, -store.settings.retention_days):
         last = last._replace(summary=None)
     gate = Gate(store.settings.policy, store.ledger, "reader")
     try:
         page = open_page(gate, url, store.settings)
-        report["noindex"] = is_noindex(page)
-        visit = WatchVisit(store.today, page.reply.status, store.today, summarise(page))
+        report["noindex"] = any(noindex(*page))
+        visit = Watched(store.today, page.reply.status, store.today, summarise(*page))
     except (PageError, StopSource) as error:
         report["error"] = clean(str(error))
         visit = last._replace(visited=store.today, status=error.status or None)
     if gate.servers:  # a request was made
-        store.save(replace(store.state, watch={**store.state.watch, url: visit}))
+        store.save(store.state._replace(watch={**store.state.watch, url: visit}))
     report["first"] = not last.summary
     report["expired"] = bool(last.seen) and not last.summary
     report["changes"] = list(changes(last, visit))
     return report
 
 
-def summarise(visit: Visit) -> Summary:
-    head = head_of(visit.page)
-    counts = Counter(finding.rule for finding in check_page(visit.reply, visit.page))
+def summarise(reply: Reply, page: Page) -> Summary:
+    head = head_of(page)
+    counts = Counter(finding.rule for finding in check_page(reply, page))
     del counts["slow"]  # it comes and goes
-    text = first_text(visit.page.root, "//main") or first_text(visit.page.root, "//body")
+    text = first_text(page.root, "//main") or first_text(page.root, "//body")
     return Summary(
-        status=visit.reply.status,
+        status=reply.status,
         title=head.title,
         description=head.description,
-        findings=[f"{rule} ({count})" for rule, count in sorted(counts.items())],
+        findings=tuple(f"{rule} ({count})" for rule, count in sorted(counts.items())),
         excerpt=textwrap.shorten(text[:1000], 160, placeholder="…"),
         word_hashes=sorted({digest(word)[:6] for word in set(terms(text))})[:WORD_SAMPLE],
     )
 
 
-def changes(before: WatchVisit, after: WatchVisit) -> Iterator[Json]:
+def changes(before: Watched, after: Watched) -> Iterator[Json]:
     if not (before.summary and after.summary):
         return
     old = before.summary._replace(status=before.status)
     new = after.summary._replace(status=after.status)
     for name in ("status", "title", "description", "findings"):
         if getattr(old, name) != getattr(new, name):
-            yield {"field": name, "old": getattr(old, name), "new": getattr(new, name)}
+            yield {
+                "field": name,
+                "old": getattr(old, name),
+                "new": getattr(new, name),
+            }
     if old.word_hashes is not None and most_words_differ(old.word_hashes, new.word_hashes or []):
-        yield {"field": "text", "old": old.excerpt, "new": new.excerpt}
+        yield {
+            "field": "text",
+            "old": old.excerpt,
+            "new": new.excerpt,
+        }
 
 
 def most_words_differ(sample: Sequence[str], other: Sequence[str]) -> bool:
@@ -10837,24 +9943,40 @@ class Notice(NamedTuple):
 
 def notify(ledger: Ledger, url: str, command: str, notice: Notice) -> None:
     """Send one notice, signed as Standard Webhooks. Its failure is reported and costs nothing."""
+    secret = os.environ.get(SECRET_VARIABLE, "").strip()
+    encoded = secret.removeprefix("whsec_").rstrip("=")
     try:
-        key = signing_key()
+        key = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
     except ValueError:
         say(f"warning: the webhook was not sent: {SECRET_VARIABLE} is not `whsec_` and base64")
         return
-    if key is None:
+    if not secret:
         say(f"warning: the webhook is unsigned, as {SECRET_VARIABLE} is not set")
-    message = {
-        "type": f"{command}.finished",
-        "timestamp": stamp(ledger.clock.now()),
-        "text": clean(f"oidobot {command}: {notice.text}").replace("`", ""),
-        "data": {**notice.data, "ok": notice.ok, "truncated": False},
-    }
-    body = notice_body(message)
-    headers = partial(notice_headers, f"msg_{os.urandom(12).hex()}", body, key, ledger.clock)
+    notice_id = f"msg_{os.urandom(12).hex()}"
+    body = notice_body(
+        {
+            "type": f"{command}.finished",
+            "timestamp": stamp(ledger.clock.now()),
+            "text": clean(f"oidobot {command}: {notice.text}").replace("`", ""),
+            "data": {**notice.data, "ok": notice.ok, "truncated": False},
+        }
+    )
+
+    def signed() -> Headers:
+        now = int(ledger.clock.now())
+        headers = {
+            "Content-Type": "application/json",
+            "webhook-id": notice_id,
+            "webhook-timestamp": str(now),
+        }
+        if secret:
+            signature = hmac.digest(key, f"{notice_id}.{now}.".encode() + body, "sha256")
+            headers["webhook-signature"] = f"v1,{base64.b64encode(signature).decode()}"
+        return headers
+
     gate = Gate(ledger.policy, ledger, "webhook")
     try:
-        gate.follow(url, RequestOptions(Purpose.TYPED, notice=body, notice_headers=headers))
+        gate.follow(url, RequestOptions(Purpose.TYPED, notice=body, notice_headers=signed))
     except (PageError, StopSource) as error:
         say(f"warning: the webhook to {host_of(url)} failed: {error}")
 
@@ -10876,59 +9998,9 @@ def shortened(value: Any, length: int) -> Any:
     return value[: max(length, LINK_LENGTH)] if isinstance(value, str) else value
 
 
-def signing_key() -> bytes | None:
-    secret = os.environ.get(SECRET_VARIABLE, "").strip()
-    if not secret:
-        return None
-    encoded = secret.removeprefix("whsec_").rstrip("=")
-    return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
-
-
-def notice_headers(notice_id: str, body: bytes, key: bytes | None, clock: Clock) -> Headers:
-    now = int(clock.now())
-    headers = {
-        "Content-Type": "application/json",
-        "webhook-id": notice_id,
-        "webhook-timestamp": str(now),
-    }
-    if key is not None:
-        signature = hmac.digest(key, f"{notice_id}.{now}.".encode() + body, "sha256")
-        headers["webhook-signature"] = f"v1,{base64.b64encode(signature).decode()}"
-    return headers
-
-
 # == Command line
 
 # -- What every command shares
-
-
-@dataclass
-class Job:
-    """A command's locked store, and the notice that is sent when it has ended."""
-
-    store: Store
-    notice: Notice | None = None
-
-
-def explain(error: BaseException) -> str:
-    """Why a command could not go on, and what to do."""
-    if isinstance(error, CommandError | PageError):
-        return str(error)
-    if isinstance(error, KeyboardInterrupt):
-        return "stopped. What was read is kept, and the next run goes on from there."
-    if isinstance(error, OSError):
-        return (
-            f"cannot use {error.filename or 'the state folder'}: {error.strerror}. Free some "
-            "disk space or mend the permissions, and run again: the old feed is still whole."
-        )
-    return f"unexpected {type(error).__name__}: {error}. Please report it."
-
-
-def failure_notice(error: Exception) -> Notice:
-    cause = clean(explain(error))
-    is_local = isinstance(error, CommandError | OSError)  # other causes may quote a site
-    text = f"could not go on. {cause}" if is_local else "failed. Its output says why."
-    return Notice(ok=False, text=text, data={"error": cause})
 
 
 class Call:
@@ -10937,6 +10009,7 @@ class Call:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args = args
         self.clock = Clock()
+        self.notice: Notice | None = None  # to send when its job has ended
         local = Path("sources.json")
         usual = local if local.exists() else shipped_settings()
         self.config = Path(args.config or usual).resolve()
@@ -10959,193 +10032,153 @@ class Call:
         """The store as it lies, with no lock, for commands that change nothing."""
         return Store(self.state, self.settings, self.clock, is_read_only=True)
 
-    def check_bind(self) -> None:
-        bind = self.settings.policy.bind
-        if bind and not has_address(bind):
-            raise BadUsage(
-                f"`bind` in {self.config} is {bind}, which this machine does not have, so nothing "
-                "was requested. To run a bot of your own, start with `init NAME CONTACT`."
-            )
-
     @contextmanager
-    def job(self, requests: bool = True) -> Iterator[Job]:
+    def job(self, requests: bool = True) -> Iterator[Store]:
         """Hold the store. Results are printed afterwards, as their reader may take its time."""
         webhook = self.settings.webhook
         if self.args.webhook:
             webhook = URL(self.args.webhook, "--webhook")
-        if requests:
-            self.check_bind()
-        job = None
+        bind = self.settings.policy.bind
+        if requests and bind and not has_address(bind):
+            raise BadUsage(
+                f"`bind` in {self.config} is {bind}, which this machine does not have, so nothing "
+                "was requested. To run a bot of your own, start with `init NAME CONTACT`."
+            )
+        store = None
         with ExitStack() as stack:
             try:
                 stack.enter_context(locked(self.state))
-                job = Job(Store(self.state, self.settings, self.clock))
-                prepare_folder(job.store)
-                yield job
+                store = Store(self.state, self.settings, self.clock)
+                prepare_folder(store)
+                yield store
             except BadUsage:
                 raise
             except Exception as error:
-                self.tell(webhook, failure_notice(error), job)
+                cause = clean(explain(error))
+                is_local = isinstance(error, CommandError | OSError)  # others may quote a site
+                text = f"could not go on. {cause}" if is_local else "failed. Its output says why."
+                self.notice = Notice(
+                    ok=False,
+                    text=text,
+                    data={"error": cause},
+                )
+                self.tell(webhook, store)
                 raise
-            self.tell(webhook, job.notice, job)
+            self.tell(webhook, store)
 
-    def tell(self, webhook: str | None, notice: Notice | None, job: Job | None) -> None:
-        """Send a notice, on a ledger and a clock of its own: the job's may be what failed."""
-        if webhook and notice:
-            checkpoint = job.store.ledger.checkpoint() if job else Checkpoint()
+    def tell(self, webhook: str | None, store: Store | None) -> None:
+        """Send the notice, on a ledger and a clock of its own: the job's may be what failed."""
+        if webhook and self.notice:
+            checkpoint = store.ledger.checkpoint() if store else Checkpoint()
             clock = copy.copy(self.clock)
             clock.stopping = threading.Event()
             ledger = Ledger(
-                self.state / "log", checkpoint, self.settings.policy, clock, must_log=False
+                self.state / "log",
+                checkpoint,
+                self.settings.policy,
+                clock,
+                must_log=False,
             )
-            notify(ledger, webhook, self.args.command, notice)
+            notify(ledger, webhook, self.args.command, self.notice)
 
     def show(self, report: Json, lines: Iterable[str]) -> None:
         """Print a result, as JSON or in words."""
         finish_saying()
-        if getattr(self.args, "json", False):
+        if self.args.json:
             is_utf8 = str(sys.stdout.encoding).lower() == "utf-8"
             print(json.dumps(report, indent=1, ensure_ascii=not is_utf8))
         else:
             print("\n".join(UNPRINTABLE.sub("", line).rstrip() for line in lines))
 
 
-def columns(keys: str, items: Sequence[Json]) -> list[str]:
+def columns(keys: Sequence[str], items: Iterable[Json]) -> list[str]:
     """A table with a column for each key."""
-    header = keys.split()
-    rows = [header]
+    rows = [keys]
     for item in items:
-        rows.append([cell(item[key]) for key in header])
+        rows.append([cell(item[key]) for key in keys])
     widths = [min(60, max(map(len, column))) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)) for row in rows]
 
 
 def cell(value: Any) -> str:
-    if value in (None, "", ()):
-        return "-"
-    return clean(", ".join(value) if isinstance(value, tuple) else str(value))
+    text = ", ".join(value) if isinstance(value, tuple) else value
+    return "-" if text in (None, "") else clean(str(text))
 
 
-def status_lines(review: Review) -> Iterator[str]:
+def status_lines(build: Build) -> Iterator[str]:
     """The table of sources, what there is to say of them, then the problems."""
-    table = [row._asdict() | {"requests": f"{row.requests}/{row.cap}"} for row in review.rows]
-    yield from columns("id state requests events dropped last_ok", table)
-    told = {problem.detail for problem in review.problems}
-    notes = [
-        row for row in review.rows if row.detail not in ("", *told) and row.state != "disabled"
+    table = [
+        row | {"requests": f"{row['requests']}/{row['cap']}"} for row in build.status["sources"]
     ]
+    yield from columns("id state requests events dropped last_ok".split(), table)
+    told = {"", *(problem.detail for problem in build.problems)}
+    notes = [row for row in table if row["detail"] not in told and row["state"] != "disabled"]
     if notes:
         yield ""
-    for detail, sharing in grouped(notes, attrgetter("detail")).items():
-        yield f"{', '.join(row.id for row in sharing)}: {detail}"
+    for detail, sharing in grouped(notes, itemgetter("detail")).items():
+        yield f"{', '.join(row['id'] for row in sharing)}: {detail}"
     yield ""
-    yield f"{len(review.problems)} problem(s):" if review.problems else "No problems."
-    for problem in review.problems:
-        yield f"- {problem.line}"
-    if review.feed.unused_edits:
+    yield f"{len(build.problems)} problem(s):" if build.problems else "No problems."
+    for line in build.status["problems"]:
+        yield f"- {line}"
+    if build.feed.unused_edits:
         yield ""
         yield "Edits to look at:"
-    for position, cause in review.feed.unused_edits.items():
+    for position, cause in build.feed.unused_edits.items():
         yield f"- edits[{position}]: {cause}."
 
 
 NO_MARKUP = "No event was found. The bot reads schema.org Event markup with a name and a startDate."
+NO_EXAMPLE = "No agenda with that show was found. Give its name and day as the page has them."
+NO_AGENDA = """No agenda was found: no markup, calendar or repeated card gives coming shows.
+If the page lists some, name one with --name and --date."""
 
 
 def event_lines(events: Sequence[Json]) -> list[str]:
     """A table of rows, without the columns that none of them fills."""
     keys = "date time end_date printed name venue city artists pulep status dropped rule".split()
     filled_keys = [key for key in keys if any(event[key] for event in events)]
-    return columns(" ".join(filled_keys), events) if events else []
+    return columns(filled_keys, events) if events else []
 
 
-# -- The daily job
+# -- run
 
 
 def command_run(call: Call) -> int:
     """read the sources, then write the feed (the default)"""
-    named = named_sources(call)
-    if call.args.page:
-        return run_one_page(call, named)
-    with call.job(requests=not call.args.offline) as job:
-        if named and not call.args.offline:
-            run_passes(job.store, named, again=True)
-        elif not call.args.offline:
-            run_daily_pass(job.store)
-        result = write_feed(call, job)
-    show_feed(call, result)
-    failed = {row.id for row in result.rows if row.state in BAD_STATES}
-    chosen = {source.id for source in named or call.settings.enabled}
-    return int(job.store.is_clock_behind() or bool(failed & chosen))
-
-
-def run_one_page(call: Call, named: Sequence[Source]) -> int:
-    url = URL(call.args.page, "--page")
-    if len(named) != 1 or call.args.offline:
-        raise BadUsage("--page needs one --source ID, and does not go with --offline")
-    with call.job() as job:
-        is_read = read_one_page(named[0], url, job.store)
-        result = write_feed(call, job)
-        if not is_read:
-            job.notice = run_notice(result)._replace(ok=False, text=f"{url} was not read.")
-    show_feed(call, result)
-    return 0 if is_read else 1
-
-
-def write_feed(call: Call, job: Job) -> Review:
-    result = update_feed(job.store)
-    publish(job.store, result, call.out)
-    call.clock.stop_if_asked()
-    job.notice = run_notice(result)
-    return result
-
-
-def show_feed(call: Call, result: Review) -> None:
-    summary = f"{len(result.feed.events)} event(s) in {call.out / 'events.json'}"
-    call.show(result.status(), [summary, "", *status_lines(result)])
-
-
-def named_sources(call: Call) -> list[Source]:
-    sources = [call.source(source_id) for source_id in unique(call.args.source)]
-    for source in sources:
+    args = call.args
+    named = [call.source(source_id) for source_id in unique(args.source)]
+    for source in named:
         if not source.enabled:
             raise BadUsage(f"{source.id} is disabled: set `enabled` to true in {call.config}")
-    return sources
+    if args.page and (len(named) != 1 or args.offline):
+        raise BadUsage("--page needs one --source ID, and does not go with --offline")
+    page = args.page and URL(args.page, "--page")
+    is_plain = not named and not args.offline
+    with call.job(requests=not args.offline) as store:
+        sources = sources_due(store) if is_plain else [] if args.offline or page else named
+        if page:
+            reread_outdated(store)
+        is_unread = page and not read_one_page(store, named[0], page)
+        build = daily_job(store, sources, is_plain, call.out)
+        call.notice = run_notice(build)
+        if is_unread:
+            call.notice = call.notice._replace(ok=False, text=f"{page} was not read.")
+    summary = f"{len(build.feed.events)} event(s) in {call.out / 'events.json'}"
+    call.show({}, [summary, "", *status_lines(build)])
+    if page:
+        return bool(is_unread)
+    states = {build.state.reports[source.id].state for source in named or call.settings.enabled}
+    return int(store.is_clock_behind() or not states.isdisjoint(BAD_STATES))
 
 
-def run_daily_pass(store: Store) -> None:
-    run_passes(store, sources_due(store, store.settings.enabled), again=False)
-    if not store.clock.stopping.is_set():
-        store.state = replace(store.state, last_run=store.clock.now())
-
-
-def current_review(store: Store) -> Review:
-    """Bring the store up to the day and the settings, and review it."""
-    store.expire()
-    for source in store.settings.enabled:
-        for warning in refresh(PageReader(source, store)):
-            if not store.is_read_only:
-                warn(source, warning)
-    return review(store)
-
-
-def update_feed(store: Store) -> Review:
-    """The one place that saves what the feed has to remember."""
-    try:
-        result = current_review(store)
-        store.state = replace(store.state, memory=result.feed.memory, reports=result.reports)
-    finally:
-        store.save(store.state)
-    return result
-
-
-def run_notice(result: Review) -> Notice:
-    events = len(result.feed.events)
-    headlines = "; ".join(problem.headline for problem in result.problems)
+def run_notice(build: Build) -> Notice:
+    events = len(build.feed.events)
+    headlines = "; ".join(problem.headline for problem in build.problems)
     text = f"all is well, {events} event(s)."
-    if result.problems:
-        text = f"{len(result.problems)} problem(s): {headlines}. Run status for the mend."
-    return Notice(not result.problems, text, {"events": events, **result.status()})
+    if build.problems:
+        text = f"{len(build.problems)} problem(s): {headlines}. Run status for the mend."
+    return Notice(not build.problems, text, {"events": events, **build.status})
 
 
 # -- The operator's commands
@@ -11154,32 +10187,32 @@ def run_notice(result: Review) -> Notice:
 def command_init(call: Call) -> int:
     """write settings with the shipped sources and your own bot name"""
     file = call.args.config or Path("sources.json")
-    identity = own_identity(clean(call.args.name), clean(call.args.contact))
-    if os.path.lexists(file):
-        raise BadUsage(f"{file} exists, and is never overwritten: name another with --config")
-    settings = json.loads(shipped_settings().read_bytes())
-    settings["identity"] = identity
-    for key in ("bind", "webhook", "watch"):
-        settings.pop(key, None)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    write_file(file, to_json(settings, indent=2).encode() + b"\n", 0o644)
-    print(f"Wrote {file}. Sites will see: {identity['agents']['bot']}")
-    return 0
-
-
-def own_identity(name: str, contact: str) -> Json:
+    name = clean(call.args.name)
+    contact = clean(call.args.contact)
     token = re.sub(r"[^A-Za-z0-9_-]", "", unicodedata.normalize("NFKD", name))
-    if not token[:1].isalpha() or "oidoenvivo" in "".join(terms(token)):
+    if not token[:1].isalpha() or "oidoenvivo" in artist_key(token):
         raise BadUsage(f"NAME must be a bot name of your own, such as MiAgendaBot, not {name!r}")
     if not CONTACT.fullmatch(contact):
         raise BadUsage(f"CONTACT must be an e-mail or web address in plain ASCII, not {contact!r}")
+    if os.path.lexists(file):
+        raise BadUsage(f"{file} exists, and is never overwritten: name another with --config")
+    settings = json.loads(shipped_settings().read_bytes())
     version, _ = __version__.rsplit(".", 1)
     comment = contact if "@" in contact else f"+{contact}"
-    agents = {}
-    for role in ROLES:
-        robots_name = token if role == "bot" else f"{token}-{role.title()}"
-        agents[role] = f"{robots_name}/{version} ({comment})"
-    return {"name": name, "contact": contact, "schedule": Identity().schedule, "agents": agents}
+    agents = {role: f"{token}-{role.title()}/{version} ({comment})" for role in ROLES}
+    agents["bot"] = f"{token}/{version} ({comment})"
+    settings["identity"] = {
+        "name": name,
+        "contact": contact,
+        "schedule": Identity().schedule,
+        "agents": agents,
+    }
+    for key in ("bind", "webhook", "watch"):
+        settings.pop(key, None)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    write_public(file, to_json(settings, indent=2) + "\n")
+    print(f"Wrote {file}. Sites will see: {agents['bot']}")
+    return 0
 
 
 def command_extract(call: Call) -> int:
@@ -11190,7 +10223,7 @@ def command_extract(call: Call) -> int:
         raise BadUsage("extract needs one --source ID or --using NAME, and `cards` needs a source")
     if args.using:
         using = one_of(EXTRACTORS)(args.using, "--using")
-        source = plain_source(url, using, call.settings.exclude)
+        source = blank_source("", using, call.settings.exclude)
     else:
         source = call.source(args.source[0])
     page = saved_page(call, url, source)
@@ -11204,15 +10237,30 @@ def command_extract(call: Call) -> int:
 
 def saved_page(call: Call, url: str, source: Source) -> Page:
     """The page in FILE, or else the stored copy of `url`."""
-    if call.args.file:
-        is_start = bool(source.id) and url in source.start_urls(call.today())
-        cached = CachedPage(url, is_start, route=[url], downloaded=call.today())
-        body = read_saved_page(call.args.file)
-    else:
-        source_ids = [source.id] if source.id else call.settings.sources
-        cached, body = stored_copy(call.read_only_store(), source_ids, url)
-        cached = replace(cached, downloaded=call.args.today or cached.downloaded)
-    return open_cached(cached, body, source, call.settings.policy.zone)
+    zone = call.settings.policy.zone
+    if file := call.args.file:
+        try:
+            body = unpack(file.read_bytes(), SITEMAP_BYTES)
+        except (OSError, EOFError, zlib.error) as error:
+            raise BadUsage(f"cannot read {file}: {error}") from None
+        today = date.fromisoformat(call.today())
+        return Page(
+            without_tracking(url),
+            body,
+            source,
+            today,
+            zone,
+            url in source.start_urls(str(today)),
+        )
+    store = call.read_only_store()
+    for kept in map(store.cache, [source.id] if source.id else call.settings.sources):
+        for page in sorted(kept.pages.values(), key=lambda page: url not in page.addresses):
+            if is_at(page, url) and (stored := kept.body(page)) is not None:
+                page = replace(page, downloaded=call.args.today or page.downloaded)
+                return open_cached(page, stored, source, zone)
+    raise CommandError(
+        f"{call.state} holds no whole copy of {url}: save the page and name its FILE"
+    )
 
 
 def extract_lines(report: Json, page: Page) -> Iterator[str]:
@@ -11233,12 +10281,16 @@ def extract_lines(report: Json, page: Page) -> Iterator[str]:
 def command_suggest(call: Call) -> int:
     """propose a source for a saved listing, with no request"""
     url = URL(call.args.url, "--url")
-    page = replace(saved_page(call, url, plain_source(url)), is_listing=True)
+    page = replace(saved_page(call, url, blank_source()), is_listing=True)
     example = Example(call.args.name or "", call.args.date or "")
-    source = suggest(page, example, call.settings)
-    if not source:
-        call.show({"source": None, "events": []}, no_agenda_lines(page, example))
+    how = suggest(page, example)
+    if not how:
+        lines = [NO_EXAMPLE if any(example) else NO_AGENDA]
+        for link in page.links(page.root, CALENDAR_LINKS)[:1]:
+            lines.append(f"It links to a calendar, which may serve as a source: {link}")
+        call.show({"source": None, "events": []}, lines)
         return 1
+    source = new_source(page, how, call.settings)
     proposed = read_sources([source], call.settings.exclude)[source["id"]]
     events = preview(replace(page, source=proposed), call.settings, call.today())["events"]
     lines = [*to_json(source, indent=2).splitlines(), "", *event_lines(events)]
@@ -11246,30 +10298,20 @@ def command_suggest(call: Call) -> int:
     return 0
 
 
-def no_agenda_lines(page: Page, example: Example) -> Iterator[str]:
-    if any(example):
-        yield "No agenda with that show was found. Give its name and day as the page has them."
-    else:
-        yield "No agenda was found: no markup, calendar or repeated card gives coming shows."
-        yield "If the page lists some, name one with --name and --date."
-    for url in page.links(page.root, CALENDAR_LINKS)[:1]:
-        yield f"It links to a calendar, which may serve as a source: {url}"
-
-
 def command_why(call: Call) -> int:
     """say why a show is in the feed or not, and where each fact came from"""
     text = " ".join(call.args.text).strip()
     store = call.read_only_store()
-    result = current_review(store)
-    events = stored_events(store, result.feed)
-    matches = [explain_event(one) for one in events if fits(text, one, result.feed.memory)]
+    build = dry_build(store)
+    ids = IdMemory(build.state, store.today)
+    matches = [explain_event(one) for one in stored_events(store, build) if fits(text, one, ids)]
     if matches:
         call.show({"matches": matches}, list(chain(*map(why_lines, matches)))[1:])
         return 0
-    ailing = [row for row in result.rows if row.state != "ok"]
+    ailing = [row for row in build.status["sources"] if row["state"] != "ok"]
     lines = [f"Nothing that is stored fits {clean(text)!r}."]
-    lines += [f"{row.id} is {row.state}: {row.detail}" for row in ailing]
-    call.show({"matches": [], "sources": [row._asdict() for row in ailing]}, lines)
+    lines += map("{id} is {state}: {detail}".format_map, ailing)
+    call.show({"matches": [], "sources": ailing}, lines)
     return 1
 
 
@@ -11280,10 +10322,9 @@ def why_lines(match: Json) -> Iterator[str]:
         yield f"  left out  {match['dropped']} ({match['rule']})"
     else:
         yield f"  id        {match['event']}"
-    facts = {fact: cell(match[fact]) for fact in match["origins"] if fact != "name"}
-    width = min(60, max(map(len, facts.values()), default=0))
-    for fact, value in facts.items():
-        yield f"  {fact:8}  {value:{width}}  from {match['origins'][fact]}"
+    for fact, origin in match["origins"].items():
+        if fact != "name":
+            yield f"  {fact:8}  {cell(match[fact]):20}  from {origin}"
     for entry in match["entries"]:
         yield f"  {entry['source']:8}  {entry['url'] or ''}"
         confirmed = f", confirmed {entry['confirmed']}" if entry["confirmed"] else ""
@@ -11292,18 +10333,17 @@ def why_lines(match: Json) -> Iterator[str]:
 
 def command_status(call: Call) -> int:
     """check the settings, and show how each source is doing and what the problems are"""
-    result = current_review(call.read_only_store())
-    call.show(result.status(), [f"{call.config} is valid.", "", *status_lines(result)])
-    return int(call.args.check and bool(result.problems))
+    build = dry_build(call.read_only_store())
+    call.show(build.status, [f"{call.config} is valid.", "", *status_lines(build)])
+    return int(call.args.check and bool(build.problems))
 
 
 def command_log(call: Call) -> int:
     """list every request made to a host and those below it, or for a source"""
     name = call.args.host
-    source_id = name if name in call.settings.sources else None
-    host = "" if source_id else HOST(name, "HOST").removeprefix("www.")
+    host = "" if name in call.settings.sources else HOST(name, "HOST").removeprefix("www.")
     files = log_files(call.state / "log")
-    first_day = files[0].stem if files else None
+    first_day = first(file.stem for file in files)
     with suppress(CommandError):  # a complaint is answered even if state.json is damaged
         first_day = call.read_only_store().log_from()
     if not first_day:
@@ -11313,27 +10353,23 @@ def command_log(call: Call) -> int:
     day = call.args.date
     if day and not first_day <= day <= last_day:
         raise CommandError(f"what was asked on {day} is not known. {covers}")
-
-    def is_wanted(entry: LogEntry) -> bool:
-        is_to_host = bool(host) and (host in entry.server or is_under(entry.url, [host]))
-        return is_to_host or entry.source == name
-
-    requests = logged_requests([file for file in files if day in (None, file.stem)], is_wanted)
-    lines = columns("time role status bytes url fault", requests)
+    requests = logged_requests([file for file in files if day in (None, file.stem)], host, name)
+    lines = columns("time role status bytes url fault".split(), requests)
     if not requests:
-        lines = [f"It has no request for {source_id or host}" + (f" on {day}." if day else ".")]
+        lines = [f"It has no request for {host or name}" + (f" on {day}." if day else ".")]
     call.show({"requests": requests, "from": first_day, "to": last_day}, [covers, *lines])
     return 0
 
 
-def logged_requests(files: Iterable[Path], is_wanted: Callable[[LogEntry], bool]) -> list[Json]:
-    """Each request that is wanted, with its reply where one was logged."""
+def logged_requests(files: Iterable[Path], host: str, source_id: str) -> list[Json]:
+    """Each request to a host or for a source, with its reply where one was logged."""
     requests = []
     unanswered: dict[str, Json] = {}
     for entry in chain(*map(read_log, files)):
-        if entry.role and is_wanted(entry):
+        is_to_host = host and (host in entry.server or is_under(entry.url, [host]))
+        if entry.role and (is_to_host or entry.source == source_id):
             unanswered[entry.url] = {
-                "time": stamp(entry.moment),
+                "time": stamp(entry.time),
                 "role": entry.role,
                 "source": entry.source,
                 "url": entry.url,
@@ -11344,7 +10380,11 @@ def logged_requests(files: Iterable[Path], is_wanted: Callable[[LogEntry], bool]
             requests.append(unanswered[entry.url])
         elif entry.status is not None and entry.url in unanswered:
             request = unanswered.pop(entry.url)
-            request.update(status=entry.status or None, bytes=entry.size, fault=entry.fault or None)
+            request.update(
+                status=entry.status or None,
+                bytes=entry.bytes,
+                fault=entry.fault or None,
+            )
     return requests
 
 
@@ -11353,7 +10393,7 @@ def command_systemd(call: Call) -> int:
     units = systemd_units(call.settings, call.config, call.state, call.out)
     call.args.dir.mkdir(parents=True, exist_ok=True)
     for name, text in units.items():
-        write_file(call.args.dir / name, text.encode(), 0o644)
+        write_public(call.args.dir / name, text)
         print(call.args.dir / name)
     say(f"They run as the user oidobot, who must own {call.state} and {call.out}.")
     return 0
@@ -11362,23 +10402,33 @@ def command_systemd(call: Call) -> int:
 # -- The site tools' commands
 
 SHOWN_ELEMENTS = 25  # for one piece of advice
+WATCH_NEWS = {
+    "changes": "changed",
+    "noindex": "noindex",
+    "expired": "not compared",
+    "error": "failed",
+}
+LINK_HEADINGS = {
+    "unchecked": "Links that may be in a sitemap that was not read:",
+    "not_in_sitemap": "Links that they lack:",
+    "suggestions": "Related, not linked:",
+}
 Tool = Callable[[Gate, str, Settings], Json]
 
 
 def run_tool(call: Call, role: str, tool: Tool, lines: Callable[[Json], Iterable[str]]) -> int:
     """Run a site tool on the typed address. `lines` puts its report into words."""
     url = URL(call.args.url, "URL")
-    with call.job() as job:
-        job.store.expire()
-        job.store.save(job.store.state)
-        gate = Gate(call.settings.policy, job.store.ledger, role)
+    with call.job() as store:
+        store.save(store.expire())
+        gate = Gate(call.settings.policy, store.ledger, role)
         try:
             report = tool(gate, url, call.settings)
         except (PageError, StopSource) as error:
             raise PageError(f"{url}: {error}") from None
-        errors = report.get("errors", [])
+        errors = report["errors"]
         text = f"{url} was read, with {len(errors)} error(s)." if errors else f"{url} was read."
-        job.notice = Notice(not errors, text, report)
+        call.notice = Notice(not errors, text, report)
     call.show(report, lines(report))
     for warning in report["warnings"]:
         say(f"warning: {warning}")
@@ -11391,13 +10441,7 @@ def command_read(call: Call) -> int:
     """read one page: title, description, site check, accessibility and events"""
     typed = chain(*(rules.split(",") for rules in call.args.fail_on))
     fatal = unique(one_of(RULES)(rule.strip(), "--fail-on") for rule in typed)
-
-    def read_and_judge(gate: Gate, url: str, settings: Settings) -> Json:
-        report = read_page(gate, url, settings)
-        broken = {finding["rule"] for finding in report["findings"]}
-        return report | {"errors": [f"it fails on {rule}" for rule in fatal if rule in broken]}
-
-    return run_tool(call, "reader", read_and_judge, read_lines)
+    return run_tool(call, "reader", partial(read_page, fatal=fatal), read_lines)
 
 
 def read_lines(page: Json) -> Iterator[str]:
@@ -11419,18 +10463,14 @@ def finding_lines(findings: Sequence[Json]) -> list[str]:
         lines.append(f"{rule} ({len(by_rule[rule])})")
         for message, alike in grouped(by_rule[rule], itemgetter("message")).items():
             lines.append(f"  {message}")
-            lines += element_lines(alike)
+            places = [
+                one for one in alike if one["element"] and one["element"][:5].lower() != "<html"
+            ]
+            lines += map("    line {line}: {element}".format_map, places[:SHOWN_ELEMENTS])
+            if len(places) > SHOWN_ELEMENTS:
+                lines.append(f"    and {len(places) - SHOWN_ELEMENTS} more, which --json lists")
         lines.append("")
     return lines
-
-
-def element_lines(findings: Sequence[Json]) -> Iterator[str]:
-    """Where some findings are, unless they are about the whole page."""
-    places = [one for one in findings if one["element"] and one["element"][:5].lower() != "<html"]
-    for place in places[:SHOWN_ELEMENTS]:
-        yield f"    line {place['line']}: {place['element']}"
-    if len(places) > SHOWN_ELEMENTS:
-        yield f"    and {len(places) - SHOWN_ELEMENTS} more, which --json lists"
 
 
 def command_links(call: Call) -> int:
@@ -11443,25 +10483,20 @@ def links_lines(report: Json) -> Iterator[str]:
         yield "No sitemap with pages was read, so there is nothing to hold the links against."
         return
     yield f"The sitemaps list {len(report['sitemap']):,} URL(s)."
-    if report["unchecked"]:
-        yield from list_lines(
-            "Links that may be in a sitemap that was not read:", report["unchecked"]
-        )
-    else:
-        yield from list_lines("Links that they lack:", report["not_in_sitemap"])
-    yield from list_lines("Related, not linked:", report["suggestions"])
-
-
-def list_lines(heading: str, items: Sequence[str]) -> Iterator[str]:
-    yield ""
-    yield heading
-    for item in items or ["(none)"]:
-        yield f"  {item}"
+    for key in ("unchecked" if report["unchecked"] else "not_in_sitemap", "suggestions"):
+        yield f"\n{LINK_HEADINGS[key]}"
+        for url in report[key] or ["(none)"]:
+            yield f"  {url}"
 
 
 def command_llms(call: Call) -> int:
     """print an llms.txt for a site"""
-    return run_tool(call, "check", write_llms, lambda report: report["text"].split("\n"))
+    return run_tool(
+        call,
+        "check",
+        lambda *job: Outline(*job).report(),
+        lambda report: [report["text"]],
+    )
 
 
 def command_watch(call: Call) -> int:
@@ -11469,31 +10504,24 @@ def command_watch(call: Call) -> int:
     settings = call.settings
     if settings.watch and settings.retention_days < WATCH_DAYS:
         say(f"warning: `retention_days` is under {WATCH_DAYS}, so there will be nothing to compare")
-    with call.job(requests=bool(settings.watch)) as job:
-        pages = [watch_page(job.store, url) for url in settings.watch]
-        job.store.expire()
-        job.store.save(job.store.state)
+    with call.job(requests=bool(settings.watch)) as store:
+        pages = [watch_page(store, url) for url in settings.watch]
+        store.save(store.expire())
         if any(page["due"] for page in pages):
-            job.notice = watch_notice(pages)
+            call.notice = watch_notice(pages)
     call.show({"pages": pages}, list(chain(*map(watch_lines, pages))) or ["`watch` lists no page."])
     return int(any(page["error"] for page in pages))
 
 
 def watch_notice(pages: Sequence[Json]) -> Notice:
-    due = [page for page in pages if page["due"]]
-    labels = {
-        "changes": "changed",
-        "noindex": "noindex",
-        "expired": "not compared",
-        "error": "failed",
-    }
-    counts = {label: sum(bool(page[key]) for page in due) for key, label in labels.items()}
-    news = ", ".join(f"{count} {label}" for label, count in counts.items() if count)
-    return Notice(
-        not counts["failed"],
-        f"{len(due)} page(s) visited: {news or 'no change'}.",
-        {"pages": pages},
+    news = []
+    for key, label in WATCH_NEWS.items():
+        if count := sum(bool(page[key]) for page in pages):
+            news.append(f"{count} {label}")
+    text = (
+        f"{sum(page['due'] for page in pages)} page(s) visited: {', '.join(news) or 'no change'}."
     )
+    return Notice(not any(page["error"] for page in pages), text, {"pages": pages})
 
 
 def watch_lines(page: Json) -> Iterator[str]:
@@ -11523,11 +10551,6 @@ def watch_lines(page: Json) -> Iterator[str]:
 # -- Arguments
 
 
-class Command(NamedTuple):
-    function: Callable[[Call], int]
-    arguments: str
-
-
 def typed_day(text: str) -> str:
     with suppress(ValueError):
         if read_day(text):
@@ -11535,14 +10558,15 @@ def typed_day(text: str) -> str:
     raise argparse.ArgumentTypeError(f"write a real day, as in 2027-03-05, not {text!r}")
 
 
+FLAG = {"action": "store_true"}
 ARGUMENTS: dict[str, Json] = {
     "--config": {"type": Path, "metavar": "FILE", "help": "./sources.json, else the shipped one"},
     "--state": {"type": Path, "metavar": "DIR", "help": "state/ beside the settings"},
     "--out": {"type": Path, "metavar": "DIR", "help": "public/ beside the settings"},
-    "--json": {"action": "store_true", "help": "print one JSON object"},
+    "--json": FLAG | {"help": "print one JSON object"},
     "--webhook": {"metavar": "URL", "help": "send a notice there when the job has ended"},
     "--source": {"action": "append", "default": [], "metavar": "ID", "help": "only this source"},
-    "--offline": {"action": "store_true", "help": "rebuild from stored pages, with no request"},
+    "--offline": FLAG | {"help": "rebuild from stored pages, with no request"},
     "--page": {"metavar": "URL", "help": "only this event page of that source, now"},
     "--fail-on": {
         "action": "append",
@@ -11550,13 +10574,13 @@ ARGUMENTS: dict[str, Json] = {
         "metavar": "RULE",
         "help": "exit 1 on this rule",
     },
-    "--check": {"action": "store_true", "help": "exit 1 if there is a problem"},
+    "--check": FLAG | {"help": "exit 1 if there is a problem"},
     "--url": {"required": True, "help": "the address of the page"},
     "--using": {"metavar": "NAME", "help": f"or this extractor: {', '.join(EXTRACTORS)}"},
     "--today": {"type": typed_day, "metavar": "DATE", "help": "the day that it was saved"},
     "--date": {"type": typed_day, "metavar": "DATE", "help": "that day, as in 2027-03-05"},
     "--name": {"metavar": "TEXT", "help": "the name of one show that the page lists"},
-    "--body": {"action": "store_true", "help": "print the page itself"},
+    "--body": FLAG | {"help": "print the page itself"},
     "file": {"type": Path, "nargs": "?", "metavar": "FILE", "help": "else the stored copy"},
     "dir": {"type": Path, "metavar": "DIR", "help": "such as /etc/systemd/system"},
     "name": {"metavar": "NAME", "help": "your bot's name, as robots.txt would name it"},
@@ -11566,22 +10590,23 @@ ARGUMENTS: dict[str, Json] = {
     "url": {"metavar": "URL"},
 }
 COMMANDS = {
-    "run": Command(command_run, "--source --page --offline --webhook"),
-    "init": Command(command_init, "name contact"),
-    "extract": Command(command_extract, "file --url --source --using --today --body --json"),
-    "suggest": Command(command_suggest, "file --url --name --date --today --json"),
-    "why": Command(command_why, "text --json"),
-    "status": Command(command_status, "--check --json"),
-    "log": Command(command_log, "host --date --json"),
-    "systemd": Command(command_systemd, "dir"),
-    "read": Command(command_read, "url --fail-on --json --webhook"),
-    "links": Command(command_links, "url --json --webhook"),
-    "llms": Command(command_llms, "url --webhook"),
-    "watch": Command(command_watch, "--json --webhook"),
+    "run": (command_run, "--source --page --offline --webhook"),
+    "init": (command_init, "name contact"),
+    "extract": (command_extract, "file --url --source --using --today --body --json"),
+    "suggest": (command_suggest, "file --url --name --date --today --json"),
+    "why": (command_why, "text --json"),
+    "status": (command_status, "--check --json"),
+    "log": (command_log, "host --date --json"),
+    "systemd": (command_systemd, "dir"),
+    "read": (command_read, "url --fail-on --json --webhook"),
+    "links": (command_links, "url --json --webhook"),
+    "llms": (command_llms, "url --webhook"),
+    "watch": (command_watch, "--json --webhook"),
 }
 
 
-def make_parser() -> argparse.ArgumentParser:
+def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
+    """The command may stand after the options, or be left out."""
     parser = argparse.ArgumentParser(
         "oidobot",
         description="A polite crawler of concert agendas.",
@@ -11589,26 +10614,18 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"oidobot {__version__}")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for name, command in COMMANDS.items():
-        summary = command.function.__doc__
-        subparser = subparsers.add_parser(name, help=summary, description=summary)
-        for argument in [*command.arguments.split(), "--config", "--state", "--out"]:
+    for name, (function, arguments) in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=function.__doc__, description=function.__doc__)
+        subparser.set_defaults(function=function, json=False)
+        for argument in f"{arguments} --config --state --out".split():
             subparser.add_argument(argument, **ARGUMENTS[argument])
-    return parser
-
-
-def takes_value(word: str) -> bool:
-    is_option = word.startswith("--") and word in ARGUMENTS
-    return is_option and ARGUMENTS[word].get("action") != "store_true"
-
-
-def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
-    """The command may stand after the options, or be left out."""
-    parser = make_parser()
     for position, (before, word) in enumerate(pairwise(["", *argv])):
         if word in ("-h", "--help", "--version"):
             return parser.parse_args([word])
-        if word.startswith("-") or takes_value(before):
+        is_value = (
+            before.startswith("--") and ARGUMENTS.get(before, FLAG).get("action") != "store_true"
+        )
+        if word.startswith("-") or is_value:
             continue
         if word not in COMMANDS:
             parser.error(f"unknown command {word!r}; {nearest(word, COMMANDS)}")
@@ -11624,7 +10641,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
-        status = COMMANDS[args.command].function(Call(args))
+        status = int(args.function(Call(args)))
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # as after `| head`

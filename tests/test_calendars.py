@@ -139,8 +139,8 @@ def test_it_agrees_with_the_icalendar_package(name, start, zone, days):
     written = icalendar.Calendar()
     written.add_component(event)
     [theirs] = icalendar.Calendar.from_ical(written.to_ical()).walk("VEVENT")
-    source = oidobot.plain_source("https://sala.example/", "ical")
-    page = oidobot.Page(source.start[0], written.to_ical(), source, start.date(), BOGOTA)
+    source = oidobot.blank_source(extract="ical")
+    page = oidobot.Page("https://sala.example/", written.to_ical(), source, start.date(), BOGOTA)
     [ours] = oidobot.extract(page).entries
     assert ours.name == " ".join(theirs["SUMMARY"].split())
     if days:

@@ -88,7 +88,7 @@ def test_progress_on_a_terminal_and_plain_lines_elsewhere(bot, serve):
     assert b"\r\x1b[KReading (requests so far): sala" in os.read(reader, 9999)
     assert (
         bot.spawn("--source", "sala").communicate(timeout=60)[1]
-        == "sala: ok after 4 request(s) today\n"
+        == "sala: ended after 4 request(s) today\n"
     )
 
 
@@ -133,7 +133,7 @@ def test_a_wheel_finds_its_shipped_sources_and_runs_a_pass(bot, serve, tmp_path)
 
 def test_the_demo_shows_one_concert_with_two_sellers():
     demo = subprocess.run(
-        [sys.executable, ROOT / "tests" / "demo.py"], capture_output=True, text=True
+        [sys.executable, "-m", "scripts.demo"], cwd=ROOT / "tests", capture_output=True, text=True
     )
     assert demo.returncode == 0, demo.stderr
     [line] = [line for line in demo.stdout.splitlines() if "Luna Brava" in line.title()]

@@ -8,10 +8,10 @@ import subprocess
 import threading
 import time
 
-import kills
 import pytest
 from bots import midday_zone
 from markup import document, json_ld, node, programme, show
+from scripts import kills
 from sites import Answer
 
 import oidobot

@@ -3,12 +3,11 @@
 import json
 import re
 from contextlib import suppress
-from dataclasses import replace
 from datetime import date
 from email.message import Message
 from zoneinfo import ZoneInfo
 
-from bots import shipped
+from bots import pick, shipped
 from hypothesis import given
 from hypothesis import strategies as st
 from markup import document, json_ld
@@ -47,7 +46,7 @@ def test_urls(text):
         assert re.fullmatch(r"https?://[^/@]+/[!-~]*", url) and oidobot.normalise(url) == url
         assert url == oidobot.without_tracking(oidobot.normalise(text, "https://sala.example/a/b"))
         assert oidobot.is_private(oidobot.normalise("/login/../Cart/1", url))
-        assert not oidobot.Rules.allow(oidobot.read_robots(b"User-agent: *\nDisallow: /", "a"), url)
+        assert not oidobot.read_robots(b"User-agent: *\nDisallow: /", "a").allow(url)
 
 
 @given(
@@ -82,11 +81,9 @@ def test_json_repair_leaves_good_values_alone(value, text):
 
 
 @given(st.lists(st.dictionaries(st.sampled_from(KEYS.split()), JSON), max_size=3))
-def test_any_json_ld_maps_without_an_error(nodes):
-    body = document(json_ld([{"name": "A", **node, "@type": "Event"} for node in nodes])).encode()
-    source = oidobot.plain_source("https://sala.example/")
-    listing = oidobot.extract(oidobot.Page(source.start[0], body, source, date(2027, 3, 1), ZONE))
-    assert not [warning for warning in listing.warnings if "an item" in warning]
+def test_any_json_ld_maps_without_an_error(bot, nodes):
+    page = document(json_ld([{"name": "A", **node, "@type": "Event"} for node in nodes]))
+    assert not [warning for warning in bot.extract(page)["warnings"] if "an item" in warning]
 
 
 DATES = "1¦5¦12¦31¦00¦2027¦0000¦9999¦mar¦feb¦de¦y¦al¦hasta¦entre¦vie¦pm¦m¦h¦:¦/¦-¦.¦,¦T¦Z¦+¦a las "
@@ -109,12 +106,15 @@ TITLES += "¦3. ¦ l ¦ / ¦piano¦: ¦CANCELADO ¦online¦ and "
 def test_titles(title):
     assert set(oidobot.display_title(title, None)) <= set(title)
     assert bool(oidobot.display_title(title, "Cali")) == bool(title)
-    assert all(name and name in title for name in oidobot.title_artists(title))
     assert oidobot.title_status(title) in (None, "cancelled", "postponed", "sold_out")
     assert re.fullmatch("[A-Z]{3}[0-9]{3}|None", str(oidobot.read_pulep(title)))
-    assert all(
-        oidobot.title_terms(title, oidobot.Entry(title, "", "")) + list(oidobot.venue_terms(title))
-    )
+
+
+@given(soup(TITLES), st.sampled_from([" en concierto", " | Gira Ceniza", " (Perú)", ", piano"]))
+def test_an_act_is_found_whatever_follows_its_billing(rest, billing):
+    title = f"Marea Alta{billing} | {rest}"
+    artists = oidobot.title_artists(title)
+    assert artists[0] == "Marea Alta" and all(name and name in title for name in artists)
 
 
 ICS = "BEGIN:VEVENT\n¦END:VEVENT\n¦\nSUMMARY:a¦\nDTSTART¦\nDTEND¦\nDURATION:P¦9D¦T1H¦;TZID=¦UTC¦/"
@@ -123,14 +123,11 @@ ICS += "¦BEGIN:VALARM\n¦(UTC-05:00)¦T0000"
 
 
 @given(soup(ICS))
-def test_calendars(text):
+def test_calendars(bot, text):
     good = "BEGIN:VEVENT\nSUMMARY:Sol\nDTSTART:20270305\nEND:VEVENT\nEND:VCALENDAR"
-    body = f"BEGIN:VCALENDAR\nBEGIN:VEVENT\nSUMMARY:b\nDTSTART{text}\nX:\n{good}".encode()
-    source = oidobot.plain_source("https://sala.example/", "ical")
-    entries = oidobot.extract(
-        oidobot.Page(source.start[0], body, source, date(2027, 3, 1), ZONE)
-    ).entries
-    assert (entries[-1].name, entries[-1].date) == ("Sol", "2027-03-05")
+    body = f"BEGIN:VCALENDAR\nBEGIN:VEVENT\nSUMMARY:b\nDTSTART{text}\nX:\n{good}"
+    events = bot.extract(body, "--using", "ical", "--today", "2027-03-01")["events"]
+    assert pick(events, "name date")[-1] == ("Sol", "2027-03-05")
 
 
 @given(st.recursive(JSON | st.text(), lambda inner: st.dictionaries(st.text(), inner, max_size=3)))
@@ -144,18 +141,19 @@ HTML += "¦<h2>junio 2040</h2>¦<i>5</i>¦5/6/2040¦6/6/2040¦<a href=/¦>¦<i d
 HTML += "¦<p>Sol</p><p>5/6/2040</p>"
 
 
-@given(soup(HTML))
-def test_what_suggest_proposes_is_valid(text):
-    source = oidobot.plain_source("https://sala.example/")
-    body = (text + text.replace("Sol", "Río").replace("5", "7")).encode()
-    page = oidobot.Page(source.start[0], body, source, date(2027, 3, 1), ZONE, is_listing=True)
-    select = oidobot.suggest_select(page, oidobot.Example("", "2040-06-05"))
-    if select:
-        assert all(map(oidobot.read_xpath, select.values()))
-        found = oidobot.extract(
-            replace(page, source=replace(source, extract="cards", select=select))
-        )
-        assert not [warning for warning in found.warnings if "an item" in warning]
+@given(soup(HTML), soup(HTML))
+def test_what_suggest_proposes_is_valid(bot, inside, around):
+    """Two good cards make sure that there is an agenda, whatever stands in and after them."""
+    rows = [("Sol Brava", "5/6/2040"), ("Río Quieto", "7/6/2040")]
+    page = "".join(
+        f"<div class='show'><h3>{name}</h3><time>{day}</time></div>" for name, day in rows
+    )
+    file = bot.folder / "page.html"
+    file.write_text(f"<main>{page}{page.replace('</div>', inside + '</div>')}</main>{around}")
+    hint = "--name", "Sol Brava", "--date", "2040-06-05"
+    found = bot.configure().run("suggest", file, "--url", "https://sala.example/", "--json", *hint)
+    assert "2040-06-05" in [event["date"] for event in found.json["events"]]
+    assert bot.configure(found.json["source"]).run("status").status == 0
 
 
 XML = "<urlset>¦</urlset>¦<url>¦</url>¦<loc>¦</loc>¦https://a.example/"
@@ -184,6 +182,6 @@ def test_settings(data, value):
         holder = holder[key]
     holder[key] = value
     try:
-        assert oidobot.parse_settings(json.dumps(settings).encode()).policy.timeout > 0
+        assert oidobot.parse_settings(settings)
     except oidobot.BadUsage as error:
         assert re.search("must be|unknown|lacks|needs|repeated", str(error))

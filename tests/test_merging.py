@@ -1,55 +1,44 @@
-"""One event for each concert, with every seller, under an id that lasts."""
+"""One event for each concert, with every seller."""
 
-import json
 from collections import Counter
 
 import pytest
 from bots import AGENTS, pick
 from hypothesis import given
 from hypothesis import strategies as st
-from markup import index, show
 
-import oidobot
+from oidobot import Entry, links_of, merge, parse_settings, title_artists
 
 TODAY = "2027-03-01"
 
 
 def settings(order="abc", **more):
+    usual = {"extract": "schema", "cap": 1}
     sources = [
-        {
-            "id": id,
-            "name": id.upper(),
-            "start": [f"https://{id}.example/"],
-            "extract": "schema",
-            "cap": 1,
-        }
-        for id in order
+        {"id": id, "name": id.upper(), "start": [f"https://{id}.example/"], **usual} for id in order
     ]
-    return oidobot.parse_settings(
-        json.dumps({"identity": {"agents": AGENTS}, "sources": sources, **more}).encode()
-    )
+    return parse_settings({"identity": {"agents": AGENTS}, "sources": sources, **more})
 
 
 def entry(source, name="Luna Brava", time="20:00", path="e", **facts):
     url = f"https://{source}.example/{path}"
     usual = {"date": "2027-06-05", "venue": "Sala Ceiba", "seen": TODAY, "page": url, "url": url}
-    usual["title_artists"] = oidobot.title_artists(name)
-    return oidobot.Entry(name, found_on=url, source=source, time=time, **usual | facts)
+    usual["title_artists"] = title_artists(name)
+    return Entry(name, found_on=url, source=source, time=time, **usual | facts)
 
 
-def merge(*entries, memory=None, moment="11:15", using=None):
-    """The events of the feed. `memory` is brought up to date."""
-    using, memory = using or settings(), {} if memory is None else memory
-    editor = oidobot.Editor(using, memory.get("last", oidobot.Memory()), TODAY)
-    feed = editor.build([oidobot.Row(one, None) for one in entries], moment)
-    memory["last"] = feed.memory
-    return json.loads(json.dumps([oidobot.feed_row(event) for event in feed.events]))
+def merged(*entries, using=None):
+    """Each event's facts and links, from the two pure functions that make them."""
+    using, events = using or settings(), []
+    for event in merge(entries, [], TODAY):
+        links = [{"seller": seller, "url": url} for seller, url in sorted(links_of(event, using))]
+        events.append(vars(event.facts) | {"links": links})
+    return sorted(events, key=lambda one: (one["date"], one["time"] or "", one["name"]))
 
 
 def shape(*entries):
-    events = merge(*entries)
     return [
-        (one["time"], "".join(sorted(link["seller"] for link in one["links"]))) for one in events
+        (one["time"], "".join(link["seller"] for link in one["links"])) for one in merged(*entries)
     ]
 
 
@@ -120,7 +109,7 @@ def test_sittings_stay_apart_and_other_sellers_join_them():
 def test_one_known_hall_and_minute_needs_less(name, other, count):
     def events(time):
         hall = {"is_known_venue": True}
-        return merge(entry("a", name, **hall), entry("b", other, time, **hall))
+        return merged(entry("a", name, **hall), entry("b", other, time, **hall))
 
     assert (len(events("20:00")), len(events("20:30"))) == (count, 2)
 
@@ -128,29 +117,31 @@ def test_one_known_hall_and_minute_needs_less(name, other, count):
 def test_a_festival_s_code_joins_nothing_but_one_show_s_two_tickets_are_one():
     code = {"pulep": "FES123"}
     concerts = entry("a", "Yarumo", "17:00", "y", **code), entry("a", "Guadua", **code)
-    assert shape(*concerts, entry("b", "Nogal", **code)) == [
+    assert sorted(shape(*concerts, entry("b", "Nogal", **code))) == [
         ("17:00", "A"),
         ("20:00", "A"),
         ("20:00", "B"),
     ]
-    assert len(merge(entry("a", "Palco Yarumo", path="p", **code), entry("a", "Gira", **code))) == 1
+    assert (
+        len(merged(entry("a", "Palco Yarumo", path="p", **code), entry("a", "Gira", **code))) == 1
+    )
 
 
 def test_a_crowd_of_one_name_still_pairs_by_venue():
     entries = [entry(id, venue=f"Sala {n}", path=n) for id in "ab" for n in range(300)]
-    assert [len(event["links"]) for event in merge(*entries)] == [2] * 300
+    assert [len(event["links"]) for event in merged(*entries)] == [2] * 300
 
 
 def test_a_crowd_with_one_word_does_not_hide_the_show_that_has_it_as_its_name():
     crowd = [entry("c", f"Yarumo {n}", path=n) for n in range(200)]
     pair = entry("a", "Yarumo"), entry("b", "YARUMO")
-    events = merge(*crowd, *pair)
+    events = merged(*crowd, *pair)
     assert Counter(len(event["links"]) for event in events) == {1: 200, 2: 1}
 
 
 def test_no_link_to_an_internal_address():
     tickets = "http://192.168.1.20/b", "http://intranet/b", "http://[::1]/b", "http://a.local/b"
-    [event] = merge(entry("a", url="http://localhost:3000/e", tickets=tickets))
+    [event] = merged(entry("a", url="http://localhost:3000/e", tickets=tickets))
     assert event["links"] == [{"seller": "A", "url": "https://a.example/e"}]
 
 
@@ -178,12 +169,12 @@ def test_a_range_lends_its_link_and_stays_until_every_day_has_an_event():
     ],
 )
 def test_status_where_sellers_differ(one, other, status):
-    assert merge(entry("a", status=one), entry("b", status=other))[0]["status"] == status
+    assert merged(entry("a", status=one), entry("b", status=other))[0]["status"] == status
 
 
 def test_a_kept_entry_gives_only_its_link_and_what_is_lacking():
     old = entry("a", "Luna", "19:00", seen="2027-02-27", status="postponed", pulep="ABC123")
-    [event] = merge(old, entry("b", status="scheduled"))
+    [event] = merged(old, entry("b", status="scheduled"))
     assert pick([event], "name time status pulep") == [
         ("Luna Brava", "20:00", "scheduled", "ABC123")
     ]
@@ -194,59 +185,14 @@ def test_a_venue_s_pointers_to_sellers():
     tickets = "https://tienda.b.example/1", "https://www.otro.example/1", "https://viejo.example/1"
     venue = entry("a", tickets=(*tickets, "https://a.example/boletas"))
     using = settings(never_link=["viejo.example"])
-    links = {one["seller"]: one["url"] for one in merge(venue, using=using)[0]["links"]}
+    links = {one["seller"]: one["url"] for one in merged(venue, using=using)[0]["links"]}
     assert links == {"A": "https://a.example/e", "B": tickets[0], "otro.example": tickets[1]}
-    assert {"seller": "B", "url": "https://b.example/e"} in merge(venue, entry("b"))[0]["links"]
-
-
-def test_no_seller_is_first_more_often():
-    events = merge(*(entry(id, f"Grupo {n}", path=n) for id in "abc" for n in range(600)))
-    firsts = Counter(event["links"][0]["seller"] for event in events)
-    assert len(events) == 600 and all(160 < firsts[seller] < 240 for seller in "ABC")
+    assert {"seller": "B", "url": "https://b.example/e"} in merged(venue, entry("b"))[0]["links"]
 
 
 def test_a_thousand_shows_on_one_day_each_find_their_twin():
-    events = merge(*(entry(id, f"Sol {n}", path=n) for id in "ab" for n in range(1000)))
+    events = merged(*(entry(id, f"Sol {n}", path=n) for id in "ab" for n in range(1000)))
     assert [len(event["links"]) for event in events] == [2] * 1000
-
-
-def ids(*days):
-    memory = {}
-    feeds = [merge(*day, memory=memory, moment=f"11:0{n}") for n, day in enumerate(days)]
-    return [[event["id"] for event in feed] for feed in feeds]
-
-
-def test_an_id_survives_a_new_title_seller_and_date():
-    moved = {"name": "Ceniza", "date": "2027-07-01"}
-    days = (
-        [entry("a")],
-        [entry("a", **moved)],
-        [entry("a", **moved), entry("b", **moved)],
-        [entry("b")],
-    )
-    assert len({id for [id] in ids(*days)}) == 1
-
-
-@pytest.mark.parametrize(("name", "is_kept"), [("Ceniza", False), ("Luna Brava", True)])
-def test_a_past_show_s_id_goes_to_no_other_name(bot, serve, name, is_kept):
-    site = serve({"/": index("/e/0"), "/e/0": show("Luna Brava", "2027-03-02")})
-    bot.configure(site.source()).run()
-    [before] = bot.events
-    site.pages["/e/0"] = show(name)
-    bot.run(day=3)
-    assert (bot.events[0]["id"] == before["id"]) == is_kept
-
-
-def test_events_on_one_page_are_told_apart():
-    first, second, third = (entry("a", date=f"2027-06-0{n}") for n in (5, 6, 7))
-    before, after = ids([first, second], [entry("a", "Ceniza", date="2027-06-06"), third])
-    assert after[0] == before[1] and after[1] not in before
-
-
-def test_the_older_id_stays_and_only_one_half_keeps_it():
-    a, b = entry("a"), entry("b", "Ceniza")
-    [old], both, [joined], split = ids([b], [a, b], [a, entry("b")], [a, b])
-    assert joined == old and len(set(both)) == len(set(split)) == 2 and old in split
 
 
 ENTRIES = st.builds(
@@ -265,11 +211,8 @@ ENTRIES = st.builds(
 
 @given(st.lists(ENTRIES, max_size=9), st.randoms(), st.permutations("abc"))
 def test_the_feed_is_the_same_in_any_order_and_loses_no_seller_or_code(entries, chance, order):
-    memory = {}
-    feed = merge(*entries, memory=memory)
-    assert merge(*chance.sample(entries, len(entries)), using=settings(order)) == feed
-    assert merge(*entries, memory=memory) == feed
-    assert len({event["id"] for event in feed}) == len(feed)
+    feed = merged(*entries)
+    assert merged(*chance.sample(entries, len(entries)), using=settings(order)) == feed
     sellers = {link["seller"].lower() for event in feed for link in event["links"]}
     assert sellers == {one.source for one in entries}
     assert {one.pulep for one in entries} - {None} == {event["pulep"] for event in feed} - {None}

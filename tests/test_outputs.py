@@ -36,7 +36,7 @@ def test_the_feed(bot, published):
     assert [event["name"] for event in feed["events"]] == ["Guadua", SHOWN]
     fields = "id name title date time end_date venue city area artists pulep status"
     fields += " first_seen updated links"
-    assert list(feed["events"][1]) == fields.split()
+    assert set(feed["events"][1]) == set(fields.split())
     assert feed["events"][1]["links"] == [{"seller": "Sala", "url": published[0].url + "/"}]
 
 

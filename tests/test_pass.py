@@ -23,13 +23,13 @@ from sites import Answer
 MORE = '<a class="more" href="/2">Más</a>'
 
 
-def test_listings_then_unread_then_longest_unread_then_failed(bot, serve):
+def test_listings_then_unread_then_the_longest_unasked_failed_or_not(bot, serve):
     site = serve(programme(4) | {"/e/0": Answer(500)})
     bot.configure(site.source(cap=5)).run()
     site.pages |= {"/": index("/e/0", "/e/2", "/e/1", "/?page=2"), "/?page=2": index("/e/3")}
     site.log.clear()
     bot.configure(site.source(follow=["/e/", "page="])).run(day=1)
-    assert site.paths == ["/robots.txt", "/", "/?page=2", "/e/3", "/e/1", "/e/2", "/e/0"]
+    assert site.paths == ["/robots.txt", "/", "/?page=2", "/e/3", "/e/0", "/e/1", "/e/2"]
 
 
 def test_an_event_page_leads_nowhere_but_a_section_does(bot, serve):
@@ -137,10 +137,12 @@ def test_never_empties_the_store_with_no_request(bot, serve):
     assert bot.events == [] and list(bot.state.rglob("*.gz")) == []
 
 
-def test_an_unchanged_page_is_not_parsed_again(bot, serve):
+def test_an_unchanged_page_is_not_parsed_again_and_its_warning_stands(bot, serve, monkeypatch):
     site = serve({"/": show("Grupo", body=json_ld(node("Otro", "pronto")))})
     assert "cannot read the date" in bot.configure(site.source()).run().err
-    assert "cannot read the date" not in bot.run(day=1).err and bot.names == ["Grupo"]
+    monkeypatch.setattr("lxml.etree.fromstring", None)
+    assert "cannot read the date" in bot.run(day=1).err and bot.names == ["Grupo"]
+    assert "cannot read the date" in bot.report()["detail"]
 
 
 def test_a_lingering_card_keeps_its_first_year(bot, serve):

@@ -3,7 +3,7 @@
 import itertools
 import random
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 import pytest
@@ -159,3 +159,61 @@ def facts_of(event):
 
 def truth_of(one):
     return one.name, str(one.day), f"{one.hour}:00", one.cancelled, len(one.sellers)
+
+
+def test_sixty_days_of_lagging_sellers_a_shared_link_and_edits(bot, serve):
+    """Seller b hears of each change a day after a, and a bar's cards all lead to one chat."""
+    chance, numbers = random.Random(7), itertools.count()
+    sites = {seller: serve() for seller in ("a", "b", "bar")}
+    sources = [site.source(seller, **CARDS) for seller, site in sites.items()]
+    concerts, yesterday, edits, ids, hidden, halls = [], [], [], {}, set(), {}
+    for day in range(60):
+        today = date(2027, 3, 1) + timedelta(day)
+        concerts = [replace(one) for one in concerts if one.day >= today]
+        while len(concerts) < 24:
+            number = next(numbers)
+            when = today + timedelta(chance.randrange(10, 40))
+            concerts.append(Concert(number, when, "ab" if number % 2 else "bar"))
+        far = [one for one in concerts if one.number in ids and is_far(one, today)]
+        if far and day % 3 == 0:
+            moved, taken_down, rehoused = chance.sample(
+                [one for one in far if one.sellers == "ab"], 3
+            )
+            moved.day += timedelta(2)
+            hidden.add(taken_down.number)
+            halls[rehoused.number] = "Casa Roble"
+            edits.append({"event": ids[taken_down.number], "hide": True})
+            edits.append({"event": ids[rehoused.number], "set": {"venue": "Casa Roble"}})
+            chance.choice([one for one in far if one.sellers == "bar"]).cancelled = True
+        is_half_rendered = day % 10 == 5
+        nights = [one for one in concerts if one.sellers == "bar"]
+        sites["a"].pages["/"] = own_listing(concerts)
+        sites["b"].pages["/"] = own_listing(yesterday or concerts)
+        sites["bar"].pages["/"] = cards(*map(chat_card, nights[: 1 if is_half_rendered else None]))
+        yesterday = concerts
+
+        assert bot.configure(*sources, edits=edits).run(day=day).status == is_half_rendered
+        shown = [(int(event["name"].split()[1]), event) for event in bot.events]
+        assert hidden.isdisjoint(number for number, _ in shown), "a hidden show is public"
+        if day % 3 == 0 or is_half_rendered:
+            continue  # the sellers disagree, or the bar's new nights are not known yet
+        truth = [one for one in concerts if one.number not in hidden]
+        assert sorted(
+            (number, event["date"], event["venue"], event["status"] == "cancelled")
+            for number, event in shown
+        ) == [
+            (one.number, str(one.day), halls.get(one.number, "Sala Ceiba"), one.cancelled)
+            for one in truth
+        ]
+        for number, event in shown:
+            assert ids.setdefault(number, event["id"]) == event["id"]
+
+
+def own_listing(concerts):
+    sold = (one for one in concerts if one.sellers == "ab")
+    return cards(*(card(one.name, one.day, f"/x/{one.number}", "Sala Ceiba") for one in sold))
+
+
+def chat_card(one):
+    when = "Cancelado" if one.cancelled else one.day
+    return card(one.name, when, "https://chat.example/573000000000", "Sala Ceiba")

@@ -20,13 +20,13 @@ MUTATIONS = [  # the promise, the code that keeps it, and what stands there inst
     (4, "rest = max(rest, retry_after(reply.headers, self.clock.now()))", "pass"),
     (4, "range(TRIES)", "range(9)"),
     (4, "dict(saved.rests)", "{}"),
-    (5, "len(route) == ROLES[self.role].redirects", "False"),
+    (5, "len(route) == REDIRECTS", "False"),
     (5, "self.check(url, options.purpose)", "route or self.check(url, options.purpose)"),
     (6, "if not (excepted or is_public(address)):", "if False:"),
     (6, "self.connect(self.addresses,", "self.connect([parts.hostname],"),
     (6, "(bind, 0) if bind else None", "None"),
     (7, "if is_under(url, self.policy.never):", "if False:"),
-    (8, "report.ended == store.today", "False"),
+    (8, "Report()).ended == store.today", "Report()).ended == 0"),
     (8, "self.now(), zone", "self.now(), UTC"),
     (9, "not self.rules(url).allow(url)", "not self.rules(url)"),
     (9, "all(group.allows", "any(group.allows"),
@@ -44,9 +44,9 @@ MUTATIONS = [  # the promise, the code that keeps it, and what stands there inst
     (14, "purpose is Purpose.PAGE and host_of(url) not in self.hosts", "False"),
     (14, "//a[not({NOFOLLOW})]", "//a"),
     (14, 'SESSION_IN_PATH.sub("", address)', "address"),
-    (15, "last_confirmed(page) <= too_old", "False"),
-    (15, "if file.stem <= too_old", "if False"),
-    (15, "if visit.seen > too_old", "if True"),
+    (15, "last_confirmed > too_old", "True"),
+    (15, "if file.stem <= last_day", "if False"),
+    (15, "if last.seen > too_old", "if True"),
 ]
 
 
