@@ -1,151 +1,430 @@
 """oidobot reads public concert agendas once a day and writes them out as one static feed.
 
-Part I is all that a site ever sees of it. Part II opens no connection itself. Each section has one
-job and uses only what stands above it; `grep '^# =='` lists them. To audit it, start at "The
-gate": every request passes through it, and it uses the five sections before it. To change it, start
-at `daily_job`, the outline of a run.
-
-    Part I              Part II
-    Roles and limits    Records                    Messages and files    Reports
-    Addresses           Documents                  The store             Outputs
-    The one request     Dates                      Entries               The daily job
-    robots.txt          Titles and places          The pass              Source tools
-    The ledger          Two entries of one show    Merge                 Why
-    The gate            Extract functions          Ids and edits         Site tools
-                        Settings                                         Command line
-
-The promises, and the code that keeps each. No setting or flag loosens them, and a "request" is
-any request: robots.txt, redirect hops and retries too.
+Part I is all that a site ever sees of it. To audit it, read down to the banner "Machinery": every
+request passes through the gate, and each line that keeps a promise names it. No setting or flag
+loosens them, and a "request" is any request: robots.txt, redirect hops and retries too.
 
 In every role
- 1. Each request carries its role's user agent, exactly as configured.  Gate.headers
- 2. It only reads: GET, no cookies, no credentials. A webhook POSTs.    Gate.headers, send
- 3. One request at a time per server, then at least a second of rest.   Ledger.turn, Gate.pace
- 4. A 429 or 503 rests the server as asked; at most two more tries.     Gate.ask, retry_after
+ 1. Each request carries its role's user agent, exactly as configured.  Gate.send
+ 2. It only reads: GET, no cookies, no credentials. A webhook POSTs.    Gate.send
+ 3. One request at a time per server, then at least a second of rest.   turn, least_rest, locked
+ 4. A 429 or 503 rests the server as asked; at most two more tries.     Gate.ask, Gate.attempt
  5. At most three redirects, each hop checked anew.                     Gate.follow
- 6. Only http(s), no internal address, no proxy; it sends from `bind`.  normalise, resolve, send
- 7. Nothing under `never` is requested.                                 Gate.check
+ 6. Only http(s), no internal address, no proxy; it sends from `bind`.  resolve, Gate.send
+ 7. Nothing under `never` is requested.                                 check_address
 
 In the daily pass
- 8. It comes once a day.                                                sources_due (in Part II)
- 9. robots.txt first; both the bot's group and `*` must allow a page.   Gate.check, read_robots
+ 8. It comes once a day.                                                Gate.is_due
+ 9. robots.txt first; both the bot's group and `*` must allow a page.   Gate.follow, Rules.check
 10. Without a clear answer for robots.txt, the site is left alone.      Gate.rules
 11. A daily cap per source; each request is logged before it is sent.   Gate.attempt
 12. A 401 or 403 stops the source for the rest of the day.              Gate.ask, Gate.attempt
-13. Requests are conditional and accept gzip.                           Gate.headers
-14. It keeps to the source's hosts, out of sign-in, shops and queues.   Gate.check, is_private
+13. Requests are conditional and accept gzip.                           Gate.send
+14. It keeps to the source's hosts, out of sign-in, shops and queues.   check_address
 
-Afterwards
-15. What was read is deleted `retention_days` after it was confirmed.   Store.expire (in Part II)
-
-Part II also helps to keep three of them
-    For 3, one process at a time uses a state folder.                   locked
-    For 9, stored pages that robots.txt now forbids are deleted.        Pass.remove_forbidden
-    For 14, no link marked `nofollow` is taken,                         followed_links
-    and session ids are cut from addresses.                             without_tracking
+Part II can only ask the gate. It chooses what to ask for, and deletes what has expired
+ 9. Stored pages that robots.txt now forbids are deleted.               Pass.remove_forbidden
+14. No link marked `nofollow` is taken, and session ids are cut.        nofollow, without_tracking
+15. What was read is deleted `retention_days` after it was confirmed.   Store.expire
 """
 
 from __future__ import annotations
 
-import argparse
-import base64
 import codecs
-import copy
-import difflib
 import fcntl
-import gzip
 import hashlib
-import heapq
-import hmac
-import html
 import http.client
 import io
 import json
 import math
 import os
 import re
-import shutil
-import signal
 import socket
 import ssl
-import sys
-import textwrap
 import threading
 import time
-import unicodedata
 import urllib.error
 import urllib.request
 import zlib
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime
 from email.message import Message
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from functools import cache, cached_property, lru_cache, partial
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
-from itertools import (
-    chain,
-    combinations,
-    islice,
-    pairwise,
-    permutations,
-    product,
-    starmap,
-    takewhile,
-    zip_longest,
-)
-from operator import attrgetter, itemgetter
 from pathlib import Path
-from string import Template, punctuation
-from types import UnionType
-from typing import Any, NamedTuple, TypeVar, get_args, get_type_hints
+from string import punctuation
+from typing import IO, Any, NamedTuple
 from urllib.parse import quote, unquote, urljoin, urlsplit, urlunsplit
 from zoneinfo import ZoneInfo
 
-from lxml import etree
 from protego import Protego
-
-__all__ = ["main"]
-__version__ = "0.3.0"
 
 # ==================================================================================================
 # PART I. WHAT A SITE SEES
 # ==================================================================================================
 
-# == Roles and limits
+# == Limits
 
 MIN_REST = 1  # seconds from the end of a reply to the next request
-CLOCK_SKEW = 1  # by how much an earlier process's clock may have been behind this one's
 BUSY_REST = 10  # after a 429 or 503 that does not say how long
 LONG_WAIT = 600  # a longer rest is not sat out: the job ends, and the rest is saved
-LONGEST_REST = 1e10  # three centuries: still a date that can be written
-DAY = 24 * 3600
-YEAR_SECONDS = 366 * DAY
 TRIES = 3
 REDIRECTS = 3
 SOURCE_SECONDS = 2 * 3600
 PAGE_BYTES = 10_000_000
-SITEMAP_BYTES = 50_000_000
+SITEMAP_BYTES = 50 * 1024 * 1024
 ROBOTS_BYTES = 500 * 1024
-SITEMAP_FILES = 10  # for one `links` or `llms` job
+SITEMAP_FILES = 10
 LLMS_PAGES = 8
 WATCH_DAYS = 30
-
 REFUSED = (401, 403)
 BUSY = (429, 503)
+
+
+class Purpose(Enum):
+    PAGE = auto()  # an address that the bot found, or that a source starts from
+    SITEMAP = auto()
+    ROBOTS = auto()
+    TYPED = auto()  # an address that a person typed, which is opened as a browser would
+
+
+ROLES: dict[str, dict[Purpose, float]] = {  # what one job may ask for, besides robots.txt
+    "bot": {Purpose.PAGE: math.inf, Purpose.SITEMAP: math.inf},  # the daily pass, within its cap
+    "reader": {Purpose.TYPED: 1, Purpose.SITEMAP: SITEMAP_FILES},  # read, watch and links
+    "check": {Purpose.TYPED: 1, Purpose.SITEMAP: SITEMAP_FILES, Purpose.PAGE: LLMS_PAGES - 1},
+    "webhook": {Purpose.TYPED: 1},
+}
+ROBOTS_ROLES = ("bot", "check")  # the daily pass and the llms.txt tool obey robots.txt
+
+# == The gate
+
+
+@dataclass
+class Gate:
+    """One job's only way to the network. Each hop and retry goes through `follow` and `attempt`."""
+
+    ledger: Ledger
+    role: str
+    source: str = ""  # its id, in the daily pass
+    last_day: str | None = None  # of its last pass or `watch` visit, unless a person asks again
+    robots_copies: dict[str, bytes] = field(default_factory=dict)  # as last seen, by URL
+    closed: dict[str, str] = field(default_factory=dict)  # by host: why its robots.txt is unknown
+
+    def __post_init__(self) -> None:
+        self.policy = self.ledger.policy
+        self.clock = self.ledger.clock
+        self.bounds = self.policy.sources.get(self.source, Bounds())
+        self.deadline = self.clock.now() + SOURCE_SECONDS
+        self.left = dict(ROLES[self.role])
+        self.robots: dict[str, Rules] = {}  # those read in this job, by URL
+        self.crawl_delays: dict[str, float] = {}  # those read in this job, by host
+        self.servers: dict[str, list[str]] = {}  # those asked so far, by host
+
+    def is_due(self) -> bool:
+        """Promise 8: a pass comes once a day. `watch` comes every 30."""
+        days = 1 if self.source else WATCH_DAYS
+        return not self.last_day or not 0 <= days_between(self.last_day, self.ledger.today()) < days
+
+    def may_ask(self, purpose: Purpose) -> bool:
+        return self.left.get(purpose, 0) > 0 and self.is_due()
+
+    def get(self, request: Request) -> Reply:
+        """A whole page, a 304 where it is still the stored one, or the answer to a notice."""
+        if not self.may_ask(request.purpose):
+            raise StopSource("capped", "this job may ask for no more")
+        self.left[request.purpose] -= 1
+        reply = self.follow(request)
+        if reply.status not in (200, 203, NOT_MODIFIED) and not request.notice:
+            raise PageError(f"HTTP {reply.status} instead of a page", reply.status)
+        if len(reply.body) > request.limit:
+            raise PageError(TOO_LARGE[request.limit])
+        if request.purpose is Purpose.TYPED:  # a tool goes on only within that page's site
+            self.bounds = Bounds(site_hosts(reply.url))
+        return reply
+
+    def follow(self, request: Request) -> Reply:
+        """Go through its redirects to a 2xx, or to a 304 that was asked for."""
+        url = normalise(request.url)  # promises 2 and 6: only http(s), and no credentials
+        route: list[str] = []
+        while True:
+            check_address(url, request.purpose, self.bounds.hosts, self.policy)
+            if self.role in ROBOTS_ROLES and request.purpose in (Purpose.PAGE, Purpose.SITEMAP):
+                self.rules(url).check(url)  # promise 9
+            reply = self.ask(request._replace(url=url))
+            is_confirmed = reply.status == NOT_MODIFIED and self.ledger.conditions(
+                request.stored_hash, url
+            )
+            if reply.status < 300 or is_confirmed:
+                return replace(reply, route=tuple(route)) if route else reply
+            if reply.status not in MOVED or "Location" not in reply.headers:
+                raise PageError(f"HTTP {reply.status}", reply.status)
+            if len(route) == REDIRECTS or request.notice:  # promise 5
+                raise PageError(f"too many redirects: at most {len(route)} are followed")
+            route.append(url)
+            url = normalise(reply.location, url)
+
+    def rules(self, url: str) -> Rules:
+        """Promise 10: the robots.txt over `url`, asked for once in each job, or nothing more."""
+        address = robots_address(url)
+        host = host_of(url)
+        if address not in self.robots and host not in self.closed:
+            try:
+                self.read_rules(address, host)
+            except PageError as error:
+                self.closed[host] = f"{address} gave no clear answer ({error})"
+            except StopSource as stop:
+                stop.robots_host = host
+                raise
+        if host in self.closed:
+            raise PageError(self.closed[host])
+        return self.robots[address]
+
+    def read_rules(self, address: str, host: str) -> None:
+        data = self.robots_copies.get(address, b"")
+        try:
+            reply = self.follow(Request(address, Purpose.ROBOTS, digest(data)))
+            if reply.status not in (200, 203, 204, NOT_MODIFIED):
+                raise PageError(f"HTTP {reply.status}")
+            if reply.status != NOT_MODIFIED and not (data and is_page_without_rules(reply.body)):
+                data = reply.body
+        except PageError as error:
+            if not 400 <= error.status < 500:  # never 401, 403 or 429: they stop the whole job
+                raise
+            data = b""  # there are no rules
+        self.robots_copies[address] = data
+        self.robots[address] = read_robots(data, self.policy.robots_name(self.role))
+        if self.role in ROBOTS_ROLES:
+            delay = max(self.robots[address].delay, self.crawl_delays.get(host, 0))
+            self.crawl_delays[host] = delay
+            self.ledger.note_crawl_delay(
+                f"{self.role} {host}", self.servers[host], delay, self.pace(host)
+            )
+
+    def forbids(self, url: str) -> bool:
+        """Whether `never`, or a robots.txt already read in this job, forbids `url`."""
+        rules = self.robots.get(robots_address(url), Rules())
+        return is_under(url, self.policy.never) or bool(rules.objection(url))
+
+    def pace(self, host: str) -> float:
+        """Promise 9: robots.txt can only slow it. Until it is read, its last known pace binds."""
+        crawl_delay = self.crawl_delays.get(host, self.ledger.crawl_delay(f"{self.role} {host}"))
+        return max(least_rest(host, self.policy), self.bounds.delay, crawl_delay)
+
+    def ask(self, request: Request) -> Reply:
+        """A whole reply from one URL, asked for again while the server says that it is busy."""
+        for _ in range(TRIES):  # promise 4
+            reply = self.attempt(request)
+            answer = f"{request.shown} answered {reply.status}"
+            if reply.status in REFUSED and self.role in ROBOTS_ROLES:  # promise 12
+                raise StopSource("refused", answer, reply.status)
+            if reply.status not in BUSY:
+                if reply.fault:
+                    raise NoAnswer(reply.fault)
+                return reply
+            wait = self.ledger.wait([host_of(request.url)])
+            if wait > LONG_WAIT:
+                until = stamp(self.clock.now() + wait)
+                raise StopSource("waiting", f"{answer}: rest until {until}", reply.status)
+        raise StopSource("failed", f"{answer} {TRIES} times", reply.status)
+
+    def attempt(self, request: Request) -> Reply:
+        """One request: refusal, cap, address, rest, log, send, log."""
+        ledger = self.ledger
+        ledger.today()  # a new day lifts the refusals and the counts
+        if not (ledger.lock_file or request.notice):  # promise 3
+            raise StopSource("failed", "the state folder is not held")
+        if self.source in ledger.refused:  # promise 12
+            raise StopSource("refused", ledger.refused[self.source])
+        if ledger.counts[self.source] >= self.bounds.cap:  # promise 11
+            raise StopSource("capped", f"the daily cap of {self.bounds.cap} requests is used up")
+        host = host_of(request.url)
+        addresses = resolve(host, self.policy)
+        server = list(dict.fromkeys([host, *addresses]))
+        rest = self.pace(host)
+        with turn(ledger, server, rest):
+            if self.clock.now() > self.deadline:
+                raise StopSource(
+                    "capped", f"the limit of {SOURCE_SECONDS // 3600} hours is reached"
+                )
+            self.servers[host] = server
+            ledger.write(server, rest, role=self.role, source=self.source, url=request.shown)
+            reply = self.send(request, addresses)  # promise 11: only once the log has it
+            if reply.status in BUSY:  # promise 4
+                rest = max(rest, retry_after(reply.headers, self.clock.now()))
+            ledger.write_reply(server, rest, self.source, request.shown, reply)
+        self.clock.stop_if_asked()
+        return reply
+
+    def send(self, request: Request, addresses: Sequence[str]) -> Reply:
+        """The one request. Nothing else in this file connects to anything."""
+        headers = {
+            "User-Agent": self.policy.agents[self.role],  # promise 1
+            "Accept": "*/*",
+            "Accept-Encoding": "gzip",  # promise 13, and the next line
+            **self.ledger.conditions(request.stored_hash, request.url),
+        }
+        message = urllib.request.Request(request.url, headers=headers)  # promise 2: a GET
+        if self.role == "webhook":  # the one POST
+            message = urllib.request.Request(request.url, request.notice, headers | request.sign())
+        # Promises 2 and 6: with our one handler, it follows no redirect, keeps no cookie, knows no
+        # proxy, connects to a vetted address only, and sends from `bind`.
+        opener = urllib.request.OpenerDirector()
+        opener.add_handler(PinnedHandler(addresses, self.policy.bind, self.policy.timeout))
+        return read_reply(partial(opener.open, message), request, self.policy.timeout)
+
+
+# == What it asks of an address
+
+PRIVATE_AREAS = frozenset(
+    """
+    login log-in signin sign-in signup sign-up logout register registro registrarse ingresar auth
+    oauth iniciar-sesion inicio-sesion account accounts my-account myaccount cuenta mi-cuenta
+    cart carrito basket checkout buy comprar compra finalizar-compra pago pagar payment
+    wp-admin wp-login queue queue-it waitingroom waiting-room sala-de-espera captcha challenge
+    cdn-cgi""".split()
+)
+
+
+def check_address(url: str, purpose: Purpose, hosts: Collection[str], policy: Policy) -> None:
+    if purpose is not Purpose.TYPED and is_private(url):  # promise 14
+        raise PageError(f"{url} is a sign-in, a purchase or a queue")
+    if purpose in (Purpose.PAGE, Purpose.SITEMAP) and host_of(url) not in hosts:  # promise 14
+        raise OffSite(f"{url} is on another site", url=url)
+    if is_under(url, policy.never):  # promise 7
+        shown = "it" if purpose is Purpose.TYPED else url  # a webhook's may be a secret
+        raise Forbidden(f"{shown} is listed under `never`", url=url)
+
+
+def is_under(url: str, places: Iterable[str]) -> bool:
+    """Whether `url` is in one of `places`: hosts, with those below them, or URL prefixes."""
+    for place in places:
+        if "/" in place:
+            if bare_address(url).startswith(bare_address(place)):
+                return True
+        elif f".{host_of(url)}".endswith(f".{place}") or place == f"www.{host_of(url)}":
+            return True
+    return False
+
+
+def is_private(url: str) -> bool:
+    """Whether `url` belongs to a sign-in, a purchase, a queue or a challenge."""
+    parts = urlsplit(url)
+    if re.search(r"add[-_]to[-_]cart", unquote(parts.query), re.IGNORECASE):
+        return True
+    names = host_of(url).split(".")[:-1]
+    path = unquote(parts.path).lower().replace("_", "-").replace("ó", "o")
+    for segment in re.split(r"[/\\]", path):
+        names.append(re.split(r"[.;]", segment)[0])  # login.php is login
+    return not PRIVATE_AREAS.isdisjoint(names)
+
+
+def resolve(host: str, policy: Policy) -> list[str]:
+    """Promise 6: look a host up once. A single internal answer refuses them all."""
+    try:
+        answers = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except (OSError, ValueError) as error:
+        raise PageError(f"cannot look up {host}: {error}") from None
+    addresses = [str(socket_address[0]) for *_, socket_address in answers]
+    for ip in map(ip_address, addresses):
+        is_excepted = ip.is_loopback and any(ip in network for network in policy.allow_networks)
+        if not (is_excepted or is_public(str(ip))):
+            raise PageError(f"{host} is at an internal address, {ip}")
+    return list(dict.fromkeys(addresses))
+
+
+def is_public(address: str) -> bool:
+    ip = ip_address(address)
+    if isinstance(ip, IPv6Address):
+        if ip.ipv4_mapped:
+            return is_public(str(ip.ipv4_mapped))
+        if ip not in GLOBAL_IPV6:
+            return False
+    if any(ip in network for network in NOT_PUBLIC):
+        return False
+    return ip.is_global and not ip.is_multicast
+
+
+# == What it asks of robots.txt
+
+
+class Rules(NamedTuple):
+    groups: Sequence[RobotsGroup] = ()  # the one with the bot's name, and `*`
+    delay: float = 0  # the slowest pace that either asks for
+    sitemaps: Sequence[str] = ()
+
+    def objection(self, url: str) -> str | None:
+        """Promise 9: both groups must allow a page. The line of the first that does not."""
+        return next(filter(None, (group.objection(url) for group in self.groups)), None)
+
+    def check(self, url: str) -> None:
+        if line := self.objection(url):
+            raise Forbidden(f"robots.txt forbids {url}, by {line}", url=url)
+
+
+# == What it asks of the clock
+
+
+def least_rest(host: str, policy: Policy) -> float:
+    """Promise 3: a second, or the longest `delay` of a source on the host, whoever asks."""
+    delays = [source.delay for source in policy.sources.values() if host in source.hosts]
+    return max([MIN_REST, *delays])
+
+
+@contextmanager
+def turn(ledger: Ledger, server: Sequence[str], pace: float) -> Iterator[None]:
+    """Promise 3: hold a server, which is a host name and all its addresses, once it has rested."""
+    with ExitStack() as stack:
+        for lock in ledger.locks_of(server):
+            stack.enter_context(lock)
+        while (wait := ledger.wait(server, pace)) > 0:
+            if wait > LONG_WAIT:  # promise 4: a long rest is never shortened
+                until = stamp(ledger.clock.now() + min(wait, LONGEST_REST))
+                raise StopSource("waiting", f"{server[0]} asked for a rest until {until}")
+            ledger.clock.sleep(wait)
+        ledger.clock.stop_if_asked()
+        yield
+
+
+@contextmanager
+def locked(folder: Path, on_wait: Callable[[str], None]) -> Iterator[IO[str]]:
+    """Promise 3: one process at a time uses a state folder, with its counts and rests."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    with (folder / "lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            on_wait(f"Waiting for the lock: another oidobot is using {folder}")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield lock
+
+
+# ==================================================================================================
+# MACHINERY. It decides nothing: it spells addresses, reads replies and rules, and keeps the log.
+# ==================================================================================================
+
+# == What the gate is told, and tells
+
 MOVED = (301, 302, 303, 307, 308)
 NOT_MODIFIED = 304
-
+TOO_LARGE = {
+    PAGE_BYTES: "too large: over the limit of 10 MB",
+    SITEMAP_BYTES: "too large: over the limit of 50 MiB",
+}
 Json = dict[str, Any]
 Headers = Mapping[str, str]
 
 
-ROLES = ("bot", "reader", "check", "webhook")  # the pass; read, watch and links; llms; notices
-ROBOTS_ROLES = ("bot", "check")  # the others only ask for what a person typed, as a browser does
+class Bounds(NamedTuple):
+    """Where a job may go beyond an address that someone typed, how far and how fast."""
+
+    hosts: Collection[str] = ()
+    cap: float = math.inf
+    delay: float = MIN_REST
 
 
 @dataclass(frozen=True)
@@ -153,7 +432,7 @@ class Policy:
     """All that the settings may tell the gate."""
 
     agents: Mapping[str, str]  # by role
-    delays: Mapping[str, float]  # by host: the longest `delay` of an enabled source there
+    sources: Mapping[str, Bounds]  # the enabled ones, by id
     never: Sequence[str]
     allow_networks: Sequence[IPv4Network | IPv6Network]
     bind: str | None
@@ -162,6 +441,45 @@ class Policy:
 
     def robots_name(self, role: str) -> str:
         return self.agents[role].split("/")[0].strip()
+
+
+class Request(NamedTuple):
+    url: str
+    purpose: Purpose
+    stored_hash: str = ""  # of the body that a 304 would confirm
+    notice: bytes = b""  # a webhook's body,
+    sign: Callable[[], dict[str, str]] = dict  # and its headers, made anew for each try
+
+    @property
+    def limit(self) -> int:
+        limits = {Purpose.ROBOTS: ROBOTS_BYTES, Purpose.SITEMAP: SITEMAP_BYTES}
+        return limits.get(self.purpose, PAGE_BYTES)
+
+    @property
+    def shown(self) -> str:
+        """As it is logged and printed. All but the host of a webhook's address may be a secret."""
+        return urljoin(self.url, "/") if self.notice else self.url
+
+
+@dataclass(frozen=True)
+class Reply:
+    url: str
+    status: int  # 0 where none came
+    headers: Message
+    body: bytes  # unpacked; more than the limit only by the byte that shows it
+    size: int  # bytes as they came
+    seconds: float
+    fault: str  # why the reply is not whole
+    route: tuple[str, ...] = ()  # the addresses that redirected here
+
+    @cached_property
+    def body_hash(self) -> str:
+        return digest(self.body)
+
+    @property
+    def location(self) -> str:
+        sent = self.headers["Location"].encode("latin-1")
+        return sent.decode(errors="surrogateescape")
 
 
 class PageError(Exception):
@@ -223,23 +541,17 @@ def stamp(moment: float, precision: str = "seconds") -> str:
     return text.replace("+00:00", "Z")
 
 
+def days_between(first_day: str, last_day: str) -> int:
+    return (date.fromisoformat(last_day) - date.fromisoformat(first_day)).days
+
+
 def digest(data: str | bytes) -> str:
     return hashlib.sha256(data.encode() if isinstance(data, str) else data).hexdigest()[:24]
 
 
-def words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-# == Addresses
+# == Spelling an address
 
 PORTS = {"http": 80, "https": 443}
-PRIVATE_AREAS = words("""
-    login log-in signin sign-in signup sign-up logout register registro registrarse ingresar auth
-    oauth iniciar-sesion inicio-sesion account accounts my-account myaccount cuenta mi-cuenta
-    cart carrito basket checkout buy comprar compra finalizar-compra pago pagar payment
-    wp-admin wp-login queue queue-it waitingroom waiting-room sala-de-espera captcha challenge
-    cdn-cgi""")
 GLOBAL_IPV6 = IPv6Network("2000::/3")
 NOT_PUBLIC: list[IPv4Network | IPv6Network] = [  # which Python may take for global
     IPv4Network("192.0.0.0/24"),  # protocol assignments
@@ -308,59 +620,14 @@ def bare_host(url: str) -> str:
     return host_of(url).removeprefix("www.")
 
 
+def site_hosts(url: str) -> list[str]:
+    return [bare_host(url), f"www.{bare_host(url)}"]
+
+
 def bare_address(url: str) -> str:
     """What two addresses of one page have in common, whatever their scheme, port or `www.`."""
     parts = urlsplit(url)
     return bare_host(url) + unquote(f"{parts.path}?{parts.query}".removesuffix("?"))
-
-
-def is_under(url: str, places: Iterable[str]) -> bool:
-    """Whether `url` is in one of `places`: hosts, with those below them, or URL prefixes."""
-    for place in places:
-        if "/" in place:
-            if bare_address(url).startswith(bare_address(place)):
-                return True
-        elif f".{host_of(url)}".endswith(f".{place}") or place == f"www.{host_of(url)}":
-            return True
-    return False
-
-
-def is_private(url: str) -> bool:
-    """Whether `url` belongs to a sign-in, a purchase, a queue or a challenge."""
-    parts = urlsplit(url)
-    if re.search(r"add[-_]to[-_]cart", unquote(parts.query), re.IGNORECASE):
-        return True
-    names = host_of(url).split(".")[:-1]
-    path = unquote(parts.path).lower().replace("_", "-").replace("ó", "o")
-    for segment in re.split(r"[/\\]", path):
-        names.append(re.split(r"[.;]", segment)[0])  # login.php is login
-    return not PRIVATE_AREAS.isdisjoint(names)
-
-
-def is_public(address: str) -> bool:
-    ip = ip_address(address)
-    if isinstance(ip, IPv6Address):
-        if ip.ipv4_mapped:
-            return is_public(str(ip.ipv4_mapped))
-        if ip not in GLOBAL_IPV6:
-            return False
-    if any(ip in network for network in NOT_PUBLIC):
-        return False
-    return ip.is_global and not ip.is_multicast
-
-
-def resolve(host: str, policy: Policy) -> list[str]:
-    """Look a host up once. A single internal answer refuses them all."""
-    try:
-        answers = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
-    except (OSError, ValueError) as error:
-        raise PageError(f"cannot look up {host}: {error}") from None
-    addresses = [str(socket_address[0]) for *_, socket_address in answers]
-    for address in addresses:
-        excepted = any(ip_address(address) in network for network in policy.allow_networks)
-        if not (excepted or is_public(address)):
-            raise PageError(f"{host} is at an internal address, {address}")
-    return list(dict.fromkeys(addresses))
 
 
 def family_of(address: str) -> socket.AddressFamily:
@@ -377,8 +644,16 @@ def has_address(address: str) -> bool:
     return True
 
 
-# == The one request
+# == Reading a reply
 
+DAY = 24 * 3600
+YEAR_SECONDS = 366 * DAY
+LONGEST_REST = 1e10  # three centuries: still a date that can be written
+UNKNOWN_ISSUER = 20  # OpenSSL's code
+CERTIFICATE_MEND = (
+    "the site's certificate may lack its intermediate, which browsers fetch: ask its owner to send "
+    "it, or set SSL_CERT_FILE to a file with the system's bundle and that certificate"
+)
 CHUNK_BYTES = 65536
 GZIP_MAGIC = b"\x1f\x8b"
 HEAD_BYTES = 256 * 1024
@@ -387,22 +662,6 @@ USED_HEADER = re.compile(  # its name, then the rest, with the lines that contin
         | etag | last-modified | x-robots-tag ) [ \t]* ( : .*\n (?: [ \t].*\n )* )""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
-
-
-@dataclass(frozen=True)
-class Reply:
-    url: str
-    status: int  # 0 where none came
-    headers: Message
-    body: bytes  # unpacked; more than the limit only by the byte that shows it
-    size: int  # bytes as they came
-    seconds: float
-    fault: str  # why the reply is not whole
-    route: tuple[str, ...] = ()  # the addresses that redirected here
-
-    @cached_property
-    def body_hash(self) -> str:
-        return digest(self.body)
 
 
 def time_left(deadline: float) -> float:
@@ -489,12 +748,12 @@ def tls() -> ssl.SSLContext:
 class PinnedHandler(urllib.request.AbstractHTTPHandler):
     """Opens http and https at addresses that were vetted, never by looking the name up again."""
 
-    def __init__(self, addresses: Sequence[str], bind: str | None, deadline: float) -> None:
+    def __init__(self, addresses: Sequence[str], bind: str | None, timeout: float) -> None:
         super().__init__()
         reachable = [one for one in addresses if not bind or family_of(one) == family_of(bind)]
         self.addresses = reachable or addresses
         self.source_address = (bind, 0) if bind else None
-        self.deadline = deadline
+        self.deadline = time.monotonic() + timeout
 
     def http_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
         connection: Any = http.client.HTTPConnection(request.host)
@@ -523,49 +782,34 @@ class PinnedHandler(urllib.request.AbstractHTTPHandler):
             return self.connect(others, port)
 
 
-def send(
-    url: str, addresses: Sequence[str], headers: Headers, notice: bytes, limit: int, policy: Policy
-) -> Reply:
-    """Make one request. Nothing else in this file connects to anything.
-
-    The opener has our one handler, so it follows no redirect, keeps no cookie and knows no proxy.
-    """
+def read_reply(open_response: Callable[[], Any], request: Request, timeout: float) -> Reply:
+    """As much as comes, up to the request's limit, and why that is not all."""
     began = time.monotonic()
-    opener = urllib.request.OpenerDirector()
-    opener.add_handler(PinnedHandler(addresses, policy.bind, began + policy.timeout))
-    method = "POST" if notice else "GET"
-    request = urllib.request.Request(url, notice or None, dict(headers), method=method)
     status = 0
-    reply_headers = Message()
+    headers = Message()
     raw = bytearray()
     body = b""
     fault = ""
     try:
-        with opener.open(request) as response:
+        with open_response() as response:
             status = response.status
-            reply_headers = response.headers
+            headers = response.headers
             for piece in response.body_pieces():
                 raw += piece
-                if len(raw) > limit:
+                if len(raw) > request.limit:
                     break
         if status < 300:
-            body = unpack(bytes(raw), limit, reply_headers.get("Content-Encoding", ""))
+            body = unpack(bytes(raw), request.limit, headers.get("Content-Encoding", ""))
     except (OSError, EOFError, ValueError, http.client.HTTPException, zlib.error) as error:
-        fault = describe_fault(error, policy.timeout)
-    return Reply(
-        url,
-        status,
-        reply_headers,
-        body,
-        len(raw),
-        time.monotonic() - began,
-        fault,
-    )
+        fault = describe_fault(error, timeout)
+    return Reply(request.url, status, headers, body, len(raw), time.monotonic() - began, fault)
 
 
 def describe_fault(error: object, timeout: float) -> str:
     if isinstance(error, urllib.error.URLError):
         error = error.reason
+    if isinstance(error, ssl.SSLCertVerificationError) and error.verify_code == UNKNOWN_ISSUER:
+        return CERTIFICATE_MEND
     if isinstance(error, TimeoutError):
         return f"timed out: no whole reply within {timeout:g} s"
     if isinstance(error, http.client.IncompleteRead | EOFError):
@@ -659,7 +903,7 @@ def conditions(headers: Message) -> Headers:
     return {name: value for name, value in both.items() if re.fullmatch(r"[ -~]{1,500}", value)}
 
 
-# == robots.txt
+# == Reading a robots.txt
 
 ROBOTS_LINE = re.compile(
     r"""[\ufeffï»¿]* \ ?                              # a BOM, or what is left of one
@@ -671,14 +915,11 @@ ROBOTS_LINE = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 ROBOTS_PACE = re.compile(
-    r"(?:(?P<requests>[1-9][0-9]{0,8}) ?/ ?)?(?P<period>[0-9]*[.,]?[0-9]+) ?(?P<unit>[mhd]?)"
+    r"""(?: (?P<requests> [1-9][0-9]{0,8} ) \ ?/\ ? )?
+    (?P<period> [0-9]* [.,]? [0-9]+ ) \ ? (?P<unit> ms | mil | [mhd]? )""",
+    re.VERBOSE,
 )
-UNIT_SECONDS = {
-    "": 1,
-    "m": 60,
-    "h": 3600,
-    "d": DAY,
-}
+UNIT_SECONDS = {"ms": 0.001, "mil": 0.001, "": 1, "m": 60, "h": 3600, "d": DAY}
 
 
 class RobotsGroup:
@@ -687,35 +928,31 @@ class RobotsGroup:
     protego says which match, but it miscounts their lengths.
     """
 
-    def __init__(self, lines: Iterable[re.Match[str]]) -> None:
-        paths: defaultdict[tuple[int, bool], list[str]] = defaultdict(list)
-        for line in lines:
-            path = line["value"].strip()
-            allows = line["rule"].lower() == "allow"
-            paths[len(quote(path, safe=punctuation)), allows].append(path)
-            if allows and path.endswith("/index.html"):  # which allows its folder too
-                folder = path.removesuffix("index.html") + "$"
-                paths[len(folder), allows].append(folder)
-        self.matchers = []
-        for (_, allows), equals in sorted(paths.items(), reverse=True):
-            rules = "".join(f"Disallow: {path}\n" for path in equals)
-            self.matchers.append((Protego.parse(f"User-agent: *\n{rules}"), allows))
+    def __init__(self) -> None:
+        self.ranks: defaultdict[tuple[int, bool], dict[str, str]] = defaultdict(dict)
 
-    def allows(self, url: str) -> bool:
-        for matcher, allows in self.matchers:
-            if not matcher.can_fetch(url=url, user_agent="*"):
-                return allows
-        return True
+    def add(self, line: re.Match[str], agent_line: str) -> None:
+        """Under its length and its verdict, with the words in which it is quoted."""
+        path = line["value"].strip()
+        allows = line["rule"].lower() == "allow"
+        quoted = f'"{line.string[:200]}" under "{agent_line[:200]}"'
+        self.ranks[len(quote(path, safe=punctuation)), allows][path] = quoted
+        if allows and path.endswith("/index.html"):  # which allows its folder too
+            folder = path.removesuffix("index.html") + "$"
+            self.ranks[len(folder), allows][folder] = quoted
+
+    def objection(self, url: str) -> str | None:
+        """The line that forbids an address, if one does."""
+        for (_, allows), rules in sorted(self.ranks.items(), reverse=True):
+            if not forbidding(*rules).can_fetch(url=url, user_agent="*"):
+                matching = (path for path in rules if not forbidding(path).can_fetch(url, "*"))
+                return None if allows else rules[next(matching)]
+        return None
 
 
-@dataclass(frozen=True)
-class Rules:
-    groups: Sequence[RobotsGroup] = ()  # the bot's own and `*`
-    delay: float = 0
-    sitemaps: Sequence[str] = ()
-
-    def allow(self, url: str) -> bool:
-        return all(group.allows(url) for group in self.groups)
+@cache
+def forbidding(*paths: str) -> Protego:
+    return Protego.parse("\nDisallow: ".join(["User-agent: *", *paths]))
 
 
 def robots_address(url: str) -> str:
@@ -742,8 +979,8 @@ def agent_names(value: str) -> set[str]:
 
 def read_robots(data: bytes, name: str) -> Rules:
     """Pick the groups of `name` and `*` by exact name."""
-    groups: dict[str, list[re.Match[str]]] = {name.lower(): [], "*": []}
-    addressed: set[str] = set()  # those of the two that the lines now speak to
+    groups = {name.lower(): RobotsGroup(), "*": RobotsGroup()}
+    addressed: dict[str, str] = {}  # those of the two that the lines now speak to, by which line
     follows_agent = False
     delay = 0.0
     sitemaps = []
@@ -754,15 +991,15 @@ def read_robots(data: bytes, name: str) -> Rules:
             continue
         if line["agent"]:
             if not follows_agent:
-                addressed = set()
-            addressed |= groups.keys() & agent_names(value)
+                addressed = {}
+            addressed |= dict.fromkeys(groups.keys() & agent_names(value), line.string)
         elif line["rule"]:
-            for group in addressed:
-                groups[group].append(line)
+            for group, agent_line in addressed.items():
+                groups[group].add(line, agent_line)
         elif addressed:
             delay = max(delay, robots_delay(value))
         follows_agent = bool(line["agent"])
-    return Rules([RobotsGroup(lines) for lines in groups.values()], delay, sitemaps)
+    return Rules(list(groups.values()), delay, sitemaps)
 
 
 def is_page_without_rules(data: bytes) -> bool:
@@ -781,6 +1018,8 @@ def robots_delay(value: str) -> float:
 
 
 # == The ledger
+
+CLOCK_SKEW = 1  # by how much an earlier process's clock may have been behind this one's
 
 
 class Rest(NamedTuple):
@@ -837,11 +1076,18 @@ class Ledger:
     """Rests, counts and stops. Each is first a line in the day's log, which outlives any kill."""
 
     def __init__(
-        self, folder: Path, saved: Checkpoint, policy: Policy, clock: Clock, must_log: bool = True
+        self,
+        folder: Path,
+        saved: Checkpoint,
+        policy: Policy,
+        clock: Clock,
+        lock_file: IO[str] | None,
     ) -> None:
         self.folder = folder
         self.policy = policy
         self.clock = clock
+        self.lock_file = lock_file  # without it, only a notice is sent,
+        self.excused = () if lock_file else (OSError,)  # which may have to tell of a failing disk
         self.opened = clock.now()
         self.lock = threading.RLock()
         self.turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
@@ -852,7 +1098,6 @@ class Ledger:
         self.rests = dict(saved.rests)
         self.validators = dict(saved.validators)
         self.crawl_delays = dict(saved.crawl_delays)
-        self.excused = () if must_log else (OSError,)  # a notice may have to tell of a failing disk
         with suppress(*self.excused):
             self.replay(saved)
 
@@ -907,6 +1152,30 @@ class Ledger:
             if entry.role or rest > LONG_WAIT:
                 os.fsync(log.fileno())
 
+    def write_reply(
+        self, server: Sequence[str], rest: float, source: str, url: str, reply: Reply
+    ) -> None:
+        validators = {}
+        if source and reply.status == 200 and not reply.fault:
+            validators[f"{reply.body_hash} {url}"] = conditions(reply.headers)
+        self.write(
+            server,
+            rest,
+            source=source,
+            url=url,
+            status=reply.status,
+            bytes=reply.size,
+            fault=reply.fault,
+            validators=validators,
+        )
+
+    def conditions(self, body_hash: str, url: str) -> Headers:
+        return self.validators.get(f"{body_hash} {url}", {})
+
+    def locks_of(self, server: Iterable[str]) -> list[threading.Lock]:
+        with self.lock:
+            return [self.turns[name] for name in sorted(server)]
+
     def append(self, line: bytes, day: str) -> io.FileIO:
         log = self.logs.pop(day, None)
         if not log:
@@ -943,21 +1212,6 @@ class Ledger:
                 end = max(end, since + max(rest.seconds, pace))
         return end - now
 
-    @contextmanager
-    def turn(self, server: Sequence[str], pace: float) -> Iterator[None]:
-        """Hold a server, which is a host name and all its addresses, once its rest is over."""
-        with self.lock:
-            turns = [self.turns[name] for name in sorted(server)]
-        with ExitStack() as stack:
-            for turn in turns:
-                stack.enter_context(turn)
-            while (wait := self.wait(server, pace)) > 0:
-                if wait > LONG_WAIT:
-                    until = stamp(self.clock.now() + min(wait, LONGEST_REST))
-                    raise StopSource("waiting", f"{server[0]} asked for a rest until {until}")
-                self.clock.sleep(wait)
-            yield
-
     def forget(self, last_day: str, bodies: Collection[str]) -> None:
         """Drop what was logged up to a day, and all validators but some, by key or by hash."""
         for file in log_files(self.folder):
@@ -983,231 +1237,59 @@ class Ledger:
             )
 
 
-# == The gate
-
-
-class Purpose(Enum):
-    PAGE = auto()  # an address that the bot found, or that a source starts from
-    ROBOTS = auto()
-    TYPED = auto()  # an address that a person typed
-
-
-@dataclass(frozen=True)
-class RequestOptions:
-    """What a request is for, through all its hops."""
-
-    purpose: Purpose = Purpose.PAGE
-    limit: int = PAGE_BYTES
-    stored_hash: str = ""  # of the body that a 304 would confirm
-    notice: bytes = b""  # a webhook's body,
-    notice_headers: Callable[[], Headers] = dict  # and its signature, made anew for each try
-
-
-@dataclass
-class Gate:
-    """One job's only way to the network: every hop and retry goes through `check` and `attempt`."""
-
-    policy: Policy
-    ledger: Ledger
-    role: str
-    hosts: Collection[str] = ()  # where it may go beyond an address that someone typed
-    source: str = ""  # in the daily pass: the source's id, cap and delay
-    cap: float = math.inf
-    delay: float = MIN_REST
-    robots_copies: dict[str, bytes] = field(default_factory=dict)  # as last seen, by URL
-
-    def __post_init__(self) -> None:
-        self.clock = self.ledger.clock
-        self.obeys_robots = self.role in ROBOTS_ROLES
-        self.deadline = self.clock.now() + SOURCE_SECONDS
-        self.robots: dict[str, Rules] = {}  # those read in this job, by URL
-        self.closed: dict[str, str] = {}  # by host: why its robots.txt is unknown
-        self.crawl_delays: dict[str, float] = {}  # those read in this job, by host
-        self.servers: dict[str, list[str]] = {}  # those asked so far, by host
-
-    def get(self, url: str, options: RequestOptions) -> Reply:
-        """A whole page, or a 304 where it is still the stored one."""
-        reply = self.follow(url, options)
-        if reply.status not in (200, 203, NOT_MODIFIED):
-            raise PageError(f"HTTP {reply.status} instead of a page", reply.status)
-        if len(reply.body) > options.limit:
-            raise PageError(f"too large: over the limit of {options.limit // 1_000_000} MB")
-        return reply
-
-    def follow(self, url: str, options: RequestOptions) -> Reply:
-        """Go from `url` through its redirects to a 2xx, or to a 304 that was asked for."""
-        url = normalise(url)
-        route: list[str] = []
-        while True:
-            self.check(url, options.purpose)
-            reply = self.ask(url, options)
-            is_confirmed = reply.status == NOT_MODIFIED and self.validators(url, options)
-            if reply.status < 300 or is_confirmed:
-                return replace(reply, route=tuple(route)) if route else reply
-            if reply.status not in MOVED or "Location" not in reply.headers:
-                raise PageError(f"HTTP {reply.status}", reply.status)
-            if len(route) == REDIRECTS or options.notice:
-                raise PageError(f"too many redirects: at most {len(route)} are followed")
-            route.append(url)
-            location = reply.headers["Location"].encode("latin-1")  # the bytes that were sent
-            url = normalise(location.decode(errors="surrogateescape"), url)
-
-    def check(self, url: str, purpose: Purpose) -> None:
-        """Refuse a URL that may not be requested."""
-        if purpose is not Purpose.TYPED and is_private(url):
-            raise PageError(f"{url} is a sign-in, a purchase or a queue")
-        if purpose is Purpose.PAGE and host_of(url) not in self.hosts:
-            raise OffSite(f"{url} is on another site", url=url)
-        if is_under(url, self.policy.never):
-            raise Forbidden(f"{url} is listed under `never`", url=url)
-        if purpose is Purpose.PAGE and self.obeys_robots and not self.rules(url).allow(url):
-            raise Forbidden(f"robots.txt forbids {url}", url=url)
-
-    def forbids(self, url: str) -> bool:
-        """Whether `never`, or a robots.txt already read in this job, forbids `url`."""
-        rules = self.robots.get(robots_address(url), Rules())
-        return is_under(url, self.policy.never) or not rules.allow(url)
-
-    def rules(self, url: str) -> Rules:
-        """The robots.txt over `url`, asked for once in each job."""
-        address = robots_address(url)
-        host = host_of(url)
-        if address not in self.robots and host not in self.closed:
-            try:
-                self.robots_copies[address] = self.fetch_robots(address)
-            except PageError as error:
-                self.closed[host] = f"{address} gave no clear answer ({error})"
-            except StopSource as stop:
-                stop.robots_host = host
-                raise
-        if host in self.closed:
-            raise PageError(self.closed[host])
-        if address not in self.robots:
-            rules = read_robots(self.robots_copies[address], self.policy.robots_name(self.role))
-            self.robots[address] = rules
-            if self.obeys_robots:
-                delay = self.crawl_delays[host] = max(rules.delay, self.crawl_delays.get(host, 0))
-                self.ledger.note_crawl_delay(
-                    f"{self.role} {host}",
-                    self.servers[host],
-                    delay,
-                    self.pace(host),
-                )
-        return self.robots[address]
-
-    def fetch_robots(self, address: str) -> bytes:
-        last_seen = self.robots_copies.get(address, b"")
-        try:
-            reply = self.follow(
-                address, RequestOptions(Purpose.ROBOTS, ROBOTS_BYTES, digest(last_seen))
-            )
-        except PageError as error:
-            if 400 <= error.status < 500:  # never 401, 403 or 429: they raise StopSource
-                return b""
-            raise
-        if reply.status not in (200, 203, 204, NOT_MODIFIED):
-            raise PageError(f"HTTP {reply.status}")
-        if reply.status == NOT_MODIFIED or (last_seen and is_page_without_rules(reply.body)):
-            return last_seen
-        return reply.body
-
-    def validators(self, url: str, options: RequestOptions) -> Headers:
-        return self.ledger.validators.get(f"{options.stored_hash} {url}", {})
-
-    def headers(self, url: str, options: RequestOptions) -> Headers:
-        return {
-            "User-Agent": self.policy.agents[self.role],
-            "Accept": "*/*",
-            "Accept-Encoding": "gzip",
-            **self.validators(url, options),
-            **options.notice_headers(),
-        }
-
-    def pace(self, host: str) -> float:
-        last_crawl_delay = self.ledger.crawl_delay(f"{self.role} {host}")
-        return max(
-            MIN_REST,
-            self.delay,
-            self.policy.delays.get(host, 0),
-            self.crawl_delays.get(host, last_crawl_delay),
-        )
-
-    def ask(self, url: str, options: RequestOptions) -> Reply:
-        """A whole reply from one URL, asked for again while the server says that it is busy."""
-        for _ in range(TRIES):
-            reply = self.attempt(url, options)
-            answer = f"{url} answered {reply.status}"
-            if reply.status in REFUSED and self.obeys_robots:
-                raise StopSource("refused", answer, reply.status)
-            if reply.status not in BUSY:
-                if reply.fault:
-                    raise NoAnswer(reply.fault)
-                return reply
-            wait = self.ledger.wait([host_of(url)])
-            if wait > LONG_WAIT:
-                until = stamp(self.clock.now() + wait)
-                raise StopSource("waiting", f"{answer}: rest until {until}", reply.status)
-        raise StopSource("failed", f"{answer} {TRIES} times", reply.status)
-
-    def attempt(self, url: str, options: RequestOptions) -> Reply:
-        """One request: refusal, cap, address, rest, log, send, log."""
-        self.ledger.today()  # a new day lifts the refusals and the counts
-        if self.source in self.ledger.refused:
-            raise StopSource("refused", self.ledger.refused[self.source])
-        if self.ledger.counts[self.source] >= self.cap:
-            raise StopSource("capped", f"the daily cap of {self.cap} requests is used up")
-        host = host_of(url)
-        addresses = resolve(host, self.policy)
-        server = list(dict.fromkeys([host, *addresses]))
-        rest = self.pace(host)
-        with self.ledger.turn(server, rest):
-            self.clock.stop_if_asked()
-            if self.clock.now() > self.deadline:
-                hours = SOURCE_SECONDS // 3600
-                raise StopSource("capped", f"the limit of {hours} hours is reached")
-            self.servers[host] = server
-            self.ledger.write(
-                server,
-                rest,
-                role=self.role,
-                source=self.source,
-                url=url,
-            )
-            headers = self.headers(url, options)
-            reply = send(
-                url,
-                addresses,
-                headers,
-                options.notice,
-                options.limit,
-                self.policy,
-            )
-            if reply.status in BUSY:
-                rest = max(rest, retry_after(reply.headers, self.clock.now()))
-            validators = {}
-            if self.source and reply.status == 200 and not reply.fault:
-                validators[f"{reply.body_hash} {url}"] = conditions(reply.headers)
-            self.ledger.write(
-                server,
-                rest,
-                source=self.source,
-                url=url,
-                status=reply.status,
-                bytes=reply.size,
-                fault=reply.fault,
-                validators=validators,
-            )
-        self.clock.stop_if_asked()
-        return reply
-
-
 # ==================================================================================================
-# END OF PART I. Nothing below opens a connection: it can only ask a Gate.
+# END OF PART I. Nothing in Part II opens a connection: it can only ask a Gate.
 # ==================================================================================================
+
+# PART II. Each section has one job and uses only what stands above it; `grep '^# =='` lists them.
+# Start at `daily_job`, the outline of a run. Data goes one way:
+# Source -> Page -> Extraction of Entries -> Event -> files. Days are ISO text.
+#
+#   Records              Two entries of one show    Entries          Outputs
+#   Documents            Extract functions          The pass         The daily job
+#   Dates                Settings                   Merge            Source tools
+#   Titles and places    Messages and files         Ids and edits    Why
+#                        The store                  Reports          Site tools
+#                                                                    Command line
+
+import argparse
+import base64
+import copy
+import difflib
+import gzip
+import heapq
+import hmac
+import html
+import shutil
+import signal
+import sys
+import textwrap
+import unicodedata
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta, timezone
+from itertools import (
+    chain,
+    combinations,
+    islice,
+    pairwise,
+    permutations,
+    product,
+    starmap,
+    takewhile,
+    zip_longest,
+)
+from operator import attrgetter, itemgetter
+from string import Template
+from types import UnionType
+from typing import TypeVar, get_args, get_type_hints
+
+from lxml import etree
+
+__all__ = ["main"]
+__version__ = "0.3.0"
 
 # == Records
-# `daily_job` is the outline. Data goes one way:
-# Source -> Page -> Extraction of Entries -> Event -> files. Days are ISO text.
 
 T = TypeVar("T")
 Element = etree._Element
@@ -1491,6 +1573,10 @@ class Settings:
         return [source for source in self.sources.values() if source.enabled]
 
 
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 def as_list(value: Any) -> list[Any]:
     if isinstance(value, list):
         return value
@@ -1531,10 +1617,6 @@ def differ(one: object, other: object) -> bool:
 def nested(one: frozenset[str], other: frozenset[str]) -> bool:
     """Whether one set is within the other, and neither is empty."""
     return bool(one and other) and (one <= other or other <= one)
-
-
-def days_between(first_day: str, last_day: str) -> int:
-    return (date.fromisoformat(last_day) - date.fromisoformat(first_day)).days
 
 
 def add_days(day: str, count: int) -> str:
@@ -1712,10 +1794,6 @@ def addresses_of(entry: Entry) -> set[str]:
 
 def is_at(page: CachedPage, url: str) -> bool:
     return page_key(url) in map(page_key, page.addresses)
-
-
-def site_hosts(url: str) -> list[str]:
-    return [bare_host(url), f"www.{bare_host(url)}"]
 
 
 # -- JSON, JSON-LD and microdata
@@ -3716,9 +3794,9 @@ ORDERED_CARDS = 4  # fewer say nothing by their order
 FAR_AHEAD_DAYS = 183
 LEAD_DAYS = 60  # the most from a listing's last past card to its next one
 NUMBERED_PAGE = re.compile(r"[?&/]pag(e|ed|ina)?[=/]\d")
+PAGE_NUMBER = re.compile(r"[?&/](?:p|pg|pag|paged?|pagina)[=/](?:0,)*(\d{1,3})\b")
 NOFOLLOW = "contains(translate(@rel, 'NOFLW', 'noflw'), 'nofollow')"
-FOLLOWABLE_LINKS = f"//a[not({NOFOLLOW})]/@href"
-NEXT = "contains(concat(' ', @rel, ' '), ' next ')"
+NEXT_LINKS = "(//a | //link)[@rel][contains(concat(' ', @rel, ' '), ' next ')]/@href"
 
 
 def extractor(function: Extractor) -> Extractor:
@@ -3749,6 +3827,11 @@ class Page:
     @cached_property
     def base(self) -> str:
         return read_link(first_text(self.root, "/html/head/base/@href"), self.url) or self.url
+
+    @cached_property
+    def anchors(self) -> tuple[str, ...]:
+        """Its links, but for those marked `nofollow`."""
+        return self.links(self.root, f"//a[not({NOFOLLOW})]/@href")
 
     def links(self, node: Element, path: str) -> tuple[str, ...]:
         """The addresses that a path selects, as attributes or as elements that hold links."""
@@ -3863,8 +3946,9 @@ def extract(page: Page) -> Extraction:
         entries = with_page_selectors(entries, page)
     if page.is_listing or not all_one_show(entries):
         links += followed_links(page, entries)
-    links = [link for link in links if link.url != page.url]
-    warnings = []
+    unwanted = {page.url, *nofollow(page)} if links else set()
+    links = [link for link in links if link.url not in unwanted]
+    warnings = list(untaken_pager(page, links)) if page.is_listing else []
     for entry in entries:
         if entry.name and not entry.date and entry.status in (None, "scheduled"):
             warnings.append(f"cannot read the date {entry.printed[:120]!r} of {entry.name!r}")
@@ -3938,15 +4022,42 @@ def is_followed(url: str, source: Source) -> bool:
 
 
 def followed_links(page: Page, entries: Sequence[Entry]) -> Iterator[Link]:
-    """The links that `follow` names, but for those that the page only has as `nofollow`."""
+    """The links that `follow` names."""
     if not page.source.follow:
         return
-    anchors = page.links(page.root, FOLLOWABLE_LINKS)
-    unwanted = set(page.links(page.root, f"//*[@rel][{NOFOLLOW}]/@href")).difference(anchors)
-    next_pages = page.links(page.root, f"(//a | //link)[@rel][{NEXT}]/@href")
-    for url in chain(anchors, next_pages, (entry.page for entry in entries)):
-        if is_followed(url, page.source) and url not in unwanted:
+    next_pages = page.links(page.root, NEXT_LINKS)
+    for url in chain(page.anchors, next_pages, (entry.page for entry in entries)):
+        if is_followed(url, page.source):
             yield Link(url, is_listing=url in next_pages or is_numbered_page(url))
+
+
+def nofollow(page: Page) -> set[str]:
+    """The addresses that a page only links to as `nofollow`."""
+    marked = set(page.links(page.root, f"//*[@rel][{NOFOLLOW}]/@href"))
+    return marked.difference(page.anchors) if marked else marked
+
+
+def untaken_pager(page: Page, links: Sequence[Link]) -> Iterator[str]:
+    """A warning, where a listing links to its next page and no setting takes that."""
+    if any(link.is_listing for link in links):
+        return
+    address, number = pager_position(page.url)
+    following = [(address, 1), (address, 2)] if number is None else [(address, number + 1)]
+    numbered = page.links(page.root, "//a/@href[contains(., '=') or contains(., '/p')]")
+    next_pages = [
+        *page.links(page.root, NEXT_LINKS),
+        *(url for url in numbered if pager_position(url) in following),
+    ]
+    taken = [page.url, *page.source.start_urls(str(page.today)), *(link.url for link in links)]
+    if next_pages and set(next_pages).isdisjoint(taken):
+        yield f"its next page, {next_pages[0]}, is not read: mend `next` or `follow`"
+
+
+def pager_position(url: str) -> tuple[str, int | None]:
+    """An address without its page number, and that number."""
+    address = fold(page_key(url))
+    match = PAGE_NUMBER.search(address)
+    return " ".join(terms(PAGE_NUMBER.sub("", address))), int(match[1]) if match else None
 
 
 def is_numbered_page(url: str) -> bool:
@@ -4845,6 +4956,13 @@ def read_loopback(text: str) -> IPv4Network | IPv6Network | None:
     return network if network[0].is_loopback and network[-1].is_loopback else None
 
 
+def secret_url(value: Any, place: str) -> str:
+    """An address that is not repeated when it is refused."""
+    with suppress(PageError, AttributeError):
+        return typed_url(value)
+    raise BadUsage(f"{place} must be an http(s) address without a user name or password")
+
+
 # -- The file
 
 TEXT = scalar(str, "a text that is not blank", lambda text: composed(clean(text)) or None)
@@ -4935,7 +5053,7 @@ SETTINGS = table(
     allow_networks=list_of(scalar(str, "a loopback range such as 127.0.0.0/8", read_loopback)),
     never=PLACES,
     never_link=PLACES,
-    webhook=URL,
+    webhook=secret_url,
     watch=list_of(URL),
     artists=list_of(TEXT),
     exclude=PATTERNS,
@@ -4974,7 +5092,9 @@ def parse_settings(typed: Any) -> Settings:
     sources = read_sources(given["sources"], given["exclude"])
     policy = Policy(
         agents=given["identity"].pop("agents"),
-        delays=host_delays(sources.values()),
+        sources={
+            one.id: Bounds(one.hosts, one.cap, one.delay) for one in sources.values() if one.enabled
+        },
         never=given["never"],
         allow_networks=given["allow_networks"],
         bind=given.get("bind"),
@@ -5063,15 +5183,6 @@ def read_edit(position: int, row: Json) -> Edit:
 
 def without_early_end(entry: Entry) -> Entry:
     return entry if entry.last_day > (entry.date or "") else replace(entry, end_date=None)
-
-
-def host_delays(sources: Iterable[Source]) -> dict[str, float]:
-    delays: dict[str, float] = {}
-    for source in sources:
-        if source.enabled:
-            for host in source.hosts:
-                delays[host] = max(source.delay, delays.get(host, 0))
-    return delays
 
 
 def index_venues(venues: Iterable[Venue]) -> dict[str, list[Venue]]:
@@ -5179,7 +5290,8 @@ class Report:
     scope_hash: str | None = None  # as it was when its listings were last all read well
     waiting_since: str | None = None
     starved_since: str | None = None
-    lost_to_robots: bool = False  # it had events until robots.txt blocked it
+    lost_on: str | None = None  # the day that robots.txt took all its events, or several
+    lost_to_robots: bool = False  # a release's way to say so: since `since`
     was_cautious: bool = False  # its last pass put the pages that had answered well first
     refused_hosts: Mapping[str, str] = field(default_factory=dict)  # when robots.txt was refused
 
@@ -5265,7 +5377,7 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
     Checkpoint: keys("day counts refused rests crawl_delays validators"),
     Report: keys(
         """state detail since seen ended last_pass last_ok events last_show waiting_since
-        starved_since lost_to_robots refused_hosts""",
+        starved_since lost_on lost_to_robots refused_hosts""",
         scope_hash="scope",
         was_cautious="cautious",
     ),
@@ -5308,7 +5420,8 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
 }
 OPTIONAL_KEYS = words("""
     events edits lost last_run log_from crawl_delays ended last_pass last_ok last_show scope
-    waiting_since starved_since lost_to_robots cautious refused_hosts asked away of_listing told
+    waiting_since starved_since lost_to_robots lost_on cautious refused_hosts asked away
+    of_listing told
     excerpt words fault_status moved_to refusals fault_mark body_warnings pager is_index has_end
     last_end matches""")  # which some release does not write: their fields have defaults
 RECORD_CHECK = b', "check": "'
@@ -5479,16 +5592,16 @@ class Store:
     """The state folder. A step returns the next `state`, and only `save` replaces it."""
 
     def __init__(
-        self, folder: Path, settings: Settings, clock: Clock, is_read_only: bool = False
+        self, folder: Path, settings: Settings, clock: Clock, lock: IO[str] | None = None
     ) -> None:
         self.folder = folder
-        self.is_read_only = is_read_only
+        self.is_read_only = not lock
         self.settings = settings
         self.clock = clock
         self.file = folder / "state.json"
         self.caches: dict[str, PageCache] = {}
         self.state = load_state(self.file)
-        self.ledger = Ledger(folder / "log", self.state.ledger, settings.policy, clock)
+        self.ledger = Ledger(folder / "log", self.state.ledger, settings.policy, clock, lock)
         self.today = self.ledger.today()
 
     def save(self, state: State) -> None:
@@ -5568,19 +5681,6 @@ def without_expired(state: State, too_old: str, today: str, watched: Collection[
         robots=robots,
         watch=watch,
     )
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Hold the state folder, which one process uses at a time."""
-    folder.mkdir(0o700, parents=True, exist_ok=True)
-    with (folder / "lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            say(f"Waiting for the lock: another oidobot is using {folder}")
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
 
 
 def prepare_folder(store: Store) -> None:
@@ -5670,7 +5770,8 @@ def is_recent(show: ListedShow, today: str) -> bool:
 # -- Reading a body
 
 PARSER = ThreadPoolExecutor(1)  # one page's tree in memory at a time, however many sources are read
-PROGRAM_HASH = digest(Path(__file__).read_bytes())
+PROGRAM = Path(__file__).read_bytes()
+PROGRAM_HASH = digest(PROGRAM)
 
 
 def open_cached(page: CachedPage, body: bytes, source: Source, zone: ZoneInfo) -> Page:
@@ -5959,7 +6060,14 @@ class Catalogue:
     @cached_property
     def extractor_hash(self) -> str:
         source = self.source
-        how = (source.extract, source.follow, source.select, source.page, source.times)
+        how = (
+            source.extract,
+            source.start,
+            source.follow,
+            source.select,
+            source.page,
+            source.times,
+        )
         return digest(f"{PROGRAM_HASH} {how} {self.settings.policy.zone}")
 
     @cached_property
@@ -6038,6 +6146,9 @@ class Catalogue:
     def rows(self) -> list[Row]:
         return list(self.rows_of(self.listed))
 
+    def count_events(self) -> int:
+        return sum(not row.dropped for row in self.rows)
+
 
 def confirmed(page: CachedPage) -> CachedPage:
     """A page whose body was good, or was not, on the day that it was last confirmed."""
@@ -6066,6 +6177,7 @@ TROUBLE_SIGNS = 3  # in a row, to end a source's pass
 REFUSALS = 2  # running, to leave a page alone
 ALONE_DAYS = 7  # for this long
 STOP_SECONDS = 2  # after a signal to stop, a request under way is abandoned
+LOST_EVENTS = 3  # to robots.txt in one pass, to be a problem
 THREAD_STACK_BYTES = 1024 * 1024  # the usual 8 MB for each source soon fills a `ulimit -v`
 MAY_BE_SITEMAP = re.compile(r"sitemap|feed|rss|\.(xml|gz|txt)\b")
 BAD_STATES = ("refused", "failed", "empty")
@@ -6188,16 +6300,6 @@ class Pass:
         self.catalogue = catalogue_of(source, store)  # as it stood before
         self.report = store.state.reports.get(source.id, Report())
         self.robots = store.state.robots.get(source.id, RobotsCopies())
-        self.gate = Gate(
-            store.settings.policy,
-            store.ledger,
-            role="bot",
-            hosts=source.hosts,
-            source=source.id,
-            cap=source.cap,
-            delay=source.delay,
-            robots_copies=dict(self.robots.copies),
-        )
         self.is_cautious = self.report.state == "refused" and not self.report.was_cautious
         if self.report.ended == self.today:  # a second pass is not the day after
             self.is_cautious = self.report.was_cautious
@@ -6206,8 +6308,20 @@ class Pass:
             if days_between(day, self.today) < ALONE_DAYS:
                 self.refused_hosts[host] = day
         self.listings = Listings(source.start_urls(self.today), self.today)
+        self.gate = Gate(
+            store.ledger,
+            role="bot",
+            source=source.id,
+            last_day=None if again else self.report.ended,
+            robots_copies=dict(self.robots.copies),
+            closed={
+                host: f"{host} refused its robots.txt, and is left alone"
+                for host in self.refused_hosts.keys() - set(map(host_of, self.listings.starts))
+            },
+        )
         self.listings_read: list[CachedPage] = []
-        self.forbidden: list[str] = []  # why, for each listing
+        self.forbidden: list[Forbidden] = []  # listings,
+        self.forbidden_pages: list[Forbidden] = []  # and event pages
         self.turns: list[Turn] = []  # a heap
         self.queued: set[str] = set()
         self.in_trouble: list[CachedPage] = []  # in a row, as they stood before
@@ -6232,8 +6346,6 @@ class Pass:
 
     def read_source(self) -> StopSource | None:
         """Returns what stopped it, if anything did."""
-        for host in self.refused_hosts.keys() - set(map(host_of, self.listings.starts)):
-            self.gate.closed[host] = f"{host} refused its robots.txt, and is left alone"
         try:
             self.visit_listings()
             while self.turns:
@@ -6294,8 +6406,7 @@ class Pass:
             self.download(before, is_listing, cards_hash, self.today)
             self.in_trouble.clear()
         except Forbidden as error:
-            if is_listing:
-                self.forbidden.append(str(error))
+            (self.forbidden if is_listing else self.forbidden_pages).append(error)
             return None
         except PageError as error:
             self.watch_for_trouble(replace(before, is_listing=is_listing), error)
@@ -6367,20 +6478,34 @@ class Pass:
         self.cache.save(confirmed(page), body)
 
     def request(self, page: CachedPage, stored_hash: str) -> Reply:
-        limit = SITEMAP_BYTES if page.is_listing and MAY_BE_SITEMAP.search(page.url) else PAGE_BYTES
+        may_be_sitemap = page.is_listing and MAY_BE_SITEMAP.search(page.url)
+        purpose = Purpose.SITEMAP if may_be_sitemap else Purpose.PAGE
         try:
-            reply = self.gate.get(page.url, RequestOptions(limit=limit, stored_hash=stored_hash))
+            reply = self.gate.get(Request(page.url, purpose, stored_hash))
         except Forbidden as error:
             if error.url in page.addresses:
                 raise
             raise PageError(f"it redirects, and {error}") from None  # only a new redirect does
         if len(reply.body) > PAGE_BYTES and not is_sitemap(reply.body):
-            raise PageError(f"too large: over the limit of {PAGE_BYTES // 1_000_000} MB")
+            raise PageError(TOO_LARGE[PAGE_BYTES])
         return reply
 
     def remove_forbidden(self) -> None:
-        pages = self.cache.pages.values()
-        self.cache.keep(page for page in pages if not any(map(self.gate.forbids, page.addresses)))
+        """And note the day, if that costs the source all its events, or several."""
+        never = self.store.settings.policy.never
+        pages = {url: page for url, page in self.cache.pages.items() if not is_under(url, never)}
+        kept = [page for page in pages.values() if not any(map(self.gate.forbids, page.addresses))]
+        self.cache.keep(kept)
+        if len(kept) < len(pages):
+            cut_off = {
+                page.url for page in kept if page.is_listing and self.forbidden
+            } - self.listings.taken
+            before = self.catalogue.but(pages=pages).count_events()
+            after = self.catalogue.but(
+                pages={one.url: one for one in kept if one.url not in cut_off}
+            ).count_events()
+            if before - after >= min(LOST_EVENTS, before) > 0:
+                self.report = replace(self.report, lost_on=self.today)
 
     def with_record(self, stop: StopSource | None) -> Report:
         """The source's report with what this pass read, and what stopped it."""
@@ -6390,10 +6515,7 @@ class Pass:
         for host, cause in self.gate.closed.items():
             if host not in self.refused_hosts and not (stop and stop.state in BAD_STATES):
                 stop = StopSource("failed", cause)
-        warnings = []
-        for url, text in self.gate.robots_copies.items():
-            if len(text) > ROBOTS_BYTES:
-                warnings.append(f"only the first {ROBOTS_BYTES // 1024} KiB of {url} are read")
+        warnings = list(self.unread_warnings())
         state = stop.state if stop else ""
         record = PassRecord(
             listings=[page.url for page in self.listings_read],
@@ -6402,7 +6524,7 @@ class Pass:
             is_whole=not unread,
             is_starved=state == "capped"
             and bool(unread or any(not one.tried_at for one in self.turns)),
-            forbidden=self.forbidden,
+            forbidden=list(map(str, self.forbidden)),
             warnings=warnings,
         )
         warn(self.source, warnings)
@@ -6418,6 +6540,16 @@ class Pass:
             was_cautious=self.is_cautious,
             refused_hosts=self.refused_hosts,
         )
+
+    def unread_warnings(self) -> Iterator[str]:
+        """What robots.txt kept it from. `never` is the operator's own doing."""
+        never = self.store.settings.policy.never
+        yield from (str(error) for error in self.forbidden if not is_under(error.url, never))
+        if pages := [error for error in self.forbidden_pages if not is_under(error.url, never)]:
+            yield f"{len(pages)} event page(s) are not read, as {pages[0]}"
+        for url, text in self.gate.robots_copies.items():
+            if len(text) > ROBOTS_BYTES:
+                yield f"only the first {ROBOTS_BYTES // 1024} KiB of {url} are read"
 
     def noted_in(self, state: State) -> State:
         """The state with the source's report, and its copies of robots.txt, as they are now."""
@@ -6463,18 +6595,14 @@ def read_one_page(store: Store, source: Source, url: str) -> bool:
 # -- All the sources, side by side
 
 
-def sources_due(store: Store) -> Iterator[Source]:
-    """Those whose pass has not ended today."""
-    for source in store.settings.enabled:
-        if store.state.reports.get(source.id, Report()).ended == store.today:
-            say(f"{source.id}: already read today; `--source {source.id}` reads it again")
-        else:
-            yield source
-
-
 def run_passes(store: Store, sources: Iterable[Source], again: bool) -> None:
     """What they have found is saved as they go, so that a kill loses no new rule."""
-    passes = [Pass(source, store, again) for source in sources]
+    passes = []
+    for source in sources:
+        if (one := Pass(source, store, again)).gate.is_due():
+            passes.append(one)
+        else:
+            say(f"{source.id}: already read today; `--source {source.id}` reads it again")
     try:
         start_threads(passes)
         while not store.clock.stopping.is_set() and (running := still_running(passes, 0.5)):
@@ -7303,7 +7431,7 @@ PATIENCE_DAYS = 7  # a source that has waited longer has failed
 QUIET_DAYS = 45  # a source whose last show has passed is not empty for this long
 MENDS = {
     "capped": "The rest is read tomorrow; if this lasts, raise `cap` or `revisit_days`.",
-    "blocked": "The site or `never` asks not to be read: leave it, or ask its owner.",
+    "blocked": "Leave it, or ask its owner: the bot's group and `*` must both allow it.",
     "waiting": "It is left alone until then, as its Retry-After or Crawl-delay asks.",
     "refused": "It is tried again tomorrow; if this lasts, ask the site's owner or disable it.",
     "failed": "It is tried again tomorrow; `log {id}` shows what was asked.",
@@ -7322,7 +7450,7 @@ def judge(report: Report, catalogue: Catalogue) -> tuple[Report, Catalogue]:
     source = catalogue.source
     today = catalogue.today
     starts = source.start_urls(today)
-    unread = replace(report, last_pass=None, lost_to_robots=False)
+    unread = replace(report, last_pass=None, lost_on=None, lost_to_robots=False)
     if not source.enabled:
         return in_state(unread, "disabled", source.note, today), catalogue
     if all(is_under(url, catalogue.settings.policy.never) for url in starts):
@@ -7386,7 +7514,7 @@ def outcome_of(
         return Outcome("failed", cause, "Ask the site's owner, or disable it.")
     if record.stop:
         return Outcome(record.stop, record.stop_cause)
-    if any(not row.dropped for row in current.rows):
+    if current.count_events():
         return Outcome("ok")
     if record.forbidden:
         return Outcome("blocked", record.forbidden[0])
@@ -7416,14 +7544,13 @@ def with_outcome(
 ) -> Report:
     """The days that a report keeps count of. Judging a pass again changes none of them."""
     is_good = outcome.state == "ok" or (outcome.state == "capped" and current.listed)
-    has_events = any(not row.dropped for row in current.rows)
     return replace(
         before,
         last_ok=before.ended if is_good else before.last_ok,
-        last_show=last_show(current) if has_events else before.last_show,
+        last_show=last_show(current) if current.count_events() else before.last_show,
         waiting_since=waiting_since(before, record),
         starved_since=(before.starved_since or before.ended) if record.is_starved else None,
-        lost_to_robots=outcome.state == "blocked" and (before.lost_to_robots or before.events > 0),
+        lost_to_robots=before.lost_to_robots and outcome.state == "blocked",
     )
 
 
@@ -7441,6 +7568,8 @@ def detail_of(outcome: Outcome, record: PassRecord, catalogue: Catalogue) -> str
         cause = "; ".join(unique([cause, f"{len(warnings)} warning(s), first: {warnings[0]}"]))
     url = source.start_urls(catalogue.today)[0]
     mend = outcome.mend or MENDS.get(outcome.state, "").format(id=source.id, url=url)
+    if CERTIFICATE_MEND in outcome.cause:
+        mend = ""  # no later day will mend that
     return f"{cause}. {mend}" if cause else mend
 
 
@@ -7547,8 +7676,12 @@ def source_problems(report: Report, catalogue: Catalogue) -> Iterator[Problem]:
     source = catalogue.source
     if report.state in BAD_STATES:
         yield Problem(f"{source.id} is {report.state}", report.detail)
-    if report.lost_to_robots and days_between(report.since, catalogue.today) < KEEP_DAYS:
-        yield Problem(f"{source.id} is newly blocked, and its events have left", report.detail)
+    lost_on = report.since if report.lost_to_robots else report.lost_on
+    if lost_on and days_between(lost_on, catalogue.today) < KEEP_DAYS:
+        yield Problem(
+            f"{source.id} lost events to robots.txt on {lost_on}",
+            report.detail if report.state == "blocked" else f"{report.detail} {MENDS['blocked']}",
+        )
     if report.starved_since and report.state == "capped":
         days = days_between(report.starved_since, report.ended or catalogue.today) + 1
         if days >= STARVED_DAYS:
@@ -7679,6 +7812,7 @@ def publish(store: Store, build: Build, folder: Path) -> None:
     publish_calendars(events, settings, folder)
     write_public(folder / "index.html", index_page(events, settings, store.today))
     write_public(folder / "bot.html", bot_page(settings, build.status["sources"], store.today))
+    write_public(folder / "bot.txt", decode(PROGRAM).partition("\n# PART II.")[0])
     write_public(folder / "status.json", to_json(head | build.status, indent=1) + "\n")
     feed = head | {"timezone": settings.policy.zone.key, "events": list(map(feed_row, events))}
     an_event_a_line = to_json(feed).replace('{"id": ', '\n{"id": ')
@@ -8285,6 +8419,9 @@ siempre lee la portada que escribió la persona. Para bloquearla:</p>
 Disallow: /</pre>
 <p>Al igual que un navegador, $reader_name no le pide permiso a robots.txt, y $webhook_name tampoco.
 Para detenerlos, bloquee esos nombres en su servidor o escríbanos y excluiremos su sitio.</p>
+<h2>Cómo comprobarlo</h2>
+<p>En <a href="bot.txt">bot.txt</a> está el código que hace cada solicitud, tomado del programa en
+ejecución. Las promesas y las líneas que las cumplen están al comienzo, en inglés.</p>
 <h2>Qué guarda</h2>
 <p>$kept se borran $retention días después de su última confirmación. Las herramientas a pedido no
 guardan páginas.</p>
@@ -9146,9 +9283,9 @@ class Finding(NamedTuple):
     element: Element | None = None
 
 
-def open_page(gate: Gate, url: str, settings: Settings, purpose: Purpose = Purpose.TYPED) -> Opened:
+def open_page(gate: Gate, url: str, settings: Settings, purpose: Purpose) -> Opened:
     """One HTML page, to be read as the source that owns its host would read it."""
-    reply = gate.get(url, RequestOptions(purpose))
+    reply = gate.get(Request(url, purpose))
     content_type = clean(reply.headers.get("Content-Type", ""))
     if reply.body.startswith(b"%PDF"):
         raise PageError("it is not HTML but a PDF")
@@ -9426,7 +9563,7 @@ def quotation(element: Element, quoted: Mapping[Element, str]) -> str:
 
 
 def read_page(gate: Gate, url: str, settings: Settings, fatal: Iterable[str]) -> Json:
-    reply, page = open_page(gate, url, settings)
+    reply, page = open_page(gate, url, settings, Purpose.TYPED)
     quoted = quotations(page)
     findings = []
     for finding in check_page(reply, page):
@@ -9549,7 +9686,7 @@ class Sitemaps:
             waiting = read_links(self.gate.rules(base).sitemaps, base)
         except PageError as error:
             self.warnings.append(str(error))
-        while len(self.asked) < SITEMAP_FILES:
+        while self.gate.may_ask(Purpose.SITEMAP):
             guesses = read_links([] if self.is_found else USUAL_SITEMAPS, base)
             url = first(url for url in [*waiting, *guesses] if url not in self.asked)
             if not url:
@@ -9568,7 +9705,7 @@ class Sitemaps:
         """Read one, and return the further sitemaps that it names."""
         self.asked.append(url)
         try:
-            body = self.gate.get(url, RequestOptions(limit=SITEMAP_BYTES)).body
+            body = self.gate.get(Request(url, Purpose.SITEMAP)).body
             if is_guess and not is_sitemap(body):  # many sites answer any address with a page
                 return []
             sitemap = read_sitemap(body)
@@ -9597,7 +9734,7 @@ def own_pages(urls: Iterable[str], base: str) -> dict[str, str]:
 
 def linked_pages(page: Page) -> dict[str, str]:
     """Those that a page links to, but not as `nofollow`, and not its own reply or sort links."""
-    pages = own_pages(page.links(page.root, FOLLOWABLE_LINKS), page.url)
+    pages = own_pages(page.anchors, page.url)
     here = page_key(page.url)
     is_front = "/" not in here  # whose queries are often pages: /?p=12
     return {
@@ -9614,14 +9751,13 @@ STOP_WORDS = words("html php index que sus como mas sin sobre for with from how 
 
 
 def check_links(gate: Gate, url: str, settings: Settings) -> Json:
-    page = open_page(gate, url, settings).page
-    gate.hosts = site_hosts(page.url)
+    page = open_page(gate, url, settings, Purpose.TYPED).page
     sitemaps = Sitemaps(gate)
     sitemaps.read(page.url)
     if sitemaps.errors and not sitemaps.urls:
         raise PageError(sitemaps.errors[0])
     sitemap_urls = read_links(sitemaps.urls, page.url)
-    if sitemaps.is_found and set(gate.hosts).isdisjoint(map(host_of, sitemap_urls)):
+    if sitemaps.is_found and set(site_hosts(page.url)).isdisjoint(map(host_of, sitemap_urls)):
         sitemaps.is_whole = False
         sitemaps.warnings.append(f"the sitemaps that were read list no page of {host_of(page.url)}")
     listed = own_pages(sitemap_urls, page.url)
@@ -9694,13 +9830,11 @@ class Outline:
     def __init__(self, gate: Gate, url: str, settings: Settings) -> None:
         self.gate = gate
         self.settings = settings
-        self.front_reply, self.front = open_page(gate, url, settings)
-        self.pages_left = LLMS_PAGES - 1
+        self.front_reply, self.front = open_page(gate, url, settings, Purpose.TYPED)
         self.sitemaps = Sitemaps(gate)
         self.warnings = self.sitemaps.warnings
         self.sections: defaultdict[str, list[PageHead]] = defaultdict(list)  # by first folder
         self.known = {page_key(self.front.url)}
-        gate.hosts = site_hosts(self.front.url)
 
     def report(self) -> Json:
         try:
@@ -9709,7 +9843,7 @@ class Outline:
                 self.front_reply, self.front = opened
             self.sitemaps.read(self.front.url)
             for section, url in by_section(self.candidates()):
-                if self.pages_left and page_key(url) not in self.known:
+                if self.gate.may_ask(Purpose.PAGE) and page_key(url) not in self.known:
                     self.add(section, url)
         except (PageError, StopSource) as error:
             self.warnings.append(f"nothing more was read: {error}")
@@ -9740,7 +9874,6 @@ class Outline:
 
     def open(self, url: str) -> Opened | None:
         """A page that has not been read under another address."""
-        self.pages_left -= 1
         known_before = set(self.known)
         self.known.add(page_key(url))
         try:
@@ -9857,9 +9990,10 @@ WORD_SAMPLE = 300  # how many of a page's words are remembered, as hashes
 def watch_page(store: Store, url: str) -> Json:
     """Visit a page if it is due, and hold what it is now against its last good summary."""
     last = store.state.watch.get(url, Watched())
+    gate = Gate(store.ledger, "reader", last_day=last.visited)
     report: Json = {
         "url": url,
-        "due": not last.visited or not 0 <= days_between(last.visited, store.today) < WATCH_DAYS,
+        "due": gate.is_due(),
         "first": False,
         "expired": False,
         "noindex": False,
@@ -9870,9 +10004,8 @@ def watch_page(store: Store, url: str) -> Json:
         return report
     if last.seen < add_days(store.today, -store.settings.retention_days):
         last = last._replace(summary=None)
-    gate = Gate(store.settings.policy, store.ledger, "reader")
     try:
-        page = open_page(gate, url, store.settings)
+        page = open_page(gate, url, store.settings, Purpose.TYPED)
         report["noindex"] = any(noindex(*page))
         visit = Watched(store.today, page.reply.status, store.today, summarise(*page))
     except (PageError, StopSource) as error:
@@ -9962,7 +10095,7 @@ def notify(ledger: Ledger, url: str, command: str, notice: Notice) -> None:
         }
     )
 
-    def signed() -> Headers:
+    def signed() -> dict[str, str]:
         now = int(ledger.clock.now())
         headers = {
             "Content-Type": "application/json",
@@ -9974,9 +10107,8 @@ def notify(ledger: Ledger, url: str, command: str, notice: Notice) -> None:
             headers["webhook-signature"] = f"v1,{base64.b64encode(signature).decode()}"
         return headers
 
-    gate = Gate(ledger.policy, ledger, "webhook")
     try:
-        gate.follow(url, RequestOptions(Purpose.TYPED, notice=body, notice_headers=signed))
+        Gate(ledger, "webhook").get(Request(url, Purpose.TYPED, notice=body, sign=signed))
     except (PageError, StopSource) as error:
         say(f"warning: the webhook to {host_of(url)} failed: {error}")
 
@@ -10011,7 +10143,7 @@ class Call:
         self.clock = Clock()
         self.notice: Notice | None = None  # to send when its job has ended
         local = Path("sources.json")
-        usual = local if local.exists() else shipped_settings()
+        usual = local if os.path.exists(local) else shipped_settings()
         self.config = Path(args.config or usual).resolve()
         home = Path.cwd() if self.config.name == INSTALLED_SETTINGS else self.config.parent
         self.state = Path(args.state or home / "state").resolve()
@@ -10030,14 +10162,14 @@ class Call:
 
     def read_only_store(self) -> Store:
         """The store as it lies, with no lock, for commands that change nothing."""
-        return Store(self.state, self.settings, self.clock, is_read_only=True)
+        return Store(self.state, self.settings, self.clock)
 
     @contextmanager
     def job(self, requests: bool = True) -> Iterator[Store]:
         """Hold the store. Results are printed afterwards, as their reader may take its time."""
         webhook = self.settings.webhook
         if self.args.webhook:
-            webhook = URL(self.args.webhook, "--webhook")
+            webhook = secret_url(self.args.webhook, "--webhook")
         bind = self.settings.policy.bind
         if requests and bind and not has_address(bind):
             raise BadUsage(
@@ -10047,8 +10179,8 @@ class Call:
         store = None
         with ExitStack() as stack:
             try:
-                stack.enter_context(locked(self.state))
-                store = Store(self.state, self.settings, self.clock)
+                lock = stack.enter_context(locked(self.state, on_wait=say))
+                store = Store(self.state, self.settings, self.clock, lock)
                 prepare_folder(store)
                 yield store
             except BadUsage:
@@ -10077,7 +10209,7 @@ class Call:
                 checkpoint,
                 self.settings.policy,
                 clock,
-                must_log=False,
+                lock_file=None,
             )
             notify(ledger, webhook, self.args.command, self.notice)
 
@@ -10156,7 +10288,7 @@ def command_run(call: Call) -> int:
     page = args.page and URL(args.page, "--page")
     is_plain = not named and not args.offline
     with call.job(requests=not args.offline) as store:
-        sources = sources_due(store) if is_plain else [] if args.offline or page else named
+        sources = [] if args.offline or page else named or call.settings.enabled
         if page:
             reread_outdated(store)
         is_unread = page and not read_one_page(store, named[0], page)
@@ -10235,14 +10367,18 @@ def command_extract(call: Call) -> int:
     return 0
 
 
+def read_saved(file: Path) -> bytes:
+    try:
+        return unpack(file.read_bytes(), SITEMAP_BYTES)
+    except (OSError, EOFError, zlib.error) as error:
+        raise BadUsage(f"cannot read {file}: {error}") from None
+
+
 def saved_page(call: Call, url: str, source: Source) -> Page:
     """The page in FILE, or else the stored copy of `url`."""
     zone = call.settings.policy.zone
-    if file := call.args.file:
-        try:
-            body = unpack(file.read_bytes(), SITEMAP_BYTES)
-        except (OSError, EOFError, zlib.error) as error:
-            raise BadUsage(f"cannot read {file}: {error}") from None
+    if call.args.file:
+        body = read_saved(call.args.file)
         today = date.fromisoformat(call.today())
         return Page(
             without_tracking(url),
@@ -10372,7 +10508,7 @@ def logged_requests(files: Iterable[Path], host: str, source_id: str) -> list[Js
                 "time": stamp(entry.time),
                 "role": entry.role,
                 "source": entry.source,
-                "url": entry.url,
+                "url": urljoin(entry.url, "/") if entry.role == "webhook" else entry.url,
                 "status": None,
                 "bytes": None,
                 "fault": "no reply was logged",
@@ -10386,6 +10522,46 @@ def logged_requests(files: Iterable[Path], host: str, source_id: str) -> list[Js
                 fault=entry.fault or None,
             )
     return requests
+
+
+def command_robots(call: Call) -> int:
+    """say what a saved robots.txt lets the bot ask for, with no request"""
+    policy = call.settings.policy
+    data = read_saved(call.args.robots)
+    if is_page_without_rules(data):
+        say(f"warning: {call.args.robots} is an HTML page, so the rules last seen would still bind")
+    rules = {role: read_robots(data, policy.robots_name(role)) for role in ROBOTS_ROLES}
+    urls = []
+    lines = []
+    for typed in call.args.urls:
+        url = URL(typed, "URL")
+        verdicts = {role: verdict(url, role, rules[role], policy) for role in ROBOTS_ROLES}
+        urls.append({"url": url, **verdicts})
+        lines.append(url)
+        for role, one in verdicts.items():
+            answer = f"no: {one['rule']}" if one["rule"] else f"yes, with {one['rest']:g} s of rest"
+            lines.append(f"  {policy.robots_name(role)}: {answer}")
+    call.show(
+        {"urls": urls}, [*lines, "A page is read only if the bot's group and `*` both allow it."]
+    )
+    return int(not all(one["bot"]["allowed"] for one in urls))
+
+
+def verdict(url: str, role: str, rules: Rules, policy: Policy) -> Json:
+    """What the gate would say of an address on the site that it is reading."""
+    is_typed = role == "check" and url == urljoin(url, "/")  # the llms.txt tool's front page
+    rule = None
+    try:
+        check_address(url, Purpose.TYPED if is_typed else Purpose.PAGE, [host_of(url)], policy)
+        if not is_typed:
+            rules.check(url)
+    except PageError as error:
+        rule = clean(str(error))
+    return {
+        "allowed": not rule,
+        "rule": rule,
+        "rest": max(least_rest(host_of(url), policy), rules.delay),
+    }
 
 
 def command_systemd(call: Call) -> int:
@@ -10421,7 +10597,7 @@ def run_tool(call: Call, role: str, tool: Tool, lines: Callable[[Json], Iterable
     url = URL(call.args.url, "URL")
     with call.job() as store:
         store.save(store.expire())
-        gate = Gate(call.settings.policy, store.ledger, role)
+        gate = Gate(store.ledger, role)
         try:
             report = tool(gate, url, call.settings)
         except (PageError, StopSource) as error:
@@ -10588,6 +10764,8 @@ ARGUMENTS: dict[str, Json] = {
     "host": {"metavar": "HOST", "help": "a host name or a source's id"},
     "text": {"nargs": "+", "metavar": "TEXT", "help": "an event's id, a URL or words of a name"},
     "url": {"metavar": "URL"},
+    "robots": {"type": Path, "metavar": "FILE", "help": "a saved robots.txt"},
+    "urls": {"nargs": "+", "metavar": "URL", "help": "addresses on its site"},
 }
 COMMANDS = {
     "run": (command_run, "--source --page --offline --webhook"),
@@ -10597,6 +10775,7 @@ COMMANDS = {
     "why": (command_why, "text --json"),
     "status": (command_status, "--check --json"),
     "log": (command_log, "host --date --json"),
+    "robots": (command_robots, "robots urls --json"),
     "systemd": (command_systemd, "dir"),
     "read": (command_read, "url --fail-on --json --webhook"),
     "links": (command_links, "url --json --webhook"),

@@ -46,7 +46,7 @@ def test_urls(text):
         assert re.fullmatch(r"https?://[^/@]+/[!-~]*", url) and oidobot.normalise(url) == url
         assert url == oidobot.without_tracking(oidobot.normalise(text, "https://sala.example/a/b"))
         assert oidobot.is_private(oidobot.normalise("/login/../Cart/1", url))
-        assert not oidobot.read_robots(b"User-agent: *\nDisallow: /", "a").allow(url)
+        assert oidobot.read_robots(b"User-agent: *\nDisallow: /", "a").objection(url)
 
 
 @given(
@@ -55,10 +55,10 @@ def test_urls(text):
 )
 def test_robots(text, start):
     rules = oidobot.read_robots(start + text.encode(), "Bot")
-    assert rules.delay >= 0 and rules.allow("https://sala.example/robots.txt")
+    assert rules.delay >= 0 and not rules.objection("https://sala.example/robots.txt")
     closing = b"\nUser-agent: *\nDisallow: /" + b"x" * 200
     rules = oidobot.read_robots(f"#...\n{text}".encode() + closing, "Bot")
-    assert not rules.allow("https://sala.example/" + "x" * 200 + "//[a")
+    assert rules.objection("https://sala.example/" + "x" * 200 + "//[a")
 
 
 @given(*[soup("Mon,¦01¦Mar¦2027¦99999999999¦10:00:00¦GMT¦+9999¦-¦.¦²¦0")] * 2)

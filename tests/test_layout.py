@@ -26,7 +26,7 @@ def names_in(nodes):
 
 def test_nothing_below_the_banner_can_reach_the_network():
     below = names_in(node for node in ast.walk(TREE) if getattr(node, "lineno", 0) > BANNER)
-    network = r"(socket|ssl|http|urllib|send|resolve|tls|PinnedHandler)(\..*)?|.*\.(ask|attempt)"
+    network = r"(socket|ssl|http|urllib|resolve|tls|PinnedHandler|read_reply)(\..*)?"
     assert "Gate" in below
     assert [name for name in below if re.fullmatch(network, name)] == []
 
@@ -44,16 +44,47 @@ def test_no_group_is_repeated_possessively():
 
 def test_one_function_connects_and_one_place_calls_it():
     functions = [node for node in ast.walk(TREE) if isinstance(node, ast.FunctionDef)]
-    callers = [one.name for one in functions if "send" in names_in(ast.walk(one))]
+    callers = [one.name for one in functions if "self.send" in names_in(ast.walk(one))]
     assert callers == ["attempt"]
     assert TEXT.count("create_connection(") == TEXT.count("OpenerDirector(") == 1
     assert "urlopen" not in TEXT and "build_opener" not in TEXT
 
 
-def test_the_summary_lists_every_section():
-    contents = oidobot.__doc__.split("\n\n")[2].splitlines()[1:]
-    listed = {name for line in contents for name in re.split(" {2,}", line.strip())}
-    assert listed == set(re.findall(r"(?m)^# == (.*)", TEXT))
+def test_part_two_can_only_ask():
+    """It sets nothing on a gate or a ledger, and uses only what cannot loosen a promise."""
+    allowed = {
+        "gate": {"get", "rules", "forbids", "is_due", "may_ask", "ledger"},
+        "ledger": {"today", "checkpoint", "forget", "folder", "clock"},
+    }
+    read_only = {"gate": {"robots", "robots_copies", "closed", "servers"}, "ledger": {"counts"}}
+    uses = 0
+    for parent in ast.walk(TREE):
+        for node in ast.iter_child_nodes(parent):
+            if not isinstance(node, ast.Attribute) or node.lineno < BANNER:
+                continue
+            owner = re.sub(r"\(.*", "", ast.unparse(node.value)).split(".")[-1].lower()
+            if owner in allowed:
+                uses += 1
+                assert node.attr in allowed[owner] | read_only[owner], ast.unparse(parent)
+                assert isinstance(node.ctx, ast.Load), ast.unparse(parent)
+                assert isinstance(getattr(parent, "ctx", ast.Load()), ast.Load), ast.unparse(parent)
+                if node.attr in read_only[owner] and isinstance(parent, ast.Attribute):
+                    assert parent.attr == "items", ast.unparse(parent)
+    assert uses > 20
+
+
+def test_what_decides_ends_within_five_hundred_lines_and_names_each_promise():
+    deciding = TEXT[TEXT.index("# PART I.") : TEXT.index("# MACHINERY.")]
+    assert TEXT[: TEXT.index("# MACHINERY.")].count("\n") < 500
+    named = " ".join(re.findall(r"(?i)promises? \d+(?: and \d+)?", deciding))
+    assert set(map(int, re.findall(r"\d+", named))) == set(range(1, 15))
+
+
+def test_the_contents_list_every_section_of_part_two():
+    part_two = TEXT[TEXT.index("# PART II.") :]
+    rows = re.findall(r"(?m)^#   +(.*)", part_two[: part_two.index("import")])
+    listed = {name for row in rows for name in re.split(" {2,}", row)}
+    assert listed == set(re.findall(r"(?m)^# == (.*)", part_two))
 
 
 def test_each_section_uses_only_what_stands_above_it():
@@ -67,7 +98,8 @@ def test_each_section_uses_only_what_stands_above_it():
         local = {one.arg for one in inside if isinstance(one, ast.arg)}
         local |= {one.id for one in inside if isinstance(getattr(one, "ctx", None), ast.Store)}
         local |= {one.name for one in ast.walk(node) if isinstance(one, ast.FunctionDef)}
-        end = min((start for start in starts if start > node.lineno), default=len(TEXT))
+        later = (start for start in starts if start > max(node.lineno, BANNER))
+        end = min(later, default=len(TEXT))  # within Part I, the order is the reader's
         late |= {name for name in names_in(inside) - local if defined.get(name, 0) > end}
     assert starts and late == set()
 

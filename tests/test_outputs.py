@@ -137,7 +137,7 @@ def test_the_bot_s_page_follows_the_settings(bot):
     facts += ["7\xa0s y máximo 321", "12 días", "User-agent: OidoEnVivo-Check\nDisallow: /"]
     assert [fact for fact in facts if fact not in text] == [] and "Ticketshop" not in text
     links = html.parse(bot.public / "bot.html").xpath("//a/@href")
-    assert links == ["index.html", who["url"], f"mailto:{who['contact']}"]
+    assert links == ["index.html", who["url"], "bot.txt", f"mailto:{who['contact']}"]
 
 
 def test_the_bot_s_page_with_no_sources_describes_the_tools_alone(bot):

@@ -5,7 +5,7 @@ import time
 
 import pytest
 from bots import AGENTS
-from markup import document, index, programme, show
+from markup import CARDS, card, cards, document, index, programme, show
 from sites import Answer, moved
 
 
@@ -201,6 +201,14 @@ def test_promise_14_no_nofollow_link_and_no_session_id(bot, serve):
     site = serve(programme(3) | {"/": marked + links})
     bot.configure(site.source()).run()
     assert site.paths[2:] == ["/e/1", "/e/2", "/e/3?sid=7&sessionId=8"]
+
+
+def test_promise_14_no_pager_marked_nofollow(bot, serve):
+    site = serve(
+        {"/": cards(card("Sol", "5/6/2040"), '<a class="more" rel="nofollow" href="/2">2</a>')}
+    )
+    bot.configure(site.source(**CARDS)).run()
+    assert site.paths == ["/robots.txt", "/"] and bot.names == ["Sol"]
 
 
 def test_promise_15_an_old_address_is_forgotten(bot, serve):

@@ -7,7 +7,7 @@ from oidobot import ROBOTS_BYTES, normalise, read_robots
 
 def allows(text, path="/priv"):
     rules = read_robots(text if isinstance(text, bytes) else text.encode(), "Oido2Bot")
-    return rules.allow(normalise(f"https://sala.example{path}"))
+    return not rules.objection(normalise(f"https://sala.example{path}"))
 
 
 @pytest.mark.parametrize(
@@ -84,6 +84,9 @@ def test_a_long_file_is_cut_at_a_line_end():
     ("lines", "seconds"),
     [
         ("Crawl-delay: 2,5", 2.5),
+        ("Crawl-delay: 500ms", 0.5),
+        ("Crawl-delay: 1500 milliseconds", 1.5),
+        ("Crawl-delay: 2 min", 120),
         ("Crawl-delay: 9\nCrawl-delay: 3", 9),
         ("Crawl-delay: nan\nCrawl-delay: -4\nRequest-rate: 0/5", 0),
         ("Request-rate: 2/1m\nCrawl-delay: 1", 30),

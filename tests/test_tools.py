@@ -108,7 +108,7 @@ def test_every_form_of_sitemap(text):
         (lambda: sitemap(A, B)[:-20], "not well-formed"),
         (lambda: '<!DOCTYPE u [<!ENTITY a "b">]>' + sitemap("&a;"), "DOCTYPE"),
         (lambda: sitemap(*[A] * 50_001), "50,000"),
-        (lambda: gzip.compress(sitemap(A).encode() + b" " * 50_000_000, 1), "50 MB"),
+        (lambda: gzip.compress(sitemap(A).encode() + b" " * 50 * 2**20, 1), "50 MiB"),
     ],
 )
 def test_a_bad_sitemap_gets_one_line(bot, serve, text, cause):

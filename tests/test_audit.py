@@ -1,0 +1,119 @@
+"""What a site owner can verify, and what the operator is told of pages that were not read."""
+
+import ssl
+
+import pytest
+import trustme
+from bots import ROOT
+from markup import CARDS, card, cards, programme
+from sites import Answer
+
+import oidobot
+
+ROWS = [card(f"Banda {act}", f"{n}/6/2040", f"/x/{n}") for n, act in enumerate("ABCDE", start=1)]
+SECRET = "/hooks/T0KEN"
+
+
+def ask(bot, rules, *paths, **settings):
+    file = bot.folder / "robots.txt"
+    file.write_bytes(rules if isinstance(rules, bytes) else rules.encode())
+    urls = [f"sala.example{path}" for path in paths]
+    result = bot.configure(**settings).run("robots", file, *urls, "--json")
+    assert not bot.state.exists()
+    return result.status, result.json["urls"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_robots_quotes_the_group_and_the_line_that_decide(bot, encoding):
+    rules = "User-agent: PruebaBot\r\nAllow: /\r\nCrawl-delay: 7\r\n\r\n"
+    rules += "User-agent: *\r\nDisallow: /ab*\r\nDisallow: /cd* # y\r\nDisallow: /$\r\n"
+    status, (page, front, free) = ask(bot, rules.encode(encoding), "/cde", "/", "/e")
+    assert status == 1 and page["bot"]["rule"].endswith('"Disallow: /cd*" under "User-agent: *"')
+    assert (front["bot"]["allowed"], front["check"]["allowed"]) == (False, True)
+    assert free["bot"] == {"allowed": True, "rule": None, "rest": 7}
+    assert free["check"]["rest"] == 1
+
+
+def test_robots_counts_never_and_purchases(bot):
+    status, urls = ask(bot, "", "/carrito", "/socios/1", never=["sala.example/socios"])
+    assert status == 1 and "purchase" in urls[0]["bot"]["rule"]
+    assert "`never`" in urls[1]["check"]["rule"]
+    assert bot.run("robots", bot.folder / "falta.txt", "sala.example").status == 2
+
+
+def test_what_robots_txt_keeps_from_a_pass_is_told_each_day(bot, serve):
+    site = serve(
+        programme(4) | {"/robots.txt": "User-agent: *\nDisallow: /*?\nDisallow: /e/\nAllow: /e/0"}
+    )
+    bot.configure(site.source(start=[site.url, f"{site.url}/?p=2"]))
+    for day in (0, 1):
+        result = bot.run(day=day)
+        assert '/?p=2, by "Disallow: /*?"' in bot.report()["detail"]
+        assert "3 event page(s) are not read" in result.err and bot.problems == []
+
+
+@pytest.mark.parametrize(
+    ("start", "link", "is_told"),
+    [
+        ("/", '<a rel="next" href="/mas">Más</a>', True),
+        ("/", '<a href="/?page=1">Más</a>', True),
+        ("/agenda/", '<a href="/agenda/p%C3%A1gina/2/">2</a>', True),
+        ("/?a=b&paged=2", '<a href="?a=b&paged=3">3</a>', True),
+        ("/?page=2", '<a href="/?page=1">1</a>', False),
+        ("/", '<a href="/noticias?page=2">2</a>', False),
+        ("/", '<a class="more" href="/?page=2">2</a>', False),
+    ],
+)
+def test_a_pager_that_no_setting_takes(bot, serve, start, link, is_told):
+    site = serve({start: cards(*ROWS, link), "/?page=2": cards(*ROWS, link)})
+    bot.configure(site.source(start=[site.url + start], **CARDS))
+    for day in (0, 1):
+        bot.run(day=day)
+        assert ("its next page" in bot.report()["detail"]) == is_told
+
+
+@pytest.mark.parametrize(("kept", "is_problem"), [(2, True), (3, False)])
+def test_three_events_lost_to_robots_txt_are_a_problem_for_a_week(bot, serve, kept, is_problem):
+    more = '<a class="more" href="/{}">Más</a>'.format
+    pages = {"/": cards(*ROWS[:kept], more(2)), "/2": cards(ROWS[kept], more(3))}
+    site = serve(pages | {"/3": cards(*ROWS[kept + 1 :])})
+    bot.configure(site.source(**CARDS)).run()
+    site.pages["/robots.txt"] = "User-agent: *\nDisallow: /2"
+    for day, expected in (1, is_problem), (7, is_problem), (8, False):
+        bot.run(day=day)
+        assert (len(bot.events), bool(bot.problems)) == (kept, expected)
+
+
+def test_a_missing_intermediate_is_named_with_its_mend(bot, serve, dns, monkeypatch):
+    root, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    leaf = root.create_child_ca().issue_cert("sala.test")
+    with trustme.Blob(
+        leaf.private_key_pem.bytes() + leaf.cert_chain_pems[0].bytes()
+    ).tempfile() as file:
+        context.load_cert_chain(file)
+    trusting = ssl.create_default_context(cadata=root.cert_pem.bytes().decode())
+    monkeypatch.setattr(oidobot, "tls", lambda: trusting)
+    site = serve(programme(1), tls=context)
+    dns["sala.test"] = [site.address]
+    bot.configure(site.source(start=[f"https://sala.test:{site.port}/"])).run()
+    assert "SSL_CERT_FILE" in bot.report()["detail"] and "tomorrow" not in bot.report()["detail"]
+
+
+def test_only_the_host_of_a_webhook_is_logged_or_printed(bot, serve):
+    hook = serve({SECRET: Answer(429)})
+    said = [bot.configure(webhook=hook.url + SECRET).run(), bot.run("log", hook.address)]
+    said.append(bot.configure(webhook=hook.url + SECRET, never=[hook.address]).run())
+    said.append(bot.run("--webhook", f"ftp://a.example{SECRET}"))
+    for typed in (f"https://ana:x@a.example{SECRET}", [SECRET]):
+        said.append(bot.configure(webhook=typed).run())
+    assert len(hook.log) == 3 and [one.status for one in said[3:]] == [2, 2, 2]
+    assert "T0KEN" not in str(said)
+    assert not [file for file in bot.state.rglob("*.*") if b"T0KEN" in file.read_bytes()]
+
+
+def test_the_bot_s_page_leads_to_part_one(bot):
+    bot.run("--offline")
+    shown = (bot.public / "bot.txt").read_text(encoding="utf-8")
+    assert (ROOT / "oidobot.py").read_text(encoding="utf-8").startswith(shown)
+    assert "END OF PART I" in shown[-250:]
+    assert 'href="bot.txt"' in (bot.public / "bot.html").read_text(encoding="utf-8")
