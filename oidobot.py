@@ -270,7 +270,8 @@ class Gate:
         }
         message = urllib.request.Request(request.url, headers=headers)  # promise 2: a GET
         if self.role == "webhook":  # the one POST
-            message = urllib.request.Request(request.url, request.notice, headers | request.sign())
+            headers |= {"Content-Type": "application/json", **request.sign()}
+            message = urllib.request.Request(request.url, request.notice, headers)
         # Promises 2 and 6: with our one handler, it follows no redirect, keeps no cookie, knows no
         # proxy, connects to a vetted address only, and sends from `bind`.
         opener = urllib.request.OpenerDirector()
@@ -1249,8 +1250,8 @@ class Ledger:
 #   Documents            Extract functions          The pass         The daily job
 #   Dates                Settings                   Merge            Source tools
 #   Titles and places    Messages and files         Ids and edits    Why
-#                        The store                  Reports          Site tools
-#                                                                    Command line
+#                        The store                  Changes          Site tools
+#                                                   Reports          Command line
 
 import argparse
 import base64
@@ -1377,6 +1378,7 @@ class Entry:
     # The rest is filled in on the way to the feed.
     source: str = ""
     seen: str = ""  # the last day that its source vouched for it
+    read: str | None = None  # the day that its own page was last read
     card_name: str = ""  # the name and link of the card that it replaced
     card_url: str = ""
     is_known_venue: bool = False
@@ -1496,6 +1498,10 @@ class History(NamedTuple):
     facts_hash: str = ""  # of its facts and links,
     changed_at: str = ""  # when that last changed,
     changes: int = 0  # and how often it has
+    published_date: str | None = None  # as the feed last gave it,
+    previous_date: str | None = None  # the last other one,
+    moved_on: str = ""  # and the day that it changed
+    former_ids: Sequence[str] = ()  # of published events that were merged into it
 
 
 @dataclass(frozen=True)
@@ -5258,6 +5264,7 @@ def write_file(path: Path, data: bytes, mode: int = 0o600, sync: bool = True) ->
 # change: a field that is renamed keeps its key.
 
 STATE_VERSION = 1
+CHANGE_DAYS = 30  # for which a change to the feed is kept
 
 
 class PassRecord(NamedTuple):
@@ -5290,6 +5297,7 @@ class Report:
     scope_hash: str | None = None  # as it was when its listings were last all read well
     waiting_since: str | None = None
     starved_since: str | None = None
+    moved_on: str | None = None  # the day that a pass moved most of its events
     lost_on: str | None = None  # the day that robots.txt took all its events, or several
     lost_to_robots: bool = False  # a release's way to say so: since `since`
     was_cautious: bool = False  # its last pass put the pages that had answered well first
@@ -5354,6 +5362,9 @@ class State(NamedTuple):
     lapses: Mapping[str, Lapse] = {}  # by a hash of the correction
     is_lost: bool = False  # state.json had to be rebuilt, so no event's age is known
     watch: Mapping[str, Watched] = {}  # by URL
+    feed: Mapping[str, Json] | None = None  # the last one, by id; the releases kept none
+    changes: Sequence[Json] = ()  # as `compare` gives them, oldest first
+    written_at: str = ""  # when the outputs were last written
     last_run: float | None = None  # when a plain `run` last wrote the feed
     log_from: str | None = None  # the first day that the log still covers
 
@@ -5368,7 +5379,8 @@ def keys(plain: str, **others: str) -> dict[str, str]:
 
 STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a list
     State: keys(
-        "ledger robots ids watch last_run log_from",
+        "ledger robots ids watch feed written_at last_run log_from",
+        changes="feed_changes",
         reports="sources",
         histories="events",
         lapses="edits",
@@ -5377,7 +5389,7 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
     Checkpoint: keys("day counts refused rests crawl_delays validators"),
     Report: keys(
         """state detail since seen ended last_pass last_ok events last_show waiting_since
-        starved_since lost_on lost_to_robots refused_hosts""",
+        starved_since moved_on lost_on lost_to_robots refused_hosts""",
         scope_hash="scope",
         was_cautious="cautious",
     ),
@@ -5390,7 +5402,8 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
     RobotsCopies: keys("seen copies asked"),
     RememberedPage: keys("seen shows away", is_listing="of_listing"),
     History: keys(
-        "seen told first_seen updated changed_at changes",
+        """seen told first_seen updated changed_at changes
+        published_date previous_date moved_on former_ids""",
         sellers_date="date",
         sellers_status="status",
         facts_hash="facts",
@@ -5421,11 +5434,11 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
 OPTIONAL_KEYS = words("""
     events edits lost last_run log_from crawl_delays ended last_pass last_ok last_show scope
     waiting_since starved_since lost_to_robots lost_on cautious refused_hosts asked away
-    of_listing told
+    of_listing told published_date previous_date moved_on former_ids feed feed_changes written_at
     excerpt words fault_status moved_to refusals fault_mark body_warnings pager is_index has_end
     last_end matches""")  # which some release does not write: their fields have defaults
 RECORD_CHECK = b', "check": "'
-PLAIN_TYPES = {str, int, float, bool}
+PLAIN_TYPES = {str, int, float, bool, Any}
 DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 field_types = cache(get_type_hints)
 
@@ -5674,10 +5687,12 @@ def without_expired(state: State, too_old: str, today: str, watched: Collection[
         if asked := {url: day for url, day in asked.items() if day > too_old}:
             copies = {url: known.copies[url] for url in asked}
             robots[source_id] = RobotsCopies(known.seen, copies, asked)
+    oldest_change = max(too_old, add_days(today, -CHANGE_DAYS))
     return state._replace(
         reports=seen_after(too_old, state.reports),
         ids=seen_after(too_old, state.ids),
         histories=seen_after(too_old, state.histories),
+        changes=[change for change in state.changes if change["day"] > oldest_change],
         robots=robots,
         watch=watch,
     )
@@ -5697,11 +5712,6 @@ def prepare_folder(store: Store) -> None:
         is_lost = any(store.folder.glob("pages/*/*.json"))
         store.save(State(is_lost=is_lost, log_from=store.log_from() or store.today))
     log.mkdir(exist_ok=True)
-    if store.is_clock_behind():
-        say(
-            f"The clock is behind the request log, so it is still {store.today} here. Set the "
-            f"clock; if it is the log that is wrong, remove its future days from {log}"
-        )
 
 
 # == Entries
@@ -6129,12 +6139,14 @@ class Catalogue:
                 entry,
                 source=source.id,
                 seen=seen,
+                read=page.last_good_day,
                 is_card=False,
             )
             for entry in page.last_result.entries
         ]
         cards.sort(key=repr)  # so that nothing depends on the order of the listings
-        return combine(show, without_repeats(cards), entries, show.cards_hash != page.cards_hash)
+        cards = [replace(card, read=page.last_good_day) for card in without_repeats(cards)]
+        return combine(show, cards, entries, is_newer=show.cards_hash != page.cards_hash)
 
     def rows_of(self, shows: Iterable[ListedShow]) -> Iterator[Row]:
         for show in shows:
@@ -6178,6 +6190,7 @@ REFUSALS = 2  # running, to leave a page alone
 ALONE_DAYS = 7  # for this long
 STOP_SECONDS = 2  # after a signal to stop, a request under way is abandoned
 LOST_EVENTS = 3  # to robots.txt in one pass, to be a problem
+MOVED_EVENTS = 5  # and to another date or time
 THREAD_STACK_BYTES = 1024 * 1024  # the usual 8 MB for each source soon fills a `ulimit -v`
 MAY_BE_SITEMAP = re.compile(r"sitemap|feed|rss|\.(xml|gz|txt)\b")
 BAD_STATES = ("refused", "failed", "empty")
@@ -6537,9 +6550,25 @@ class Pass:
             seen=self.today,
             ended=self.today,
             last_pass=record._replace(stop=state, stop_cause=clean(str(stop or ""))),
+            moved_on=self.today if self.has_moved_most() else self.report.moved_on,
             was_cautious=self.is_cautious,
             refused_hosts=self.refused_hosts,
         )
+
+    def has_moved_most(self) -> bool:
+        """Whether over half of its events, and several, now have another date or time."""
+        after = catalogue_of(self.source, self.store)
+        if not any(page.downloaded == self.today for page in after.pages.values()):
+            return False
+        before = [row.entry for row in self.catalogue.rows if not row.dropped]
+        now = (
+            grouped((row.entry for row in after.rows if row.entry.date), name_key) if before else {}
+        )
+        moved = 0
+        for key, old in grouped(before, name_key).items():
+            new = now.get(key, [])
+            moved += min(count_unmatched(old, new), count_unmatched(new, old))
+        return moved >= MOVED_EVENTS and moved > len(before) / 2
 
     def unread_warnings(self) -> Iterator[str]:
         """What robots.txt kept it from. `never` is the operator's own doing."""
@@ -6559,6 +6588,14 @@ class Pass:
             reports={**state.reports, self.source.id: self.report},
             robots={**state.robots, self.source.id: robots},
         )
+
+
+def count_unmatched(entries: Iterable[Entry], others: Iterable[Entry]) -> int:
+    """How many are at a date and time that none of the others may be at."""
+    by_date = grouped(others, attrgetter("date"))
+    return sum(
+        all(differ(one.time, other.time) for other in by_date.get(one.date, [])) for one in entries
+    )
 
 
 def read_one_page(store: Store, source: Source, url: str) -> bool:
@@ -7116,6 +7153,12 @@ class IdMemory:
         return pages
 
 
+def published_ids(state: State) -> Collection[str]:
+    """Those of the last feed. After an upgrade, those that the release remembered."""
+    remembered = (show.id for page in state.ids.values() for show in page.shows)
+    return set(remembered) if state.feed is None else state.feed
+
+
 def new_id(facts: Entry, taken: Collection[str]) -> str:
     event_id = digest(fold(f"{facts.date} {facts.time} {facts.name} {facts.venue} {facts.city}"))
     while event_id[:12] in taken:
@@ -7146,6 +7189,7 @@ class Editor:
         self.state = state
         self.today = today
         self.ids = IdMemory(state, today)
+        self.published = published_ids(state)
         self.hidden = {edit.event for edit in self.edits if edit.hide}
         self.corrected: defaultdict[str, Json] = defaultdict(dict)  # the facts set, by id
         for edit in self.edits:
@@ -7154,11 +7198,14 @@ class Editor:
         self.unused: dict[int, str] = {}
         self.events: dict[str, Event] = {}  # by id
         self.joined_to: dict[str, str] = {}  # where `same` has put an id
+        self.absorbed: defaultdict[str, list[str]] = defaultdict(list)  # other ids, by the one kept
 
     def build(self, rows: Iterable[Row], moment: str) -> Feed:
         entries = [row.entry for row in rows if not row.dropped or self.is_put_off(row)]
         merged, claims = self.merge(entries)
         granted = self.grant_ids(merged, claims, f"{self.today} {moment}")
+        for claim in claims:
+            self.absorbed[granted[claim.event].id].append(claim.id)
         histories = {one.id: one.history._replace(seen=self.today) for one in self.events.values()}
         for edit in self.edits:
             if edit.same:
@@ -7170,7 +7217,8 @@ class Editor:
             self.events.values(),
             key=lambda one: (one.facts.date, one.facts.time or "", one.facts.name, one.id),
         ):
-            event = replace(event, links=links_of(event, self.settings))
+            history = event.history._replace(former_ids=self.former_ids(event))
+            event = replace(event, links=links_of(event, self.settings), history=history)
             histories[event.id] = next_history(event, sellers[event.id].facts, self.today, moment)
             events.append(replace(event, history=histories[event.id]))
         return Feed(
@@ -7184,6 +7232,14 @@ class Editor:
                 is_lost=False,
             ),
         )
+
+    def former_ids(self, event: Event) -> list[str]:
+        """Those that were published, and that no event has now."""
+        ids = list(event.history.former_ids)
+        for other in self.absorbed[event.id]:
+            if other in self.published:
+                ids += [other, *self.state.histories.get(other, History()).former_ids]
+        return sorted({other for other in ids if other not in self.events})
 
     def has_lapsed(self, key: str, has_news: bool = False) -> bool:
         """Once a correction has lapsed, that is remembered for as long as its edit stands."""
@@ -7296,6 +7352,7 @@ class Editor:
             del self.events[event.id]
             if event.id != ids[0]:
                 self.joined_to[event.id] = ids[0]
+                self.absorbed[ids[0]] += [event.id, *self.absorbed[event.id]]
         history = self.state.histories.get(ids[0], together[0].history)
         self.events[ids[0]] = replace(as_one(together), id=ids[0], history=history)
 
@@ -7380,6 +7437,10 @@ def next_history(event: Event, sellers: Entry, today: str, moment: str) -> Histo
         sellers_status=sellers.status,
         told={**event.history.told, **told(event, TOLD_FACTS)},
     )
+    if not event.dropped:
+        if differ(history.published_date, event.facts.date):
+            history = history._replace(previous_date=history.published_date, moved_on=today)
+        history = history._replace(published_date=event.facts.date)
     if facts_hash == history.facts_hash:
         return history
     if history.facts_hash:
@@ -7419,6 +7480,87 @@ def as_one(events: Sequence[Event]) -> Event:
         )
         whole = with_bad_news(whole, unique([other.origins.get("status")]))
     return whole
+
+
+# == Changes
+# One comparison of two feeds serves `changes.json`, the end of a run, its notice and `review`.
+
+CHANGE_KINDS = ("gone", "changed", "new")  # the gravest first
+
+
+def title_of(facts: Entry) -> str:
+    return display_title(facts.name, facts.city)
+
+
+def with_changes(before: State, feed: Feed, today: str, moment: str) -> State:
+    """The state with this feed as its last, and with what that has changed."""
+    rows = {}
+    for event in feed.events:
+        rows[event.id] = {
+            **facts_of(event.facts),
+            "artists": list(event.facts.artists),
+            "title": title_of(event.facts),
+            "sources": sorted(event.sources),
+        }
+    last = before.feed
+    if last is None:  # a release kept none, and nor does a state that was lost
+        last = {
+            one: rows[one]
+            for one in rows.keys() & (rows if before.is_lost else published_ids(before))
+        }
+    news = [{"at": moment, "day": today, **change} for change in compare(last, rows, feed, today)]
+    gone = {change["id"] for change in news if change["kind"] == "gone"}
+    kept = [change for change in before.changes if change["id"] not in gone]
+    return feed.state._replace(feed=rows, changes=kept + news)
+
+
+def compare(
+    before: Mapping[str, Json], after: Mapping[str, Json], feed: Feed, today: str
+) -> Iterator[Json]:
+    """What is gone, changed and new. A date that passes is none of them."""
+    hidden = {event.id for event in feed.withheld if event.facts.last_day >= today}
+    merged_into = {former: event.id for event in feed.events for former in event.history.former_ids}
+    for event_id, row in {**before, **after}.items():
+        change = {
+            "id": event_id,
+            "title": row["title"],
+            "date": row["date"],
+            "sources": row["sources"],
+        }
+        if event_id not in before:
+            yield change | {"kind": "new"}
+        elif event_id in after:
+            if fields := changed_fields(before[event_id], row):
+                yield change | {"kind": "changed", "fields": fields}
+        elif (row["end_date"] or row["date"]) < today:
+            continue
+        elif event_id in merged_into:
+            yield change | {"kind": "gone", "reason": "merged", "into": merged_into[event_id]}
+        else:
+            yield change | {
+                "kind": "gone",
+                "reason": "hidden" if event_id in hidden else "withdrawn",
+            }
+
+
+def changed_fields(old: Json, new: Json) -> Json:
+    fields = {}
+    for fact in FACTS:
+        is_respelled = fact in ("venue", "artists") and fold(str(old[fact])) == fold(str(new[fact]))
+        if old[fact] != new[fact] and not is_respelled:
+            fields[fact] = {"old": old[fact], "new": new[fact]}
+    return fields
+
+
+def without(keys: Collection[str], change: Json) -> Json:
+    return {key: value for key, value in change.items() if key not in keys}
+
+
+def public_change(change: Json) -> Json:
+    """As `changes.json` has it, where nothing names what was taken down."""
+    return without(
+        ["sources", "title", "date"] if change["kind"] == "gone" else ["sources"], change
+    )
 
 
 # == Reports
@@ -7664,6 +7806,7 @@ def shows_after_today(catalogue: Catalogue) -> set[object]:
 
 SILENCE_HOURS = 26  # with no plain run, until that is a problem
 STARVED_DAYS = 3
+MOVED_DAYS = 3  # for which it is a problem that a source has moved most of its events
 BAD_PAGES = 3  # of a source's shows, and over half of them, to be a problem
 
 
@@ -7681,6 +7824,11 @@ def source_problems(report: Report, catalogue: Catalogue) -> Iterator[Problem]:
         yield Problem(
             f"{source.id} lost events to robots.txt on {lost_on}",
             report.detail if report.state == "blocked" else f"{report.detail} {MENDS['blocked']}",
+        )
+    if report.moved_on and days_between(report.moved_on, catalogue.today) < MOVED_DAYS:
+        yield Problem(
+            f"{source.id} changed the date or time of most of its events on {report.moved_on}",
+            f"see `review --source {source.id} --since {report.moved_on}`, and check its `times`.",
         )
     if report.starved_since and report.state == "capped":
         days = days_between(report.starved_since, report.ended or catalogue.today) + 1
@@ -7737,6 +7885,53 @@ def page_problems(catalogue: Catalogue) -> Iterator[Problem]:
         )
 
 
+# -- Doubts
+
+
+class Doubt(NamedTuple):
+    kind: str
+    events: Sequence[Event]
+    text: str
+
+
+def doubts(events: Sequence[Event], edits: Sequence[Edit]) -> Iterator[Doubt]:
+    """What may be wrong in a feed. A fact that an edit has set is not."""
+    for a, b in twins([event for event in events if not event.facts.end_date], edits):
+        yield Doubt("twins", [a, b], "one concert? Join them with `same`, or keep them `apart`")
+    for event in events:
+        edited = {fact for fact, origin in event.origins.items() if origin.source == EDIT}
+        if (event.facts.time or "24:00") < "06:00" and "time" not in edited:
+            yield Doubt("hour", [event], "it starts before dawn")
+        if not event.facts.venue and "venue" not in edited:
+            yield Doubt("venue", [event], "it has no venue")
+
+
+def twins(events: Sequence[Event], edits: Sequence[Edit]) -> Iterator[tuple[Event, Event]]:
+    """Events of one day that share a distinctive word, an artist, or a hall and minute."""
+    profiles = [Profile(event.facts) for event in events]
+    holders = defaultdict(list)
+    for n, profile in enumerate(profiles):
+        slot = profile.venue and profile.entry.time and (profile.venue, profile.minutes)
+        for mark in unique([*(profile.words - COMMON - profile.numbers), *profile.acts, slot]):
+            holders[profile.entry.date, mark].append(n)
+    pairs = set(chain(*(combinations(numbers[:CROWD], 2) for numbers in holders.values())))
+    apart = {frozenset(map(page_key, edit.apart)) for edit in edits}
+    for n, m in sorted(pairs):
+        a = events[n]
+        b = events[m]
+        if (
+            a.sources & b.sources
+            or differ(a.facts.pulep, b.facts.pulep)
+            or places_conflict(profiles[n], profiles[m])
+        ):
+            continue
+        addresses = product(
+            chain(*map(addresses_of, a.entries)), chain(*map(addresses_of, b.entries))
+        )
+        if apart.isdisjoint(map(frozenset, addresses)):
+            yield a, b
+
+
 # -- The feed, and how its sources are doing
 
 
@@ -7746,6 +7941,11 @@ class Build(NamedTuple):
     state: State  # from now on
     problems: Sequence[Problem]
     status: Json  # as `status.json` has it
+
+    @property
+    def news(self) -> list[Json]:
+        """Its changes, and those of any build before it that could not be written."""
+        return [change for change in self.state.changes if change["at"] > self.state.written_at]
 
 
 def build_feed(store: Store, state: State) -> Build:
@@ -7757,11 +7957,17 @@ def build_feed(store: Store, state: State) -> Build:
         if source.enabled:
             catalogues[source.id] = catalogue
     rows = list(chain(*(catalogue.rows for catalogue in catalogues.values())))
-    feed = Editor(store.settings, state, store.today).build(rows, store.moment())
+    moment = store.moment()
+    feed = Editor(store.settings, state, store.today).build(rows, moment)
     events = Counter(chain(*(event.sources for event in feed.events)))
     dropped = Counter(row.entry.source for row in rows if row.reason not in (None, "past"))
     sources = []
     problems = []
+    if store.is_clock_behind():
+        mend = (
+            f"set the clock, or if it is right remove the future days from {store.ledger.folder}."
+        )
+        problems.append(Problem(f"the clock is behind the log, so it is still {store.today}", mend))
     if catalogues and store.clock.now() - (state.last_run or 0) > SILENCE_HOURS * 3600:
         since = f"since {stamp(state.last_run)}" if state.last_run else "yet"
         mend = "see `systemctl status oidobot.timer oidobot.service`, or start one with `run`."
@@ -7792,7 +7998,7 @@ def build_feed(store: Store, state: State) -> Build:
     return Build(
         feed,
         catalogues,
-        feed.state._replace(reports=reports),
+        with_changes(state, feed, store.today, moment)._replace(reports=reports),
         problems,
         status,
     )
@@ -7813,10 +8019,16 @@ def publish(store: Store, build: Build, folder: Path) -> None:
     write_public(folder / "index.html", index_page(events, settings, store.today))
     write_public(folder / "bot.html", bot_page(settings, build.status["sources"], store.today))
     write_public(folder / "bot.txt", decode(PROGRAM).partition("\n# PART II.")[0])
+    changes = list(map(public_change, build.state.changes))
+    write_public(folder / "changes.json", json_lines(head | {"changes": changes}))
     write_public(folder / "status.json", to_json(head | build.status, indent=1) + "\n")
     feed = head | {"timezone": settings.policy.zone.key, "events": list(map(feed_row, events))}
-    an_event_a_line = to_json(feed).replace('{"id": ', '\n{"id": ')
-    write_public(folder / "events.json", an_event_a_line + "\n")
+    write_public(folder / "events.json", json_lines(feed))
+
+
+def json_lines(value: Json) -> str:
+    """With each event, or each change, on a line of its own."""
+    return re.sub(r'(?=\{"(id|at)": )', "\n", to_json(value)) + "\n"
 
 
 def write_public(file: Path, text: str, sync: bool = True) -> None:
@@ -7834,10 +8046,6 @@ def make_public_folder(folder: Path) -> None:
 
 def site_name(settings: Settings) -> str:
     return settings.identity.name or settings.policy.robots_name("bot")
-
-
-def title_of(facts: Entry) -> str:
-    return display_title(facts.name, facts.city)
 
 
 def spanish_day(day: str) -> str:
@@ -7866,6 +8074,8 @@ def feed_row(event: Event) -> Json:
         **billboard(event.facts),
         "first_seen": event.history.first_seen,
         "updated": event.history.updated,
+        "previous_date": event.history.previous_date,
+        "former_ids": event.history.former_ids,
         "links": [link._asdict() for link in event.links],
     }
 
@@ -8625,8 +8835,9 @@ def daily_job(store: Store, sources: Iterable[Source], is_plain: bool, out: Path
     build = build_feed(store, state)
     for source_id, catalogue in build.catalogues.items():
         store.cache(source_id).keep(catalogue.pages.values())
-    store.save(build.state)
+    store.save(build.state._replace(last_run=store.state.last_run))  # no change is lost from here
     publish(store, build, out)
+    store.save(build.state._replace(written_at=store.moment()))
     store.clock.stop_if_asked()
     return build
 
@@ -9180,7 +9391,9 @@ def new_source(page: Page, how: Json, settings: Settings) -> Json:
 
 
 # == Why
-# What became of a show, told from the same review as the feed.
+# What became of a show, told from the same build as the feed.
+
+EVENT_REFERENCE = re.compile(r"(?:^|\bc-|events/)([0-9a-f]{12})\b")  # an id, or the guide's link
 
 
 def stored_events(store: Store, build: Build) -> Iterator[Event]:
@@ -9216,19 +9429,23 @@ def left_out(source_id: str, store: Store, build: Build) -> Iterator[Row]:
 
 
 def fits(text: str, event: Event, ids: IdMemory) -> bool:
-    """Whether `text` is an event's id, one of its addresses, or words of one of its names."""
+    """Whether `text` is an event's id, address or date, or words of its names or its venue."""
     entries = [*event.entries, *event.lenders]
-    if re.fullmatch("[0-9a-f]{12}", text):
+    if match := EVENT_REFERENCE.search(text):
+        known = [event.id, *event.history.former_ids]
         for entry in event.entries:
-            for show in ids.shows_like(entry):
-                if (show.id, show.name_hash) == (text, hash_of_name(entry)):
-                    return True
-        return text == event.id
+            known += [
+                one.id for one in ids.shows_like(entry) if one.name_hash == hash_of_name(entry)
+            ]
+        if match[1] in known:
+            return True
+    if ISO_DAY.fullmatch(text):
+        return bool(event.facts.date) and event.facts.spans(text)
     with suppress(PageError):
         address = "/" in text and page_key(without_tracking(typed_url(text)))
         if any(address in {*addresses_of(one), *map(page_key, one.tickets)} for one in entries):
             return True
-    names = [event.facts.name, *event.facts.artists]
+    names = [event.facts.name, *event.facts.artists, event.facts.venue or ""]
     names += chain(*((entry.name, entry.card_name) for entry in entries))
     words_of_names = " " + " ".join(terms(" ".join(names)))
     return bool(terms(text)) and all(f" {word}" in words_of_names for word in terms(text))
@@ -9246,6 +9463,7 @@ def explain_event(event: Event) -> Json:
                 "name": entry.name,
                 "printed": entry.printed or entry.date,
                 "confirmed": entry.seen or None,
+                "read": entry.read,
             }
         )
     return {
@@ -10066,6 +10284,7 @@ def most_words_differ(sample: Sequence[str], other: Sequence[str]) -> bool:
 
 NOTICE_BYTES = 500_000
 SECRET_VARIABLE = "OIDOBOT_WEBHOOK_SECRET"
+CHAT_VARIABLE = "OIDOBOT_CHAT"
 
 
 class Notice(NamedTuple):
@@ -10090,7 +10309,7 @@ def notify(ledger: Ledger, url: str, command: str, notice: Notice) -> None:
         {
             "type": f"{command}.finished",
             "timestamp": stamp(ledger.clock.now()),
-            "text": clean(f"oidobot {command}: {notice.text}").replace("`", ""),
+            "text": notice.text,
             "data": {**notice.data, "ok": notice.ok, "truncated": False},
         }
     )
@@ -10098,7 +10317,6 @@ def notify(ledger: Ledger, url: str, command: str, notice: Notice) -> None:
     def signed() -> dict[str, str]:
         now = int(ledger.clock.now())
         headers = {
-            "Content-Type": "application/json",
             "webhook-id": notice_id,
             "webhook-timestamp": str(now),
         }
@@ -10107,10 +10325,19 @@ def notify(ledger: Ledger, url: str, command: str, notice: Notice) -> None:
             headers["webhook-signature"] = f"v1,{base64.b64encode(signature).decode()}"
         return headers
 
+    post(ledger, "the webhook", url, body, signed)
+
+
+def post(
+    ledger: Ledger, name: str, url: str, body: bytes, sign: Callable[[], dict[str, str]]
+) -> None:
     try:
-        Gate(ledger, "webhook").get(Request(url, Purpose.TYPED, notice=body, sign=signed))
+        url = secret_url(url, name)
+        Gate(ledger, "webhook").get(Request(url, Purpose.TYPED, notice=body, sign=sign))
+    except BadUsage as error:
+        say(f"warning: {error}")
     except (PageError, StopSource) as error:
-        say(f"warning: the webhook to {host_of(url)} failed: {error}")
+        say(f"warning: {name} to {host_of(url)} failed: {error}")
 
 
 def notice_body(message: Json) -> bytes:
@@ -10165,11 +10392,12 @@ class Call:
         return Store(self.state, self.settings, self.clock)
 
     @contextmanager
-    def job(self, requests: bool = True) -> Iterator[Store]:
+    def job(self, requests: bool = True, tells_chat: bool = False) -> Iterator[Store]:
         """Hold the store. Results are printed afterwards, as their reader may take its time."""
         webhook = self.settings.webhook
         if self.args.webhook:
             webhook = secret_url(self.args.webhook, "--webhook")
+        chat = os.environ.get(CHAT_VARIABLE, "").strip() if tells_chat else ""
         bind = self.settings.policy.bind
         if requests and bind and not has_address(bind):
             raise BadUsage(
@@ -10194,24 +10422,22 @@ class Call:
                     text=text,
                     data={"error": cause},
                 )
-                self.tell(webhook, store)
+                self.tell(webhook, chat, store)
                 raise
-            self.tell(webhook, store)
+            self.tell(webhook, chat, store)
 
-    def tell(self, webhook: str | None, store: Store | None) -> None:
+    def tell(self, webhook: str | None, chat: str, store: Store | None) -> None:
         """Send the notice, on a ledger and a clock of its own: the job's may be what failed."""
-        if webhook and self.notice:
+        if self.notice and (webhook or chat):
             checkpoint = store.ledger.checkpoint() if store else Checkpoint()
             clock = copy.copy(self.clock)
             clock.stopping = threading.Event()
-            ledger = Ledger(
-                self.state / "log",
-                checkpoint,
-                self.settings.policy,
-                clock,
-                lock_file=None,
-            )
-            notify(ledger, webhook, self.args.command, self.notice)
+            ledger = Ledger(self.state / "log", checkpoint, self.settings.policy, clock, None)
+            text = clean(f"oidobot {self.args.command}: {self.notice.text}").replace("`", "")
+            if webhook:
+                notify(ledger, webhook, self.args.command, self.notice._replace(text=text))
+            if chat:
+                post(ledger, CHAT_VARIABLE, chat, to_json({"text": text}).encode(), dict)
 
     def show(self, report: Json, lines: Iterable[str]) -> None:
         """Print a result, as JSON or in words."""
@@ -10233,12 +10459,12 @@ def columns(keys: Sequence[str], items: Iterable[Json]) -> list[str]:
 
 
 def cell(value: Any) -> str:
-    text = ", ".join(value) if isinstance(value, tuple) else value
+    text = ", ".join(value) if isinstance(value, tuple | list) else value
     return "-" if text in (None, "") else clean(str(text))
 
 
-def status_lines(build: Build) -> Iterator[str]:
-    """The table of sources, what there is to say of them, then the problems."""
+def status_lines(build: Build, news: Sequence[str] = ()) -> Iterator[str]:
+    """The table of sources, what there is to say of them, any news, then the problems."""
     table = [
         row | {"requests": f"{row['requests']}/{row['cap']}"} for row in build.status["sources"]
     ]
@@ -10249,7 +10475,7 @@ def status_lines(build: Build) -> Iterator[str]:
         yield ""
     for detail, sharing in grouped(notes, itemgetter("detail")).items():
         yield f"{', '.join(row['id'] for row in sharing)}: {detail}"
-    yield ""
+    yield from ["", *news]
     yield f"{len(build.problems)} problem(s):" if build.problems else "No problems."
     for line in build.status["problems"]:
         yield f"- {line}"
@@ -10275,6 +10501,8 @@ def event_lines(events: Sequence[Json]) -> list[str]:
 
 # -- run
 
+SHOWN_CHANGES = 20
+
 
 def command_run(call: Call) -> int:
     """read the sources, then write the feed (the default)"""
@@ -10287,7 +10515,7 @@ def command_run(call: Call) -> int:
         raise BadUsage("--page needs one --source ID, and does not go with --offline")
     page = args.page and URL(args.page, "--page")
     is_plain = not named and not args.offline
-    with call.job(requests=not args.offline) as store:
+    with call.job(requests=not args.offline, tells_chat=is_plain) as store:
         sources = [] if args.offline or page else named or call.settings.enabled
         if page:
             reread_outdated(store)
@@ -10297,7 +10525,10 @@ def command_run(call: Call) -> int:
         if is_unread:
             call.notice = call.notice._replace(ok=False, text=f"{page} was not read.")
     summary = f"{len(build.feed.events)} event(s) in {call.out / 'events.json'}"
-    call.show({}, [summary, "", *status_lines(build)])
+    news = [f"{summary}: {count_changes(build.news)}.", *change_lines(build.news)[:SHOWN_CHANGES]]
+    if len(build.news) > SHOWN_CHANGES:
+        news.append("`review` lists them all.")
+    call.show({}, status_lines(build, [*news, ""]))
     if page:
         return bool(is_unread)
     states = {build.state.reports[source.id].state for source in named or call.settings.enabled}
@@ -10307,10 +10538,69 @@ def command_run(call: Call) -> int:
 def run_notice(build: Build) -> Notice:
     events = len(build.feed.events)
     headlines = "; ".join(problem.headline for problem in build.problems)
-    text = f"all is well, {events} event(s)."
+    counts = f"{events} event(s): {count_changes(build.news)}."
+    text = f"all is well, {counts}"
     if build.problems:
-        text = f"{len(build.problems)} problem(s): {headlines}. Run status for the mend."
+        text = f"{len(build.problems)} problem(s): {headlines}. Run status for the mend. {counts}"
     return Notice(not build.problems, text, {"events": events, **build.status})
+
+
+def count_changes(changes: Iterable[Json]) -> str:
+    return "{new} new, {changed} changed, {gone} gone".format_map(
+        Counter(map(itemgetter("kind"), changes))
+    )
+
+
+def change_lines(changes: Iterable[Json]) -> list[str]:
+    lines = []
+    for change in sorted(changes, key=lambda change: CHANGE_KINDS.index(change["kind"])):
+        details = [" into ".join(unique([change.get("reason"), change.get("into")]))]
+        for fact, values in change.get("fields", {}).items():
+            details.append(f"{fact} {cell(values['old'])} -> {cell(values['new'])}")
+        line = "  {kind:7} {id} {date} {title}".format_map(change)
+        lines.append(": ".join(unique([line, "; ".join(unique(details))])))
+    return lines
+
+
+def command_review(call: Call) -> int:
+    """show what changed in the feed, and what looks wrong in it"""
+    store = call.read_only_store()
+    build = dry_build(store)
+    since = call.args.since or store.today
+    chosen = {call.source(source_id).id for source_id in call.args.source}
+    changes = []
+    for change in store.state.changes:
+        if change["day"] >= since and (not chosen or chosen.intersection(change["sources"])):
+            changes.append(without(["sources"], change))
+    changed = {change["id"] for change in changes}
+    lines = [f"Since {since}: {count_changes(changes)}.", *change_lines(changes)]
+    report: Json = {"changes": changes, "doubts": [], "dropped": []}
+    for kind, events, text in doubts(build.feed.events, call.settings.edits):
+        if any(event.sources & chosen if chosen else event.id in changed for event in events):
+            text += ": " + " / ".join(map(describe, events))
+            report["doubts"].append({"kind": kind, "ids": [one.id for one in events], "text": text})
+            lines.append(f"doubt: {text}")
+    for source_id in sorted(chosen & build.catalogues.keys()):
+        for entry, drop in build.catalogues[source_id].rows:
+            if drop and drop.reason != "past":
+                row = {
+                    "name": entry.name,
+                    "date": entry.date,
+                    "url": entry.url,
+                    **drop_fields(drop),
+                }
+                report["dropped"].append(row)
+                lines.append(f"left out: {cell(entry.date)} {entry.name} ({drop.rule}) {entry.url}")
+    call.show(report, lines)
+    return 0
+
+
+def describe(event: Event) -> str:
+    facts = event.facts
+    sources = f"({', '.join(sorted(event.sources))})"
+    return " ".join(
+        unique([event.id, facts.date, facts.time, f"{facts.name},", facts.venue, sources])
+    )
 
 
 # -- The operator's commands
@@ -10463,8 +10753,9 @@ def why_lines(match: Json) -> Iterator[str]:
             yield f"  {fact:8}  {cell(match[fact]):20}  from {origin}"
     for entry in match["entries"]:
         yield f"  {entry['source']:8}  {entry['url'] or ''}"
-        confirmed = f", confirmed {entry['confirmed']}" if entry["confirmed"] else ""
-        yield f"{'':12}{entry['name']!r}, dated {entry['printed']!r}{confirmed}"
+        days = f", listed {entry['confirmed']}" if entry["confirmed"] else ""
+        days += f", page read {entry['read']}" if entry["read"] else ""
+        yield f"{'':12}{entry['name']!r}, dated {entry['printed']!r}{days}"
 
 
 def command_status(call: Call) -> int:
@@ -10680,7 +10971,7 @@ def command_watch(call: Call) -> int:
     settings = call.settings
     if settings.watch and settings.retention_days < WATCH_DAYS:
         say(f"warning: `retention_days` is under {WATCH_DAYS}, so there will be nothing to compare")
-    with call.job(requests=bool(settings.watch)) as store:
+    with call.job(requests=bool(settings.watch), tells_chat=True) as store:
         pages = [watch_page(store, url) for url in settings.watch]
         store.save(store.expire())
         if any(page["due"] for page in pages):
@@ -10755,6 +11046,7 @@ ARGUMENTS: dict[str, Json] = {
     "--using": {"metavar": "NAME", "help": f"or this extractor: {', '.join(EXTRACTORS)}"},
     "--today": {"type": typed_day, "metavar": "DATE", "help": "the day that it was saved"},
     "--date": {"type": typed_day, "metavar": "DATE", "help": "that day, as in 2027-03-05"},
+    "--since": {"type": typed_day, "metavar": "DATE", "help": "the first day; today, if none"},
     "--name": {"metavar": "TEXT", "help": "the name of one show that the page lists"},
     "--body": FLAG | {"help": "print the page itself"},
     "file": {"type": Path, "nargs": "?", "metavar": "FILE", "help": "else the stored copy"},
@@ -10762,7 +11054,11 @@ ARGUMENTS: dict[str, Json] = {
     "name": {"metavar": "NAME", "help": "your bot's name, as robots.txt would name it"},
     "contact": {"metavar": "CONTACT", "help": "an e-mail or web address for site owners"},
     "host": {"metavar": "HOST", "help": "a host name or a source's id"},
-    "text": {"nargs": "+", "metavar": "TEXT", "help": "an event's id, a URL or words of a name"},
+    "text": {
+        "nargs": "+",
+        "metavar": "TEXT",
+        "help": "an id, a URL, a date, or words of a name or a venue",
+    },
     "url": {"metavar": "URL"},
     "robots": {"type": Path, "metavar": "FILE", "help": "a saved robots.txt"},
     "urls": {"nargs": "+", "metavar": "URL", "help": "addresses on its site"},
@@ -10772,6 +11068,7 @@ COMMANDS = {
     "init": (command_init, "name contact"),
     "extract": (command_extract, "file --url --source --using --today --body --json"),
     "suggest": (command_suggest, "file --url --name --date --today --json"),
+    "review": (command_review, "--since --source --json"),
     "why": (command_why, "text --json"),
     "status": (command_status, "--check --json"),
     "log": (command_log, "host --date --json"),

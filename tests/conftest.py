@@ -28,6 +28,7 @@ def dns(monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", look_up)
     monkeypatch.delenv("OIDOBOT_WEBHOOK_SECRET", raising=False)
+    monkeypatch.delenv("OIDOBOT_CHAT", raising=False)
     return names
 
 

@@ -136,6 +136,7 @@ def test_the_demo_shows_one_concert_with_two_sellers():
         [sys.executable, "-m", "scripts.demo"], cwd=ROOT / "tests", capture_output=True, text=True
     )
     assert demo.returncode == 0, demo.stderr
-    [line] = [line for line in demo.stdout.splitlines() if "Luna Brava" in line.title()]
+    feed = demo.stdout.split("The feed:")[1]
+    [line] = [line for line in feed.splitlines() if "Luna Brava" in line.title()]
     assert "Boletas Ceiba" in line and "Taquilla Guadua" in line
     shutil.rmtree(demo.stdout.split("Everything is in ")[1].strip())

@@ -35,7 +35,7 @@ def test_the_feed(bot, published):
     assert feed["generated"].startswith("2027-03-01T11:15:") and feed["generated"].endswith("Z")
     assert [event["name"] for event in feed["events"]] == ["Guadua", SHOWN]
     fields = "id name title date time end_date venue city area artists pulep status"
-    fields += " first_seen updated links"
+    fields += " first_seen updated previous_date former_ids links"
     assert set(feed["events"][1]) == set(fields.split())
     assert feed["events"][1]["links"] == [{"seller": "Sala", "url": published[0].url + "/"}]
 

@@ -1,6 +1,6 @@
 """What a pass costs, beside Scrapy and as the catalogue grows. It needs Linux's /proc.
 
-benchmark.py [scrapy] [events] [date] [stored] [sitemap]
+benchmark.py [scrapy] [events] [date] [changes] [stored] [sitemap]
 """
 
 import itertools
@@ -148,6 +148,17 @@ def one_date():
             print(f"{count:6} {label} on one date: {len(bot.events)} event(s), {seconds:.1f} s")
 
 
+def changes():
+    """A build in which every event has changed, and the doubts about them all."""
+    for count in (500, 5_000):
+        sources = catalogue(count)
+        bot = new_bot(*sources)
+        oidobot(bot)
+        bot.configure(*(source | {"times": "utc"} for source in sources), timezone=midday_zone())
+        build, review = oidobot(bot, "--offline")[1], oidobot(bot, "review")[1]
+        print(f"{count:6} changed events: build {build:.1f} s, review {review:.1f} s")
+
+
 def stored():
     for count in (2, 20):
         sites = [Site(padded(programme(count, f"Grupo{n}"), 1000)) for n in range(2)]
@@ -168,6 +179,7 @@ if __name__ == "__main__":
         "scrapy": scrapy,
         "events": events,
         "date": one_date,
+        "changes": changes,
         "stored": stored,
         "sitemap": large_sitemap,
     }

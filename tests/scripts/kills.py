@@ -1,4 +1,4 @@
-"""Kill real passes at 100 random moments: no cap may be exceeded, and no file torn."""
+"""Kill real passes at 100 random moments: no cap is exceeded, no file torn, no change lost."""
 
 import gzip
 import json
@@ -48,6 +48,10 @@ def trial(folder, seed):
     last = bot.spawn()
     errors = last.communicate(timeout=120)[1]
     faults += [f"the last run failed: {errors}"] if last.returncode else []
+    changes = json.loads((bot.public / "changes.json").read_bytes())["changes"]
+    told = sorted((change["id"], change["kind"]) for change in changes)
+    if told != sorted((event["id"], "new") for event in bot.events):
+        faults.append(f"a change is lost or told twice: {told}")
     for site in sites:
         faults += [f"over the cap: {site.paths}"] if len(site.log) > CAP else []
         faults += [f"a short rest: {site.rests}"] if min(site.rests) < 1 else []
