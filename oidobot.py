@@ -1266,6 +1266,7 @@ import signal
 import sys
 import textwrap
 import unicodedata
+from calendar import monthrange
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta, timezone
@@ -1384,6 +1385,7 @@ class Entry:
     is_known_venue: bool = False
     is_year_guessed: bool = False  # from the day of the download alone
     title_artists: tuple[str, ...] = ()
+    site_names: tuple[str, ...] = ()  # its source's, and its hall's other ones
     added_links: tuple[SellerLink, ...] = ()  # of a show that the operator added
 
     @property
@@ -1411,6 +1413,8 @@ class Extraction:
     listings: Sequence[str] = ()  # links to more listings
     warnings: Sequence[str] = ()
     matches: Mapping[str, int] = field(default_factory=dict)  # how often each selector matched
+    spanish: Sequence[str] = ()  # the other pages that it names as its Spanish version
+    repeats: bool = False  # a show of it does, so it is read anew each day
 
 
 class ListedShow(NamedTuple):
@@ -1521,6 +1525,11 @@ class Event:
     def sources(self) -> set[str]:
         return {entry.source for entry in chain(self.entries, self.lenders)}
 
+    @property
+    def edited(self) -> set[str]:
+        """The facts that an edit gave."""
+        return {fact for fact, origin in self.origins.items() if origin.source == EDIT}
+
 
 class Venue(NamedTuple):
     name: str
@@ -1593,6 +1602,10 @@ def map_values(function: Callable[[Any], T], values: Mapping[str, Any]) -> dict[
     return {key: function(value) for key, value in values.items()}
 
 
+def without(keys: Collection[str], row: Json) -> Json:
+    return {key: value for key, value in row.items() if key not in keys}
+
+
 def unique(items: Iterable[T | None]) -> tuple[T, ...]:
     """The items that are not blank, each once, in order."""
     return tuple(dict.fromkeys(filter(None, items)))
@@ -1643,6 +1656,7 @@ UNSEEN_TAGS = words("script style template noscript")
 INLINE_TAGS = words("a abbr b bdi cite em font i mark s small span strong sub sup time u wbr")
 HAS_CLASS = "contains(concat(' ', normalize-space(@class), ' '), ' {} ')"
 HIDING_STYLE = re.compile(r"(?i)(^|;)\s*+(display\s*:\s*none|visibility\s*:\s*(hidden|collapse))")
+MASKED_EMAIL = re.compile(r"\[email(?:&#160;|&nbsp;|\s)protected\]")  # by Cloudflare
 
 
 def clean(text: str) -> str:
@@ -1676,7 +1690,7 @@ def without_tags(text: str, gap: str = " ") -> str:
 def parse_html(text: str, warnings: list[str] | None = None) -> Element:
     options: Json = {"remove_comments": True, "remove_pis": True, "huge_tree": True}
     parser = etree.HTMLParser(encoding="utf-8", **options)
-    data = text.encode(errors="replace").replace(b"\0", b"")
+    data = MASKED_EMAIL.sub("", text).encode(errors="replace").replace(b"\0", b"")
     root = etree.fromstring(data or b" ", parser)
     fatal = parser.error_log.filter_from_fatals()
     if fatal and warnings is not None:
@@ -1711,7 +1725,7 @@ def text_of(node: Element | str, between: str = "") -> str:
     pieces = []
     for action, element in etree.iterwalk(node, events=("start", "end")):
         pieces.append(between if element.tag in INLINE_TAGS else " ")
-        if action == "start" and element.tag not in UNSEEN_TAGS:
+        if action == "start" and (element.tag not in UNSEEN_TAGS or is_data(element)):
             pieces.append(element.text or "")
         elif action == "end" and element is not node:
             pieces.append(element.tail or "")
@@ -1742,7 +1756,7 @@ def page_text(root: Element) -> str:
 
 def is_hidden(element: Element) -> bool:
     """Whether its own markup keeps an element from every visitor."""
-    is_unseen = element.tag in UNSEEN_TAGS or "hidden" in element.attrib
+    is_unseen = (element.tag in UNSEEN_TAGS and not is_data(element)) or "hidden" in element.attrib
     return is_unseen or bool(HIDING_STYLE.search(element.get("style", "")))
 
 
@@ -1773,7 +1787,12 @@ def without_tracking(url: str) -> str:
 
 def read_link(href: object, base: str) -> str | None:
     """An http(s) address without its tracking parameters, or None. `base` is normalised."""
-    if not isinstance(href, str) or not href.strip() or len(href) >= LINK_LENGTH:
+    if (
+        not isinstance(href, str)
+        or not href.strip()
+        or len(href) >= LINK_LENGTH
+        or "/cdn-cgi/" in href
+    ):
         return None
     if PLAIN_PATH.fullmatch(href):  # most links, and nothing to mend
         site = base[: base.index("/", len("https://"))]
@@ -1975,7 +1994,7 @@ CALENDAR_LINE = re.compile(  # a zone may lack its quotes: TZID=(UTC-05:00) Bogo
     re.VERBOSE,
 )
 CALENDAR_ZONE = re.compile(r';TZID="?([^;"]+)', re.IGNORECASE)
-CALENDAR_MOMENT = re.compile(r"(?P<day>\d{8})(?:T(?P<time>\d{4})(?:\d\d)?(?P<utc>Z)?)?")
+CALENDAR_MOMENT = re.compile(r"(?P<day>\d{8})(?:T(?P<time>\d{4})(?:\d\d)?(?P<utc>Z)?)?(?:/.*)?")
 CALENDAR_DURATION = re.compile(
     r"\+?P(?:(?P<weeks>\d+)W)?(?:(?P<days>\d+)D)?(?:T(?:(?P<hours>\d+)H)?(?:(?P<minutes>\d+)M)?.*)?"
 )
@@ -1988,10 +2007,6 @@ class Property(NamedTuple):
     @property
     def text(self) -> str:
         return re.sub(r"\\(.)", lambda match: "\n" if match[1] in "nN" else match[1], self.value)
-
-    @property
-    def items(self) -> list[Property]:
-        return [Property(item, self.zone) for item in re.split(r"(?<!\\),", self.value)]
 
     def moment(self) -> date:
         """A date or a datetime. One whose zone has no IANA name is left without a zone."""
@@ -2121,6 +2136,8 @@ SHOWTIME = "s"  # for the show's own,
 END = "e"  # and for its end
 NEW_DATE = "n"  # the date that follows replaces those before it
 OTHER_DATE = "o"  # the date that follows is not the show's
+CHANGE = "c"  # a word of change that introduces no date
+FULL_STOP = "f"  # the end of the sentence that an OTHER_DATE stands in
 MAR = "m"  # martes or marzo, until its neighbours tell
 UNKNOWN = "x"
 SKIPPED = ""
@@ -2204,9 +2221,12 @@ WORD_TOKENS = {
     **tokens_for(
         END, "cierre cierra fin finaliza finalizacion termina duracion ends hastala hastalas"
     ),
-    **tokens_for(NEW_DATE, "nueva ahora reprogramado reprogramada"),
+    **tokens_for(NEW_DATE, "nueva ahora"),
+    **tokens_for(CHANGE, "cambiodefecha"),
     **tokens_for(
-        OTHER_DATE, "preventa preventas venta ventas antes original anterior publicado actualizado"
+        OTHER_DATE,
+        """preventa preventas venta ventas antes original originalmente inicialmente anterior
+        publicado actualizado""",
     ),
     **tokens_for(TIME, "mediodia noon", Hour(NOON, Dial.TWENTY_FOUR)),
     **{word: Token(WEEKDAY, number) for word, number in WEEKDAYS.items()},
@@ -2256,7 +2276,7 @@ NUMERIC_DATE = rf"""
 """
 WORD_OR_SIGN = rf"""
       (?P<whole_year> (?: 19 | 2\.?0 | 21 ) \d\d (?!\d) ) | \d{{3,}}
-    | hasta\ las?\b | medio\ dia
+    | hasta\ las?\b | medio\ dia | cambio\ de\ fecha | (?P<stop> [.!] (?=\ ) )
     | (?! (?:{"|".join(HOUR_WORDS)})\b ) [a-z]+
     | [-–—‒−→~,/|·•;&]
 """
@@ -2286,10 +2306,17 @@ MACHINE_PARTS = re.compile(
 )
 UNIX_TIME = re.compile(r"(?P<seconds>[1-4][0-9]{9})([0-9]{3})?(\.[0-9]+)?")  # or milliseconds
 EMAIL_DATE = re.compile(r"[\w, ]{8,20} \d\d:\d\d:\d\d (GMT|UTC|[+-]\d{4})")
-MOVED_FROM = re.compile(  # "aplazado del 5 de marzo al 13 de mayo" is no range
-    rf"""\b (?: aplaza | pospuest | pospon | posterga | reprograma | traslada ) \w*
-    \ del\ [^;]{{0,20}}? \b{ANY_MONTH}\b .{{0,20}}? \ (?: al | para\ el ) \b""",
-    re.VERBOSE,
+ANY_WEEKDAY = f"(?:{'|'.join(WEEKDAYS)})"
+CHANGE_WORD = r"\b(?:(?:aplaza|pospuest|pospon|posterga|reprograma|traslada)\w*|cambio de fecha)"
+THEN_DATE = rf"(?=(?: el| dia| proximo)*(?: {ANY_WEEKDAY}\W?)? (?:\d|{ANY_MONTH}\b))"
+REWORDINGS = {  # to the labels of a new date and of an old one
+    rf"{CHANGE_WORD} del [^;]{{0,20}}?\b{ANY_MONTH}\b.{{0,20}}? (?:al|para el)\b": "nueva",
+    rf"{CHANGE_WORD}:? (?:del?|desde){THEN_DATE}": "antes",
+    rf"{CHANGE_WORD}(?: [a-z ]{{1,30}}?)? (?:para|al?|hasta):?{THEN_DATE}": "nueva",
+    rf"\breprogramad[oa]:?{THEN_DATE}(?!.*{ANY_MONTH}.* [/|–-] .*{ANY_MONTH})": "nueva",
+}
+ABBREVIATION = re.compile(
+    r"\b(?:[a-z]{1,3}|sept|febr|agto|mierc?|juev|vier|aprox|dcto)(?<!\bhoy)(?<!\bya)$"
 )
 DATE_AFTER_MAR = re.compile(
     rf"""{PAUSE}? [{MONTH}{MAR}]                                         # "mar, abr 6"
@@ -2299,20 +2326,32 @@ DATE_AFTER_MAR = re.compile(
 )
 
 
+def with_plain_labels(text: str) -> str:
+    """Folded, with "aplazado para el" as "nueva" and "reprogramado del" as "antes"."""
+    folded = fold(clean(text[:DATE_TEXT_LENGTH]))[:DATE_TEXT_LENGTH]
+    for wording, label in REWORDINGS.items() if re.search(CHANGE_WORD, folded) else []:
+        folded = re.sub(wording, label, folded)
+    return folded
+
+
 def date_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
     if unix_time := UNIX_TIME.fullmatch(text.strip()):
         text = datetime.fromtimestamp(int(unix_time["seconds"]), zone).isoformat()
     elif EMAIL_DATE.fullmatch(text):
         with suppress(ValueError, OverflowError):
             text = parsedate_to_datetime(text).isoformat()
-    folded = fold(clean(text[:DATE_TEXT_LENGTH]))[:DATE_TEXT_LENGTH]
-    folded = MOVED_FROM.sub("nueva", folded)
-    tokens = []
+    folded = re.sub(CHANGE_WORD, "cambio de fecha", with_plain_labels(text))
+    tokens: list[Token] = []
     for match in DATE_TOKEN.finditer(folded):
         if match["machine"]:
             tokens += machine_tokens(match[0], times, zone)
         elif match["sale"]:
             tokens.append(Token(OTHER_DATE))
+        elif match["stop"]:
+            if DISOWNED.search(kinds_of(tokens)) and not ABBREVIATION.search(
+                folded, 0, match.start()
+            ):
+                tokens.append(Token(FULL_STOP))
         elif match["day"]:
             tokens += numeric_tokens(match)
         elif match["whole_year"]:
@@ -2463,7 +2502,7 @@ DATE_CLAUSE = re.compile(  # some days that share a month
 RANGE_JOINER = re.compile(
     f"(?: [{DASH}{UNTIL}] {PAUSE}? | {END} {UNKNOWN}? ) (?: {WEEKDAY} {PAUSE}? )? $", re.VERBOSE
 )
-DISOWNED = re.compile(f"{OTHER_DATE}[^{SHOWTIME}{NEW_DATE}]*$")  # before a date: "preventa el"
+DISOWNED = re.compile(f"{OTHER_DATE}[^{SHOWTIME}{NEW_DATE}{FULL_STOP}]*$")
 
 
 @dataclass
@@ -2635,7 +2674,9 @@ def hours_by_day(tokens: Sequence[Token], days: Sequence[Mention]) -> list[list[
     kinds = kinds_of(tokens)
     ends = [day.start for day in days[1:]] + [len(tokens)]
     following = [hours_between(day.end, end) for day, end in zip(days, ends, strict=True)]
-    after_replaced_dates = kinds.rfind(MONTH, 0, days[0].start) + 1
+    after_replaced_dates = (
+        max(kinds.rfind(kind, 0, days[0].start) for kind in (MONTH, FULL_STOP)) + 1
+    )
     leading = hours_between(after_replaced_dates, days[0].start)
     if leading and not following[-1]:
         return [leading] + [hours or leading for hours in following[:-1]]
@@ -2671,14 +2712,14 @@ def names_day(tokens: Sequence[Token], day: date) -> bool:
     if months and day.month not in months:
         return False
     if len(named) == 2 and (UNTIL in kinds or DASH in kinds):
-        return bool(named[0] <= number <= named[1])
+        return bool((number - named[0]) % 32 <= (named[1] - named[0]) % 32)  # it may pass Sunday
     return number in named
 
 
 # -- From days to shows
 
 RELATIVE_DAY = re.compile(r"\W*(?:(?:hoy|esta noche)|(?P<tomorrow>manana))\b")
-NEW_DATE_NOTICE = re.compile(rf"\b(nueva|reprogramad[oa]|ahora|para el)\b.*(\d|\b{ANY_MONTH}\b)")
+NEW_DATE_NOTICE = re.compile(rf"\b(nueva|ahora|para el)\b.*(\d|\b{ANY_MONTH}\b)")
 
 
 class Day(NamedTuple):
@@ -2717,6 +2758,9 @@ def read_dates(text: str, today: date, zone: ZoneInfo, times: str, hour: str = "
         return []  # "hasta el 5 de marzo" does not say when it starts
     is_year_guessed = not any(mention.year or mention.weekday for mention in mentions)
     days = list(read_days(tokens, mentions, today))
+    kinds = kinds_of(tokens)
+    if CHANGE in kinds and NEW_DATE not in kinds and len({day.start for day in days}) > 1:
+        return []  # either may be the old one
     time_field = date_tokens(hour, times, zone) if hour else []
     shows = []
     for day, own_hours in zip(days, shared_hours(days, tokens[mentions[-1].end :]), strict=True):
@@ -2774,6 +2818,55 @@ def next_hours(later: Sequence[Day], listed: Collection[date]) -> list[Hour]:
     return first(day.hours or day.closing_hours for day in new) or []
 
 
+# -- Shows that repeat
+
+HORIZON_DAYS = 90
+WEEKDAY_CODES = "MO TU WE TH FR SA SU".split()
+KNOWN_RULE = re.compile(  # of iCalendar's RRULE, which the other ways to repeat are written as
+    r"""(?=.*FREQ) (?: (?: FREQ=(?:DAILY|WEEKLY|MONTHLY) | (?:INTERVAL|COUNT)=[1-9]\d{0,11}
+      | BYDAY=(?:[+-]?[1-5]?(?:MO|TU|WE|TH|FR|SA|SU),?)+ | BYMONTHDAY=[-+,\d]+
+      | UNTIL=[\dTZ]+ | WKST=\w\w ) (?:;|$) )+""",
+    re.VERBOSE,
+)
+EVERY_WEEK = re.compile(rf"\b(?:todos los|cada)((?:(?:,| y| a)? (?:los )?{ANY_WEEKDAY}s?\b)+)")
+
+
+def repeated_days(first_day: date, rule: str, today: date) -> Iterator[date]:
+    """A KNOWN_RULE's days from a week ago to the horizon. UNTIL is the caller's to apply."""
+    parts = dict(re.findall(r"(\w+)=([^;]+)", rule.replace("+", "")))
+    frequency = parts["FREQ"]
+    if not parts.keys() & {"BYDAY", "BYMONTHDAY"} and frequency == "MONTHLY":
+        parts["BYMONTHDAY"] = str(first_day.day)
+    if frequency == "WEEKLY":
+        parts.setdefault("BYDAY", WEEKDAY_CODES[first_day.weekday()])
+    earliest = max(first_day, today - timedelta(7))
+    last = max(first_day, today) + timedelta(HORIZON_DAYS)
+    left = float(parts.get("COUNT", math.inf))
+    day = first_day if left <= (last - first_day).days else earliest  # only a count needs the past
+    while day <= last and left:
+        periods = {
+            "DAILY": (day - first_day).days,
+            "WEEKLY": ((day - first_day).days + first_day.weekday()) // 7,
+            "MONTHLY": (day.year - first_day.year) * 12 + day.month - first_day.month,
+        }
+        if periods[frequency] % int(parts.get("INTERVAL", 1)) == 0 and is_named_by(parts, day):
+            left -= 1
+            if day >= earliest:
+                yield day
+        day += timedelta(1)
+
+
+def is_named_by(parts: Mapping[str, str], day: date) -> bool:
+    """A rule may count from the month's end: -1FR is its last Friday."""
+    from_end = day.day - monthrange(day.year, day.month)[1] - 1
+    code = WEEKDAY_CODES[day.weekday()]
+    names = {
+        "BYDAY": {code, f"{(day.day + 6) // 7}{code}", f"{from_end // 7}{code}"},
+        "BYMONTHDAY": {str(day.day), str(from_end)},
+    }
+    return all(names[key].intersection(parts[key].split(",")) for key in names.keys() & parts)
+
+
 # == Titles and places
 
 # -- PULEP codes
@@ -2808,19 +2901,26 @@ STATUS_WORDS = {  # the gravest first
     "cancelled": CANCELLED,
     "postponed": POSTPONED,
     "sold_out": SOLD_OUT,
-    "scheduled": r"comprar?|(?<!no )disponibles?",
+    "scheduled": r"comprar?|disponibles?",
 }
 ANY_STATUS = re.compile(rf"\b({'|'.join(STATUS_WORDS.values())})\b", re.IGNORECASE)
 CALLED_OFF = ("cancelled", "postponed")
 PARTIAL_STATUS = re.compile(r"preventa|etapa|localidad |palco|\bvip\b|\bcasi\b|en caso|\bsi el\b")
+CLAUSE_END = re.compile(r"[.,;|()!·]| [-–—/] |(?<=ad[oa]):")
 
 
 def read_status(label: str) -> str | None:
-    """The status in a field that is meant for one. Data may have SOLD_OUT or EventCancelled."""
+    """The status in a field that is meant for one. Data may have SOLD_OUT or EventCancelled.
+
+    A word about a sale phase, a section or a condition undoes a sale's status anywhere in the
+    field, and cancelled or postponed only in its own clause.
+    """
     label = fold(re.sub("_|(?<=[a-z])(?=[A-Z])", " ", label))
-    if PARTIAL_STATUS.search(label):
-        return None
-    said = [status for status, word in STATUS_WORDS.items() if re.search(rf"\b({word})\b", label)]
+    said = []
+    for clause, (status, word) in product(CLAUSE_END.split(label), STATUS_WORDS.items()):
+        is_partial = PARTIAL_STATUS.search(clause if status in CALLED_OFF else label)
+        if not is_partial and re.search(rf"(?<!\bno )(?<!\bno esta )\b({word})\b", clause):
+            said.append(status)
     return agreed_status(said)
 
 
@@ -2838,11 +2938,10 @@ def agreed_status(statuses: Collection[str | None]) -> str | None:
 
 def date_field_status(text: str, shows: Sequence[Show]) -> str | None:
     """A notice beside a date counts if it can only be about that date."""
-    folded = fold(text)
-    has_new_date = NEW_DATE_NOTICE.search(folded) or MOVED_FROM.search(folded)
-    if has_new_date or not re.search(BAD_NEWS, folded):
+    folded = with_plain_labels(text)
+    if NEW_DATE_NOTICE.search(folded) or not re.search(BAD_NEWS, folded):
         return None
-    status = read_status(text)
+    status = read_status(folded)
     about = shows if status == "sold_out" else {show.date for show in shows}
     return status if len(about) <= 1 else None
 
@@ -2886,6 +2985,11 @@ FOREIGN_CITIES = (
 )
 HALL_WORDS = words("""teatro sala salon auditorio estadio coliseo arena parque plaza centro club bar
     biblioteca museo catedral capilla iglesia pabellon carpa foyer terraza escenario planetario""")
+CITY_ABROAD = re.compile(  # a known city, or a plain name after the hall's, and then its country
+    rf"""(?:\b(?:{FOREIGN_CITIES}|madrid|barcelona|cartagena|la habana|paris|santiago)"""
+    rf"""|(?:,| [-–]) (?!barrio|sector|{"|".join(HALL_WORDS)})[a-z ]+)"""
+    rf"""(?:, | [-–] | \()(?:{COUNTRIES})[).]?$"""
+)
 CAR_PARKS = words("parqueadero parqueaderos estacionamiento parking")
 ONLINE_WORDS = words("""
     online virtual streaming livestream transmision youtube facebook instagram twitch zoom meet
@@ -2964,9 +3068,15 @@ def is_online(place: str) -> bool:
     return bool(telling) and telling <= ONLINE_WORDS
 
 
-def ends_abroad(place: str) -> bool:
-    """ "Cartagena, España" does. "Plaza España" does not."""
-    return bool(re.search(rf"(?:, ?| [-–] |\()(?:{COUNTRIES}|{FOREIGN_CITIES})[).]?$", fold(place)))
+def ends_abroad(place: str, home: str | None = None) -> bool:
+    """ "Cartagena, España" does, and "Plaza España" does not.
+
+    In a source with a `home` city, one foreign name is a district: "Parque del Guadual, Cuba".
+    """
+    folded = fold(place)
+    if home:
+        return fold(home) not in folded and bool(CITY_ABROAD.search(folded))
+    return bool(re.search(rf"(?:, ?| [-–] |\()(?:{COUNTRIES}|{FOREIGN_CITIES})[).]?$", folded))
 
 
 # -- Titles: what their words are
@@ -2984,7 +3094,7 @@ GENRES = frozenset(WEEKDAYS) | words("""
     folclor techno trance reggae merengue bachata champeta ranchera rancheras
     candlelight karaoke cumpleanos lanzamiento encuentro verano amor amistad ano madres abono
     combo vip taller funcion vs ft feat""")
-TRIBUTE = words("tributo homenaje tribute homage imitador homenajea")
+TRIBUTE = words("tributo tributos homenaje tribute homage imitador homenajea candlelight")
 ENSEMBLES = words("""
     orquesta orchestra orchester orchestre philharmoniker philharmonic filarmonica filarmonia
     sinfonica camerata banda band coro choir duo dueto trio cuarteto quinteto sexteto septeto
@@ -3026,6 +3136,14 @@ ADD_ON = re.compile(
     r"|recarga cashless|seguro de boletas?|no incluye (?:la )?(?:entrada|boleta|ingreso))\b"
 )
 TEST_RECORD = re.compile(r"\b(evento de pruebas?|test event|no comprar|no publicar)\b|\[test\]")
+NO_SHOW = re.compile(  # a place's own calendar says that it is shut, hired out or busy
+    r"""(hoy\ )? ( (bar|sala|teatro|local|estamos|estaremos)\ )?
+    ( cerrad[oa]s? | closed | no\ abrimos | no\ hay\ (servicio|atencion|funcion|show|evento)
+      | (evento|fiesta|funcion|reserva|alquiler)\ privad[oa] | private\ (event|party|hire)
+      | busy | ocupad[oa] | reservad[oa] | alquilad[oa] | no\ disponible )
+    ( \ (por|para|for|al\ publico|hoy|hasta|el|los)\b .* )?""",
+    re.VERBOSE,
+)
 NO_ONE = re.compile(  # what stands where an artist has yet to be named
     r"""organi[sz]ation | performer | amigos | friends | proximamente | boletas,\ .*
     | n/?a | tb[adc] | null | undefined | \W*
@@ -3052,7 +3170,8 @@ class Kind(Enum):
     CITY = auto()
     YEAR = auto()
     DATE = auto()
-    SALE_PHASE = auto()
+    SALE_PHASE = auto()  # "Segunda fecha", "Boletas"
+    TICKET = auto()  # "Palco 10 personas", "Preventa": what is on sale, and not the show
     NOTICE = auto()
     ONLINE = auto()
     OTHER = auto()
@@ -3080,8 +3199,13 @@ PRINTED_DATE = (
 )
 SALE_PHASE = (
     r"(?:nueva|primera|segunda|tercera|cuarta|ultima|unica|\d(?:da|ra|a)) fecha|nueva funcion"
-    r"|(?:fecha|funcion) (?:adicional|extra|unica)|venta general|preventa\b.*|(?:etapa|fase) \d"
-    r"|early bird|ultimas (?:boletas|entradas)"
+    r"|(?:fecha|funcion) (?:adicional|extra|unica)|ultimas (?:boletas|entradas)"
+)
+TICKET_PHASE = r"venta general|preventa\b.*|(?:etapa|fase) \d|early bird"
+TICKET_KIND = r"(?:abono|combo|palco|platea|balcon|mesa)s?|general|vip|preferencial"
+TICKET_WORD = (
+    rf"{TICKET_KIND}|(?:entrada|boleta|ticket|tiquete|pase|persona|puesto|dia|noche|pareja)s?"
+    r"|localidad|zona|individual|doble|completo|full|pax|oro|plata|dos|tres|de|para|x|x?\d+"
 )
 STATUS_NOTICE = (
     rf"(?:(?:evento|concierto|show|funcion|fecha|boleteria|boletas|entradas) )?(?:{BAD_NEWS})"
@@ -3097,6 +3221,7 @@ WHOLE_PARTS = {  # what a part is, if it is all this
     Kind.NOTICE: rf"{STATUS_NOTICE}(?: (?:por|hasta) .*)?|{MOVE_NOTICE}|{LABEL_NOTICE}",
     Kind.ONLINE: r"(?:(?:evento|concierto|funcion) )?(?:online|en linea|virtual|streaming)",
     Kind.SALE_PHASE: SALE_PHASE,
+    Kind.TICKET: rf"{TICKET_PHASE}|(?=.*\b(?:{TICKET_KIND})\b)(?:(?:{TICKET_WORD})(?: |$))+",
     Kind.DATE: rf"(?:{PRINTED_DATE})(?:,? (?:{PRINTED_DATE}))?",
     Kind.CITY: rf"{CITY}(?:,? colombia| 20\d\d)?",
     Kind.COUNTRY: NATIONALITY,
@@ -3108,6 +3233,7 @@ WHOLE_PARTS = {  # what a part is, if it is all this
 LAST_WORDS = {  # what a part's ending is, if it is this
     Kind.NOTICE: rf"{MOVE_NOTICE}|pulep\W*\w+",
     Kind.SALE_PHASE: SALE_PHASE,
+    Kind.TICKET: TICKET_PHASE,
     Kind.DATE: rf"(?<!del )(?<!de )(?:{PRINTED_DATE})",
     Kind.CITY: rf"en {CITY}(?: 20\d\d)?",
     Kind.YEAR: r"20\d\d",
@@ -3280,7 +3406,7 @@ def introduces_act(before: str, word: str) -> bool:
 
 # -- Titles: what their parts say
 
-NOT_FOR_DISPLAY = (Kind.NUMBERING, Kind.DATE, Kind.SALE_PHASE, Kind.NOTICE)
+NOT_FOR_DISPLAY = (Kind.NUMBERING, Kind.DATE, Kind.SALE_PHASE, Kind.TICKET, Kind.NOTICE)
 NOT_FOR_COMPARING = (*NOT_FOR_DISPLAY, Kind.CITY)
 
 
@@ -3312,8 +3438,9 @@ def has_left(title: str, venue: str | None) -> bool:
     return not (hall - HALL_WORDS or hall) <= set(terms(destination))
 
 
-def display_title(title: str, city: str | None) -> str:
-    """A title without its numbering, appended city, date, sale phase or notice."""
+@lru_cache(maxsize=4096)
+def display_title(title: str, city: str | None, *site_names: str) -> str:
+    """A title without its numbering, appended city, date, sale phase, ticket, notice or site."""
     parts = title_parts(title)
     kept: list[Part] = []
     is_appended = False
@@ -3322,9 +3449,18 @@ def display_title(title: str, city: str | None) -> str:
             is_appended = bool(kept) and is_appended_city(part, kept[-1], city)
         if part.kind not in NOT_FOR_DISPLAY and not is_appended:
             kept.append(part)
-    if not kept or len(kept) == len(parts):
-        return title
-    return kept[0].written + "".join(part.lead + part.written for part in kept[1:])
+    if kept and len(kept) < len(parts):
+        title = kept[0].written + "".join(part.lead + part.written for part in kept[1:])
+    for separator in SEPARATOR.finditer(fold_in_place(title)) if len(kept) > 1 else []:
+        rest = title[separator.end() :]
+        is_site = set(venue_keys(rest)).intersection(chain(*map(venue_keys, site_names)))
+        if (
+            is_site
+            and separator.start()
+            and (ENSEMBLES | {"festival", "fest"}).isdisjoint(terms(rest))
+        ):
+            return title[: separator.start()]
+    return title
 
 
 def is_appended_city(part: Part, before: Part, city: str | None) -> bool:
@@ -3356,6 +3492,11 @@ def title_terms(title: str, entry: Entry) -> list[str]:
 
 ALWAYS_BETWEEN_ACTS = re.compile(r"(?i) ?\+ | ?/ |(?<=\w{3})/(?=\w{3})|, (?!the )| (?:ft|feat)\.? ")
 MAYBE_BETWEEN_ACTS = re.compile(r"(?i) (?:y|&|and) ")
+BILL_ITEM = re.compile(r"^|[+/,]| (?:y|e|&|and|x|vs|con|ft|feat|b2b|junto a) ")  # before each act
+NAME_GOES_ON = re.compile(
+    r" (?:del?|(?:y|&) (?:el|la|los|las|sus?|the)|jr|night|party|experience|fest\w*)\b"
+)
+NAME_WORDS = 8
 
 
 def artist_key(name: str) -> str:
@@ -3374,21 +3515,40 @@ def performs(name: str, title: str) -> bool:
 
 
 def title_artists(title: str, venue: str = "", known: Mapping[str, str] = {}) -> tuple[str, ...]:
-    """The parts that are surely acts, or are among the `known` artists (by `artist_key`)."""
+    """The `known` artists (by `artist_key`) that it bills, and the parts that are surely acts."""
     parts = [part for part in title_parts(title, venue) if part.kind not in NOT_FOR_DISPLAY]
     artists: list[str] = []
     for position, part in enumerate(parts):
-        if part.kind is not Kind.NAME:
-            continue
         if position > 0 and is_introduced(part, parts[position - 1]):
-            artists += introduced_acts(part.text, known)
+            guessed = introduced_acts(part.text)
         elif TRIBUTE.isdisjoint(terms(title)):  # else the name may be of the one who is honoured
-            acts = read_bill(part.text, known)
+            acts = read_bill(part.text)
             are_acts = is_billed(parts, position) or is_lineup(part.text, acts)
-            artists += [
-                act for act in acts if are_acts or artist_key(act) in known or is_ensemble(act)
-            ]
-    return unique(known.get(artist_key(name), name) for name in artists)
+            guessed = acts if are_acts else list(filter(is_ensemble, acts))
+        else:
+            continue
+        sure = list(known_acts(part.text, known)) if part.kind in (Kind.NAME, Kind.TOUR) else []
+        for act in guessed if part.kind is Kind.NAME else []:
+            if not any(nested(frozenset(terms(act)), frozenset(terms(one))) for one in sure):
+                sure.append(act)
+        artists += sure
+    return unique(sorted(artists, key=lambda act: artist_key(title).find(artist_key(act))))
+
+
+def known_acts(text: str, known: Mapping[str, str]) -> Iterator[str]:
+    """Those that open a text or an item of its bill, unless the name goes on there."""
+    folded = INSIDE_TERM.sub("", fold(text))
+    end = 0
+    for item in BILL_ITEM.finditer(folded) if known else []:
+        found = list(islice(TERM.finditer(folded, item.end()), NAME_WORDS))
+        while found and "".join(word[0] for word in found) not in known:
+            found.pop()
+        if found and item.end() >= end:
+            end = found[-1].end()
+            following = first(terms(BILL_ITEM.split(f".{folded[end:]}")[1])) or "0"
+            is_familiar = following.isdigit() or following in NO_ACT or following in CITIES
+            if (is_familiar or len(found) > 1) and not NAME_GOES_ON.match(folded, end):
+                yield known["".join(word[0] for word in found)]
 
 
 def is_introduced(name: Part, before: Part) -> bool:
@@ -3397,14 +3557,13 @@ def is_introduced(name: Part, before: Part) -> bool:
     return before.kind is Kind.INTRODUCES or (is_label and " " in name.text)
 
 
-def introduced_acts(text: str, known: Mapping[str, str]) -> list[str]:
+def introduced_acts(text: str) -> list[str]:
     """After "con" come acts if they are written as names: "la Orquesta Ceiba", not "los éxitos"."""
     without_article = re.sub("^(el|la) ", "", text)
     if is_ensemble(without_article):
         return [without_article]
-    acts = read_bill(text, known)
-    are_names = not text[:1].islower() and all(map(is_capitalised, acts))
-    return [act for act in acts if are_names or artist_key(act) in known]
+    acts = read_bill(text)
+    return acts if not text[:1].islower() and all(map(is_capitalised, acts)) else []
 
 
 def is_billed(parts: Sequence[Part], position: int) -> bool:
@@ -3415,22 +3574,23 @@ def is_billed(parts: Sequence[Part], position: int) -> bool:
         return False
     if following.kind in (Kind.COUNTRY, Kind.INSTRUMENT):
         return following.lead.startswith(",") or following.written.startswith("(")
-    if re.match(f"en (concierto|vivo|{CITY})", fold(following.text)):
+    if re.match(f"en (concierto|vivo|colombia|{CITY})", fold(following.text)):
         return following.kind in (Kind.APPEARS, Kind.CITY)
     if following.kind is Kind.APPEARS:
-        return is_capitalised(name)  # not "El arte urbano llega al parque"
+        is_at_hall = fold(following.text).startswith("en ")  # as any show may be
+        return is_capitalised(name) and not is_at_hall  # not "El arte urbano llega al parque"
     return position == 0 and is_headliner(name, following)
 
 
 def is_headliner(name: str, following: Part) -> bool:
-    """Sellers write "Act - Tour", "Act | City" and "ACT | SHOW"."""
+    """Sellers write "Act - Tour" and "ACT | SHOW". Any show may stand before "| City"."""
     show = set(terms(following.text))
     if following.kind is Kind.TOUR:
         return True
     if "|" not in following.lead or show & ENSEMBLES or "festival" in show:
         return False
     is_own_name = show - FILLER - GENRES and not is_person(following.text)  # not "| EL CONCIERTO"
-    return following.kind is Kind.CITY or (name.isupper() and bool(is_own_name))
+    return following.kind is not Kind.CITY and name.isupper() and bool(is_own_name)
 
 
 def is_lineup(text: str, acts: Sequence[str]) -> bool:
@@ -3443,15 +3603,11 @@ def is_lineup(text: str, acts: Sequence[str]) -> bool:
     return are_full_names or any(is_person(act) or is_ensemble(act) for act in acts)
 
 
-def read_bill(text: str, known: Mapping[str, str] = {}) -> list[str]:
+def read_bill(text: str) -> list[str]:
     """The acts that a text would name. None at all if one of them cannot be an act."""
-    if artist_key(text) in known:
-        return [text]
-    acts: list[str] = []
-    for item in ALWAYS_BETWEEN_ACTS.split(text):
-        acts += [item] if artist_key(item) in known else split_pair(item.strip())
-    acts = [act for act in acts if is_someone(act)]
-    return acts if all(artist_key(act) in known or is_name(act) for act in acts) else []
+    items = (split_pair(item.strip()) for item in ALWAYS_BETWEEN_ACTS.split(text))
+    acts = list(filter(is_someone, chain(*items)))
+    return acts if all(map(is_name, acts)) else []
 
 
 def split_pair(text: str) -> list[str]:
@@ -3509,12 +3665,17 @@ def is_ensemble(name: str) -> bool:
 
 def complete(entry: Entry, source: Source, settings: Settings) -> Entry:
     """An entry with what its title, its source and the settings add to it."""
-    entry = locate(entry, source, settings.venues)
+    located = locate(entry, source, settings.venues)
     known = settings.artists
+    is_ticket = entry.status == "sold_out" and any(
+        part.kind is Kind.TICKET for part in title_parts(entry.name)
+    )
     return replace(
-        entry,
+        located,
+        status=None if is_ticket else entry.status,  # the show may have other tickets
         artists=unique(known.get(artist_key(name), name) for name in entry.artists),
-        title_artists=title_artists(entry.name, entry.venue or "", known),
+        title_artists=title_artists(entry.name, located.venue or "", known),
+        site_names=(source.name, *located.site_names),
     )
 
 
@@ -3535,6 +3696,7 @@ def locate(entry: Entry, source: Source, venues: Mapping[str, Sequence[Venue]]) 
             venue=known.name,
             city=known.city or city,
             is_known_venue=True,
+            site_names=tuple(known.aliases),
         )
     return replace(entry, venue=venue, city=city)
 
@@ -3552,7 +3714,11 @@ def why_not_here(entry: Entry, source: Source) -> str | None:
     title_says_online = any(part.kind is Kind.ONLINE for part in title_parts(entry.name)[1:])
     if entry.unfit == "online" or (is_online(entry.venue) if entry.venue else title_says_online):
         return "online"
-    if ends_abroad(f", {entry.city}" if entry.city else entry.venue or ""):
+    if (
+        ends_abroad(f", {entry.city}")
+        if entry.city
+        else ends_abroad(entry.venue or "", source.city)
+    ):
         return "abroad"
     is_namesake = ends_abroad(entry.name) and title_city(entry.name)  # "Sol - Cartagena, España"
     return "abroad" if is_namesake and not (stated_city(entry) or source.city) else None
@@ -3803,6 +3969,7 @@ NUMBERED_PAGE = re.compile(r"[?&/]pag(e|ed|ina)?[=/]\d")
 PAGE_NUMBER = re.compile(r"[?&/](?:p|pg|pag|paged?|pagina)[=/](?:0,)*(\d{1,3})\b")
 NOFOLLOW = "contains(translate(@rel, 'NOFLW', 'noflw'), 'nofollow')"
 NEXT_LINKS = "(//a | //link)[@rel][contains(concat(' ', @rel, ' '), ' next ')]/@href"
+SPANISH_VERSIONS = "/descendant::link[starts-with(translate(@hreflang, 'ES', 'es'), 'es')]/@href"
 
 
 def extractor(function: Extractor) -> Extractor:
@@ -3819,6 +3986,8 @@ class Page:
     today: date  # the day that it was downloaded
     zone: ZoneInfo
     is_listing: bool = False
+    now: date | None = None  # the day that it is read on, if that is a later one
+    repeats: list[str] = field(default_factory=list)  # the rules whose horizon moves with `now`
     warnings: list[str] = field(default_factory=list)  # what was cut or skipped for its size
     matches: dict[str, int] = field(default_factory=dict)  # how often each selector matched
 
@@ -3900,10 +4069,30 @@ class Page:
         length = LINK_LENGTH if fact == "tickets" else NAME_LENGTH
         return tuple(self.cut(text, "name", length) for text in value[:LIST_LENGTH])
 
+    def repeated(self, first_day: date, rule: str) -> list[date]:
+        self.repeats.append(rule)
+        return list(repeated_days(first_day, rule, self.now or self.today))
+
+    def nights(self, show: Show, weekdays: Sequence[Token]) -> list[Show]:
+        """The nights of a range that is on "todos los jueves"."""
+        if not show.end_date:
+            return [show]
+        days = self.repeated(date.fromisoformat(show.date), "FREQ=DAILY")
+        nights = [
+            str(day) for day in days if names_day(weekdays, day) and str(day) <= show.end_date
+        ]
+        return [show._replace(date=day, end_date=None) for day in nights]
+
     def read_dates(self, when: str, until: str = "", hour: str = "", times: str = "") -> list[Show]:
         """The shows in a date text, with the end that a field of its own may give."""
         times = times or self.source.times
-        shows = read_dates(when, self.today, self.zone, times, hour)
+        weekly = EVERY_WEEK.search(fold(f"{when} {hour}"))
+        shows = read_dates(
+            EVERY_WEEK.sub("", fold(when)) if weekly else when, self.today, self.zone, times, hour
+        )
+        if weekly:
+            weekdays = date_tokens(re.sub(r"os\b", "o", weekly[1]), times, self.zone)
+            shows = list(chain(*(self.nights(show, weekdays) for show in shows)))
         if len(shows) > LIST_LENGTH:
             self.warnings.append(f"only the first {LIST_LENGTH} dates of a show are kept")
         ends_another_day = until and until[:10] != when[:10]
@@ -3958,12 +4147,15 @@ def extract(page: Page) -> Extraction:
     for entry in entries:
         if entry.name and not entry.date and entry.status in (None, "scheduled"):
             warnings.append(f"cannot read the date {entry.printed[:120]!r} of {entry.name!r}")
+    spanish = page.links(page.root, SPANISH_VERSIONS) if entries and not page.is_listing else ()
     return Extraction(
         entries=entries,
         pages=unique(link.url for link in links if not link.is_listing),
         listings=unique(link.url for link in links if link.is_listing),
         warnings=unique(map(clean, warnings + only(str, findings) + page.warnings)),
         matches=page.matches | on_page,
+        spanish=() if page_key(page.url) in map(page_key, spanish) else spanish,
+        repeats=bool(page.repeats),
     )
 
 
@@ -3993,7 +4185,7 @@ def count_last_years(cards: Sequence[Entry], today: str, far_ahead: str) -> int:
     out_of_place = sum(step < 0 for step in steps) - 1
     is_ordered = out_of_place <= len(cards) // 10
     are_yearless = all(card.is_year_guessed for card in cards[:turn])
-    is_far_ahead = days[turn - 1] > far_ahead
+    is_far_ahead = min(days[:turn]) > far_ahead
     return turn if is_ordered and are_yearless and is_far_ahead and max(days[turn:]) >= today else 0
 
 
@@ -4168,15 +4360,26 @@ class Graph:
             )
 
     def schedule(self, node: Json) -> Iterator[tuple[str, str]]:
-        """The start and the end of each of an event's dates."""
+        """The start and the end of each of an event's dates. A weekly schedule beats its own."""
+        start = json_text(node.get("startDate"))
         schedules = self.get(node, "eventSchedule")
-        if json_text(node.get("startDate")) or not schedules:
-            yield json_text(node.get("startDate")), json_text(node.get("endDate"))
-            return
+        weekly = [one for one in schedules if KNOWN_RULE.fullmatch(weekly_rule(one))]
+        for schedule in weekly:
+            first_day = (json_text(schedule, "startDate") or start or str(self.page.today))[:10]
+            last_day = json_text(schedule, "endDate") or json_text(node.get("endDate")) or "9"
+            taken_back = " ".join(json_texts(schedule.get("exceptDate")))
+            for day in map(
+                str, self.page.repeated(date.fromisoformat(first_day), weekly_rule(schedule))
+            ):
+                if day <= last_day and day not in taken_back:
+                    yield f"{day} {json_text(schedule, 'startTime') or start[11:]}", ""
+        if not weekly and (start or not schedules):
+            yield start, json_text(node.get("endDate"))
         for schedule in schedules:
-            if schedule.get("repeatFrequency"):
+            if schedule not in weekly and schedule.get("repeatFrequency"):
                 self.page.warnings.append(f"only the first date of {json_text(node)!r} is read")
-            yield f"{json_text(schedule, 'startDate')} {json_text(schedule, 'startTime')}", ""
+            if schedule not in weekly and not start:
+                yield f"{json_text(schedule, 'startDate')} {json_text(schedule, 'startTime')}", ""
 
     def called_off_above(self, node: Json) -> Iterator[str | None]:
         """Cancelled or postponed, where a whole that it belongs to is."""
@@ -4205,7 +4408,7 @@ class Graph:
             venue = ""
         country = json_text(self.get(address, "addressCountry"))
         line = json_text(address.get("streetAddress") or address.get("name"))
-        is_abroad = is_foreign(country) if country else ends_abroad(line)
+        is_abroad = is_foreign(country) if country else ends_abroad(line, self.page.source.city)
         return Place(venue, city, is_abroad, is_virtual=bool(places) and not place)
 
     def artists(self, node: Json, place: Place) -> tuple[str, ...]:
@@ -4222,6 +4425,16 @@ class Graph:
             if organiser in companies and fold(organiser) not in fold(title):
                 fillers.add(organiser)
         return unique(name for name in json_texts(performers) if name not in fillers)
+
+
+def weekly_rule(schedule: Json) -> str:
+    """A Schedule as an RRULE, which is a KNOWN_RULE only if it is weekly and names its days."""
+    weeks = re.fullmatch(r"p(\d+)w|p7d|p1d|weekly|", json_text(schedule, "repeatFrequency").lower())
+    days = ",".join(schema_term(day)[:2].upper() for day in as_list(schedule.get("byDay")))
+    count = json_text(schedule, "repeatCount") or 10**9
+    if not weeks or schedule.keys() & {"byMonth", "byMonthDay", "byMonthWeek"}:
+        return ""
+    return f"FREQ=WEEKLY;INTERVAL={weeks[1] or 1};BYDAY={days};COUNT={count}"
 
 
 def address_city(address: Json) -> str:
@@ -4415,7 +4628,7 @@ def read_card(page: Page, card: Element) -> Findings:
         venue=first_text(card, select["venue"]),
         city=first_text(card, select["city"]),
         pulep=read_pulep(text_of(card, " ")),
-        status=read_status(" ".join(texts(card, select["status"]))),
+        status=read_status(" | ".join(texts(card, select["status"]))),
         categories=unique(texts(card, select["category"])),
         tickets=page.links(card, select["tickets"]),
         artists=listed_names(texts(card, select["artists"])),
@@ -4526,7 +4739,10 @@ def selected_entries(page: Page) -> list[Entry]:
 
 # -- Calendars and data interfaces
 
-LABELLED_VENUE = re.compile(r"(?i)\blugar\s*:\s*([^\n|.,]{3,80})")
+EXPORT_EVENTS = 30
+LABELLED_VENUE = re.compile(  # an export may run the next line's label into it: "Sala CeibaHora:"
+    r"(?i:lugar)\s*:\s*([^\n|.,]{3,80}?)(?=[\n|.,]|$|[A-ZÁÉÍÓÚ][a-záéíóúñ]+:)"
+)
 
 
 def labelled_venue(description: str) -> str:
@@ -4543,6 +4759,8 @@ def ical(page: Page) -> Findings:
         yield "it is not an iCalendar file"
         return
     events = list(calendar_events(page.body, page.warnings))
+    if len(events) == EXPORT_EVENTS and b"ECPv" in page.body[:1000]:
+        yield f"its export is cut at {EXPORT_EVENTS} events, so later ones are not read"
     changes = grouped(
         (event for event in events if "RECURRENCE-ID" in event), partial(property_text, name="UID")
     )
@@ -4564,34 +4782,60 @@ def read_calendar_event(
         yield "an event that is marked as private is skipped"
         return
     start = event["DTSTART"][0].moment()
-    if "RRULE" in event or "RDATE" in event:
-        yield f"{name[:80]!r} repeats, and only its first date is read"
-        taken_back = list(chain(*(line.items for line in event.get("EXDATE", []))))
-        taken_back += [
-            one["RECURRENCE-ID"][0] for one in changes.get(property_text(event, "UID"), [])
-        ]
-        if any(
-            moment_text(start, page).startswith(moment_text(one.moment(), page)[:16])
-            for one in taken_back
-        ):
-            return
+    rule = "" if "RECURRENCE-ID" in event else property_text(event, "RRULE").strip().upper()
+    if rule and not KNOWN_RULE.fullmatch(rule):
+        yield f"{name[:80]!r} repeats by a rule that is not read, so only its first date is"
+        rule = ""
     location = unescape(property_text(event, "LOCATION"))
     hall = re.split(r"[,\n]", location)[0].strip()
     is_map = "://" in hall and not is_online(hall)
     description = property_text(event, "DESCRIPTION")
-    categories = chain(*(line.items for line in event.get("CATEGORIES", [])))
-    yield from page.shows(
-        name,
-        when=moment_text(start, page),
-        until=moment_text(calendar_end(event, start), page),
-        url=read_link(property_text(event, "URL"), page.url),
-        venue=labelled_venue(description) if is_map or not hall else hall,
-        city=read_city(clean(location.replace("\n", ", "))),
-        pulep=read_pulep(without_tags(description)),
-        status="cancelled" if "CANCELLED" in property_text(event, "STATUS").upper() else None,
-        categories=unique(clean(unescape(category.text)) for category in categories),
-        unfit="abroad" if ends_abroad(clean(location)) else None,
-    )
+    last_day = calendar_end(event, start)
+    for moment in calendar_starts(page, event, rule, changes):
+        yield from page.shows(
+            name,
+            when=moment_text(moment, page),
+            until=moment_text(last_day + timedelta(moment.toordinal() - start.toordinal()), page),
+            url=read_link(property_text(event, "URL"), page.url),
+            venue=labelled_venue(description) if is_map or not hall else hall,
+            city=read_city(clean(location.replace("\n", ", "))),
+            pulep=read_pulep(without_tags(description)),
+            status="cancelled" if "CANCELLED" in property_text(event, "STATUS").upper() else None,
+            categories=unique(
+                clean(unescape(one.text)) for one in property_items(event, "CATEGORIES")
+            ),
+            unfit="abroad" if ends_abroad(clean(location), page.source.city) else None,
+        )
+
+
+def calendar_starts(
+    page: Page, event: CalendarEvent, rule: str, changes: Mapping[str, Sequence[CalendarEvent]]
+) -> Iterator[date]:
+    """Each start of an event, less those that were taken back or moved."""
+
+    def minute(line: Property) -> str:
+        return moment_text(line.moment(), page)[:16]
+
+    start = event["DTSTART"][0].moment()
+    first_day = date.fromordinal(start.toordinal())
+    starts = [start, *map(Property.moment, property_items(event, "RDATE"))]
+    until = first(minute(Property(text, "")) for text in re.findall(r"UNTIL=(\w+)", rule)) or "9"
+    for day in page.repeated(first_day, rule) if rule else []:
+        if moment_text(start + (day - first_day), page)[: len(until)] <= until:
+            starts.append(start + (day - first_day))
+    gone = property_items(event, "EXDATE")
+    if "RECURRENCE-ID" not in event:
+        gone += [one["RECURRENCE-ID"][0] for one in changes.get(property_text(event, "UID"), [])]
+    taken_back = tuple(map(minute, gone))
+    return (one for one in unique(starts) if not moment_text(one, page).startswith(taken_back))
+
+
+def property_items(event: CalendarEvent, name: str) -> list[Property]:
+    """The items of each line with that name, which are lists."""
+    items = []
+    for line in event.get(name, []):
+        items += [Property(item, line.zone) for item in re.split(r"(?<!\\),", line.value)]
+    return items
 
 
 def calendar_end(event: CalendarEvent, start: date) -> date:
@@ -5426,7 +5670,7 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
         cards_hash="mark",
         held_over="former",
     ),
-    Extraction: keys("entries pages listings warnings matches"),
+    Extraction: keys("entries pages listings warnings matches spanish"),
     ListedShow: keys("url seen cards", is_followed="followed"),
     Entry: keys("""name url found_on printed page date time end_date venue city artists pulep status
         categories tickets unfit is_part is_card source seen"""),
@@ -5436,7 +5680,7 @@ OPTIONAL_KEYS = words("""
     waiting_since starved_since lost_to_robots lost_on cautious refused_hosts asked away
     of_listing told published_date previous_date moved_on former_ids feed feed_changes written_at
     excerpt words fault_status moved_to refusals fault_mark body_warnings pager is_index has_end
-    last_end matches""")  # which some release does not write: their fields have defaults
+    last_end matches spanish""")  # which some release does not write: their fields have defaults
 RECORD_CHECK = b', "check": "'
 PLAIN_TYPES = {str, int, float, bool, Any}
 DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -5784,15 +6028,15 @@ PROGRAM = Path(__file__).read_bytes()
 PROGRAM_HASH = digest(PROGRAM)
 
 
-def open_cached(page: CachedPage, body: bytes, source: Source, zone: ZoneInfo) -> Page:
-    day = date.fromisoformat(page.downloaded)
+def open_cached(page: CachedPage, body: bytes, source: Source, zone: ZoneInfo, today: str) -> Page:
     return Page(
-        without_tracking(page.route[-1]),
-        body,
-        source,
-        day,
-        zone,
-        page.is_listing,
+        url=without_tracking(page.route[-1]),
+        body=body,
+        source=source,
+        today=date.fromisoformat(page.downloaded),
+        zone=zone,
+        is_listing=page.is_listing,
+        now=date.fromisoformat(today),
     )
 
 
@@ -5871,17 +6115,6 @@ def gives_nothing(page: CachedPage, result: Extraction) -> bool:
     return not (result.entries or (result.pages and not names))
 
 
-def extract_cached(page: CachedPage, body: bytes, source: Source, zone: ZoneInfo) -> Extraction:
-    if redirects_home(page, source, page.confirmed):
-        return Extraction(warnings=[f"it redirects to {page.route[-1]}, which is no show's page"])
-    try:
-        return PARSER.submit(lambda: extract(open_cached(page, body, source, zone))).result()
-    except PageError as error:
-        return Extraction(warnings=[str(error)])
-    except (MemoryError, etree.LxmlError):
-        return Extraction(warnings=["there is not enough memory to read it"])
-
-
 def held_over(
     page: CachedPage, before: Mapping[str, ListedShow], today: str
 ) -> dict[str, ListedShow]:
@@ -5937,6 +6170,9 @@ def combine(
     dated = [entry for entry in own if entry.date]
     if not cards or not own:
         return cards + own + others
+    days = unique(card.date for card in cards)
+    if dated and len(days) > 1 and max(entry.last_day for entry in dated) < min(days):
+        return cards + others  # a series' page may keep its first date
     if is_newer:
         return overlay(cards, dated or own[:1]) + others
     if not dated:
@@ -6010,6 +6246,8 @@ def why_unwanted(entry: Entry, source: Source) -> Drop | None:
         return Drop("not music", f"it is an add-on: {add_on[0].strip(' |:(-–')}")
     if TEST_RECORD.search(fold(entry.name)):
         return Drop("not music", "it is a seller's test record")
+    if any(NO_SHOW.fullmatch(fold(part.text)) for part in title_parts(entry.name)[:1]):
+        return Drop("not music", "its title says that the place is shut, hired out or busy")
     for pattern in source.exclude:
         if matches([pattern], labels, re.IGNORECASE):
             return Drop("not music", f"exclude: {pattern}")
@@ -6092,10 +6330,10 @@ class Catalogue:
 
     def read(self, page: CachedPage, body: bytes, before: Mapping[str, ListedShow]) -> CachedPage:
         """The page as its body now reads. Where that gives nothing, what it last gave stays."""
-        result = extract_cached(page, body, self.source, self.settings.policy.zone)
+        result = PARSER.submit(self.extract, page, body).result()
         page = replace(
             page,
-            extractor_hash=self.extractor_hash,
+            extractor_hash=self.extractor_hash + (self.today if result.repeats else ""),
             warnings=result.warnings,
             pager=result.listings,
             is_index=bool(result.listings) and is_sitemap(body),
@@ -6108,6 +6346,20 @@ class Catalogue:
             dated += with_earlier_dates(cards, self.earlier_of(key, cards[0]))
         page = replace(page, is_blank=False, last_result=replace(result, entries=dated))
         return confirmed(replace(page, held_over=held_over(page, before, self.today)))
+
+    def extract(self, page: CachedPage, body: bytes) -> Extraction:
+        if redirects_home(page, self.source, self.today):
+            return Extraction(
+                warnings=[f"it redirects to {page.route[-1]}, which is no show's page"]
+            )
+        try:
+            return extract(
+                open_cached(page, body, self.source, self.settings.policy.zone, self.today)
+            )
+        except PageError as error:
+            return Extraction(warnings=[str(error)])
+        except (MemoryError, etree.LxmlError):
+            return Extraction(warnings=["there is not enough memory to read it"])
 
     def earlier_of(self, key: str, card: Entry) -> list[Entry]:
         """A show's cards as they were, when its link may have been shared, or not."""
@@ -6150,9 +6402,23 @@ class Catalogue:
 
     def rows_of(self, shows: Iterable[ListedShow]) -> Iterator[Row]:
         for show in shows:
+            spanish = self.pages[show.url].last_result.spanish if show.url in self.pages else ()
+            original = first(url for url in spanish if page_key(url) in self.originals)
+            translation = (
+                Drop("not music", f"it is a translation of {original}") if original else None
+            )
             for entry in self.entries_of(show):
                 entry = complete(entry, self.source, self.settings)
-                yield Row(entry, why_dropped(entry, self.source, self.today))
+                yield Row(entry, why_dropped(entry, self.source, self.today) or translation)
+
+    @cached_property
+    def originals(self) -> set[str]:
+        """The addresses of its listed pages that give a show, and are no translation."""
+        keys: set[str] = set()
+        for page in filter(None, (self.pages.get(show.url) for show in self.listed)):
+            if page.last_result.entries and not page.last_result.spanish:
+                keys.update(map(page_key, page.addresses))
+        return keys
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -7222,7 +7488,9 @@ class Editor:
             histories[event.id] = next_history(event, sellers[event.id].facts, self.today, moment)
             events.append(replace(event, history=histories[event.id]))
         return Feed(
-            events=[event for event in events if not event.dropped],
+            events=with_one_spelling(
+                [event for event in events if not event.dropped], self.settings
+            ),
             withheld=[event for event in events if event.dropped],
             unused_edits=dict(sorted(self.unused.items())),
             state=self.state._replace(
@@ -7414,6 +7682,27 @@ class Editor:
         return False
 
 
+def with_one_spelling(events: Sequence[Event], settings: Settings) -> list[Event]:
+    """Of each artist and venue: the settings', else one not in capitals, then one with accents."""
+    names = set()
+    for event in events:
+        names.update([*event.facts.artists, event.facts.venue or ""])
+    best = {}
+    for name in sorted(
+        names, key=lambda name: (name.isupper(), name.isascii(), name), reverse=True
+    ):
+        best[fold(name)] = name
+    best |= {fold(venue.name): venue.name for venue in chain(*settings.venues.values())}
+    respelled = []
+    for event in events:
+        facts: Json = {
+            "artists": unique(best[fold(name)] for name in event.facts.artists),
+            "venue": best[fold(event.facts.venue or "")] or None,
+        }
+        respelled.append(replace(event, facts=replace(event.facts, **without(event.edited, facts))))
+    return respelled
+
+
 def facts_of(entry: Entry) -> Json:
     """Those that an edit can set."""
     return {fact: getattr(entry, fact) for fact in FACTS}
@@ -7489,11 +7778,16 @@ CHANGE_KINDS = ("gone", "changed", "new")  # the gravest first
 
 
 def title_of(facts: Entry) -> str:
-    return display_title(facts.name, facts.city)
+    return display_title(facts.name, facts.city, facts.venue or "", *facts.site_names)
 
 
-def with_changes(before: State, feed: Feed, today: str, moment: str) -> State:
-    """The state with this feed as its last, and with what that has changed."""
+def with_changes(
+    before: State, feed: Feed, stored: Collection[str], today: str, moment: str
+) -> State:
+    """The state with this feed as its last, and with what that has changed.
+
+    A gone event keeps its title only while a page of it is `stored`: that may now be forbidden.
+    """
     rows = {}
     for event in feed.events:
         rows[event.id] = {
@@ -7501,6 +7795,7 @@ def with_changes(before: State, feed: Feed, today: str, moment: str) -> State:
             "artists": list(event.facts.artists),
             "title": title_of(event.facts),
             "sources": sorted(event.sources),
+            "pages": sorted({entry.found_on for entry in event.entries}),
         }
     last = before.feed
     if last is None:  # a release kept none, and nor does a state that was lost
@@ -7509,7 +7804,10 @@ def with_changes(before: State, feed: Feed, today: str, moment: str) -> State:
             for one in rows.keys() & (rows if before.is_lost else published_ids(before))
         }
     news = [{"at": moment, "day": today, **change} for change in compare(last, rows, feed, today)]
-    gone = {change["id"] for change in news if change["kind"] == "gone"}
+    gone = {change["id"]: change for change in news if change["kind"] == "gone"}
+    for event_id, change in gone.items():
+        if not any(not url or url in stored for url in last[event_id]["pages"]):
+            change["title"] = "(its page is no longer stored)"
     kept = [change for change in before.changes if change["id"] not in gone]
     return feed.state._replace(feed=rows, changes=kept + news)
 
@@ -7550,10 +7848,6 @@ def changed_fields(old: Json, new: Json) -> Json:
         if old[fact] != new[fact] and not is_respelled:
             fields[fact] = {"old": old[fact], "new": new[fact]}
     return fields
-
-
-def without(keys: Collection[str], change: Json) -> Json:
-    return {key: value for key, value in change.items() if key not in keys}
 
 
 def public_change(change: Json) -> Json:
@@ -7899,10 +8193,9 @@ def doubts(events: Sequence[Event], edits: Sequence[Edit]) -> Iterator[Doubt]:
     for a, b in twins([event for event in events if not event.facts.end_date], edits):
         yield Doubt("twins", [a, b], "one concert? Join them with `same`, or keep them `apart`")
     for event in events:
-        edited = {fact for fact, origin in event.origins.items() if origin.source == EDIT}
-        if (event.facts.time or "24:00") < "06:00" and "time" not in edited:
+        if (event.facts.time or "24:00") < "06:00" and "time" not in event.edited:
             yield Doubt("hour", [event], "it starts before dawn")
-        if not event.facts.venue and "venue" not in edited:
+        if not event.facts.venue and "venue" not in event.edited:
             yield Doubt("venue", [event], "it has no venue")
 
 
@@ -7989,6 +8282,8 @@ def build_feed(store: Store, state: State) -> Build:
         )
         if source.enabled:
             problems += source_problems(report, catalogues[source.id])
+    pages = chain(*(cache.pages.values() for cache in store.caches.values()))
+    stored = {without_tracking(page.route[-1]) for page in pages if page.route}
     status = {
         "ok": not problems,
         "problems": list(map(": ".join, problems)),
@@ -7998,7 +8293,7 @@ def build_feed(store: Store, state: State) -> Build:
     return Build(
         feed,
         catalogues,
-        with_changes(state, feed, store.today, moment)._replace(reports=reports),
+        with_changes(state, feed, stored, store.today, moment)._replace(reports=reports),
         problems,
         status,
     )
@@ -8843,12 +9138,15 @@ def daily_job(store: Store, sources: Iterable[Source], is_plain: bool, out: Path
 
 
 def reread_outdated(store: Store) -> None:
-    """Read anew the stored pages that another program or other settings read last."""
+    """Read anew the stored pages that repeat, or that another program or setting read last."""
     for source in store.settings.enabled:
         cache = store.cache(source.id)
         catalogue = catalogue_of(source, store)
         for page in catalogue.pages.values():
-            if not page.body_hash or page.extractor_hash == catalogue.extractor_hash:
+            if (
+                not page.body_hash
+                or page.extractor_hash.removesuffix(store.today) == catalogue.extractor_hash
+            ):
                 continue
             warnings = [f"the stored copy of {page.url} is damaged: a pass will read it anew"]
             if (body := cache.body(page)) is not None:
@@ -9013,7 +9311,6 @@ NAME_HINT = re.compile(r"(?i)\bh[1-6]\b|tit(le|ul|ol|el)|name|nombre|head|summar
 NOT_NAME_HINT = re.compile(
     r"(?i)sub|desc|excerpt|categor|genre|venue|locat|lugar|price|precio|btn|button|@[\w-]+$"
 )
-ANY_WEEKDAY = f"(?:{'|'.join(WEEKDAYS)})"
 DAY_ALONE = re.compile(rf"({ANY_WEEKDAY}\W*)?[0-3]?\d(\W*{ANY_WEEKDAY})?\W?")
 MONTH_ALONE = re.compile(rf"{ANY_MONTH}\W*((del? )?20\d\d)?")
 MAY_BE_DATE = re.compile(rf"\d[-/.]\d|\d{{8}}|(?<![a-z]){ANY_MONTH}\b|^\W*(hoy|manana|esta noche)")
@@ -9278,6 +9575,7 @@ FIELD_HINTS = {
     "status": re.compile(r"status|estado|sold.?out|agotad"),
 }
 SHORT_NAME = re.compile(r"(?=.*[^\W\d]).{3,80}")
+SELLS_TICKETS = re.compile(r"(?i)\b(compra|boleta|boleter|entrada|ticket|tiquete|buy)")
 CALENDAR_LINKS = "//*[@type='text/calendar' or contains(@href, '.ics') or contains(@href, 'ical=')]"
 SITE_NAME = "//meta[@property='og:site_name']/@content"
 ASSIGNMENT = re.compile(r"""(?P<variable>[\w$.]{3,60}) \s*=\s* [\[{]+ \s* \"\w""", re.VERBOSE)
@@ -9353,6 +9651,11 @@ def more_selectors(finder: CardFinder, select: Mapping[str, str]) -> Json:
             )
             if fits and any(texts) and "/@" not in path:
                 more.setdefault(key, path)
+    for anchor in chain(*(card.iter("a") for card in cards)):
+        sells = SELLS_TICKETS.search(text_of(anchor))
+        link = first(finder.page.links(anchor, "@href"))
+        if sells and link and not is_under(link, [bare_host(finder.page.url)]):
+            more.setdefault("tickets", f"descendant-or-self::a[contains(., '{sells[0]}')]/@href")
     if find(finder.root, "//a[@rel='next']"):
         more["next"] = "//a[@rel='next']/@href"
     return more
@@ -9361,7 +9664,7 @@ def more_selectors(finder: CardFinder, select: Mapping[str, str]) -> Json:
 def link_path(
     page: Page, cards: Sequence[Element], name_path: str, paths: Sequence[str]
 ) -> str | None:
-    """The shortest path to the links that most cards have to themselves. The name's come first."""
+    """The shortest path to most cards' own links on the site. The name's come first."""
     options = ["@href", ".//a/@href", "ancestor::a/@href"]
     options += [f"{path}/@href" for path in paths if re.fullmatch(r"\.//a\[[^/]*\]", path)]
     options = [
@@ -9369,10 +9672,13 @@ def link_path(
         f"{name_path}/ancestor::a/@href",
         *options,
     ]
+    host = bare_host(page.url)
+    options.append(f".//a[not(contains(@href, '//')) or contains(@href, '{host}/')]/@href")
     if is_data(cards[0]):
         options = [path for path in paths if re.search(r"(?i)/(url|link|href)$", path)]
     by_links = grouped(options, lambda path: tuple(first(page.links(card, path)) for card in cards))
-    links = max(by_links, key=lambda links: len(unique(links)), default=())
+    on_site = [links for links in by_links if all(is_under(url, [host]) for url in unique(links))]
+    links = max(on_site, key=lambda links: len(unique(links)), default=())
     return min(by_links[links], key=len) if len(unique(links)) > 1 else None
 
 
@@ -10494,7 +10800,9 @@ If the page lists some, name one with --name and --date."""
 
 def event_lines(events: Sequence[Json]) -> list[str]:
     """A table of rows, without the columns that none of them fills."""
-    keys = "date time end_date printed name venue city artists pulep status dropped rule".split()
+    keys = (
+        "date time end_date printed name venue city artists pulep status dropped rule url".split()
+    )
     filled_keys = [key for key in keys if any(event[key] for event in events)]
     return columns(filled_keys, events) if events else []
 
@@ -10683,7 +10991,7 @@ def saved_page(call: Call, url: str, source: Source) -> Page:
         for page in sorted(kept.pages.values(), key=lambda page: url not in page.addresses):
             if is_at(page, url) and (stored := kept.body(page)) is not None:
                 page = replace(page, downloaded=call.args.today or page.downloaded)
-                return open_cached(page, stored, source, zone)
+                return open_cached(page, stored, source, zone, call.today())
     raise CommandError(
         f"{call.state} holds no whole copy of {url}: save the page and name its FILE"
     )

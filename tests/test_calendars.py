@@ -66,8 +66,8 @@ def test_a_calendar_as_it_is_really_saved(bot, way):
         (["EXDATE:20400617T000000Z"], ["2040-06-09"]),
     ],
 )
-def test_a_repeating_event_gives_its_first_date_and_a_warning(bot, more, dates):
-    events, [warning] = read(bot, calendar([*LUNA, "RRULE:FREQ=WEEKLY", *more]), "date")
+def test_an_unread_rule_gives_its_first_date_and_a_warning(bot, more, dates):
+    events, [warning] = read(bot, calendar([*LUNA, "RRULE:FREQ=YEARLY", *more]), "date")
     assert events == [(day,) for day in dates] and "repeats" in warning
 
 
@@ -90,7 +90,7 @@ def test_a_link_for_a_location(bot, link, dropped):
 
 def test_a_first_date_that_was_moved(bot):
     change = ["UID:1", "SUMMARY:Ñu", "RECURRENCE-ID:20400610T000000Z", "DTSTART:20400611T000000Z"]
-    text = calendar([*LUNA, "UID:1", "RRULE:FREQ=WEEKLY"], change)
+    text = calendar([*LUNA, "UID:1", "RRULE:FREQ=YEARLY"], change)
     assert read(bot, text, "date")[0] == [("2040-06-10",)]
 
 

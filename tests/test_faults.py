@@ -84,7 +84,7 @@ def test_a_torn_log_line(bot, serve):
 
 def test_a_clock_set_back(bot, site):
     feed, result = bot.events, bot.run("--source", "sala", day=-3)
-    assert result.status == 1 and "Set the clock" in result.err
+    assert result.status == 1 and "set the clock" in result.out
     assert (len(site.log), bot.events) == (5, feed)
 
 
