@@ -8302,23 +8302,8 @@ def build_feed(store: Store, state: State) -> Build:
 # == Outputs
 
 STATUS_LABELS = {"sold_out": "Agotado", "postponed": "Aplazado", "cancelled": "Cancelado"}
-
-
-def publish(store: Store, build: Build, folder: Path) -> None:
-    """The feed is written last, so that it is never newer than the rest."""
-    events = build.feed.events
-    settings = store.settings
-    head = {"version": 1, "generated": stamp(store.clock.now())}
-    make_public_folder(folder)
-    publish_calendars(events, settings, folder)
-    write_public(folder / "index.html", index_page(events, settings, store.today))
-    write_public(folder / "bot.html", bot_page(settings, build.status["sources"], store.today))
-    write_public(folder / "bot.txt", decode(PROGRAM).partition("\n# PART II.")[0])
-    changes = list(map(public_change, build.state.changes))
-    write_public(folder / "changes.json", json_lines(head | {"changes": changes}))
-    write_public(folder / "status.json", to_json(head | build.status, indent=1) + "\n")
-    feed = head | {"timezone": settings.policy.zone.key, "events": list(map(feed_row, events))}
-    write_public(folder / "events.json", json_lines(feed))
+NO_TIME = "Hora por confirmar"
+OWN_FILE = re.compile(rb"(PRODID:-//|<!-- Made by )oidobot")  # how each of its files starts
 
 
 def json_lines(value: Json) -> str:
@@ -8337,6 +8322,22 @@ def make_public_folder(folder: Path) -> None:
         make_public_folder(folder.parent)
         folder.mkdir()
         folder.chmod(0o755)  # whatever the umask, the web server has to get in
+
+
+def is_own(file: Path) -> bool:
+    """Whether the program wrote a file, and so may replace or remove it."""
+    return file.is_file() and bool(OWN_FILE.search(file.read_bytes()[:200]))
+
+
+def guide_address(settings: Settings, path: str = "") -> str | None:
+    """The guide stands in the folder of the bot's own page."""
+    return settings.identity.url and urljoin(settings.identity.url, f"./{path}")
+
+
+def area_key(facts: Entry) -> str:
+    """Its area's name for a file or a filter. One with no letter or digit of ASCII has none."""
+    area = fold(area_name(facts.city) or "")
+    return "-".join(re.findall("[a-z0-9]+", area))[:60].rstrip("-")
 
 
 def site_name(settings: Settings) -> str:
@@ -8379,58 +8380,53 @@ def feed_row(event: Event) -> Json:
 
 CALENDAR_STATUS = {"cancelled": "CANCELLED", "postponed": "TENTATIVE"}
 CALENDAR_PIECE = re.compile(rb".{1,74}(?![\x80-\xbf])")  # never cut inside a character
-CALENDAR_MAKER = "PRODID:-//oidobot//"
+CALENDAR = (
+    f"BEGIN:VCALENDAR\r\nVERSION:2.0\r\nPRODID:-//oidobot//{__version__}//ES\r\n"
+    "{}END:VCALENDAR\r\n"
+)
+TIME_ZONE = (
+    "BEGIN:VTIMEZONE\r\nTZID:{0}\r\nBEGIN:STANDARD\r\nDTSTART:19700101T000000\r\n"
+    "TZOFFSETFROM:{1:%z}\r\nTZOFFSETTO:{1:%z}\r\nEND:STANDARD\r\nEND:VTIMEZONE\r\n"
+)
 SHOW_LENGTH = timedelta(hours=2)  # sellers do not say, and an event with no end lasts no time
 
 
-def area_file_name(area: str | None) -> str:
-    return "-".join(re.findall("[a-z0-9]+", fold(area or "")))[:60].rstrip("-")
+def publish_calendars(
+    events: Sequence[Event], entries: Mapping[str, str], settings: Settings, folder: Path
+) -> None:
+    """One of everything, and one for each area, which stays for its subscribers when empty."""
+    zone = settings.policy.zone
+    no_events = TIME_ZONE.format(
+        zone.key, datetime(2000, 1, 1, tzinfo=zone)
+    )  # it needs a component
 
+    def write(path: str, area: str | None, chosen: Iterable[Event]) -> None:
+        name = calendar_text(": ".join(unique([site_name(settings), area])))
+        heading = (
+            calendar_line(f"X-WR-CALNAME:{name}") + "REFRESH-INTERVAL;VALUE=DURATION:PT12H\r\n"
+        )
+        body = "".join(entries[event.id] for event in chosen) or no_events
+        write_public(folder / f"{path}.ics", CALENDAR.format(heading + body))
 
-def events_by_area(events: Iterable[Event]) -> dict[str, list[Event]]:
-    """By the name of the area's calendar. An area with no such name has none."""
-    areas = grouped(events, lambda event: area_file_name(area_name(event.facts.city)))
-    return {name: areas[name] for name in sorted(areas) if name}
-
-
-def publish_calendars(events: Sequence[Event], settings: Settings, folder: Path) -> None:
-    """One of everything, one for each area, and one for each concert."""
-    entries = {event.id: calendar_entry(event, settings.policy.zone) for event in events}
-
-    def calendar_of(chosen: Iterable[Event], area: str | None) -> str:
-        name = ": ".join(unique([site_name(settings), area]))
-        heading = [f"X-WR-CALNAME:{calendar_text(name)}", "REFRESH-INTERVAL;VALUE=DURATION:PT12H"]
-        return calendar([entries[event.id] for event in chosen], heading)
-
-    write_public(folder / "events.ics", calendar_of(events, area=None))
-    areas = events_by_area(events)
-    for file in own_calendars(folder / "calendars", but_for=areas):
-        areas[file.stem] = []  # someone may be subscribed to it
-    for name, shows in areas.items():
-        city = shows[0].facts.city if shows else name.replace("-", " ").title()
-        write_public(folder / "calendars" / f"{name}.ics", calendar_of(shows, area_name(city)))
-    for file in own_calendars(folder / "events", but_for=entries):
-        file.unlink()
-    for event_id, entry in entries.items():
-        write_public(folder / "events" / f"{event_id}.ics", calendar([entry]), sync=False)
-
-
-def own_calendars(folder: Path, but_for: Collection[str]) -> list[Path]:
-    """The other calendars that an earlier run has left in a folder."""
-    make_public_folder(folder)
-    others = [file for file in folder.glob("*.ics") if file.stem not in but_for]
-    return [file for file in others if CALENDAR_MAKER.encode() in file.read_bytes()[:200]]
-
-
-def calendar(entries: Iterable[str], heading: Iterable[str] = ()) -> str:
-    lines = ["BEGIN:VCALENDAR", "VERSION:2.0", f"{CALENDAR_MAKER}{__version__}//ES", *heading]
-    return "".join([*map(calendar_line, lines), *entries, "END:VCALENDAR\r\n"])
+    make_public_folder(folder / "calendars")
+    write("events", None, events)
+    areas = grouped(events, lambda event: area_key(event.facts))
+    for key in unique(areas):
+        write(f"calendars/{key}", area_name(areas[key][0].facts.city), areas[key])
+    for file in folder.glob("calendars/*.ics"):
+        if file.stem not in areas and is_own(file):
+            write(f"calendars/{file.stem}", area_name(file.stem.replace("-", " ").title()), [])
 
 
 def calendar_entry(event: Event, zone: ZoneInfo) -> str:
     facts = event.facts
     changed_at = re.sub(r"[-:]|\.\d+", "", event.history.changed_at)
     label = STATUS_LABELS.get(facts.status or "")
+    notes = [
+        f"Hora: {spanish_time(facts.time)}" if facts.time else NO_TIME,
+        f"Artistas: {', '.join(facts.artists)}" if facts.artists else None,
+        facts.pulep and f"PULEP: {facts.pulep}",
+    ]
     properties = {
         "UID": f"{event.id}@oidobot",
         "DTSTAMP": changed_at,
@@ -8439,7 +8435,7 @@ def calendar_entry(event: Event, zone: ZoneInfo) -> str:
         **calendar_times(facts, zone),
         "SUMMARY": calendar_text(": ".join(filter(None, [label, title_of(facts)]))),
         "LOCATION": calendar_text(", ".join(unique([facts.venue, facts.city]))),
-        "DESCRIPTION": calendar_text("\n".join(calendar_notes(event))),
+        "DESCRIPTION": calendar_text("\n".join(unique([*notes, *map(": ".join, event.links)]))),
         "URL": event.links[0].url if event.links else "",
         "STATUS": CALENDAR_STATUS.get(facts.status or "", "CONFIRMED"),
     }
@@ -8447,24 +8443,18 @@ def calendar_entry(event: Event, zone: ZoneInfo) -> str:
     return "".join(map(calendar_line, ["BEGIN:VEVENT", *lines, "END:VEVENT"]))
 
 
-def calendar_notes(event: Event) -> Iterator[str]:
-    facts = event.facts
-    if facts.time:
-        yield f"Hora: {spanish_time(facts.time)}"
-    if facts.artists:
-        yield f"Artistas: {', '.join(facts.artists)}"
-    if facts.pulep:
-        yield f"PULEP: {facts.pulep}"
-    for link in event.links:
-        yield f"{link.seller}: {link.url}"
+def start_of(facts: Entry, zone: ZoneInfo) -> datetime:
+    return datetime.fromisoformat(f"{facts.date}T{facts.time or '00:00'}").replace(tzinfo=zone)
 
 
 def calendar_times(facts: Entry, zone: ZoneInfo) -> dict[str, str]:
-    start = datetime.fromisoformat(f"{facts.date}T{facts.time or '00:00'}")
+    start = start_of(facts, zone)
     if facts.time and not facts.end_date:
-        start = start.replace(tzinfo=zone).astimezone(UTC)
-        end = start + SHOW_LENGTH
-        return {"DTSTART": f"{start:%Y%m%dT%H%M%SZ}", "DTEND": f"{end:%Y%m%dT%H%M%SZ}"}
+        start = start.astimezone(UTC)
+        return {
+            "DTSTART": f"{start:%Y%m%dT%H%M%SZ}",
+            "DTEND": f"{start + SHOW_LENGTH:%Y%m%dT%H%M%SZ}",
+        }
     day_after = add_days(facts.last_day, 1)
     return {"DTSTART;VALUE=DATE": f"{start:%Y%m%d}", "DTEND;VALUE=DATE": day_after.replace("-", "")}
 
@@ -8478,9 +8468,10 @@ def calendar_line(line: str) -> str:
     return b"\r\n ".join(CALENDAR_PIECE.findall(line.encode())).decode() + "\r\n"
 
 
-# -- What the two web pages share
+# -- What the web pages share
 
 PAGE = Template("""<!doctype html>
+<!-- Made by oidobot -->
 <html lang="es-CO">
 <head>
 <meta charset="utf-8">
@@ -8524,13 +8515,16 @@ $body
 """)
 
 
-def web_page(title: str, description: str, body: str, style: str = "", head: str = "") -> str:
+def web_page(title: str, description: str, address: str | None, body: str, style: str = "") -> str:
+    head = start_tag("link", rel="canonical", href=address) + start_tag(
+        "meta", property="og:url", content=address
+    )
     return PAGE.substitute(
         title=html.escape(title),
         description=html.escape(description),
-        body=body,
+        head=head if address else "",
         style=style,
-        head=head,
+        body=body,
     )
 
 
@@ -8547,56 +8541,263 @@ def start_tag(name: str, /, **attributes: str | None) -> str:
     return f"<{name}{written}>"
 
 
+CONTACT = re.compile(r"([\w.+-]+@|https?://)?[\w-]+(\.[\w-]+)+(/[!-'*-~]*)?", re.ASCII)
+
+
+def contact_link(contact: str | None) -> str:
+    if not contact or not CONTACT.fullmatch(contact):
+        return html.escape(contact or "la dirección que aparece en su agente de usuario")
+    is_email = "@" in contact.split("/")[0]
+    return tag("a", contact, href=f"mailto:{contact}" if is_email else typed_url(contact))
+
+
+# -- One concert, as a row of the guide and as a page of its own
+
+CONCERT = Template("""<$heading><span class="title">$title</span> $status $news</$heading>
+<p class="$day_class">$day</p>$clock<p class="fact">$place</p>$details
+<p class="links">$links</p>""")
+CONCERT_STYLE = """
+.concert p { margin: .1rem 0 0; color: var(--soft) }
+.concert .clock { color: var(--ink); font-weight: 600 }
+.concert a, footer a, nav a {
+  display: inline-flex; align-items: center; min-width: 2.75rem; min-height: 2.75rem;
+}
+.concert .fact a { margin: -.3rem 0; color: inherit }
+.links a { margin-right: .9rem; font-weight: 600 }
+.links .quiet { color: var(--soft); font-weight: 400 }
+.badge {
+  display: inline-block; padding: .05rem .45rem; border-radius: 1rem;
+  font: 600 .8rem/1.4 system-ui, sans-serif; vertical-align: middle;
+}
+.badge.new { color: var(--accent); background: var(--tint) }
+.badge.sold_out { color: var(--ink); border: 1px solid }
+.badge.postponed { color: var(--ink); border: 1px dashed; border-radius: 0 }
+.badge.cancelled { color: var(--paper); background: var(--ink); border-radius: 0 }
+.cancelled .title, .cancelled .clock { color: var(--soft); text-decoration: line-through }
+input, select, button {
+  min-height: 2.75rem; padding: 0 .6rem; font: inherit;
+  color: inherit; background: var(--paper); border: 1px solid var(--edge); border-radius: .4rem;
+}
+footer { margin-top: 2.5rem; font-size: .9rem; color: var(--soft) }
+footer p { margin: .25rem 0 }"""
+CONCERT_PAGE_STYLE = """
+h1 { margin: .5rem 0 1rem; font-size: 1.75rem }
+.concert p { margin-top: .3rem; font-size: 1.1rem; color: var(--ink) }
+.concert .day, .concert .range { color: var(--accent); font-weight: 700 }
+.concert .links { display: flex; flex-wrap: wrap; gap: .5rem; margin: 1.25rem 0 .5rem }
+.links a, #share { width: 100%; margin: 0; justify-content: center; font-size: 1.1rem }
+.links a { padding: .3rem .6rem; border: 1px solid; border-radius: .4rem }
+@media (min-width: 36rem) { .links a, #share { width: 14rem } }"""
+CONCERT_PAGE = Template("""<nav><a href="../index.html#c-$id">← $name</a></nav>
+<main class="concert $status">
+$concert
+<button id="share" type="button" hidden>Compartir</button>
+<p id="shared" role="status"></p>
+<noscript><p>Para compartirlo, envíe la dirección de esta página.</p></noscript>
+</main>
+$footer
+<script type="application/ld+json">$markup</script>
+<script>
+const button = document.getElementById("share");
+button.hidden = false;
+button.addEventListener("click", async () => {
+  const url = location.href.split(/[?#]/)[0];
+  if (navigator.share) return navigator.share({ title: document.title, url }).catch(() => {});
+  const copied = await navigator.clipboard?.writeText(url).then(() => true, () => false);
+  document.getElementById("shared").textContent = copied ? "Enlace copiado." : "Envíe " + url;
+});
+</script>""")
+FORMER_PAGE = Template("""<!doctype html>
+<!-- Made by oidobot -->
+<html lang="es-CO">
+<meta charset="utf-8">
+<meta http-equiv="refresh" content="0; url=$id.html">
+<title>Este concierto cambió de dirección</title>
+<a href="$id.html">Este concierto cambió de dirección.</a>
+</html>
+""")
+FOOTER = Template("""<footer>
+<p>No vendemos boletas ni preferimos ninguna boletería: confirme los datos antes de comprar.</p>
+$contact
+<p><a href="${root}bot.html">Cómo leemos las agendas</a></p>
+</footer>""")
+SITEMAP = """<?xml version="1.0" encoding="UTF-8"?>
+<!-- Made by oidobot -->
+<urlset xmlns="http://www.sitemaps.org/schemas/sitemap/0.9">
+{}</urlset>
+"""
+SCHEMA_STATUS = {"cancelled": "EventCancelled", "postponed": "EventPostponed"}
+
+
+def footer(settings: Settings, root: str) -> str:
+    contact = settings.identity.contact
+    line = f"<p>¿Vio un error? Escriba a {contact_link(contact)}</p>" if contact else ""
+    return FOOTER.substitute(contact=line, root=root)
+
+
+def day_text(facts: Entry) -> str:
+    day = spanish_day(facts.date or "")
+    return f"Del {day} al {spanish_day(facts.end_date)}" if facts.end_date else day.capitalize()
+
+
+def concert_html(event: Event, root: str, news: str = "") -> str:
+    """`root` is the way to the guide: none from its own rows."""
+    facts = event.facts
+    title = title_of(facts)
+    clock = spanish_time(facts.time) if facts.time else NO_TIME
+    guests = [name for name in facts.artists if artist_key(name) not in artist_key(title)]
+    previous = event.history.previous_date
+    details = [
+        tag("p", ", ".join(guests), class_="fact"),
+        tag("p", previous and f"Fecha anterior: {spanish_day(previous)}"),
+        tag("p", facts.pulep and f"PULEP {facts.pulep}", class_="fact"),
+    ]
+    links = [tag("a", link.seller, href=link.url) for link in event.links]
+    if facts.status not in CALLED_OFF:
+        links.append(tag("a", "Agendar", href=f"{root}events/{event.id}.ics", class_="quiet"))
+    if not root:
+        links.append(tag("a", "Compartir", href=f"events/{event.id}.html", class_="quiet"))
+    filters = f"lugar={quote(facts.venue or '')}&ciudad={area_key(facts)}"
+    place = " · ".join(unique([facts.venue, facts.city]))
+    return CONCERT.substitute(
+        heading="h1" if root else "h3",
+        title=html.escape(title),
+        status=tag("span", STATUS_LABELS.get(facts.status or ""), class_=f"badge {facts.status}"),
+        news=tag("span", news, class_="badge new"),
+        day_class="range" if facts.end_date else "day",
+        day=day_text(facts),
+        clock=tag(
+            "p", f"Empieza: {clock}" if facts.end_date and facts.time else clock, class_="clock"
+        ),
+        place=tag(
+            "a" if facts.venue else "span",
+            place,
+            href=facts.venue and f"{root}index.html?{filters}",
+        ),
+        details="".join(details),
+        links=" ".join(links),
+    )
+
+
+def concert_page(event: Event, settings: Settings) -> str:
+    facts = event.facts
+    label = STATUS_LABELS.get(facts.status or "")
+    clock = facts.time and spanish_time(facts.time)
+    markup = to_json(music_event(event, settings.policy.zone))
+    body = CONCERT_PAGE.substitute(
+        id=event.id,
+        name=html.escape(site_name(settings)),
+        status=facts.status,
+        concert=concert_html(event, root="../"),
+        footer=footer(settings, root="../"),
+        markup=markup.replace("<", "\\u003c"),
+    )
+    return web_page(
+        title=": ".join(unique([label, title_of(facts)])),
+        description=" · ".join(unique([day_text(facts), clock, facts.venue, facts.city])),
+        address=guide_address(settings, f"events/{event.id}.html"),
+        body=body,
+        style=CONCERT_STYLE + CONCERT_PAGE_STYLE,
+    )
+
+
+def music_event(event: Event, zone: ZoneInfo) -> Json:
+    """As schema.org has it, with only what is known."""
+
+    def thing(kind: str, **properties: Any) -> Json:
+        known = {key: value for key, value in properties.items() if value}
+        return {"@type": kind, **known} if known else {}
+
+    facts = event.facts
+    stock = "https://schema.org/SoldOut" if facts.status == "sold_out" else None
+    return {"@context": "https://schema.org"} | thing(
+        "MusicEvent",
+        name=title_of(facts),
+        startDate=start_of(facts, zone).isoformat() if facts.time else facts.date,
+        endDate=facts.end_date,
+        eventStatus=f"https://schema.org/{SCHEMA_STATUS.get(facts.status or '', 'EventScheduled')}",
+        location=thing(
+            "Place", name=facts.venue, address=thing("PostalAddress", addressLocality=facts.city)
+        ),
+        performer=[thing("PerformingGroup", name=name) for name in facts.artists],
+        identifier=facts.pulep and f"PULEP {facts.pulep}",
+        offers=[thing("Offer", url=link.url, availability=stock) for link in event.links],
+    )
+
+
+def publish_concerts(
+    events: Sequence[Event], entries: Mapping[str, str], settings: Settings, folder: Path
+) -> None:
+    """A page and a calendar for each, and the sitemap. Those of an event that has gone go too."""
+    make_public_folder(folder / "events")
+    stale = set(folder.glob("events/*"))
+    addresses = [guide_address(settings)]
+    for event in events:
+        files = {
+            f"{event.id}.html": concert_page(event, settings),
+            f"{event.id}.ics": CALENDAR.format(entries[event.id]),
+        }
+        for former_id in event.history.former_ids:
+            files[f"{former_id}.html"] = FORMER_PAGE.substitute(id=event.id)
+        for name, text in files.items():
+            write_public(folder / "events" / name, text, sync=False)
+            stale.discard(folder / "events" / name)
+        addresses.append(guide_address(settings, f"events/{event.id}.html"))
+    sitemap = folder / "sitemap.xml"
+    if not settings.identity.url:
+        stale.add(sitemap)
+    elif is_own(sitemap) or not sitemap.exists():
+        write_public(
+            sitemap, SITEMAP.format("".join(f"<url>{tag('loc', url)}</url>\n" for url in addresses))
+        )
+    for file in filter(is_own, stale):
+        file.unlink()
+
+
 # -- The guide
 
-NEW_DAYS = 7  # a concert is marked as new for this long
+NEW_DAYS = 14  # a concert that was added or moved is news for this long
 FESTIVAL_DAYS = 14  # a range up to this long is listed under each of its days
 SECTION = "<section {}><h2>{}</h2><ul>\n{}\n</ul></section>"
 CALENDAR_ITEM = Template("""<li><a href="$path.ics">$area</a> &nbsp;
 <a href="$path.ics" class="subscribe" hidden
 aria-label="Suscribirse: $area">Suscribirse</a></li>""")
 GUIDE_STYLE = """
-header p, footer, #count { margin: .25rem 0; color: var(--soft) }
-summary { padding: .4rem 0; cursor: pointer; color: var(--accent) }
-details li { padding: .3rem 0 }
-#stale, #gone { margin: .75rem 0; padding: .6rem .8rem; background: var(--tint); color: var(--ink) }
+header p, #count { margin: .25rem 0; color: var(--soft) }
+summary { padding: .7rem 0; cursor: pointer; color: var(--accent) }
+details li a { display: inline-block; min-width: 2.75rem; padding: .7rem 0 }
+.notice { margin: .75rem 0; padding: .6rem .8rem; background: var(--tint); color: var(--ink) }
+.notice p { margin: 0 0 .4rem }
 form {
   position: sticky; top: 0; z-index: 1; display: flex; flex-wrap: wrap; gap: .4rem;
   margin: 0 -1rem .5rem; padding: .6rem 1rem;
   background: var(--paper); border-bottom: 1px solid var(--line);
 }
-@media (max-height: 26rem) { form { position: static } }
-input, select, button {
-  flex: 1 1 8rem; min-width: 0; min-height: 2.75rem; padding: 0 .6rem; font: inherit;
-  color: inherit; background: var(--paper); border: 1px solid var(--edge); border-radius: .4rem;
-}
-[type=search] { flex: 2 1 18rem }
+@media (max-height: 30rem) { form { position: static } }
+select, [type=date] { flex: 1 1 auto; max-width: 100%; padding: 0 .2rem }
+[type=search] { flex: 3 1 10.5rem; width: 0 }
+form label { display: flex; align-items: center; gap: .3rem; min-height: 2.75rem; cursor: pointer }
+[type=checkbox] { width: 1.5rem; min-height: 1.5rem; margin: 0; accent-color: var(--accent) }
 ::placeholder { color: var(--soft) }
-#none { padding: 2rem 0; text-align: center }
 section h2 { padding-bottom: .3rem; border-bottom: 2px solid }
 section ul { margin: 0; padding: 0; list-style: none }
-section li { position: relative; padding: .7rem 0 .25rem; border-bottom: 1px solid var(--line) }
-section li.chosen { background: var(--tint); box-shadow: 0 0 0 .5rem var(--tint) }
-section h3 { margin: 0; font-size: 1.05rem; line-height: 1.3 }
-section p { margin: .1rem 0 0; color: var(--soft); font-size: .95rem }
-section time { display: block; font-size: .9rem; font-weight: 600 }
-@media (min-width: 36rem) {
-  section li { padding-left: 6.75rem }
-  section time { position: absolute; left: 0; top: .75rem }
+li.concert { position: relative; padding: .7rem 0 0; border-bottom: 1px solid var(--line) }
+li.concert p { font-size: .95rem }
+li.concert h3 { margin: 0; font-size: 1.05rem; line-height: 1.3 }
+li.concert .day { display: none; color: var(--accent); font-weight: 700 }
+li.concert:is(.chosen, :target, :has(:target)) {
+  background: var(--tint); box-shadow: 0 0 0 .5rem var(--tint);
 }
-.links a { display: inline-block; margin-right: .9rem; padding: .4rem 0; font-weight: 600 }
-.links .quiet { color: var(--soft); font-size: .85rem; font-weight: 400 }
-.badge { padding: .05rem .45rem; font-size: .8rem; white-space: nowrap; border-radius: 1rem }
-.badge.new { color: var(--accent); background: var(--tint) }
-.badge.sold_out { color: var(--ink); border: 1px solid }
-.badge.postponed { color: var(--ink); border: 1px dashed; border-radius: 0 }
-.badge.cancelled { color: var(--paper); background: var(--ink); border-radius: 0 }
-li.cancelled .title, li.cancelled time { color: var(--soft); text-decoration: line-through }
-footer { margin-top: 2.5rem; font-size: .9rem }"""
+li.concert:is(.chosen, :target, :has(:target)) .day { display: block }
+@media (min-width: 36rem) {
+  li.concert { padding-left: 6.75rem }
+  li.concert .clock { position: absolute; left: 0; top: .6rem; width: 6.25rem }
+}"""
 GUIDE = Template("""<header>
 <h1>$name</h1>
 <p>Música en vivo en Colombia. Actualizada el $made.</p>
-<p id="stale" hidden>Esta agenda lleva días sin actualizarse: puede haber cambios.</p>
+<p id="stale" class="notice" hidden>Esta agenda lleva días sin actualizarse: puede haber
+cambios.</p>
 <details>
 <summary>Llévela a su calendario</summary>
 <p>Suscríbase, y los cambios le llegarán solos. En Google Calendar, copie el enlace de una ciudad y
@@ -8607,7 +8808,8 @@ $calendars
 </details>
 </header>
 <form role="search" hidden>
-<input type="search" name="q" aria-label="Buscar" placeholder="Artista, lugar, día o PULEP">
+<input type="search" name="q" aria-label="Buscar" placeholder="Artista o lugar">
+<label><input type="checkbox" name="nuevo" value="1">Lo nuevo</label>
 <select name="ciudad" aria-label="Ciudad">
 <option value="">Todo el país</option>
 $areas
@@ -8616,45 +8818,57 @@ $areas
 <option value="">Toda fecha</option>
 <option value="hoy">Hoy</option>
 <option value="manana">Mañana</option>
-<option value="finde">Este fin de semana</option>
+<option value="finde">Fin de semana</option>
 <option value="semana">Próximos 7 días</option>
 <option value="dia">Elegir un día</option>
+<option value="otra" hidden>La del enlace</option>
 </select>
 <input type="date" name="dia" aria-label="Día" hidden>
+<input type="hidden" name="desde">
+<input type="hidden" name="hasta">
+<input type="hidden" name="lugar">
 </form>
 <main data-made="$today" data-zone="$zone">
 <p id="count" role="status">$count</p>
-<p id="gone" hidden>El concierto de ese enlace ya no está en la agenda.</p>
-<div id="none" hidden>
-<p>Ningún concierto coincide con su búsqueda.</p>
-<button type="button">Quitar los filtros</button>
+<p id="gone" class="notice" hidden>El concierto de ese enlace ya no está en la agenda.</p>
+<p id="days" class="notice" hidden></p>
+<div id="venue" class="notice" hidden>
+<p></p><button type="button">Ver todos los lugares</button>
 </div>
+<div id="none" class="notice" hidden><p></p><button type="button"></button></div>
 $days
 </main>
-<footer>
-<p>No vendemos boletas ni preferimos ninguna boletería: confirme los datos antes de comprar.
-<a href="bot.html">Cómo leemos las agendas</a>.</p>
-</footer>
+$footer
 <script>$script</script>""")
 GUIDE_SCRIPT = r"""
 const form = document.forms[0];
 const main = document.querySelector("main");
-const SEARCHED = ".title, .fact, .badge:not(.new)";  // and not the sellers' names
+const SEARCHED = ".title, .fact";  // and not the sellers' names or the days
+const NEXT_SHOWS = 5;  // where the chosen days have none
 const byId = (id) => document.getElementById(id);
 
 const fold = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
 const wordsOf = (text) => fold(text).match(/[\p{L}\p{N}]+/gu) ?? [];
+const slug = (text) => wordsOf(text).join("-");
 const unpunctuated = (text) => text.replace(/[^\p{L}\p{M}\p{N}\s]/gu, "");
 
 // A row is one concert on one day. "AC/DC" is found as "ac dc" and as "acdc".
-const rows = [...main.querySelectorAll("section li")].map((element) => {
+const rows = [...main.querySelectorAll("li.concert")].map((element) => {
   const section = element.closest("section");
   const facts = [...element.querySelectorAll(SEARCHED)].map((fact) => fact.textContent);
-  const text = [...facts, element.dataset.also, section.dataset.words].join(" ");
-  const words = ` ${wordsOf(`${text} ${unpunctuated(text)}`).join(" ")} `;
+  const text = [...facts, element.dataset.also].join(" ");
   const from = element.dataset.from ?? section.dataset.day;
-  const to = element.dataset.to ?? from;
-  return { element, section, words, from, to, id: element.dataset.id, area: element.dataset.area };
+  return {
+    element,
+    section,
+    from,
+    to: element.dataset.to ?? from,
+    id: element.dataset.id,
+    area: element.dataset.area,
+    venue: slug(element.dataset.venue ?? ""),
+    isNew: Boolean(element.querySelector(".badge.new")),
+    words: ` ${wordsOf(`${text} ${unpunctuated(text)}`).join(" ")} `,
+  };
 });
 
 function today() {
@@ -8665,7 +8879,18 @@ function addDays(day, count) {
   return new Date(Date.parse(day) + count * 86400000).toISOString().slice(0, 10);
 }
 
-function chosenDays() {
+// Not 0202, as a year stands while it is being typed.
+function isDay(text) {
+  return /^2\d{3}-\d\d-\d\d$/.test(text) && !Number.isNaN(Date.parse(text));
+}
+
+function spelled(day) {
+  const parts = { weekday: "long", day: "numeric", month: "long", timeZone: "UTC" };
+  return new Date(day).toLocaleDateString("es-CO", parts).replace(",", "");
+}
+
+// The days that a choice means today. They go in the address, so that a link keeps them.
+function daysMeant(choice) {
   const now = today();
   const sunday = addDays(now, (7 - new Date(now).getUTCDay()) % 7);
   const choices = {
@@ -8673,36 +8898,53 @@ function chosenDays() {
     manana: [addDays(now, 1), addDays(now, 1)],
     finde: [addDays(sunday, -2), sunday],
     semana: [now, addDays(now, 6)],
-    dia: [form.dia.value, form.dia.value || "9999"],
   };
-  const [first, last] = choices[form.fecha.value] ?? [now, "9999"];
-  return { first: first > now ? first : now, last };
+  return choices[choice] ?? ["", ""];
 }
 
-// A word may be the start of one. A day's number has to be whole.
+function chosenDays() {
+  const day = form.fecha.value === "dia" && isDay(form.dia.value) ? form.dia.value : "";
+  return { first: day || form.desde.value, last: day || form.hasta.value || "9999" };
+}
+
+// A word may be the start of one. A number of one or two digits has to be whole.
 function hasWords(row, words) {
   const has = (word) => row.words.includes(/^\d\d?$/.test(word) ? ` ${word} ` : ` ${word}`);
   return words.every(has) || has(words.join(""));
 }
 
 function linkedRow() {
-  const own = rows.filter((row) => `#c-${row.id}` === location.hash);
+  const id = byId(location.hash.slice(1))?.closest("li")?.dataset.id;  // a former id's too
+  const own = rows.filter((row) => row.id === id);
   return own.find((row) => row.to >= today()) ?? own[0];
 }
 
+// A long season stands under its first day. Where that is not shown, it stands apart.
+function withoutRepeats(fitting) {
+  const dated = new Set(fitting.filter((row) => row.from === row.to).map((row) => row.id));
+  return fitting.filter((row) => row.from === row.to || !dated.has(row.id));
+}
+
+function say(element, text) {
+  element.hidden = !text;
+  (element.querySelector("p") ?? element).textContent = text || "";
+}
+
 function show() {
-  const days = chosenDays();
+  const now = today();
+  const { first, last } = chosenDays();
   const words = wordsOf(form.q.value);
   const area = form.ciudad.value;
+  const venue = slug(form.lugar.value);
+  const inArea = rows.filter((row) => row.to >= now && (!area || row.area === area));
+  const wanted = inArea.filter((row) =>
+    hasWords(row, words) && (!venue || row.venue === venue) && (row.isNew || !form.nuevo.checked));
+  const fitting = wanted.filter((row) => last >= now && row.from <= last && row.to >= first);
+  const later = withoutRepeats(wanted.filter((row) => row.to > last));
+  const next = (later.length ? later : withoutRepeats(wanted)).slice(0, NEXT_SHOWS);
   const linked = linkedRow();
-  const fitting = rows.filter((row) =>
-    row.from <= days.last && row.to >= days.first && days.first <= days.last
-    && (!area || row.area === area) && hasWords(row, words));
-
-  // A long season stands under its first day. Where that is not shown, it stands apart.
-  const dated = new Set(fitting.filter((row) => row.from === row.to).map((row) => row.id));
-  const shown = new Set(fitting.filter((row) => row.from === row.to || !dated.has(row.id)));
-  if (linked) shown.add(linked);
+  const counted = [...withoutRepeats(fitting), ...(linked ? [linked] : [])];
+  const shown = new Set(counted.length ? counted : next);
 
   const sections = new Set([...shown].map((row) => row.section));
   for (const row of rows) {
@@ -8710,12 +8952,29 @@ function show() {
     row.element.classList.toggle("chosen", row === linked);
     row.section.hidden = !sections.has(row.section);
   }
-  const count = new Set([...shown].map((row) => row.id)).size;
+  const count = new Set(counted.map((row) => row.id)).size;
   byId("count").textContent = count === 1 ? "1 concierto" : `${count} conciertos`;
-  byId("none").hidden = count > 0 || !(words.length || area || form.fecha.value);
   byId("gone").hidden = Boolean(linked) || !location.hash.startsWith("#c-");
-  byId("stale").hidden = addDays(main.dataset.made, 1) >= today();
+  byId("stale").hidden = addDays(main.dataset.made, 1) >= now;
   form.dia.hidden = form.fecha.value !== "dia";
+  say(byId("venue"), form.lugar.value && `Solo en ${form.lugar.value}.`);
+  say(byId("days"), daysNotice(first, last));
+
+  const city = area && inArea.length ? form.ciudad.selectedOptions[0].text : "";
+  const none = next.length
+    ? `No hay conciertos esos días${city && ` en ${city}`}. Estos son los próximos.`
+    : "Ningún concierto coincide con su búsqueda.";
+  say(byId("none"), !count && location.search && none);
+  const button = byId("none").querySelector("button");
+  button.textContent = city ? `Ver todo en ${city}` : "Quitar los filtros";
+  button.value = city && area;
+}
+
+function daysNotice(first, last) {
+  if (!first) return "";
+  const days = `del ${spelled(first)}` + (first === last ? "" : ` al ${spelled(last)}`);
+  if (last < today()) return `La agenda ${days} ya pasó.`;
+  return form.fecha.value === "otra" ? `Este enlace muestra la agenda ${days}.` : "";
 }
 
 function scrollUnderBar(element) {
@@ -8724,45 +8983,69 @@ function scrollUnderBar(element) {
 
 function readAddress() {
   const filters = new URLSearchParams(location.search);
-  const area = filters.get("ciudad");
+  const area = slug(filters.get("ciudad") ?? "");
   if (area && ![...form.ciudad.options].some((option) => option.value === area)) {
-    form.ciudad.add(new Option(area, area));  // its last concert has passed
+    form.ciudad.add(new Option(filters.get("ciudad"), area));  // its last concert has passed
   }
-  for (const control of form.elements) control.value = filters.get(control.name) ?? "";
-  if (form.fecha.selectedIndex < 0) form.fecha.value = "";
+  for (const name of ["q", "fecha", "dia", "lugar"]) form[name].value = filters.get(name) ?? "";
+  form.ciudad.value = area;
+  form.nuevo.checked = filters.has("nuevo");
+  const meant = daysMeant(form.fecha.value);
+  const sent = [filters.get("desde"), filters.get("hasta")];
+  const days = sent.every(isDay) ? sent : meant;
+  [form.desde.value, form.hasta.value] = days;
+  if (String(days) !== String(meant)) form.fecha.value = "otra";
+  else if (form.fecha.selectedIndex < 0 || form.fecha.value === "otra") form.fecha.value = "";
   show();
   const linked = linkedRow();
   if (linked) scrollUnderBar(linked.element);
 }
 
-// Each choice is a step in the browser's history, but not each letter of a search.
-let lastChanged = null;
+// Each finished choice is a step in the browser's history: not each key that led to it.
+let unfinished = null;
+let isUsingKeys = false;
 function writeAddress(control) {
+  if (control === form.fecha) [form.desde.value, form.hasta.value] = daysMeant(control.value);
   const filters = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+  if (form.fecha.value !== "dia" || !isDay(form.dia.value)) filters.delete("dia");
+  const lacksDay = control === form.dia && !new URLSearchParams(location.search).has("dia");
   const address = location.pathname + (String(filters) && `?${filters}`);
-  const isTyping = control === form.q && lastChanged === form.q;
-  history[isTyping ? "replaceState" : "pushState"](null, "", address);
-  lastChanged = control;
+  const goesOn = lacksDay || (control && control === unfinished);
+  history[goesOn ? "replaceState" : "pushState"](null, "", address);
+  unfinished = control === form.q || (isUsingKeys && control !== form.nuevo) ? control : null;
   show();
   if (main.getBoundingClientRect().top < form.offsetHeight) scrollUnderBar(main);
 }
 
+function finishChoice() {
+  unfinished = null;
+  isUsingKeys = false;
+}
+
 form.addEventListener("input", (event) => writeAddress(event.target));
+form.addEventListener("keydown", () => { isUsingKeys = true; });
+form.addEventListener("focusout", finishChoice);
+form.addEventListener("pointerdown", finishChoice);
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   form.q.blur();  // which closes a phone's keyboard
 });
-byId("none").querySelector("button").addEventListener("click", () => {
-  form.reset();
+byId("none").querySelector("button").addEventListener("click", ({ target }) => {
+  history.pushState(null, "", location.pathname + (target.value && `?ciudad=${target.value}`));
+  readAddress();
+  form.ciudad.focus();
+});
+byId("venue").querySelector("button").addEventListener("click", () => {
+  form.lugar.value = "";
   writeAddress(null);
-  form.q.focus();
+  form.ciudad.focus();
 });
 main.addEventListener("focusin", ({ target }) => {
   const isUnderBar = target.getBoundingClientRect().top < form.getBoundingClientRect().bottom;
   if (isUnderBar && target.matches(":focus-visible")) scrollUnderBar(target);
 });
 addEventListener("popstate", () => {
-  lastChanged = null;
+  finishChoice();
   setTimeout(readAddress);  // after the browser has restored its own scroll and form
 });
 addEventListener("pageshow", readAddress);
@@ -8773,126 +9056,94 @@ for (const link of document.querySelectorAll(".subscribe")) {
 form.hidden = false;
 readAddress();
 """
+GUIDE_DESCRIPTION = (
+    "Guía gratuita de música en vivo en Colombia: cada concierto con su fecha, su lugar y el "
+    "enlace a todas sus boleterías."
+)
 
 
-def index_page(events: Sequence[Event], settings: Settings, today: str) -> str:
-    name = site_name(settings)
-    areas = {area_key(event.facts): area_name(event.facts.city) or "" for event in events}
-    calendars = [CALENDAR_ITEM.substitute(area="Todo el país", path="events")]
-    for key in events_by_area(events):
-        calendars.append(
-            CALENDAR_ITEM.substitute(area=html.escape(areas[key]), path=f"calendars/{key}")
-        )
-    body = GUIDE.substitute(
-        name=html.escape(name),
-        made=spanish_day(today),
-        today=today,
-        zone=html.escape(settings.policy.zone.key),
-        calendars="\n".join(calendars),
-        areas="\n".join(tag("option", areas[key], value=key) for key in sorted(areas)),
-        count="1 concierto" if len(events) == 1 else f"{len(events)} conciertos",
-        days=GuideDays(events, settings, today).html() or "<p>Por ahora no hay conciertos.</p>",
-        script=GUIDE_SCRIPT,
-    )
-    description = (
-        "Guía gratuita de música en vivo en Colombia: cada concierto con su fecha, su lugar y "
-        "el enlace a todas sus boleterías."
-    )
-    return web_page(f"{name}: agenda de conciertos", description, body, GUIDE_STYLE)
+class Guide:
+    """A section for each day, with a row for each concert."""
 
-
-def area_key(facts: Entry) -> str:
-    area = area_name(facts.city)
-    return area_file_name(area) or area or ""
-
-
-class GuideDays:
-    """The guide's list: a section for each day, with a row for each concert."""
-
-    def __init__(self, events: Sequence[Event], settings: Settings, today: str) -> None:
-        self.events = events
+    def __init__(self, build: Build, settings: Settings, today: str) -> None:
+        self.events = build.feed.events
+        self.settings = settings
         self.today = today
         self.aliases = {venue.name: venue.aliases for venue in chain(*settings.venues.values())}
-        first_day = min((event.history.first_seen or "" for event in events), default="")
-        self.new_after = max(first_day, add_days(today, -NEW_DAYS))  # at first, all would be new
+        days = (history.first_seen or "" for history in build.state.histories.values())
+        self.first_day = min(days, default="")  # on which every concert was new, and so none was
 
-    def html(self) -> str:
-        rows: defaultdict[str, list[str]] = defaultdict(list)
+    def page(self) -> str:
+        name = site_name(self.settings)
+        areas = {area_key(event.facts): area_name(event.facts.city) for event in self.events}
+        calendars = [CALENDAR_ITEM.substitute(area="Todo el país", path="events")]
+        options = []
+        for key in sorted(unique(areas)):
+            calendars.append(
+                CALENDAR_ITEM.substitute(
+                    area=html.escape(areas[key] or ""), path=f"calendars/{key}"
+                )
+            )
+            options.append(tag("option", areas[key], value=key))
+        body = GUIDE.substitute(
+            name=html.escape(name),
+            made=spanish_day(self.today),
+            today=self.today,
+            zone=html.escape(self.settings.policy.zone.key),
+            calendars="\n".join(calendars),
+            areas="\n".join(options),
+            count="1 concierto" if len(self.events) == 1 else f"{len(self.events)} conciertos",
+            days="\n".join(self.sections()) or "<p>Por ahora no hay conciertos.</p>",
+            footer=footer(self.settings, root=""),
+            script=GUIDE_SCRIPT,
+        )
+        address = guide_address(self.settings)
+        style = CONCERT_STYLE + GUIDE_STYLE
+        return web_page(f"{name}: agenda de conciertos", GUIDE_DESCRIPTION, address, body, style)
+
+    def sections(self) -> Iterator[str]:
+        rows = defaultdict(list)
         seasons = []
         for event in self.events:
-            first_day = max(event.facts.date or "", self.today)
+            first_day = first_coming_day(event.facts, self.today)
             length = days_between(first_day, event.facts.last_day) + 1
-            rows[first_day].append(self.row(event, has_anchor=True))
+            rows[first_day].append(self.row(event, id=f"c-{event.id}"))
             if length > FESTIVAL_DAYS:
-                days = (spanish_day(add_days(first_day, n)) for n in range(min(length, 366)))
-                day_words = " ".join(unique(" ".join(days).split()))
-                seasons.append(
-                    self.row(event, day_words, data_from=first_day, data_to=event.facts.last_day)
-                )
-                continue
-            for n in range(1, length):
-                rows[add_days(first_day, n)].append(self.row(event))
-        sections = [SECTION.format("hidden", "En temporada", "\n".join(seasons))] if seasons else []
+                seasons.append(self.row(event, data_from=first_day, data_to=event.facts.last_day))
+            else:
+                for n in range(1, length):
+                    rows[add_days(first_day, n)].append(self.row(event))
+        if seasons:
+            yield SECTION.format("hidden", "En temporada", "\n".join(seasons))
         for day in sorted(rows):
-            heading = spanish_day(day).capitalize()
-            attributes = f'data-day="{day}" data-words="{heading}"'
-            sections.append(SECTION.format(attributes, heading, "\n".join(rows[day])))
-        return "\n".join(sections)
+            yield SECTION.format(
+                f'data-day="{day}"', spanish_day(day).capitalize(), "\n".join(rows[day])
+            )
 
-    def row(
-        self, event: Event, more_words: str = "", *, has_anchor: bool = False, **attributes: str
-    ) -> str:
+    def row(self, event: Event, **attributes: str) -> str:
         facts = event.facts
-        title = title_of(facts)
-        area = area_name(facts.city)
-        unseen = [*self.aliases.get(facts.venue or "", ()), area if area != facts.city else ""]
         opening = start_tag(
             "li",
-            class_="cancelled" if facts.status == "cancelled" else None,
+            class_=f"concert {facts.status}",
             data_id=event.id,
             data_area=area_key(facts),
-            data_also=" ".join(unique([*unseen, more_words])),
-            id=f"c-{event.id}" if has_anchor else None,
+            data_venue=facts.venue,
+            data_also=" ".join(
+                unique([*self.aliases.get(facts.venue or "", ()), area_name(facts.city)])
+            ),
             **attributes,
         )
-        is_first_day = has_anchor and (facts.date or "") >= self.today
-        clock = spanish_time(facts.time) if facts.time and is_first_day else ""
-        guests = [name for name in facts.artists if artist_key(name) not in artist_key(title)]
-        lines = [
-            f"<h3>{tag('span', title, class_='title')} {self.badge(event)}</h3>",
-            tag("time", clock, datetime=facts.time),
-            tag("p", ", ".join(guests), class_="fact"),
-            tag("p", " · ".join(unique([facts.venue, facts.city])), class_="fact"),
-            tag("p", range_text(facts, with_time=not is_first_day)),
-            tag("p", facts.pulep and f"PULEP {facts.pulep}", class_="fact"),
-            f'<p class="links">{" ".join(self.links(event))}</p>',
-        ]
-        return f"{opening}{' '.join(filter(None, lines))}</li>"
+        for former_id in event.history.former_ids if "id" in attributes else []:
+            opening += f'<span id="c-{former_id}"></span>'
+        return f"{opening}{concert_html(event, root='', news=self.news(event.history))}</li>"
 
-    def badge(self, event: Event) -> str:
-        status = event.facts.status or ""
-        if status in STATUS_LABELS:
-            return tag("span", STATUS_LABELS[status], class_=f"badge {status}")
-        is_new = (event.history.first_seen or "") > self.new_after
-        return tag("span", "Nuevo" if is_new else "", class_="badge new")
-
-    def links(self, event: Event) -> Iterator[str]:
-        for link in event.links:
-            yield tag("a", link.seller, href=link.url)
-        if event.facts.status != "cancelled":
-            yield tag("a", "Agendar", href=f"events/{event.id}.ics", class_="quiet")
-        yield tag("a", "Enlace", href=f"#c-{event.id}", class_="quiet")
-
-
-def range_text(facts: Entry, with_time: bool) -> str:
-    if not (facts.date and facts.end_date):
-        return ""
-    start = spanish_day(facts.date)
-    end = spanish_day(facts.end_date)
-    if facts.date[:4] == facts.end_date[:4]:
-        start, end = (day.rsplit(" de ", 1)[0] for day in (start, end))
-    hour = f" ({spanish_time(facts.time)})" if facts.time and with_time else ""
-    return f"Del {start}{hour} al {end}"
+    def news(self, history: History) -> str:
+        """What was last news of a concert, and when."""
+        day, label = max(
+            (history.moved_on, "Cambió de fecha"), (history.first_seen or "", "Agregado")
+        )
+        is_news = day > max(self.first_day, add_days(self.today, -NEW_DAYS))
+        return f"{label} el {' '.join(spanish_day(day).split()[1:4])}" if is_news else ""
 
 
 # -- The bot's own page. It is made from the settings and the code's own limits.
@@ -8968,7 +9219,6 @@ WITHOUT_SOURCES = dict.fromkeys(WITH_SOURCES, "") | {
     "when": "Solo cuando una persona lo pide, y cada $watch días en las páginas de quien lo opera.",
     "kept": "El registro de solicitudes y los resúmenes de páginas",
 }
-CONTACT = re.compile(r"([\w.+-]+@|https?://)?[\w-]+(\.[\w-]+)+(/[!-'*-~]*)?", re.ASCII)
 
 
 def bot_page(settings: Settings, rows: Sequence[Json], today: str) -> str:
@@ -8994,15 +9244,7 @@ def bot_page(settings: Settings, rows: Sequence[Json], today: str) -> str:
     )
     name = settings.policy.robots_name("bot")
     description = f"Qué lee {name}, a qué ritmo, y cómo frenarlo o bloquearlo."
-    canonical = start_tag("link", rel="canonical", href=identity.url) if identity.url else ""
-    return web_page(name, description, body, head=canonical)
-
-
-def contact_link(contact: str | None) -> str:
-    if not contact or not CONTACT.fullmatch(contact):
-        return html.escape(contact or "la dirección que aparece en su agente de usuario")
-    is_email = "@" in contact.split("/")[0]
-    return tag("a", contact, href=f"mailto:{contact}" if is_email else typed_url(contact))
+    return web_page(name, description, identity.url, body)
 
 
 def bot_facts(settings: Settings, today: str) -> Json:
@@ -9115,6 +9357,27 @@ def unit_words(*parts: object) -> str:
         word = str(part).replace("%", "%%")
         quoted.append(word if re.fullmatch(r"[\w/.%-]+", word) else to_json(word))
     return " ".join(quoted)
+
+
+# -- All the files
+
+
+def publish(store: Store, build: Build, folder: Path) -> None:
+    """The feed is written last, so that it is never newer than the rest."""
+    events = build.feed.events
+    settings = store.settings
+    head = {"version": 1, "generated": stamp(store.clock.now())}
+    entries = {event.id: calendar_entry(event, settings.policy.zone) for event in events}
+    publish_calendars(events, entries, settings, folder)
+    publish_concerts(events, entries, settings, folder)
+    write_public(folder / "index.html", Guide(build, settings, store.today).page())
+    write_public(folder / "bot.html", bot_page(settings, build.status["sources"], store.today))
+    write_public(folder / "bot.txt", decode(PROGRAM).partition("\n# PART II.")[0])
+    changes = list(map(public_change, build.state.changes))
+    write_public(folder / "changes.json", json_lines(head | {"changes": changes}))
+    write_public(folder / "status.json", to_json(head | build.status, indent=1) + "\n")
+    feed = head | {"timezone": settings.policy.zone.key, "events": list(map(feed_row, events))}
+    write_public(folder / "events.json", json_lines(feed))
 
 
 # == The daily job

@@ -1,8 +1,9 @@
-"""The two pages in Chromium, which has to be on the PATH. `launch.py browser` runs this."""
+"""The pages in Chromium, which has to be on the PATH. `launch.py browser` runs this."""
 
 import shutil
 from types import SimpleNamespace
 
+import extruct
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from bots import shipped
@@ -23,8 +24,16 @@ SHOWS = [  # 1 March is a Monday
     concert("Festival Guadua", "03-04", endDate="2027-03-06"),
     concert("Taquilla Loca", "03-07", offers={"availability": "SoldOut"}),
     concert("Niebla Fina", "03-09", eventStatus="EventPostponed"),
+    concert("Trío Sur", "05-10", "Pasto", "Teatro Colón") | {"startDate": "2027-05-10"},
+    concert("Orquesta de Colonia", "05-12", "Pasto", "Teatro Julio Santo Domingo"),
     *(concert(f"Yarumo {n}", f"06-{1 + 7 * (n % 4):02}") for n in range(100, 140)),
 ]
+TWIN = concert("Gemelo", "05-12", "Pasto")
+
+
+class Files(dict):
+    def get(self, path, default):
+        return super().get(path.split("?")[0], default)
 
 
 @pytest.fixture(scope="module")
@@ -36,10 +45,19 @@ def browser():
 
 @pytest.fixture
 def guide(browser, bot, serve):
-    seller, settings = serve({"/": document(json_ld(SHOWS))}), shipped()
+    """Ten days ago, Taquilla Loca was not listed, Trío Sur had another date, and a twin."""
+    earlier = [one for one in SHOWS if one["name"] not in ("Taquilla Loca", "Trío Sur")]
+    earlier += [SHOWS[6] | {"startDate": "2027-05-03"}, TWIN]
+    seller, settings = serve({"/": document(json_ld(earlier))}), shipped()
     source = seller.source(name="Taquilla Sur", follow=[])
-    bot.configure(source, identity=settings["identity"], venues=settings["venues"]).run()
+    settings = {"identity": settings["identity"], "venues": settings["venues"]}
+    bot.configure(source, **settings).run(day=-10)
+    ids = {one["title"]: one["id"] for one in bot.events}
+    seller.pages["/"] = document(json_ld([*SHOWS, TWIN]))
+    edit = {"same": [ids["Orquesta de Colonia"], ids["Gemelo"]]}
+    bot.configure(source, **settings, edits=[edit]).run(day=0)
     site, errors, contexts = serve(), [], []
+    site.pages = Files()
     for file in bot.public.rglob("*.*"):
         kind = {".html": "text/html", ".ics": "text/calendar"}.get(file.suffix, "text/plain")
         answer = Answer(200, file.read_bytes(), {"Content-Type": kind})
@@ -48,7 +66,6 @@ def guide(browser, bot, serve):
     def visit(address="index.html", now="2027-03-02T03:00Z", width=375, **options):
         """By default it is still 1 March in Bogotá, and no longer where the browser is."""
         path = address.removeprefix(f"{site.url}/")
-        site.pages["/" + path.split("#")[0]] = site.pages["/" + path.split("?")[0].split("#")[0]]
         size = {"width": width, "height": 700}
         contexts.append(browser.new_context(viewport=size, timezone_id="Asia/Tokyo", **options))
         page = contexts[-1].new_page()
@@ -57,7 +74,7 @@ def guide(browser, bot, serve):
         page.goto(f"{site.url}/{path}")
         return page
 
-    yield SimpleNamespace(visit=visit, ids={one["title"]: one["id"] for one in bot.events})
+    yield SimpleNamespace(visit=visit, ids=ids | {one["title"]: one["id"] for one in bot.events})
     for context in contexts:
         context.close()
     assert errors == []
@@ -76,8 +93,8 @@ def titles(page):
         ("acdz", ["AC/DZ"]),
         ("Movistar", ["AC/DZ"]),
         ("taquilla", ["Taquilla Loca"]),
-        ("sabado", ["Temporada Nogal", "Festival Guadua"]),
-        ("2 de marzo bogota", ["AC/DZ"]),
+        ("domingo", ["Orquesta de Colonia"]),
+        ("julio", ["Orquesta de Colonia"]),
     ],
 )
 def test_a_search(guide, query, found):
@@ -94,7 +111,9 @@ def test_a_search(guide, query, found):
         ("fecha=finde", ["Temporada Nogal", *["Festival Guadua"] * 2, "Taquilla Loca"]),
         ("fecha=dia&dia=2027-04-20", ["Temporada Nogal"]),
         ("ciudad=medellin&fecha=nunca", ["D'Aquí"]),
-        ("ciudad=pasto", []),
+        ("ciudad=Medellín", ["D'Aquí"]),
+        ("ciudad=neiva", []),
+        ("nuevo=1", ["Taquilla Loca", "Trío Sur"]),
     ],
 )
 def test_the_filters_in_an_address(guide, filters, found):
@@ -110,7 +129,9 @@ def test_filters_can_be_shared_gone_back_from_and_cleared(guide):
     expect(titles(page)).to_have_text(["AC/DZ"])
     expect(titles(guide.visit(page.url))).to_have_text(["AC/DZ"])
     page.go_forward()
-    page.get_by_role("button", name="Quitar los filtros").click()
+    page.get_by_role("button", name="Ver todo en Bogotá").click()
+    expect(titles(page)).to_have_text(["AC/DZ"])
+    page.get_by_label("Ciudad").select_option("")
     expect(page.get_by_role("status")).to_have_text(f"{len(SHOWS)} conciertos")
     assert page.url.endswith("index.html")
 
@@ -129,7 +150,7 @@ def test_a_concert_s_link_shows_it_whatever_the_filters(guide):
 
 def test_results_and_the_focus_stay_in_view(guide):
     page = guide.visit()
-    page.locator("footer a").focus()
+    page.locator("footer a").first.focus()
     for _ in range(30):
         page.keyboard.press("Shift+Tab")
         assert is_clear_of_the_bar(page, page.locator(":focus"))
@@ -138,7 +159,7 @@ def test_results_and_the_focus_stay_in_view(guide):
 
 
 def test_a_page_that_is_days_old_hides_what_has_passed_and_says_so(guide):
-    page = guide.visit("index.html?q=cali+marzo", now="2027-03-06T15:00Z")
+    page = guide.visit("index.html?ciudad=cali&fecha=semana", now="2027-03-06T15:00Z")
     expect(titles(page)).to_have_text(
         ["Temporada Nogal", "Festival Guadua", "Taquilla Loca", "Niebla Fina"]
     )
@@ -148,7 +169,7 @@ def test_a_page_that_is_days_old_hides_what_has_passed_and_says_so(guide):
 
 def test_every_concert_is_listed_with_scripts_off(guide):
     page = guide.visit(java_script_enabled=False)
-    assert set(titles(page).all_inner_texts()) == set(guide.ids)
+    assert set(titles(page).all_inner_texts()) == set(guide.ids) - {"Gemelo"}
 
 
 def test_a_city_can_be_subscribed_to_and_one_concert_added(guide):
@@ -161,10 +182,112 @@ def test_a_city_can_be_subscribed_to_and_one_concert_added(guide):
     assert "SUMMARY:D'Aquí" in download.value.path().read_text(encoding="utf-8")
 
 
+def row(page, title):
+    return page.locator("li.concert:visible", has_text=title)
+
+
+def test_what_is_new_says_when_beside_a_status_and_is_kept_in_the_address(guide):
+    page = guide.visit()
+    page.get_by_label("Lo nuevo").check()
+    expect(row(page, "Taquilla Loca")).to_contain_text("Agotado Agregado el 1 de marzo")
+    expect(row(page, "Trío Sur")).to_contain_text("Cambió de fecha el 1 de marzo")
+    expect(row(page, "Trío Sur")).to_contain_text("Fecha anterior: lunes 3 de mayo")
+    expect(titles(guide.visit(page.url))).to_have_count(2)
+
+
+def test_a_shared_tomorrow_keeps_its_day_and_then_has_passed(guide):
+    page = guide.visit()
+    page.get_by_label("Fecha").select_option("manana")
+    next_day = guide.visit(page.url, now="2027-03-02T15:00Z")
+    expect(titles(next_day)).to_have_text(["AC/DZ"])
+    expect(next_day.get_by_text("agenda del martes 2 de marzo")).to_be_visible()
+    expect(guide.visit(page.url, now="2027-03-03T15:00Z").get_by_text("ya pasó")).to_be_visible()
+
+
+def test_back_takes_one_step_for_each_finished_choice(guide):
+    page = guide.visit()
+    page.get_by_label("Ciudad").focus()
+    for _ in range(4):
+        page.keyboard.press("ArrowDown")
+    page.get_by_label("Fecha").select_option("dia")
+    page.get_by_label("Día", exact=True).press_sequentially("05052027")
+    assert page.url.endswith("ciudad=pasto&fecha=dia&dia=2027-05-05")
+    page.go_back()
+    assert page.url.endswith("?ciudad=pasto")
+    page.go_back()
+    assert page.url.endswith("index.html")
+
+
+def test_a_tap_on_a_venue_lists_what_is_on_there(guide):
+    page = guide.visit("index.html?q=teatro+colon")
+    expect(titles(page)).to_have_count(2)
+    page.get_by_role("link", name="Teatro Colón").click()
+    expect(titles(page)).to_have_text(["Trío Sur"])
+    page.get_by_role("button", name="Ver todos los lugares").click()
+    expect(titles(page)).to_have_count(2)
+
+
+def test_days_with_no_show_lead_to_the_city_s_next_ones(guide):
+    page = guide.visit("index.html?ciudad=pasto&fecha=finde")
+    expect(page.get_by_text("esos días en Pasto")).to_be_visible()
+    expect(titles(page)).to_have_text(["Trío Sur", "Orquesta de Colonia"])
+
+
+def test_no_time_is_said_and_a_postponed_show_is_not_offered_for_a_calendar(guide):
+    page = guide.visit()
+    expect(row(page, "Trío Sur")).to_contain_text("Hora por confirmar")
+    expect(row(page, "Niebla Fina").get_by_role("link")).to_have_text(
+        ["Sala Ceiba · Cali", "Taquilla Sur", "Compartir"]
+    )
+
+
+def test_a_former_id_s_link_shows_the_concert_with_its_date(guide):
+    page = guide.visit(f"index.html#c-{guide.ids['Gemelo']}")
+    date = row(page, "Orquesta de Colonia").get_by_text("Miércoles 12 de mayo")
+    assert is_clear_of_the_bar(page, date)
+    page = guide.visit(f"events/{guide.ids['Gemelo']}.html")
+    expect(page.get_by_role("heading")).to_have_text("Orquesta de Colonia")
+
+
+def test_a_concert_s_page_can_be_shared_and_leads_back(guide):
+    page = guide.visit(permissions=["clipboard-read", "clipboard-write"])
+    row(page, "D'Aquí").get_by_role("link", name="Compartir").click()
+    page.get_by_role("button", name="Compartir").click()
+    expect(page.get_by_role("status")).to_have_text("Enlace copiado.")
+    assert page.evaluate("navigator.clipboard.readText()") == page.url
+    page.get_by_role("link", name="Oído en Vivo").click()
+    expect(row(page, "D'Aquí").get_by_text("Lunes 1 de marzo")).to_be_visible()
+
+
+def test_extruct_reads_each_page_s_markup_as_the_feed_has_it(guide, bot):
+    for event in bot.events:
+        found = extruct.extract((bot.public / f"events/{event['id']}.html").read_text("utf-8"))
+        [markup], place = found["json-ld"], found["json-ld"][0]["location"]
+        start = f"{event['date']}T{event['time']}:00-05:00" if event["time"] else event["date"]
+        assert (markup["name"], markup["startDate"]) == (event["title"], start)
+        assert (place["name"], place["address"]["addressLocality"]) == (
+            event["venue"],
+            event["city"],
+        )
+        assert markup.get("endDate") == event["end_date"]
+        assert [one["url"] for one in markup["offers"]] == [one["url"] for one in event["links"]]
+
+
+@pytest.mark.parametrize("address", ["index.html?lugar=Sala+Ceiba&fecha=hoy", "events/{}.html"])
+def test_on_the_smallest_phone_targets_are_large_and_no_choice_is_cut(guide, address):
+    page = guide.visit(address.format(guide.ids["Taquilla Loca"]), width=320)
+    for target in page.locator(":is(a, button, select, summary, label):visible").all():
+        assert min(target.bounding_box()["height"], target.bounding_box()["width"]) >= 44
+    for select in page.locator("select").all():
+        width = select.bounding_box()["width"]
+        select.evaluate("element => element.style.flex = 'none'")
+        assert select.bounding_box()["width"] <= width
+
+
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-@pytest.mark.parametrize("address", ["index.html", "bot.html"])
+@pytest.mark.parametrize("address", ["index.html", "bot.html", "events/{}.html"])
 def test_axe_finds_nothing_and_nothing_scrolls_sideways(guide, address, scheme):
-    page = guide.visit(address, width=320, color_scheme=scheme)
+    page = guide.visit(address.format(guide.ids["Taquilla Loca"]), width=320, color_scheme=scheme)
     results = Axe().run(page)
     assert results.violations_count == 0, results.generate_report()
     assert page.evaluate("document.documentElement.scrollWidth") == 320

@@ -74,7 +74,7 @@ def test_the_reader_s_page(bot, published):
     assert page.xpath("//h2/text()") == [f"{day} de junio de 2040" for day in days]
     assert page.xpath("//*[@class='title']/text()") == [*["Guadua"] * 3, SHOWN]
     assert page.xpath("//li/@id") == [f"c-{event['id']}" for event in bot.events]
-    assert page.xpath("//p[@class='fact']/text()")[-1] == '<i>Sala</i> · "><b>'
+    assert page.xpath("//p[@class='fact']/a/text()")[-1] == '<i>Sala</i> · "><b>'
     assert len(page.xpath("//script")) == 1 and not page.xpath("//@src | //link | //b | //i")
 
 
@@ -100,7 +100,7 @@ def test_a_change_is_dated_and_updates_the_calendars_in_place(bot, serve):
             assert entries(bot.public / "events" / f"{event['id']}.ics") == [entry]
             stamp = str(entry["LAST-MODIFIED"].dt.date())
             seen.append((event["first_seen"], event["updated"], entry["SEQUENCE"], stamp))
-        assert len(list(bot.public.glob("events/*"))) == len(bot.events)
+        assert len(list(bot.public.glob("events/*.ics"))) == len(bot.events)
     first, second = "2027-03-01", "2027-03-02"
     assert seen == [(first, first, 0, first), *[(first, second, 1, second)] * 2]
 
