@@ -334,7 +334,7 @@ def resolve(host: str, policy: Policy) -> list[str]:
     for ip in map(ip_address, addresses):
         is_excepted = ip.is_loopback and any(ip in network for network in policy.allow_networks)
         if not (is_excepted or is_public(str(ip))):
-            raise PageError(f"{host} is at an internal address, {ip}")
+            raise PageError(f"{host} is at an internal address, {ip}. {INTERNAL_MEND}")
     return list(dict.fromkeys(addresses))
 
 
@@ -416,6 +416,7 @@ TOO_LARGE = {
     PAGE_BYTES: "too large: over the limit of 10 MB",
     SITEMAP_BYTES: "too large: over the limit of 50 MiB",
 }
+INTERNAL_MEND = "Only a loopback one, as of a local build, can be listed in `allow_networks`"
 Json = dict[str, Any]
 Headers = Mapping[str, str]
 
@@ -5586,6 +5587,7 @@ class Summary(NamedTuple):
     findings: tuple[str, ...]
     excerpt: str = ""  # the start of its text
     word_hashes: Sequence[str] | None = None  # a sample of its words; the first release kept none
+    address: str | None = None  # where its redirects end; neither release kept it
 
 
 class Watched(NamedTuple):
@@ -5654,7 +5656,7 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
     ),
     Lapse: keys("date status", has_lapsed="lapsed"),
     Watched: keys("visited status seen summary"),
-    Summary: keys("status title description findings excerpt", word_hashes="words"),
+    Summary: keys("status title description findings excerpt address", word_hashes="words"),
     CachedPage: keys(
         """url is_listing route content_type downloaded confirmed tried_day tried_at fault
         fault_status moved_to refusals pager is_index has_end""",
@@ -5675,12 +5677,14 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
     Entry: keys("""name url found_on printed page date time end_date venue city artists pulep status
         categories tickets unfit is_part is_card source seen"""),
 }
-OPTIONAL_KEYS = words("""
+OPTIONAL_KEYS = (
+    words("""
     events edits lost last_run log_from crawl_delays ended last_pass last_ok last_show scope
     waiting_since starved_since lost_to_robots lost_on cautious refused_hosts asked away
     of_listing told published_date previous_date moved_on former_ids feed feed_changes written_at
     excerpt words fault_status moved_to refusals fault_mark body_warnings pager is_index has_end
-    last_end matches spanish""")  # which some release does not write: their fields have defaults
+    last_end matches spanish address""")
+)  # which some release does not write: their fields have defaults
 RECORD_CHECK = b', "check": "'
 PLAIN_TYPES = {str, int, float, bool, Any}
 DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -10266,7 +10270,8 @@ def accessibility(root: Element) -> Iterator[Finding]:
     if not first_content(titles(root)):
         yield Finding("document-title", "The page has no title: add a <title>.", root)
     if not root.get("lang", "").strip():
-        yield Finding("html-has-lang", 'The page names no language: add lang="es" to <html>.', root)
+        message = "The page names no language: give <html> a lang with the code of its own."
+        yield Finding("html-has-lang", message, root)
     for meta in metas(root, "viewport"):
         if forbids_zoom(meta.get("content", "")):
             message = "Zoom is limited: drop user-scalable, maximum-scale."
@@ -10449,8 +10454,14 @@ def check_headings(root: Element) -> Iterator[Finding]:
 # -- A site's pages, for links and llms
 
 NOT_A_PAGE = re.compile(  # a file, a feed, a search or a page's copy
-    r"\.(jpe?g|png|gif|webp|svg|pdf|zip|gz|xml|txt|json|ics|mp[34]|docx?|css|js|rss)(\?|$)"
-    r"|/(feed|rss|amp|search|buscar)/?(\?|$)|[?&](s|ical|replytocom)="
+    r"""\.( jpe?g | a?png | gif | webp | avif | heic | svgz? | ico | bmp | tiff? | psd | eps
+          | woff2? | [ot]tf | ttc | eot | pdf | epub | mobi | rtf | txt | md | [ct]sv | ics | vcf
+          | (doc|xls|ppt|pps|dot|xlt|pot)[xmb]? | od[tspg] | zip | t?gz | bz2 | xz | tar | rar | 7z
+          | mp[34g] | mpeg | m4[av] | wav | og[gav] | opus | flac | aac | midi? | webm | mov | avi
+          | mkv | wmv | m3u8? | vtt | srt | exe | msi | dmg | apk | deb | rpm | iso | km[lz] | gpx
+          | xml | json | rss | atom | css | m?js | map | wasm | webmanifest ) (\?|$)
+    | /(feed|rss|amp|search|buscar)/?(\?|$) | [?&](s|ical|replytocom)=""",
+    re.VERBOSE,
 )
 USUAL_SITEMAPS = ["/sitemap.xml", "/sitemap_index.xml", "/sitemap-index.xml", "/wp-sitemap.xml"]
 
@@ -10555,8 +10566,12 @@ def check_links(gate: Gate, url: str, settings: Settings) -> Json:
         is_later_page = is_numbered_page(urlsplit(link).path)  # /?page=2 may be a page of its own
         if sitemaps.is_found and key not in listed and not is_variant and not is_later_page:
             absent.append(link)
-    already = own_pages(page.links(page.root, "//a/@href"), page.url)
-    related = [listed[key] for key in related_pages(page, listed) if key not in already]
+    already = own_pages(page.links(page.root, "//a/@href | //link[@hreflang]/@href"), page.url)
+    languages = {language_in(page.url), language_in(page.url) or language_of(page)}
+    related = []
+    for key in related_pages(page, listed):
+        if key not in already and language_in(listed[key]) in languages:
+            related.append(listed[key])
     return {
         "url": page.url,
         "warnings": sitemaps.warnings,
@@ -10678,7 +10693,7 @@ class Outline:
             return
         page = opened.page
         stated = read_links((link.get("href") for link in canonical_tags(page.root)), page.base)
-        head = head_of(page)._replace(url=first(self.allowed(stated)) or page.url)
+        head = llms_head(page)._replace(url=first(self.allowed(stated)) or page.url)
         key = page_key(head.url)
         if key != page_key(page.url) and key in self.known:
             return  # it is a copy of a page that has been read
@@ -10686,6 +10701,13 @@ class Outline:
         if head.title in (None, head_of(self.front).title):
             head = head._replace(title=first_text(page.root, "//h1") or head.title)
         self.sections[section].append(head)
+
+
+def llms_head(page: Page) -> PageHead:
+    """Where it has no description, Open Graph's will do."""
+    head = head_of(page)
+    shared = first_text(page.root, "//meta[(@property | @name) = 'og:description']/@content")
+    return head._replace(description=head.description or shared or None)
 
 
 def refresh_target(page: Page) -> str | None:
@@ -10719,7 +10741,7 @@ def by_section(urls: Sequence[str]) -> Sequence[tuple[str, str]]:
 
 
 def llms_text(front: Page, sections: Mapping[str, list[PageHead]]) -> str:
-    home = head_of(front)
+    home = llms_head(front)
     host = host_of(front.url)
     if refresh_target(front) or "://" in (home.title or ""):  # that is no title of the site's
         home = home._replace(title=host)
@@ -10731,14 +10753,13 @@ def llms_text(front: Page, sections: Mapping[str, list[PageHead]]) -> str:
     introduction = INTRODUCTIONS.get(language_of(front), "").format(host=host) or front.url
     lines = [f"# {name}", "", f"> {summary}", "", introduction]
     descriptions = Counter(head.description for head in heads)
-    for section in dict.fromkeys(["", *sections]):
-        heading = " ".join(TERM.findall(unquote(section))).capitalize()
-        lines += ["", f"## {heading or GENERAL_SECTIONS.get(language_of(front), name)}", ""]
-        if not section:
-            lines.append(llms_item(home, repeated, has_note=False))
-        for head in sections.get(section, []):
-            lines.append(llms_item(head, repeated, has_note=descriptions[head.description] == 1))
-    return "\n".join(lines)
+    general = GENERAL_SECTIONS.get(language_of(front), name)
+    headings = {fold(general): ["", f"## {general}", "", llms_item(home, repeated, has_note=False)]}
+    for section, own in sections.items():
+        heading = " ".join(TERM.findall(unquote(section))).capitalize() or general
+        items = headings.setdefault(fold(heading), ["", f"## {heading}", ""])  # each only once
+        items += [llms_item(head, repeated, descriptions[head.description] == 1) for head in own]
+    return "\n".join(chain(lines, *headings.values()))
 
 
 def repeated_title_part(heads: Sequence[PageHead]) -> str:
@@ -10816,6 +10837,7 @@ def summarise(reply: Reply, page: Page) -> Summary:
         title=head.title,
         description=head.description,
         findings=tuple(f"{rule} ({count})" for rule, count in sorted(counts.items())),
+        address=without_tracking(page.url),
         excerpt=textwrap.shorten(text[:1000], 160, placeholder="…"),
         word_hashes=sorted({digest(word)[:6] for word in set(terms(text))})[:WORD_SAMPLE],
     )
@@ -10826,7 +10848,8 @@ def changes(before: Watched, after: Watched) -> Iterator[Json]:
         return
     old = before.summary._replace(status=before.status)
     new = after.summary._replace(status=after.status)
-    for name in ("status", "title", "description", "findings"):
+    old = old._replace(address=old.address or new.address)
+    for name in ("status", "address", "title", "description", "findings"):
         if getattr(old, name) != getattr(new, name):
             yield {
                 "field": name,

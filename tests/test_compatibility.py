@@ -72,4 +72,4 @@ def test_what_the_sites_asked_of_the_release_still_binds(upgraded, serve, dns):
     sites["sala"].pages["/mia"] = sites["sala"].pages["/mia"].replace("Antes", "Ahora")
     page = upgraded.run("watch", "--json", day=30).json["pages"][0]
     assert page["url"] == url("sala", "/mia")
-    assert page["changes"] == [{"field": "title", "old": "Antes", "new": "Ahora"}]
+    assert page["changes"] == [{"field": "title", "old": "Antes", "new": "Ahora"}]  # no address
