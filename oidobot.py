@@ -1345,14 +1345,7 @@ def blank_source(
     source_id: str = "", extract: str = "schema", exclude: Sequence[str] = ()
 ) -> Source:
     """Stands in for one that the settings do not have."""
-    return Source(
-        source_id,
-        name="",
-        start=[],
-        extract=extract,
-        cap=0,
-        exclude=exclude,
-    )
+    return Source(source_id, name="", start=[], extract=extract, cap=0, exclude=exclude)
 
 
 @dataclass(frozen=True)
@@ -1617,6 +1610,11 @@ def first(items: Iterable[T | None]) -> T | None:
     return next(filter(None, items), None)
 
 
+def joined(separator: str, *parts: str | None) -> str:
+    """The parts that are not blank, each once."""
+    return separator.join(unique(parts))
+
+
 def mean(numbers: Iterable[float]) -> float:
     values = list(numbers)
     return sum(values) / (len(values) or 1)
@@ -1788,12 +1786,9 @@ def without_tracking(url: str) -> str:
 
 def read_link(href: object, base: str) -> str | None:
     """An http(s) address without its tracking parameters, or None. `base` is normalised."""
-    if (
-        not isinstance(href, str)
-        or not href.strip()
-        or len(href) >= LINK_LENGTH
-        or "/cdn-cgi/" in href
-    ):
+    if not isinstance(href, str) or not href.strip():
+        return None
+    if len(href) >= LINK_LENGTH or "/cdn-cgi/" in href:
         return None
     if PLAIN_PATH.fullmatch(href):  # most links, and nothing to mend
         site = base[: base.index("/", len("https://"))]
@@ -2349,9 +2344,8 @@ def date_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
         elif match["sale"]:
             tokens.append(Token(OTHER_DATE))
         elif match["stop"]:
-            if DISOWNED.search(kinds_of(tokens)) and not ABBREVIATION.search(
-                folded, 0, match.start()
-            ):
+            is_abbreviation = ABBREVIATION.search(folded, 0, match.start())
+            if DISOWNED.search(kinds_of(tokens)) and not is_abbreviation:
                 tokens.append(Token(FULL_STOP))
         elif match["day"]:
             tokens += numeric_tokens(match)
@@ -2383,18 +2377,14 @@ def machine_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
 
 def local_moment(match: re.Match[str], times: str, zone: ZoneInfo) -> datetime:
     """What a machine-readable time means under the source's `times`."""
-
-    year, month, day, hour, minute = (
-        int(part or 0) for part in match.group("year", "month", "day", "hour", "minute")
-    )
+    numbers = match.group("year", "month", "day", "hour", "minute")
+    year, month, day, hour, minute = (int(number or 0) for number in numbers)
     written = datetime(year, month, day, hour % 24, minute)
-    if times == "offset":
-        has_zone = bool(match["utc"] or match["sign"])
-        is_converted = has_zone and bool(
-            written.hour or minute
-        )  # a written midnight keeps its written date
+    if times == "offset":  # a written midnight keeps its written date
+        has_zone = match["utc"] or match["sign"]
+        is_converted = has_zone and (written.hour or minute)
     else:
-        is_converted = times == "utc" and bool(match["hour"])
+        is_converted = times == "utc" and match["hour"]
     if not is_converted:
         return written
     offset = timedelta(
@@ -2408,7 +2398,10 @@ def local_moment(match: re.Match[str], times: str, zone: ZoneInfo) -> datetime:
 
 def numeric_tokens(match: re.Match[str]) -> list[Token]:
     month = match["month"] or match["month_alone"]
-    tokens = [Token(DAY_NUMBER, int(match["day"])), Token(MONTH, MONTHS.get(month) or int(month))]
+    tokens = [
+        Token(DAY_NUMBER, int(match["day"])),
+        Token(MONTH, MONTHS.get(month) or int(month)),
+    ]
     if year := match["year"]:
         century = 2000 if len(year) == 2 else 0
         tokens.append(Token(YEAR, century + int(year)))
@@ -2440,9 +2433,8 @@ def time_token(match: re.Match[str], hour: int) -> Token:
         start_of_half = 0 if is_morning(hour, half) else NOON
         return Token(TIME, Hour(start_of_half + minutes % NOON, Dial.TWELVE))
     is_padded = match["minute"] and len(match["number"]) == 2  # "08:00" and "10:30"
-    return Token(
-        TIME, Hour(minutes, Dial.BARE if is_twelve and not is_padded else Dial.TWENTY_FOUR)
-    )
+    dial = Dial.BARE if is_twelve and not is_padded else Dial.TWENTY_FOUR
+    return Token(TIME, Hour(minutes, dial))
 
 
 def is_morning(hour: int, half: str) -> bool:
@@ -2524,14 +2516,12 @@ def find_mentions(tokens: Sequence[Token]) -> list[Mention]:
     days: list[Mention] = []
     for clause in DATE_CLAUSE.finditer(kinds):
         for day in read_clause(clause, tokens):
-            if days and (days[-1].day, days[-1].month, days[-1].end) == (
-                day.day,
-                day.month,
-                day.start,
-            ):  # printed twice
-                days[-1].end = day.end
-                days[-1].year = days[-1].year or day.year
-                days[-1].weekday = days[-1].weekday or day.weekday
+            last = days[-1] if days else None
+            is_next_to_last = last and last.end == day.start
+            if last and is_next_to_last and (last.day, last.month) == (day.day, day.month):
+                last.end = day.end  # it is printed twice
+                last.year = last.year or day.year
+                last.weekday = last.weekday or day.weekday
             else:
                 days.append(day)
     if not days:
@@ -2572,18 +2562,23 @@ def cross_month_ends(days: Sequence[Mention], month_leads: bool) -> None:
 def range_starts(kinds: str, days: Sequence[Mention]) -> set[int]:
     """Which days open a range: "del 3 al 5", "entre el 3 y el 5", but not "3 - 4 - 5"."""
     gaps = [kinds[day.end : following.start] for day, following in pairwise(days)]
-    joined = set()
+    linked = set()
     for n, gap in enumerate(gaps):
         if RANGE_JOINER.search(gap) or kinds[: days[n].start].endswith(BETWEEN):
-            joined.add(n)
-    return {n for n in joined if UNTIL in gaps[n] or joined.isdisjoint([n - 1, n + 1])}
+            linked.add(n)
+    return {n for n in linked if UNTIL in gaps[n] or linked.isdisjoint([n - 1, n + 1])}
 
 
-# -- Years
+# -- Years. Why this year? A printed one stands. Otherwise, each of these overrules the one before:
+# the day of the download and a weekday (`guess_year`), the text's other days (`choose_dates`), the
+# listing's order (`with_listing_years`), and the year that the card already had (`lingering`).
 
 DAYS_BACK = 30  # how far past a date without a year may be,
 DAYS_BACK_WITH_WEEKDAY = 366
 DAYS_AHEAD = 458  # and how far ahead: fifteen months
+ORDERED_CARDS = 4  # fewer say nothing by their order
+FAR_AHEAD_DAYS = 183
+LEAD_DAYS = 60  # the most from a listing's last past card to its next one
 
 
 def choose_dates(days: Sequence[Mention], ranges: set[int], today: date) -> list[date | None]:
@@ -2594,7 +2589,10 @@ def choose_dates(days: Sequence[Mention], ranges: set[int], today: date) -> list
         months_back = days[n].month - days[n + 1].month
         return int(months_back > (0 if n in ranges else 3))
 
-    anchor = max(range(len(days)), key=lambda n: (bool(days[n].year), bool(days[n].weekday), n))
+    def sureness(n: int) -> tuple[int, ...]:
+        return bool(days[n].year), bool(days[n].weekday), n
+
+    anchor = max(range(len(days)), key=sureness)
     year = days[anchor].year
     years = {anchor: guess_year(days[anchor], today) if year is None else year}
     for n in reversed(range(anchor)):
@@ -2618,11 +2616,58 @@ def guess_year(mention: Mention, today: date) -> int:
 def date_in(year: int, mention: Mention, must_fit_weekday: bool) -> date | None:
     with suppress(ValueError):
         day = date(year, mention.month, mention.day)
-        if 1900 <= year < 2200 and not (
-            must_fit_weekday and differ(mention.weekday, day.isoweekday())
-        ):
+        is_other_weekday = must_fit_weekday and differ(mention.weekday, day.isoweekday())
+        if 1900 <= year < 2200 and not is_other_weekday:
             return day
     return None
+
+
+def with_listing_years(entries: list[Entry], today: date) -> list[Entry]:
+    """A listing in date order may start with past shows, which must not become next year's."""
+    dated = filter(attrgetter("date"), entries)
+    cards = list(grouped(dated, attrgetter("name", "page", "printed")).values())
+    far_ahead = str(today + timedelta(days=FAR_AHEAD_DAYS))
+    for order in (cards, cards[::-1]):
+        early = order[: count_last_years([card[0] for card in order], str(today), far_ahead)]
+        past = {entry for entry in chain(*early) if (entry.date or "") > far_ahead}
+        if past:
+            return [a_year_earlier(entry) if entry in past else entry for entry in entries]
+    return entries
+
+
+def count_last_years(cards: Sequence[Entry], today: str, far_ahead: str) -> int:
+    """How many cards stand before the place where a listing's dates seem to step a year back."""
+    days = [card.date or "" for card in cards]
+    steps = [days_between(day, following) for day, following in pairwise(days)]
+    turn = first(n for n, step in enumerate(steps, start=1) if step <= LEAD_DAYS - 365)
+    if len(cards) < ORDERED_CARDS or not turn or steps[turn - 1] < -366:
+        return 0
+    out_of_place = sum(step < 0 for step in steps) - 1
+    is_ordered = out_of_place <= len(cards) // 10
+    are_yearless = all(card.is_year_guessed for card in cards[:turn])
+    is_far_ahead = min(days[:turn]) > far_ahead
+    return turn if is_ordered and are_yearless and is_far_ahead and max(days[turn:]) >= today else 0
+
+
+def a_year_earlier(entry: Entry) -> Entry:
+    def earlier(day: str | None) -> str | None:
+        return day and f"{int(day[:4]) - 1}{day[4:]}".replace("-02-29", "-02-28")
+
+    return replace(
+        entry,
+        date=earlier(entry.date),
+        end_date=earlier(entry.end_date),
+        is_year_guessed=False,
+    )
+
+
+def lingering(card: Entry, earlier: Iterable[Entry]) -> list[Entry]:
+    """The earlier reading whose year a card keeps, as it may stay listed long after its date."""
+
+    def yearless(entry: Entry) -> tuple[str, ...]:
+        return entry.printed, (entry.date or "")[5:], (entry.end_date or "")[5:]
+
+    return [one for one in earlier if yearless(one) == yearless(card)][:1]
 
 
 # -- Times
@@ -2654,7 +2699,8 @@ def find_hours(tokens: Sequence[Token]) -> list[Hour]:
         before = kinds[previous + 1 : position]
         beside = kinds[position + 1 :].split(TIME)[0] if labels_follow else before
         joiner = before if previous >= 0 else ""
-        is_end = joiner in (DASH, UNTIL) or (previous > 0 and kinds[previous - 1] == BETWEEN)
+        follows_between = previous > 0 and kinds[previous - 1] == BETWEEN
+        is_end = joiner in (DASH, UNTIL) or follows_between
         continues_list = joiner in (AND, PAUSE, PAUSE + AND) and not is_end  # "5 pm y 8 pm"
         own_label = first(kind for kind in (END, DOORS, SHOWTIME) if kind in beside)
         if own_label or not continues_list:  # a list keeps its first time's label
@@ -2675,10 +2721,8 @@ def hours_by_day(tokens: Sequence[Token], days: Sequence[Mention]) -> list[list[
     kinds = kinds_of(tokens)
     ends = [day.start for day in days[1:]] + [len(tokens)]
     following = [hours_between(day.end, end) for day, end in zip(days, ends, strict=True)]
-    after_replaced_dates = (
-        max(kinds.rfind(kind, 0, days[0].start) for kind in (MONTH, FULL_STOP)) + 1
-    )
-    leading = hours_between(after_replaced_dates, days[0].start)
+    last_replaced = max(kinds.rfind(kind, 0, days[0].start) for kind in (MONTH, FULL_STOP))
+    leading = hours_between(last_replaced + 1, days[0].start)
     if leading and not following[-1]:
         return [leading] + [hours or leading for hours in following[:-1]]
     return following
@@ -2748,29 +2792,33 @@ def read_dates(text: str, today: date, zone: ZoneInfo, times: str, hour: str = "
     mentions = find_mentions(tokens)
     if not mentions and (relative := RELATIVE_DAY.match(fold(text))):
         meant = today + timedelta(days=1 if relative["tomorrow"] else 0)
-        return read_dates(
-            f"{meant} , {fold(text)[relative.end() :]}",
-            today,
-            zone,
-            times,
-            hour,
-        )
-    if not mentions or re.search(f"(?<!{TIME}){UNTIL}$", kinds_of(tokens[: mentions[0].start])):
+        text = f"{meant} , {fold(text)[relative.end() :]}"
+        return read_dates(text, today, zone, times, hour)
+    kinds = kinds_of(tokens)
+    if not mentions:
+        return []
+    if re.search(f"(?<!{TIME}){UNTIL}$", kinds[: mentions[0].start]):
         return []  # "hasta el 5 de marzo" does not say when it starts
     is_year_guessed = not any(mention.year or mention.weekday for mention in mentions)
     days = list(read_days(tokens, mentions, today))
-    kinds = kinds_of(tokens)
     if CHANGE in kinds and NEW_DATE not in kinds and len({day.start for day in days}) > 1:
         return []  # either may be the old one
     time_field = date_tokens(hour, times, zone) if hour else []
     shows = []
-    for day, own_hours in zip(days, shared_hours(days, tokens[mentions[-1].end :]), strict=True):
+    hours = shared_hours(days, tail=tokens[mentions[-1].end :])
+    for day, own_hours in zip(days, hours, strict=True):
         if own_hours is None:
             continue
         end = day.last_day()
         clocks = clock_times(hours_on(day.start, time_field)) or clock_times(own_hours)
         for clock in clocks or [None]:
-            shows.append(Show(str(day.start), clock, str(end) if end else None, is_year_guessed))
+            show = Show(
+                date=str(day.start),
+                time=clock,
+                end_date=str(end) if end else None,
+                is_year_guessed=is_year_guessed,
+            )
+            shows.append(show)
     return list(unique(shows))
 
 
@@ -2783,8 +2831,8 @@ def read_days(tokens: Sequence[Token], mentions: Sequence[Mention], today: date)
             yield Day(
                 start,
                 hours[n],
-                dates[n + 1],
-                hours[n + 1],
+                end=dates[n + 1],
+                closing_hours=hours[n + 1],
             )
         elif start and n - 1 not in ranges:
             yield Day(start, hours[n])
@@ -2795,10 +2843,8 @@ def shared_hours(days: Sequence[Day], tail: Sequence[Token]) -> Iterator[list[Ho
 
     None for a day that is named again with times of its own. `tail` follows the last date.
     """
-    tail_kinds = kinds_of(tail)
-    is_timetable = (
-        re.search(f"{WEEKDAY}.*{TIME}", tail_kinds) and DAY_NUMBER + MONTH not in tail_kinds
-    )
+    kinds = kinds_of(tail)
+    is_timetable = re.search(f"{WEEKDAY}.*{TIME}", kinds) and DAY_NUMBER + MONTH not in kinds
     for n, day in enumerate(days):
         later = days[n + 1 :]
         if is_timetable and not any(one.hours for one in days[n:-1]):
@@ -2808,9 +2854,8 @@ def shared_hours(days: Sequence[Day], tail: Sequence[Token]) -> Iterator[list[Ho
         elif any(one.start == day.start and one.hours for one in later):
             yield None
         else:
-            yield day.closing_hours or next_hours(
-                later, listed={one.start for one in days[: n + 1]}
-            )
+            listed = {one.start for one in days[: n + 1]}
+            yield day.closing_hours or next_hours(later, listed)
 
 
 def next_hours(later: Sequence[Day], listed: Collection[date]) -> list[Hour]:
@@ -2850,7 +2895,8 @@ def repeated_days(first_day: date, rule: str, today: date) -> Iterator[date]:
             "WEEKLY": ((day - first_day).days + first_day.weekday()) // 7,
             "MONTHLY": (day.year - first_day.year) * 12 + day.month - first_day.month,
         }
-        if periods[frequency] % int(parts.get("INTERVAL", 1)) == 0 and is_named_by(parts, day):
+        is_its_turn = periods[frequency] % int(parts.get("INTERVAL", 1)) == 0
+        if is_its_turn and is_named_by(parts, day):
             left -= 1
             if day >= earliest:
                 yield day
@@ -2865,7 +2911,8 @@ def is_named_by(parts: Mapping[str, str], day: date) -> bool:
         "BYDAY": {code, f"{(day.day + 6) // 7}{code}", f"{from_end // 7}{code}"},
         "BYMONTHDAY": {str(day.day), str(from_end)},
     }
-    return all(names[key].intersection(parts[key].split(",")) for key in names.keys() & parts)
+    given = names.keys() & parts
+    return all(names[key].intersection(parts[key].split(",")) for key in given)
 
 
 # == Titles and places
@@ -2892,7 +2939,11 @@ def read_pulep(text: str) -> str | None:
     return codes.pop().upper() if len(codes) == 1 else None
 
 
-# -- Status
+# -- Status. Why this status?
+# On a page, the gravest of the markup's (`schema_status`), a status field's (`read_status`), a
+# title's notice (`title_status`) and a notice beside the date (`date_field_status`) stands.
+# Between a card and its page the gravest stands too, unless the card is the newer (`overlay`).
+# Between sellers, those read last decide, by `agreed_status`. A `set` edit comes after them all.
 
 CANCELLED = r"cancelad[oa]s?|cancell?ed"
 POSTPONED = r"aplazad[oa]s?|pospuest[oa]s?|postergad[oa]s?|suspendid[oa]s?|postponed"
@@ -2987,9 +3038,9 @@ FOREIGN_CITIES = (
 HALL_WORDS = words("""teatro sala salon auditorio estadio coliseo arena parque plaza centro club bar
     biblioteca museo catedral capilla iglesia pabellon carpa foyer terraza escenario planetario""")
 CITY_ABROAD = re.compile(  # a known city, or a plain name after the hall's, and then its country
-    rf"""(?:\b(?:{FOREIGN_CITIES}|madrid|barcelona|cartagena|la habana|paris|santiago)"""
-    rf"""|(?:,| [-–]) (?!barrio|sector|{"|".join(HALL_WORDS)})[a-z ]+)"""
-    rf"""(?:, | [-–] | \()(?:{COUNTRIES})[).]?$"""
+    rf"(?:\b(?:{FOREIGN_CITIES}|madrid|barcelona|cartagena|la habana|paris|santiago)"
+    rf"|(?:,| [-–]) (?!barrio|sector|{'|'.join(HALL_WORDS)})[a-z ]+)"
+    rf"(?:, | [-–] | \()(?:{COUNTRIES})[).]?$"
 )
 CAR_PARKS = words("parqueadero parqueaderos estacionamiento parking")
 ONLINE_WORDS = words("""
@@ -3276,18 +3327,15 @@ def cut_title(title: str, venue: str) -> tuple[Part, ...]:
     parts: list[Part] = []
     lead = ""
     start = 0
-    for end, following in [
-        *map(re.Match.span, SEPARATOR.finditer(fold_in_place(title))),
-        (len(title), 0),
-    ]:
+    gaps = map(re.Match.span, SEPARATOR.finditer(fold_in_place(title)))
+    for end, following in [*gaps, (len(title), 0)]:
         if start < end:
             piece = Part(Kind.NAME, lead, title[start:end])
-            piece = piece._replace(kind=kind_of_piece(piece, parts))
-            parts += (
-                split_piece(piece, venue, not title.isupper())
-                if piece.kind is Kind.NAME
-                else [piece]
-            )
+            kind = kind_of_piece(piece, parts)
+            if kind is Kind.NAME:
+                parts += split_piece(piece, venue, has_case=not title.isupper())
+            else:
+                parts.append(piece._replace(kind=kind))
             lead = ""
         lead += title[end:following]
         start = following
@@ -3451,15 +3499,14 @@ def display_title(title: str, city: str | None, *site_names: str) -> str:
         if part.kind not in NOT_FOR_DISPLAY and not is_appended:
             kept.append(part)
     if kept and len(kept) < len(parts):
-        title = kept[0].written + "".join(part.lead + part.written for part in kept[1:])
+        title = kept[0].written
+        for part in kept[1:]:
+            title += part.lead + part.written
     for separator in SEPARATOR.finditer(fold_in_place(title)) if len(kept) > 1 else []:
         rest = title[separator.end() :]
         is_site = set(venue_keys(rest)).intersection(chain(*map(venue_keys, site_names)))
-        if (
-            is_site
-            and separator.start()
-            and (ENSEMBLES | {"festival", "fest"}).isdisjoint(terms(rest))
-        ):
+        may_play = (ENSEMBLES | {"festival", "fest"}).intersection(terms(rest))
+        if is_site and separator.start() and not may_play:
             return title[: separator.start()]
     return title
 
@@ -3528,7 +3575,9 @@ def title_artists(title: str, venue: str = "", known: Mapping[str, str] = {}) ->
             guessed = acts if are_acts else list(filter(is_ensemble, acts))
         else:
             continue
-        sure = list(known_acts(part.text, known)) if part.kind in (Kind.NAME, Kind.TOUR) else []
+        sure: list[str] = []
+        if part.kind in (Kind.NAME, Kind.TOUR):
+            sure += known_acts(part.text, known)
         for act in guessed if part.kind is Kind.NAME else []:
             if not any(nested(frozenset(terms(act)), frozenset(terms(one))) for one in sure):
                 sure.append(act)
@@ -3546,7 +3595,8 @@ def known_acts(text: str, known: Mapping[str, str]) -> Iterator[str]:
             found.pop()
         if found and item.end() >= end:
             end = found[-1].end()
-            following = first(terms(BILL_ITEM.split(f".{folded[end:]}")[1])) or "0"
+            rest_of_item = BILL_ITEM.split(f".{folded[end:]}")[1]
+            following = first(terms(rest_of_item)) or "0"
             is_familiar = following.isdigit() or following in NO_ACT or following in CITIES
             if (is_familiar or len(found) > 1) and not NAME_GOES_ON.match(folded, end):
                 yield known["".join(word[0] for word in found)]
@@ -3641,7 +3691,9 @@ def is_name(text: str) -> bool:
 
 
 def is_capitalised(name: str) -> bool:
-    return not any(word.islower() and len(word) > 3 for word in name.split()) and not name.islower()
+    if name.islower():
+        return False
+    return not any(word.islower() and len(word) > 3 for word in name.split())
 
 
 def is_person(name: str) -> bool:
@@ -3653,7 +3705,9 @@ def is_person(name: str) -> bool:
 def is_ensemble(name: str) -> bool:
     """ "Cuarteto Nogal" is. "Cuarteto para el fin del invierno" and "Trío de Piano" are not."""
     telling = [term for term in terms(name) if term not in CONNECTORS]
-    if not 2 <= len(telling) <= 5 or not is_capitalised(name) or {"para", "en"} & set(terms(name)):
+    if not 2 <= len(telling) <= 5 or not is_capitalised(name):
+        return False
+    if {"para", "en"} & set(terms(name)):
         return False
     is_named_so = telling[0] in ENSEMBLES or telling[-1] in ENSEMBLES - {"sonora", "banda"}
     own = set(telling) - ENSEMBLES - {"filarmonico", "sinfonico", "jazz", "colombia"}
@@ -3715,11 +3769,9 @@ def why_not_here(entry: Entry, source: Source) -> str | None:
     title_says_online = any(part.kind is Kind.ONLINE for part in title_parts(entry.name)[1:])
     if entry.unfit == "online" or (is_online(entry.venue) if entry.venue else title_says_online):
         return "online"
-    if (
-        ends_abroad(f", {entry.city}")
-        if entry.city
-        else ends_abroad(entry.venue or "", source.city)
-    ):
+    if entry.city and ends_abroad(f", {entry.city}"):
+        return "abroad"
+    if not entry.city and ends_abroad(entry.venue or "", source.city):
         return "abroad"
     is_namesake = ends_abroad(entry.name) and title_city(entry.name)  # "Sol - Cartagena, España"
     return "abroad" if is_namesake and not (stated_city(entry) or source.city) else None
@@ -3742,7 +3794,9 @@ class Profile:
         self.artists = entry.artists or entry.title_artists
         self.area = area_of(entry.city)
         self.venue = venue_terms(entry.venue)
-        self.minutes = int(entry.time[:2]) * 60 + int(entry.time[3:]) if entry.time else None
+        self.minutes = None
+        if entry.time:
+            self.minutes = int(entry.time[:2]) * 60 + int(entry.time[3:])
         self.slot = f"{entry.venue} {entry.time}" if entry.is_known_venue and entry.time else None
         self.addresses_apart: set[str] = set()  # in `apart` edits: its own addresses,
         self.kept_from: set[str] = set()  # and those that it is kept from
@@ -3795,12 +3849,15 @@ def same_bill(a: Profile, b: Profile) -> bool:
     """Whether two titles name one show. The less they share, the more else has to agree."""
     if a.title == b.title or (a.words and a.words == b.words):
         return bool(a.words - COMMON) or same_venue(a, b) or a.name == b.name
-    if differ(a.numbers, b.numbers) or TRIBUTE.isdisjoint(a.words) != TRIBUTE.isdisjoint(b.words):
+    if differ(a.numbers, b.numbers):
+        return False
+    if TRIBUTE.isdisjoint(a.words) != TRIBUTE.isdisjoint(b.words):
         return False
     is_within = nested(a.words, b.words)
     if a.entry.source == b.entry.source:  # a seller's two pages are mostly two shows
         return is_within and same_acts(a, b)
-    if a.slot and a.slot == b.slot and (is_within or a.acts & b.acts or is_slip(a.title, b.title)):
+    is_same_slot = a.slot and a.slot == b.slot
+    if is_same_slot and (is_within or a.acts & b.acts or is_slip(a.title, b.title)):
         return True
     return same_acts(a, b) or (is_within and shares_enough(a, b))
 
@@ -3821,7 +3878,10 @@ def is_slip(title: str, other: str) -> bool:
     if re.findall(r"\d+", title) != re.findall(r"\d+", other):
         return False
     steps = difflib.SequenceMatcher(None, min(title, other), max(title, other)).get_opcodes()
-    letters = sum(max(b - a, d - c) for change, a, b, c, d in steps if change != "equal")
+    letters = 0
+    for change, start, end, other_start, other_end in steps:
+        if change != "equal":
+            letters += max(end - start, other_end - other_start)
     return letters <= min(2, len(title) // 5, len(other) // 5)
 
 
@@ -3830,7 +3890,9 @@ def same_venue(a: Profile, b: Profile) -> bool:
         return False
     if a.entry.is_known_venue and b.entry.is_known_venue:
         return a.entry.venue == b.entry.venue
-    return "".join(a.venue) == "".join(b.venue) or nested(frozenset(a.venue), frozenset(b.venue))
+    if "".join(a.venue) == "".join(b.venue):
+        return True
+    return nested(frozenset(a.venue), frozenset(b.venue))
 
 
 def places_conflict(a: Profile, b: Profile) -> bool:
@@ -3903,9 +3965,10 @@ def overlay(trusted: Iterable[Entry], others: Sequence[Entry]) -> list[Entry]:
 
 
 def nearest_in_time(entry: Entry, others: Sequence[Entry]) -> Entry:
-    return min(
-        others, key=lambda one: (not one.date, not one.spans(entry.date), one.time != entry.time)
-    )
+    def distance(other: Entry) -> tuple[bool, ...]:
+        return not other.date, not other.spans(entry.date), other.time != entry.time
+
+    return min(others, key=distance)
 
 
 def sittings_under(card: Entry, others: Sequence[Entry]) -> list[tuple[Entry, Entry]]:
@@ -3925,17 +3988,11 @@ def on_dates(undated: Entry, others: Iterable[Entry], keeps_times: bool) -> Iter
         if other.date and not (keeps_times and other.time):
             times = clock_times(hours_on(date.fromisoformat(other.date), tokens))
         for clock in times or [other.time]:
-            yield replace(
-                other,
-                **page_facts,
-                time=clock,
-                is_card=False,
-            )
+            yield replace(other, **page_facts, time=clock, is_card=False)
 
 
 def without_repeats(entries: Iterable[Entry]) -> list[Entry]:
     """Entries with the repeats folded, each into the record with the plainest link of its own."""
-
     telling = ("venue", "city", "pulep", "status", "end_date")
     sittings: defaultdict[object, list[Entry]] = defaultdict(list)
     for entry in entries:
@@ -3963,9 +4020,6 @@ EXTRACTORS: dict[str, Callable[[Page], Findings]] = {}
 GENERIC_EXTRACTORS = ("schema", "cards", "tribe", "ical")
 NAME_LENGTH = 300
 LIST_LENGTH = 200
-ORDERED_CARDS = 4  # fewer say nothing by their order
-FAR_AHEAD_DAYS = 183
-LEAD_DAYS = 60  # the most from a listing's last past card to its next one
 NUMBERED_PAGE = re.compile(r"[?&/]pag(e|ed|ina)?[=/]\d")
 PAGE_NUMBER = re.compile(r"[?&/](?:p|pg|pag|paged?|pagina)[=/](?:0,)*(\d{1,3})\b")
 NOFOLLOW = "contains(translate(@rel, 'NOFLW', 'noflw'), 'nofollow')"
@@ -4079,18 +4133,15 @@ class Page:
         if not show.end_date:
             return [show]
         days = self.repeated(date.fromisoformat(show.date), "FREQ=DAILY")
-        nights = [
-            str(day) for day in days if names_day(weekdays, day) and str(day) <= show.end_date
-        ]
-        return [show._replace(date=day, end_date=None) for day in nights]
+        nights = [str(day) for day in days if names_day(weekdays, day)]
+        return [show._replace(date=day, end_date=None) for day in nights if day <= show.end_date]
 
     def read_dates(self, when: str, until: str = "", hour: str = "", times: str = "") -> list[Show]:
         """The shows in a date text, with the end that a field of its own may give."""
         times = times or self.source.times
         weekly = EVERY_WEEK.search(fold(f"{when} {hour}"))
-        shows = read_dates(
-            EVERY_WEEK.sub("", fold(when)) if weekly else when, self.today, self.zone, times, hour
-        )
+        span = EVERY_WEEK.sub("", fold(when)) if weekly else when
+        shows = read_dates(span, self.today, self.zone, times, hour)
         if weekly:
             weekdays = date_tokens(re.sub(r"os\b", "o", weekly[1]), times, self.zone)
             shows = list(chain(*(self.nights(show, weekdays) for show in shows)))
@@ -4137,7 +4188,9 @@ def extract(page: Page) -> Extraction:
     if is_about_one_show(entries, page):
         entries = with_page_pulep(entries, page)
     selectors = {} if page.is_listing else page.source.page
-    on_page = {f"page.{key}": int(has_match(page.root, path)) for key, path in selectors.items()}
+    on_page = {}
+    for key, path in selectors.items():
+        on_page[f"page.{key}"] = int(has_match(page.root, path))
     if any(on_page.values()):
         entries = with_page_selectors(entries, page)
     if page.is_listing or not all_one_show(entries):
@@ -4157,48 +4210,6 @@ def extract(page: Page) -> Extraction:
         matches=page.matches | on_page,
         spanish=() if page_key(page.url) in map(page_key, spanish) else spanish,
         repeats=bool(page.repeats),
-    )
-
-
-def with_listing_years(entries: list[Entry], today: date) -> list[Entry]:
-    """A listing in date order may start with past shows, which must not become next year's."""
-    cards = list(
-        grouped(
-            (one for one in entries if one.date), attrgetter("name", "page", "printed")
-        ).values()
-    )
-    far_ahead = str(today + timedelta(days=FAR_AHEAD_DAYS))
-    for order in (cards, cards[::-1]):
-        early = order[: count_last_years([card[0] for card in order], str(today), far_ahead)]
-        past = {entry for entry in chain(*early) if (entry.date or "") > far_ahead}
-        if past:
-            return [a_year_earlier(entry) if entry in past else entry for entry in entries]
-    return entries
-
-
-def count_last_years(cards: Sequence[Entry], today: str, far_ahead: str) -> int:
-    """How many cards stand before the place where a listing's dates seem to step a year back."""
-    days = [card.date or "" for card in cards]
-    steps = [days_between(day, following) for day, following in pairwise(days)]
-    turn = first(n for n, step in enumerate(steps, start=1) if step <= LEAD_DAYS - 365)
-    if len(cards) < ORDERED_CARDS or not turn or steps[turn - 1] < -366:
-        return 0
-    out_of_place = sum(step < 0 for step in steps) - 1
-    is_ordered = out_of_place <= len(cards) // 10
-    are_yearless = all(card.is_year_guessed for card in cards[:turn])
-    is_far_ahead = min(days[:turn]) > far_ahead
-    return turn if is_ordered and are_yearless and is_far_ahead and max(days[turn:]) >= today else 0
-
-
-def a_year_earlier(entry: Entry) -> Entry:
-    def earlier(day: str | None) -> str | None:
-        return day and f"{int(day[:4]) - 1}{day[4:]}".replace("-02-29", "-02-28")
-
-    return replace(
-        entry,
-        date=earlier(entry.date),
-        end_date=earlier(entry.end_date),
-        is_year_guessed=False,
     )
 
 
@@ -4241,13 +4252,19 @@ def untaken_pager(page: Page, links: Sequence[Link]) -> Iterator[str]:
     if any(link.is_listing for link in links):
         return
     address, number = pager_position(page.url)
-    following = [(address, 1), (address, 2)] if number is None else [(address, number + 1)]
+    following = [(address, 1), (address, 2)]  # a pager may count from either
+    if number is not None:
+        following = [(address, number + 1)]
     numbered = page.links(page.root, "//a/@href[contains(., '=') or contains(., '/p')]")
     next_pages = [
         *page.links(page.root, NEXT_LINKS),
         *(url for url in numbered if pager_position(url) in following),
     ]
-    taken = [page.url, *page.source.start_urls(str(page.today)), *(link.url for link in links)]
+    taken = [
+        page.url,
+        *page.source.start_urls(str(page.today)),
+        *(link.url for link in links),
+    ]
     if next_pages and set(next_pages).isdisjoint(taken):
         yield f"its next page, {next_pages[0]}, is not read: mend `next` or `follow`"
 
@@ -4256,7 +4273,8 @@ def pager_position(url: str) -> tuple[str, int | None]:
     """An address without its page number, and that number."""
     address = fold(page_key(url))
     match = PAGE_NUMBER.search(address)
-    return " ".join(terms(PAGE_NUMBER.sub("", address))), int(match[1]) if match else None
+    number = int(match[1]) if match else None
+    return " ".join(terms(PAGE_NUMBER.sub("", address))), number
 
 
 def is_numbered_page(url: str) -> bool:
@@ -4369,9 +4387,8 @@ class Graph:
             first_day = (json_text(schedule, "startDate") or start or str(self.page.today))[:10]
             last_day = json_text(schedule, "endDate") or json_text(node.get("endDate")) or "9"
             taken_back = " ".join(json_texts(schedule.get("exceptDate")))
-            for day in map(
-                str, self.page.repeated(date.fromisoformat(first_day), weekly_rule(schedule))
-            ):
+            days = self.page.repeated(date.fromisoformat(first_day), weekly_rule(schedule))
+            for day in map(str, days):
                 if day <= last_day and day not in taken_back:
                     yield f"{day} {json_text(schedule, 'startTime') or start[11:]}", ""
         if not weekly and (start or not schedules):
@@ -4465,11 +4482,8 @@ def why_unfit(node: Json, place: Place) -> str | None:
         return "not music"
     mode = schema_term(node.get("eventAttendanceMode")).lower()
     has_moved = schema_term(node.get("eventStatus")).lower() == "eventmovedonline"
-    if (
-        has_moved
-        or mode.startswith("online")
-        or (place.is_virtual and not mode.startswith(("mixed", "off")))
-    ):
+    is_only_virtual = place.is_virtual and not mode.startswith(("mixed", "off"))
+    if has_moved or mode.startswith("online") or is_only_virtual:
         return "online"
     return "abroad" if place.is_abroad else None
 
@@ -4519,16 +4533,18 @@ def join_syntaxes(json_ld: list[Entry], microdata: list[Entry]) -> list[Entry]:
 
     unpaired = grouped(microdata, written_day)
     sittings = {(entry.date, entry.time) for entry in json_ld}
-    joined = []
+    shows = []
     for entry in json_ld:
         others = unpaired.get(written_day(entry), [])
-        free = [
-            one for one in others if one.time == entry.time or (one.date, one.time) not in sittings
-        ]
-        if twins := [one for one in free if are_twins(entry, one)]:
+        twins = []
+        for other in others:
+            is_free = other.time == entry.time or (other.date, other.time) not in sittings
+            if is_free and are_twins(entry, other):
+                twins.append(other)
+        if twins:
             others.remove(nearest_in_time(entry, twins))
-        joined += overlay([entry], twins) if twins else [entry]
-    return joined + list(chain(*unpaired.values()))
+        shows += overlay([entry], twins) if twins else [entry]
+    return shows + list(chain(*unpaired.values()))
 
 
 def written_day(entry: Entry) -> tuple[int, ...]:
@@ -4559,9 +4575,8 @@ def cards(page: Page) -> Findings:
         page.matches["json"] = int(len(root) > 0)
     elements = only(Element, find(root, select["card"]))
     marked_up = [] if elements and page.is_listing else list(schema(page))
-    if not page.is_listing and all_one_show(
-        one for one in only(Entry, marked_up) if not one.has_own_page
-    ):
+    own = (entry for entry in only(Entry, marked_up) if not entry.has_own_page)
+    if not page.is_listing and all_one_show(own):
         yield from marked_up
         return
     tidy_cards(elements, select["name"])
@@ -4642,11 +4657,9 @@ def date_texts(card: Element, path: str) -> list[str]:
     days: list[str] = []
     for match in find(card, path):
         element = match.getparent() if hasattr(match, "is_attribute") else match
-        labels = (
-            f"{element.get('class')} {element.get('itemprop')}"
-            if isinstance(element, Element)
-            else ""
-        )
+        labels = ""
+        if isinstance(element, Element):
+            labels = f"{element.get('class')} {element.get('itemprop')}"
         text = text_of(match, " ")
         if text and days and END_LABEL.search(labels):
             days[-1] += f" hasta {text}"
@@ -4762,9 +4775,8 @@ def ical(page: Page) -> Findings:
     events = list(calendar_events(page.body, page.warnings))
     if len(events) == EXPORT_EVENTS and b"ECPv" in page.body[:1000]:
         yield f"its export is cut at {EXPORT_EVENTS} events, so later ones are not read"
-    changes = grouped(
-        (event for event in events if "RECURRENCE-ID" in event), partial(property_text, name="UID")
-    )
+    moved = (event for event in events if "RECURRENCE-ID" in event)
+    changes = grouped(moved, partial(property_text, name="UID"))
     yield from each(events, partial(read_calendar_event, page, changes=changes))
 
 
@@ -4792,6 +4804,7 @@ def read_calendar_event(
     is_map = "://" in hall and not is_online(hall)
     description = property_text(event, "DESCRIPTION")
     last_day = calendar_end(event, start)
+    categories = unique(clean(unescape(one.text)) for one in property_items(event, "CATEGORIES"))
     for moment in calendar_starts(page, event, rule, changes):
         yield from page.shows(
             name,
@@ -4802,9 +4815,7 @@ def read_calendar_event(
             city=read_city(clean(location.replace("\n", ", "))),
             pulep=read_pulep(without_tags(description)),
             status="cancelled" if "CANCELLED" in property_text(event, "STATUS").upper() else None,
-            categories=unique(
-                clean(unescape(one.text)) for one in property_items(event, "CATEGORIES")
-            ),
+            categories=categories,
             unfit="abroad" if ends_abroad(clean(location), page.source.city) else None,
         )
 
@@ -4820,7 +4831,8 @@ def calendar_starts(
     start = event["DTSTART"][0].moment()
     first_day = date.fromordinal(start.toordinal())
     starts = [start, *map(Property.moment, property_items(event, "RDATE"))]
-    until = first(minute(Property(text, "")) for text in re.findall(r"UNTIL=(\w+)", rule)) or "9"
+    limit = re.search(r"UNTIL=(\w+)", rule)
+    until = minute(Property(limit[1], zone="")) if limit else "9"
     for day in page.repeated(first_day, rule) if rule else []:
         if moment_text(start + (day - first_day), page)[: len(until)] <= until:
             starts.append(start + (day - first_day))
@@ -4956,7 +4968,8 @@ def tuboleta(page: Page) -> Findings:
     """TuBoleta's cards and performances. Its JSON-LD has a false time, except on `eventos.`."""
     has_true_times = host_of(page.url).startswith("eventos.")
     marked_up = list(schema(page, page.source.times if has_true_times else "none"))
-    show = first(only(Entry, marked_up)) or Entry(first_text(page.root, "//h1"), page.url, page.url)
+    title = first_text(page.root, "//h1")
+    show = first(only(Entry, marked_up)) or Entry(title, url=page.url, found_on=page.url)
     blocks = find(page.root, classed("paragraph-performance-design") + "[@data-date]")
     tidy_cards(blocks, ".")
     if blocks:
@@ -4999,7 +5012,8 @@ def read_tuboleta_performance(page: Page, show: Entry, block: Element) -> Findin
 def latiquetera(page: Page) -> Findings:
     """La Tiquetera's cards and dates. Its JSON-LD covers only an event's first day."""
     title = first_text(page.root, classed("event-header") + "//h2")
-    show = first(only(Entry, schema(page))) or Entry(title, page.url, page.url, page=page.url)
+    unmarked = Entry(title, url=page.url, found_on=page.url, page=page.url)
+    show = first(only(Entry, schema(page))) or unmarked
     is_cancelled = "/events/view_canceled/" in page.url
     if is_cancelled:
         show = replace(show, status="cancelled")
@@ -5269,6 +5283,7 @@ EVENT_ID = shaped("[0-9a-f]{12}", "an event's id of 12 characters, as `why` show
 DATE = scalar(str, 'a day such as "2027-03-05"', read_day)
 LINK = scalar(str, "an http(s) address", normalise)
 CITY_NAME = scalar(str, "a city's name", lambda text: read_city(text) or TEXT(text, "it"))
+CODE = scalar(str, 'a code such as "ABC123"', lambda code: read_pulep(f"PULEP {code}"))
 FACTS = {
     "name": TEXT,
     "date": DATE,
@@ -5277,9 +5292,7 @@ FACTS = {
     "venue": or_null(TEXT),
     "city": or_null(CITY_NAME),
     "artists": or_null(list_of(TEXT), empty=()),
-    "pulep": or_null(
-        scalar(str, 'a code such as "ABC123"', lambda code: read_pulep(f"PULEP {code}"))
-    ),
+    "pulep": or_null(CODE),
     "status": one_of(STATUS_WORDS),
 }
 EDIT_KINDS = {
@@ -5327,9 +5340,8 @@ def shipped_settings() -> Path:
 
 def load_settings(file: Path) -> Settings:
     try:
-        return parse_settings(
-            json.loads(decode(file.read_bytes()), object_pairs_hook=refuse_repeated_keys)
-        )
+        typed = json.loads(decode(file.read_bytes()), object_pairs_hook=refuse_repeated_keys)
+        return parse_settings(typed)
     except OSError as error:
         raise BadUsage(f"cannot read {file}: {error.strerror}. `init` writes settings") from None
     except (ValueError, RecursionError) as error:
@@ -5341,11 +5353,10 @@ def load_settings(file: Path) -> Settings:
 def parse_settings(typed: Any) -> Settings:
     given = DEFAULTS | SETTINGS(typed, "the file")
     sources = read_sources(given["sources"], given["exclude"])
+    enabled = filter(attrgetter("enabled"), sources.values())
     policy = Policy(
         agents=given["identity"].pop("agents"),
-        sources={
-            one.id: Bounds(one.hosts, one.cap, one.delay) for one in sources.values() if one.enabled
-        },
+        sources={one.id: Bounds(one.hosts, one.cap, one.delay) for one in enabled},
         never=given["never"],
         allow_networks=given["allow_networks"],
         bind=given.get("bind"),
@@ -5677,14 +5688,13 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
     Entry: keys("""name url found_on printed page date time end_date venue city artists pulep status
         categories tickets unfit is_part is_card source seen"""),
 }
-OPTIONAL_KEYS = (
-    words("""
+# Some release does not write these, so their fields have defaults.
+OPTIONAL_KEYS = words("""
     events edits lost last_run log_from crawl_delays ended last_pass last_ok last_show scope
     waiting_since starved_since lost_to_robots lost_on cautious refused_hosts asked away
     of_listing told published_date previous_date moved_on former_ids feed feed_changes written_at
     excerpt words fault_status moved_to refusals fault_mark body_warnings pager is_index has_end
     last_end matches spanish address""")
-)  # which some release does not write: their fields have defaults
 RECORD_CHECK = b', "check": "'
 PLAIN_TYPES = {str, int, float, bool, Any}
 DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -5896,9 +5906,9 @@ class Store:
         for folder in self.folder.glob("pages/*/"):
             cache = self.cache(folder.name)
             cache.keep(unexpired_pages(cache.pages.values(), too_old, self.settings.policy))
-            bodies.update(
-                f"{one.body_hash} {one.route[-1]}" for one in cache.pages.values() if one.route
-            )
+            for page in cache.pages.values():
+                if page.route:
+                    bodies.add(f"{page.body_hash} {page.route[-1]}")
             if not self.is_read_only:
                 cache.tidy()
         if not self.is_read_only:
@@ -6009,8 +6019,12 @@ def newest_shows(listings: Iterable[Mapping[str, ListedShow]]) -> Iterator[Liste
             if not known or known.seen < show.seen:
                 shows[key] = show
             elif known.seen == show.seen:
-                is_followed = known.is_followed or show.is_followed
-                shows[key] = ListedShow(show.url, show.seen, known.cards + show.cards, is_followed)
+                shows[key] = ListedShow(
+                    url=show.url,
+                    seen=show.seen,
+                    cards=known.cards + show.cards,
+                    is_followed=known.is_followed or show.is_followed,
+                )
     for linked in grouped(shows.values(), attrgetter("url")).values():
         texts = set()  # which change when the cards do, and not with the settings that read them
         for card in chain(*(show.cards for show in linked)):
@@ -6053,16 +6067,11 @@ def with_earlier_dates(cards: Sequence[Entry], earlier: Sequence[Entry]) -> Iter
             sources = replaced_by_notice(card, cards, dated)
         elif card.date and RELATIVE_DAY.match(fold(card.printed)):
             sources = stale_today(card, cards, dated)
-        elif card.is_year_guessed:  # it lingers after its date
-            sources = [one for one in dated if yearless(one) == yearless(card)][:1]
+        elif card.is_year_guessed:
+            sources = lingering(card, dated)
         for one in sources:
             time = card.time if card.date else one.time
-            yield replace(
-                card,
-                date=one.date,
-                end_date=one.end_date,
-                time=time,
-            )
+            yield replace(card, date=one.date, end_date=one.end_date, time=time)
         if not sources:
             yield card
 
@@ -6080,10 +6089,6 @@ def replaced_by_notice(notice: Entry, cards: Sequence[Entry], earlier: list[Entr
     if own and None in new_dates:
         return own  # a newer notice takes the rest
     return own + [one for one in reworded(earlier, cards) if one.date not in new_dates]
-
-
-def yearless(entry: Entry) -> tuple[str, ...]:
-    return entry.printed, (entry.date or "")[5:], (entry.end_date or "")[5:]
 
 
 def stale_today(card: Entry, cards: Sequence[Entry], earlier: Sequence[Entry]) -> list[Entry]:
@@ -6215,7 +6220,8 @@ def with_untold_cards(shows: list[Entry], cards: Sequence[Entry]) -> list[Entry]
     """A page replaces its cards. With only one of their dates, it improves only that one."""
     show = shows[0]
     nearest = nearest_in_time(show, cards)
-    if len({(one.date, one.end_date) for one in shows}) > 1 or not nearest.spans(show.date):
+    has_several_dates = len({(one.date, one.end_date) for one in shows}) > 1
+    if has_several_dates or not nearest.spans(show.date):
         return shows
     if len(shows) > 1:  # the day's sittings
         return shows + [card for card in cards if not card.spans(show.date)]
@@ -6353,13 +6359,11 @@ class Catalogue:
 
     def extract(self, page: CachedPage, body: bytes) -> Extraction:
         if redirects_home(page, self.source, self.today):
-            return Extraction(
-                warnings=[f"it redirects to {page.route[-1]}, which is no show's page"]
-            )
+            warning = f"it redirects to {page.route[-1]}, which is no show's page"
+            return Extraction(warnings=[warning])
         try:
-            return extract(
-                open_cached(page, body, self.source, self.settings.policy.zone, self.today)
-            )
+            opened = open_cached(page, body, self.source, self.settings.policy.zone, self.today)
+            return extract(opened)
         except PageError as error:
             return Extraction(warnings=[str(error)])
         except (MemoryError, etree.LxmlError):
@@ -6408,9 +6412,9 @@ class Catalogue:
         for show in shows:
             spanish = self.pages[show.url].last_result.spanish if show.url in self.pages else ()
             original = first(url for url in spanish if page_key(url) in self.originals)
-            translation = (
-                Drop("not music", f"it is a translation of {original}") if original else None
-            )
+            translation = None
+            if original:
+                translation = Drop("not music", f"it is a translation of {original}")
             for entry in self.entries_of(show):
                 entry = complete(entry, self.source, self.settings)
                 yield Row(entry, why_dropped(entry, self.source, self.today) or translation)
@@ -6442,10 +6446,10 @@ def confirmed(page: CachedPage) -> CachedPage:
 
 def catalogue_of(source: Source, store: Store) -> Catalogue:
     return Catalogue(
-        source,
-        dict(store.cache(source.id).pages),
-        store.settings,
-        store.today,
+        source=source,
+        pages=dict(store.cache(source.id).pages),
+        settings=store.settings,
+        today=store.today,
     )
 
 
@@ -6461,6 +6465,7 @@ ALONE_DAYS = 7  # for this long
 STOP_SECONDS = 2  # after a signal to stop, a request under way is abandoned
 LOST_EVENTS = 3  # to robots.txt in one pass, to be a problem
 MOVED_EVENTS = 5  # and to another date or time
+# glibc also reserves up to 64 MB of address space for each thread, hence MALLOC_ARENA_MAX=2.
 THREAD_STACK_BYTES = 1024 * 1024  # the usual 8 MB for each source soon fills a `ulimit -v`
 MAY_BE_SITEMAP = re.compile(r"sitemap|feed|rss|\.(xml|gz|txt)\b")
 BAD_STATES = ("refused", "failed", "empty")
@@ -6667,14 +6672,13 @@ class Pass:
         new = [show for show in listed if show.url not in self.queued]
         for show in due_shows(new, catalogue_of(self.source, self.store)):
             page = self.cache.page(show.url)
-            is_doubtful = self.is_cautious and (page.is_broken or not page.confirmed)
             if show.url not in self.queued and host_of(show.url) not in self.refused_hosts:
                 turn = Turn(
-                    is_doubtful,
-                    page.tried_at,
-                    len(self.queued),
-                    depth,
-                    show,
+                    is_doubtful=self.is_cautious and (page.is_broken or not page.confirmed),
+                    tried_at=page.tried_at,
+                    position=len(self.queued),
+                    depth=depth,
+                    show=show,
                 )
                 heapq.heappush(self.turns, turn)
             self.queued.add(show.url)
@@ -6780,13 +6784,13 @@ class Pass:
         kept = [page for page in pages.values() if not any(map(self.gate.forbids, page.addresses))]
         self.cache.keep(kept)
         if len(kept) < len(pages):
-            cut_off = {
-                page.url for page in kept if page.is_listing and self.forbidden
-            } - self.listings.taken
+            reached = {}
+            for page in kept:
+                is_unreached = page.is_listing and page.url not in self.listings.taken
+                if not (self.forbidden and is_unreached):
+                    reached[page.url] = page
             before = self.catalogue.but(pages=pages).count_events()
-            after = self.catalogue.but(
-                pages={one.url: one for one in kept if one.url not in cut_off}
-            ).count_events()
+            after = self.catalogue.but(pages=reached).count_events()
             if before - after >= min(LOST_EVENTS, before) > 0:
                 self.report = replace(self.report, lost_on=self.today)
 
@@ -6800,13 +6804,13 @@ class Pass:
                 stop = StopSource("failed", cause)
         warnings = list(self.unread_warnings())
         state = stop.state if stop else ""
+        has_new_page = not all(turn.tried_at for turn in self.turns)
         record = PassRecord(
             listings=[page.url for page in self.listings_read],
             ended_at=self.store.moment(),
             scope_hash=scope_hash(self.source),
             is_whole=not unread,
-            is_starved=state == "capped"
-            and bool(unread or any(not one.tried_at for one in self.turns)),
+            is_starved=state == "capped" and (bool(unread) or has_new_page),
             forbidden=list(map(str, self.forbidden)),
             warnings=warnings,
         )
@@ -6831,9 +6835,9 @@ class Pass:
         if not any(page.downloaded == self.today for page in after.pages.values()):
             return False
         before = [row.entry for row in self.catalogue.rows if not row.dropped]
-        now = (
-            grouped((row.entry for row in after.rows if row.entry.date), name_key) if before else {}
-        )
+        if not before:
+            return False
+        now = grouped((row.entry for row in after.rows if row.entry.date), name_key)
         moved = 0
         for key, old in grouped(before, name_key).items():
             new = now.get(key, [])
@@ -6873,12 +6877,8 @@ def read_one_page(store: Store, source: Source, url: str) -> bool:
     reader = Pass(source, store, again=True)
     for show in reader.catalogue.listed:
         page = reader.cache.page(show.url)
-        if (
-            show.is_followed
-            and source.may_read(show.url)
-            and not page.lists_shows
-            and is_at(page, url)
-        ):
+        is_event_page = show.is_followed and not page.lists_shows
+        if is_event_page and source.may_read(show.url) and is_at(page, url):
             break
     else:
         raise BadUsage(
@@ -6957,13 +6957,14 @@ def save_passes(store: Store, passes: Iterable[Pass]) -> None:
 def show_progress(running: Sequence[Pass], ledger: Ledger) -> None:
     if sys.stderr.isatty():
         counts = ", ".join(f"{one.source.id} {ledger.counts[one.source.id]}" for one in running)
-        write_stderr(
-            f"Reading (requests so far): {counts}"[: shutil.get_terminal_size().columns - 1]
-        )
+        line = f"Reading (requests so far): {counts}"
+        write_stderr(line[: shutil.get_terminal_size().columns - 1])
 
 
 # == Merge
-# From every source's entries to one event for each concert, whatever order they come in.
+# From every source's entries to one event for each concert, whatever order they come in. Entries
+# of one day are one event if they share a PULEP code, or if their names match and their places do
+# not conflict, and their times are near. In doubt both stay, and `review` shows them as twins.
 
 NAME_MINUTES = 120  # how far apart two sellers' times may be, for one name
 CODE_MINUTES = 240  # and for one PULEP code
@@ -6989,11 +6990,11 @@ def merge(entries: Iterable[Entry], edits: Sequence[Edit], today: str) -> list[E
     singles = [profile for profile in profiles if not profile.entry.end_date]
     ranges = [profile for profile in profiles if profile.entry.end_date]
     spans = []
-    for first_day, starting in grouped(
-        ranges, lambda one: first_coming_day(one.entry, today)
-    ).items():
+    by_first_day = grouped(ranges, lambda one: first_coming_day(one.entry, today))
+    for first_day, starting in by_first_day.items():
         for group in group_day(starting):
-            spans.append(Span(group, first_day, max(one.entry.last_day for one in group), set()))
+            last_day = max(profile.entry.last_day for profile in group)
+            spans.append(Span(group, first_day, last_day, days_lent=set()))
     events = []
     for day, same_day in grouped(singles, attrgetter("entry.date")).items():
         running: dict[Profile, Span] = {}
@@ -7029,7 +7030,8 @@ def festival_codes(entries: Iterable[Entry]) -> set[str]:
         has_other_name = not all(starmap(same_name, pairwise(by_length)))
         minutes = {(entry.date, entry.time) for entry in sharing}
         halls = unique(entry.venue for entry in sharing)
-        if has_other_name and (len(minutes) > 1 or len(halls) > 1 or not sharing[0].time):
+        is_one_sitting = len(minutes) == 1 and len(halls) <= 1 and sharing[0].time
+        if has_other_name and not is_one_sitting:
             codes.add(code)
     return codes
 
@@ -7106,14 +7108,12 @@ def likeness(profile: Profile) -> tuple[object, ...]:
 
 def group_distinct(profiles: Group) -> list[Group]:
     """Codes join first, then the nearest times, then the untimed."""
-    pairs = matching_pairs(profiles)
-    pairs.sort(
-        key=lambda pair: (
-            not same_code(*pair),
-            minutes_apart(*pair),
-            pair[0].title != pair[1].title,
-        )
-    )
+
+    def doubt(pair: Pair) -> tuple[bool, int, bool]:
+        a, b = pair
+        return not same_code(a, b), minutes_apart(a, b), a.title != b.title
+
+    pairs = sorted(matching_pairs(profiles), key=doubt)
     undecided = between_two_places(pairs)
     sure = [pair for pair in pairs if undecided.isdisjoint(pair) or same_code(*pair)]
     group_of = {profile: [profile] for profile in profiles}
@@ -7177,11 +7177,10 @@ def between_two_places(pairs: Sequence[Pair]) -> set[Profile]:
             fits[a][b.area, b.venue] = b
     undecided = set()
     for profile, others in fits.items():
-        if any(
-            places_conflict(a, b) and not same_code(a, b)
-            for a, b in combinations(others.values(), 2)
-        ):
-            undecided.add(profile)
+        for a, b in combinations(others.values(), 2):
+            if places_conflict(a, b) and not same_code(a, b):
+                undecided.add(profile)
+                break
     return undecided
 
 
@@ -7204,18 +7203,18 @@ def can_join(group: Group, other: Group) -> bool:
 
 def join_sittings(pairs: Iterable[Pair], group_of: Mapping[Profile, Group]) -> set[Profile]:
     """Add each untimed group to every sitting of its show. Returns the leaders of those added."""
-    joined: dict[Profile, list[Profile]] = {}
+    added_to: dict[Profile, list[Profile]] = {}
     for untimed, timed in pairs:
         leader = group_of[untimed][0]
-        sittings = joined.get(leader, [])
+        sittings = added_to.get(leader, [])
         if any(group_of[timed] is group_of[sitting] for sitting in sittings):
             continue
         if any(not same_bill(timed, one) or places_conflict(timed, one) for one in sittings):
             continue
         if can_join(group_of[untimed], group_of[timed]):
             group_of[timed].extend(group_of[untimed])
-            joined[leader] = [*sittings, timed]
-    return set(joined)
+            added_to[leader] = [*sittings, timed]
+    return set(added_to)
 
 
 # -- Links
@@ -7359,9 +7358,14 @@ class IdMemory:
                 is_added = entry.source == EDIT
                 time = entry.time if is_added else entry.time or event.facts.time
                 show = RememberedShow(entry.date, time, hash_of_name(entry))
-                is_listing = is_added or (entry.is_card and not entry.has_own_page)
                 page = self.key_of(entry)
-                traces[page, show, n] = Trace(entry.source, page, show, is_listing, event=n)
+                traces[page, show, n] = Trace(
+                    source=entry.source,
+                    page=page,
+                    show=show,
+                    is_listing=is_added or (entry.is_card and not entry.has_own_page),
+                    event=n,
+                )
         counts = Counter(trace.page for trace in traces.values())
         return [trace._replace(is_alone=counts[trace.page] == 1) for trace in traces.values()]
 
@@ -7372,16 +7376,14 @@ class IdMemory:
             latest = list(page.shows or page.away)
             is_listing = page.is_listing or key in listings
             for n, show in enumerate(chain(page.shows, page.away)):
-                is_away = n >= len(page.shows)
-                has_passed = (show.date or "") < self.today
                 yield Trace(
                     source,
                     key,
                     show,
                     is_listing,
-                    latest == [show],
-                    is_away,
-                    has_passed,
+                    is_alone=latest == [show],
+                    is_away=n >= len(page.shows),
+                    has_passed=(show.date or "") < self.today,
                 )
 
     def claims(self, events: Sequence[Event]) -> list[Claim]:
@@ -7397,8 +7399,14 @@ class IdMemory:
                 key = trace.identity(doubt)
                 if key and free.get(key):
                     known = free[key].pop(0).show
-                    has_moved = known.date != trace.show.date
-                    claims.append(Claim(known.created, known.id, doubt, trace.event, has_moved))
+                    claim = Claim(
+                        created=known.created,
+                        id=known.id,
+                        doubt=doubt,
+                        event=trace.event,
+                        has_moved=known.date != trace.show.date,
+                    )
+                    claims.append(claim)
                 else:
                     unmatched.append(trace)
             waiting = unmatched
@@ -7483,18 +7491,14 @@ class Editor:
         sellers = dict(self.events)
         self.correct_and_hide(sellers)
         events = []
-        for event in sorted(
-            self.events.values(),
-            key=lambda one: (one.facts.date, one.facts.time or "", one.facts.name, one.id),
-        ):
+        for event in sorted(self.events.values(), key=feed_order):
             history = event.history._replace(former_ids=self.former_ids(event))
             event = replace(event, links=links_of(event, self.settings), history=history)
             histories[event.id] = next_history(event, sellers[event.id].facts, self.today, moment)
             events.append(replace(event, history=histories[event.id]))
+        kept = [event for event in events if not event.dropped]
         return Feed(
-            events=with_one_spelling(
-                [event for event in events if not event.dropped], self.settings
-            ),
+            events=with_one_spelling(kept, self.settings),
             withheld=[event for event in events if event.dropped],
             unused_edits=dict(sorted(self.unused.items())),
             state=self.state._replace(
@@ -7604,9 +7608,8 @@ class Editor:
         """The first release kept no history: only the day that an id was made."""
         first_seen = claim.created[:10] or None
         updated = first_seen if is_new else self.today if claim.doubt else None
-        history = self.state.histories.get(
-            claim.id, History(first_seen=first_seen, updated=updated)
-        )
+        unrecorded = History(first_seen=first_seen, updated=updated)
+        history = self.state.histories.get(claim.id, unrecorded)
         self.events[claim.id] = replace(event, id=claim.id, history=history)
 
     # -- same
@@ -7645,8 +7648,8 @@ class Editor:
         for edit in self.edits:
             target = self.events.get(edit.event)
             if edit.event in self.joined_to:
-                joined = self.current_id(edit.event)
-                self.unused[edit.position] = f"`same` has joined its event to {joined}: use that id"
+                kept = self.current_id(edit.event)
+                self.unused[edit.position] = f"`same` has joined its event to {kept}: use that id"
             elif edit.event and (not target or target.facts.last_day < self.today):
                 self.unused[edit.position] = NO_MATCH
             elif target and edit.hide:
@@ -7686,16 +7689,19 @@ class Editor:
         return False
 
 
+def feed_order(event: Event) -> tuple[str | None, ...]:
+    return event.facts.date, event.facts.time or "", event.facts.name, event.id
+
+
 def with_one_spelling(events: Sequence[Event], settings: Settings) -> list[Event]:
     """Of each artist and venue: the settings', else one not in capitals, then one with accents."""
     names = set()
     for event in events:
         names.update([*event.facts.artists, event.facts.venue or ""])
-    best = {}
-    for name in sorted(
-        names, key=lambda name: (name.isupper(), name.isascii(), name), reverse=True
-    ):
-        best[fold(name)] = name
+    best: dict[str, str] = {}
+    by_merit = sorted(names, key=lambda name: (name.isupper(), name.isascii(), name))
+    for name in by_merit:
+        best.setdefault(fold(name), name)
     best |= {fold(venue.name): venue.name for venue in chain(*settings.venues.values())}
     respelled = []
     for event in events:
@@ -7761,15 +7767,14 @@ def as_one(events: Sequence[Event]) -> Event:
     for other in events[1:]:
         choice = choose_facts([[whole.facts], [other.facts]])
         taken = {fact for fact, giver in choice.origins.items() if giver is other.facts}
-        origins = {
-            **whole.origins,
-            **{fact: other.origins[fact] for fact in taken & other.origins.keys()},
-        }
+        origins = dict(whole.origins)
+        for fact in taken & other.origins.keys():
+            origins[fact] = other.origins[fact]
         whole = Event(
             choice.facts,
             origins,
-            [*whole.entries, *other.entries],
-            [*whole.lenders, *other.lenders],
+            entries=[*whole.entries, *other.entries],
+            lenders=[*whole.lenders, *other.lenders],
         )
         whole = with_bad_news(whole, unique([other.origins.get("status")]))
     return whole
@@ -7803,10 +7808,8 @@ def with_changes(
         }
     last = before.feed
     if last is None:  # a release kept none, and nor does a state that was lost
-        last = {
-            one: rows[one]
-            for one in rows.keys() & (rows if before.is_lost else published_ids(before))
-        }
+        known = rows if before.is_lost else published_ids(before)
+        last = {event_id: rows[event_id] for event_id in rows.keys() & known}
     news = [{"at": moment, "day": today, **change} for change in compare(last, rows, feed, today)]
     gone = {change["id"]: change for change in news if change["kind"] == "gone"}
     for event_id, change in gone.items():
@@ -7839,32 +7842,30 @@ def compare(
         elif event_id in merged_into:
             yield change | {"kind": "gone", "reason": "merged", "into": merged_into[event_id]}
         else:
-            yield change | {
-                "kind": "gone",
-                "reason": "hidden" if event_id in hidden else "withdrawn",
-            }
+            reason = "hidden" if event_id in hidden else "withdrawn"
+            yield change | {"kind": "gone", "reason": reason}
 
 
 def changed_fields(old: Json, new: Json) -> Json:
     fields = {}
     for fact in FACTS:
-        is_respelled = fact in ("venue", "artists") and fold(str(old[fact])) == fold(str(new[fact]))
-        if old[fact] != new[fact] and not is_respelled:
+        if fact in ("venue", "artists") and fold(str(old[fact])) == fold(str(new[fact])):
+            continue  # only respelled
+        if old[fact] != new[fact]:
             fields[fact] = {"old": old[fact], "new": new[fact]}
     return fields
 
 
 def public_change(change: Json) -> Json:
     """As `changes.json` has it, where nothing names what was taken down."""
-    return without(
-        ["sources", "title", "date"] if change["kind"] == "gone" else ["sources"], change
-    )
+    private = ["sources", "title", "date"] if change["kind"] == "gone" else ["sources"]
+    return without(private, change)
 
 
 # == Reports
 # Each source's state and the feed, as the store and the settings now make them. All of it is pure.
 
-# -- A source's state
+# -- A source's state. Why is it empty? `judge` looks for a fault, and `outcome_of` weighs it.
 
 COLLAPSE_SHOWS = 3  # listings have collapsed if they have lost over half, and at least this many
 PATIENCE_DAYS = 7  # a source that has waited longer has failed
@@ -7907,18 +7908,16 @@ def judge(report: Report, catalogue: Catalogue) -> tuple[Report, Catalogue]:
     held = catalogue.but(today=report.ended)
     listings = [held.pages[url] for url in record.listings if url in held.pages]
     current = held.but(pages=without_withdrawn(held.pages, listings))
-    fault = first(listing_failure(page, held) for page in listings) or silence(
-        listings, held, current
-    )
+    fault = first(listing_failure(page, held) for page in listings)
+    fault = fault or silence(listings, held, current)
     if not fault and record.is_whole and report.scope_hash in (None, scope_hash(source)):
         fault = collapse(held, current)
     outcome = outcome_of(record, fault, report, current)
     report = with_outcome(report, record, outcome, current)
     report = in_state(report, outcome.state, detail_of(outcome, record, held), today)
 
-    is_overtaken = any(
-        page.is_listing and page.tried_at > record.ended_at for page in held.pages.values()
-    )
+    stored_listings = filter(attrgetter("is_listing"), held.pages.values())
+    is_overtaken = any(page.tried_at > record.ended_at for page in stored_listings)
     if fault or is_overtaken or not record.is_whole or any(map(is_cut, listings)):
         return report, held.but(today=today)
     return replace(report, scope_hash=record.scope_hash), current.but(today=today)
@@ -7973,9 +7972,8 @@ def waiting_since(before: Report, record: PassRecord) -> str | None:
 
 def last_show(catalogue: Catalogue) -> str | None:
     """The last day of the latest concert that is listed, past or coming."""
-    entries = sorted(
-        (row.entry for row in catalogue.rows), key=attrgetter("last_day"), reverse=True
-    )
+    entries = [row.entry for row in catalogue.rows]
+    entries.sort(key=attrgetter("last_day"), reverse=True)
     return first(entry.last_day for entry in entries if not why_unwanted(entry, catalogue.source))
 
 
@@ -7999,13 +7997,12 @@ def detail_of(outcome: Outcome, record: PassRecord, catalogue: Catalogue) -> str
     source = catalogue.source
     warnings = list(record.warnings)
     for page in sorted(catalogue.pages.values(), key=attrgetter("tried_at")):
-        if page.tried_day == catalogue.today and (
-            page.url in record.listings or not page.is_listing
-        ):
+        was_in_pass = page.url in record.listings or not page.is_listing
+        if page.tried_day == catalogue.today and was_in_pass:
             warnings += page_warnings(page, source)
     cause = outcome.cause
     if warnings and outcome.state not in ("failed", "refused", "blocked"):
-        cause = "; ".join(unique([cause, f"{len(warnings)} warning(s), first: {warnings[0]}"]))
+        cause = joined("; ", cause, f"{len(warnings)} warning(s), first: {warnings[0]}")
     url = source.start_urls(catalogue.today)[0]
     mend = outcome.mend or MENDS.get(outcome.state, "").format(id=source.id, url=url)
     if CERTIFICATE_MEND in outcome.cause:
@@ -8014,6 +8011,8 @@ def detail_of(outcome: Outcome, record: PassRecord, catalogue: Catalogue) -> str
 
 
 # -- Withdrawn or broken. `held` has all that is stored, and `current` what the last pass was told.
+# An event leaves at once if all of its source's listings were read well and none has it. Otherwise
+# it stays for KEEP_DAYS. Not read well: a failure, a lost </html>, `silence` or a `collapse`.
 
 
 def without_withdrawn(
@@ -8024,9 +8023,8 @@ def without_withdrawn(
     leading = [page for page in listings if not page.is_broken]
     for _ in range(LINK_DEPTH):
         links = set(chain(*(page.last_result.pages for page in leading))) & pages.keys()
-        leading = [
-            pages[url] for url in links if pages[url].lists_shows and not pages[url].is_listing
-        ]
+        linked = [pages[url] for url in links]
+        leading = [page for page in linked if page.lists_shows and not page.is_listing]
         reached.update(page.url for page in leading)
     kept = {}
     for url, page in pages.items():
@@ -8172,11 +8170,8 @@ def page_problems(catalogue: Catalogue) -> Iterator[Problem]:
         )
     read = [page for page in pages if page.confirmed]
     matches = (page.last_result.matches for page in read if not page.is_blank)
-    if (
-        source.page
-        and read
-        and not any(found.get(f"page.{key}") for found, key in product(matches, source.page))
-    ):
+    is_matched = any(found.get(f"page.{key}") for found, key in product(matches, source.page))
+    if source.page and read and not is_matched:
         yield Problem(
             f"{source.id}'s `page` selectors match on none of its {len(read)} event pages",
             f"mend them with `extract --source {source.id} --url {read[0].url}`.",
@@ -8211,21 +8206,19 @@ def twins(events: Sequence[Event], edits: Sequence[Edit]) -> Iterator[tuple[Even
         slot = profile.venue and profile.entry.time and (profile.venue, profile.minutes)
         for mark in unique([*(profile.words - COMMON - profile.numbers), *profile.acts, slot]):
             holders[profile.entry.date, mark].append(n)
-    pairs = set(chain(*(combinations(numbers[:CROWD], 2) for numbers in holders.values())))
+    pairs: set[tuple[int, int]] = set()
+    for numbers in holders.values():
+        pairs.update(combinations(numbers[:CROWD], 2))
     apart = {frozenset(map(page_key, edit.apart)) for edit in edits}
     for n, m in sorted(pairs):
         a = events[n]
         b = events[m]
-        if (
-            a.sources & b.sources
-            or differ(a.facts.pulep, b.facts.pulep)
-            or places_conflict(profiles[n], profiles[m])
-        ):
+        if a.sources & b.sources or differ(a.facts.pulep, b.facts.pulep):
             continue
-        addresses = product(
-            chain(*map(addresses_of, a.entries)), chain(*map(addresses_of, b.entries))
-        )
-        if apart.isdisjoint(map(frozenset, addresses)):
+        ours = chain(*map(addresses_of, a.entries))
+        theirs = chain(*map(addresses_of, b.entries))
+        is_settled = apart.intersection(map(frozenset, product(ours, theirs)))
+        if not is_settled and not places_conflict(profiles[n], profiles[m]):
             yield a, b
 
 
@@ -8261,9 +8254,8 @@ def build_feed(store: Store, state: State) -> Build:
     sources = []
     problems = []
     if store.is_clock_behind():
-        mend = (
-            f"set the clock, or if it is right remove the future days from {store.ledger.folder}."
-        )
+        log = store.ledger.folder
+        mend = f"set the clock, or if it is right remove the future days from {log}."
         problems.append(Problem(f"the clock is behind the log, so it is still {store.today}", mend))
     if catalogues and store.clock.now() - (state.last_run or 0) > SILENCE_HOURS * 3600:
         since = f"since {stamp(state.last_run)}" if state.last_run else "yet"
@@ -8297,9 +8289,9 @@ def build_feed(store: Store, state: State) -> Build:
     return Build(
         feed,
         catalogues,
-        with_changes(state, feed, stored, store.today, moment)._replace(reports=reports),
-        problems,
-        status,
+        state=with_changes(state, feed, stored, store.today, moment)._replace(reports=reports),
+        problems=problems,
+        status=status,
     )
 
 
@@ -8346,6 +8338,11 @@ def area_key(facts: Entry) -> str:
 
 def site_name(settings: Settings) -> str:
     return settings.identity.name or settings.policy.robots_name("bot")
+
+
+def headline(facts: Entry) -> str:
+    """Its title after any bad news, for where no badge can stand."""
+    return joined(": ", STATUS_LABELS.get(facts.status or ""), title_of(facts))
 
 
 def spanish_day(day: str) -> str:
@@ -8400,15 +8397,12 @@ def publish_calendars(
 ) -> None:
     """One of everything, and one for each area, which stays for its subscribers when empty."""
     zone = settings.policy.zone
-    no_events = TIME_ZONE.format(
-        zone.key, datetime(2000, 1, 1, tzinfo=zone)
-    )  # it needs a component
+    no_events = TIME_ZONE.format(zone.key, datetime(2000, 1, 1, tzinfo=zone))  # none may be bare
 
     def write(path: str, area: str | None, chosen: Iterable[Event]) -> None:
-        name = calendar_text(": ".join(unique([site_name(settings), area])))
-        heading = (
-            calendar_line(f"X-WR-CALNAME:{name}") + "REFRESH-INTERVAL;VALUE=DURATION:PT12H\r\n"
-        )
+        name = calendar_text(joined(": ", site_name(settings), area))
+        heading = calendar_line(f"X-WR-CALNAME:{name}")
+        heading += calendar_line("REFRESH-INTERVAL;VALUE=DURATION:PT12H")
         body = "".join(entries[event.id] for event in chosen) or no_events
         write_public(folder / f"{path}.ics", CALENDAR.format(heading + body))
 
@@ -8416,7 +8410,8 @@ def publish_calendars(
     write("events", None, events)
     areas = grouped(events, lambda event: area_key(event.facts))
     for key in unique(areas):
-        write(f"calendars/{key}", area_name(areas[key][0].facts.city), areas[key])
+        city = areas[key][0].facts.city
+        write(f"calendars/{key}", area_name(city), areas[key])
     for file in folder.glob("calendars/*.ics"):
         if file.stem not in areas and is_own(file):
             write(f"calendars/{file.stem}", area_name(file.stem.replace("-", " ").title()), [])
@@ -8425,7 +8420,6 @@ def publish_calendars(
 def calendar_entry(event: Event, zone: ZoneInfo) -> str:
     facts = event.facts
     changed_at = re.sub(r"[-:]|\.\d+", "", event.history.changed_at)
-    label = STATUS_LABELS.get(facts.status or "")
     notes = [
         f"Hora: {spanish_time(facts.time)}" if facts.time else NO_TIME,
         f"Artistas: {', '.join(facts.artists)}" if facts.artists else None,
@@ -8437,9 +8431,9 @@ def calendar_entry(event: Event, zone: ZoneInfo) -> str:
         "LAST-MODIFIED": changed_at,
         "SEQUENCE": str(event.history.changes),
         **calendar_times(facts, zone),
-        "SUMMARY": calendar_text(": ".join(filter(None, [label, title_of(facts)]))),
-        "LOCATION": calendar_text(", ".join(unique([facts.venue, facts.city]))),
-        "DESCRIPTION": calendar_text("\n".join(unique([*notes, *map(": ".join, event.links)]))),
+        "SUMMARY": calendar_text(headline(facts)),
+        "LOCATION": calendar_text(joined(", ", facts.venue, facts.city)),
+        "DESCRIPTION": calendar_text(joined("\n", *notes, *map(": ".join, event.links))),
         "URL": event.links[0].url if event.links else "",
         "STATUS": CALENDAR_STATUS.get(facts.status or "", "CONFIRMED"),
     }
@@ -8520,9 +8514,8 @@ $body
 
 
 def web_page(title: str, description: str, address: str | None, body: str, style: str = "") -> str:
-    head = start_tag("link", rel="canonical", href=address) + start_tag(
-        "meta", property="og:url", content=address
-    )
+    head = start_tag("link", rel="canonical", href=address)
+    head += start_tag("meta", property="og:url", content=address)
     return PAGE.substitute(
         title=html.escape(title),
         description=html.escape(description),
@@ -8534,7 +8527,9 @@ def web_page(title: str, description: str, address: str | None, body: str, style
 
 def tag(name: str, text: str | None, **attributes: str | None) -> str:
     """An element around plain text, or nothing if there is none. `data_id` is `data-id`."""
-    return f"{start_tag(name, **attributes)}{html.escape(text)}</{name}>" if text else ""
+    if not text:
+        return ""
+    return f"{start_tag(name, **attributes)}{html.escape(text)}</{name}>"
 
 
 def start_tag(name: str, /, **attributes: str | None) -> str:
@@ -8649,6 +8644,8 @@ def concert_html(event: Event, root: str, news: str = "") -> str:
     facts = event.facts
     title = title_of(facts)
     clock = spanish_time(facts.time) if facts.time else NO_TIME
+    if facts.end_date and facts.time:
+        clock = f"Empieza: {clock}"
     guests = [name for name in facts.artists if artist_key(name) not in artist_key(title)]
     previous = event.history.previous_date
     details = [
@@ -8662,7 +8659,7 @@ def concert_html(event: Event, root: str, news: str = "") -> str:
     if not root:
         links.append(tag("a", "Compartir", href=f"events/{event.id}.html", class_="quiet"))
     filters = f"lugar={quote(facts.venue or '')}&ciudad={area_key(facts)}"
-    place = " · ".join(unique([facts.venue, facts.city]))
+    place = joined(" · ", facts.venue, facts.city)
     return CONCERT.substitute(
         heading="h1" if root else "h3",
         title=html.escape(title),
@@ -8670,9 +8667,7 @@ def concert_html(event: Event, root: str, news: str = "") -> str:
         news=tag("span", news, class_="badge new"),
         day_class="range" if facts.end_date else "day",
         day=day_text(facts),
-        clock=tag(
-            "p", f"Empieza: {clock}" if facts.end_date and facts.time else clock, class_="clock"
-        ),
+        clock=tag("p", clock, class_="clock"),
         place=tag(
             "a" if facts.venue else "span",
             place,
@@ -8685,7 +8680,6 @@ def concert_html(event: Event, root: str, news: str = "") -> str:
 
 def concert_page(event: Event, settings: Settings) -> str:
     facts = event.facts
-    label = STATUS_LABELS.get(facts.status or "")
     clock = facts.time and spanish_time(facts.time)
     markup = to_json(music_event(event, settings.policy.zone))
     body = CONCERT_PAGE.substitute(
@@ -8697,8 +8691,8 @@ def concert_page(event: Event, settings: Settings) -> str:
         markup=markup.replace("<", "\\u003c"),
     )
     return web_page(
-        title=": ".join(unique([label, title_of(facts)])),
-        description=" · ".join(unique([day_text(facts), clock, facts.venue, facts.city])),
+        title=headline(facts),
+        description=joined(" · ", day_text(facts), clock, facts.venue, facts.city),
         address=guide_address(settings, f"events/{event.id}.html"),
         body=body,
         style=CONCERT_STYLE + CONCERT_PAGE_STYLE,
@@ -9083,11 +9077,8 @@ class Guide:
         calendars = [CALENDAR_ITEM.substitute(area="Todo el país", path="events")]
         options = []
         for key in sorted(unique(areas)):
-            calendars.append(
-                CALENDAR_ITEM.substitute(
-                    area=html.escape(areas[key] or ""), path=f"calendars/{key}"
-                )
-            )
+            area = html.escape(areas[key] or "")
+            calendars.append(CALENDAR_ITEM.substitute(area=area, path=f"calendars/{key}"))
             options.append(tag("option", areas[key], value=key))
         body = GUIDE.substitute(
             name=html.escape(name),
@@ -9120,9 +9111,8 @@ class Guide:
         if seasons:
             yield SECTION.format("hidden", "En temporada", "\n".join(seasons))
         for day in sorted(rows):
-            yield SECTION.format(
-                f'data-day="{day}"', spanish_day(day).capitalize(), "\n".join(rows[day])
-            )
+            heading = spanish_day(day).capitalize()
+            yield SECTION.format(f'data-day="{day}"', heading, "\n".join(rows[day]))
 
     def row(self, event: Event, **attributes: str) -> str:
         facts = event.facts
@@ -9132,9 +9122,7 @@ class Guide:
             data_id=event.id,
             data_area=area_key(facts),
             data_venue=facts.venue,
-            data_also=" ".join(
-                unique([*self.aliases.get(facts.venue or "", ()), area_name(facts.city)])
-            ),
+            data_also=joined(" ", *self.aliases.get(facts.venue or "", ()), area_name(facts.city)),
             **attributes,
         )
         for former_id in event.history.former_ids if "id" in attributes else []:
@@ -9143,11 +9131,11 @@ class Guide:
 
     def news(self, history: History) -> str:
         """What was last news of a concert, and when."""
-        day, label = max(
-            (history.moved_on, "Cambió de fecha"), (history.first_seen or "", "Agregado")
-        )
-        is_news = day > max(self.first_day, add_days(self.today, -NEW_DAYS))
-        return f"{label} el {' '.join(spanish_day(day).split()[1:4])}" if is_news else ""
+        added = (history.first_seen or "", "Agregado")
+        day, label = max(added, (history.moved_on, "Cambió de fecha"))
+        if day <= max(self.first_day, add_days(self.today, -NEW_DAYS)):
+            return ""
+        return f"{label} el {' '.join(spanish_day(day).split()[1:4])}"
 
 
 # -- The bot's own page. It is made from the settings and the code's own limits.
@@ -9230,9 +9218,8 @@ def bot_page(settings: Settings, rows: Sequence[Json], today: str) -> str:
     items = []
     for row in rows:
         source = settings.sources[row["id"]]
-        visited = [
-            host for host in source.hosts if not is_under(f"//{host}", settings.policy.never)
-        ]
+        never = settings.policy.never
+        visited = [host for host in source.hosts if not is_under(f"//{host}", never)]
         hosts = html.escape(", ".join(unique(host.removeprefix("www.") for host in visited)))
         pace = f"pausa de {source.delay:g}\xa0s y máximo {source.cap} solicitudes al día"
         if row["state"] not in ("disabled", "blocked"):
@@ -9243,9 +9230,8 @@ def bot_page(settings: Settings, rows: Sequence[Json], today: str) -> str:
     own_link = tag("a", identity.url, href=identity.url)
     facts["address"] = f" La dirección de esta página es {own_link}." if own_link else ""
     passages = WITH_SOURCES if settings.enabled else WITHOUT_SOURCES
-    body = BOT.substitute(
-        facts | map_values(lambda text: Template(text).substitute(facts), passages)
-    )
+    facts |= map_values(lambda text: Template(text).substitute(facts), passages)
+    body = BOT.substitute(facts)
     name = settings.policy.robots_name("bot")
     description = f"Qué lee {name}, a qué ritmo, y cómo frenarlo o bloquearlo."
     return web_page(name, description, identity.url, body)
@@ -9256,7 +9242,7 @@ def bot_facts(settings: Settings, today: str) -> Json:
     identity = settings.identity
     policy = settings.policy
     start = datetime.fromisoformat(f"{today}T{identity.schedule}Z").astimezone(policy.zone)
-    origin = ", ".join(unique([*identity.addresses, policy.bind, identity.location]))
+    origin = joined(", ", *identity.addresses, policy.bind, identity.location)
     zone_city = policy.zone.key.split("/")[-1].replace("_", " ")
     return {
         **policy.agents,
@@ -9410,10 +9396,8 @@ def reread_outdated(store: Store) -> None:
         cache = store.cache(source.id)
         catalogue = catalogue_of(source, store)
         for page in catalogue.pages.values():
-            if (
-                not page.body_hash
-                or page.extractor_hash.removesuffix(store.today) == catalogue.extractor_hash
-            ):
+            is_current = page.extractor_hash.removesuffix(store.today) == catalogue.extractor_hash
+            if is_current or not page.body_hash:
                 continue
             warnings = [f"the stored copy of {page.url} is damaged: a pass will read it anew"]
             if (body := cache.body(page)) is not None:
@@ -9545,9 +9529,8 @@ def field_paths(cards: Sequence[Element]) -> list[str]:
 def paths_in(card: Element) -> Iterator[str]:
     yield "."
     yield from parts_of(card)
-    for tag, elements in grouped(
-        filter(steps_to, card.iterdescendants()), attrgetter("tag")
-    ).items():
+    by_tag = grouped(filter(steps_to, card.iterdescendants()), attrgetter("tag"))
+    for tag, elements in by_tag.items():
         for position, element in enumerate(elements, start=1):
             paths = [f".//{step}" for step in steps_to(element)]
             if 1 < len(elements) <= POSITIONS:  # only its order may tell it, as a table's cell
@@ -9647,10 +9630,9 @@ class CardFinder:
         return len(text) <= DATE_LENGTH and bool(self.shows(text))
 
     def short_text(self, element: Element) -> str:
-        is_small = (
-            element.tag not in UNSEEN_TAGS and size_of(element, FIELD_ELEMENTS) < FIELD_ELEMENTS
-        )
-        return fold(self.text(element, " ")) if is_small else ""
+        if element.tag in UNSEEN_TAGS or size_of(element, FIELD_ELEMENTS) == FIELD_ELEMENTS:
+            return ""
+        return fold(self.text(element, " "))
 
     def texts(self, card: Element, path: str, between: str = " ") -> tuple[str, ...]:
         if path.endswith("text()"):
@@ -9687,9 +9669,8 @@ class CardFinder:
             text = self.short_text(element)
             is_below_month |= bool(MONTH_ALONE.fullmatch(text))
             attributes = (first_text(element, part) for part in parts_of(element))
-            if (is_below_month and DAY_ALONE.fullmatch(text)) or any(
-                map(self.is_date, [text, *attributes])
-            ):
+            is_day = is_below_month and DAY_ALONE.fullmatch(text)
+            if is_day or any(map(self.is_date, [text, *attributes])):
                 near.update(islice(element.iterancestors(), 8))
                 for sibling in [element, *find(element, NEIGHBOURS)]:
                     near.update([sibling, *sibling])
@@ -9712,30 +9693,22 @@ class CardFinder:
         """The best dates in the cards. Where most have none, those in pieces or outside too."""
 
         def mostly(pattern: re.Pattern[str], path: str) -> bool:
-            return (
-                mean(
-                    bool(pattern.fullmatch(fold(" ".join(self.texts(card, path)))))
-                    for card in cards
-                )
-                > 0.5
-            )
+            printed = (fold(" ".join(self.texts(card, path))) for card in cards)
+            return mean(bool(pattern.fullmatch(text)) for text in printed) > 0.5
 
         fields = [self.date_field(cards, path) for path in paths]
         for path in filter(DATE_HINT.search, paths):
             if max(len(find(card, path)) for card in cards) == 2:  # perhaps a start and an end
-                fields.append(
-                    self.date_field(cards, f"concat(({path})[1], ' hasta ', ({path})[2])")
-                )
-        if max(sum(map(bool, one.values)) for one in fields) < len(cards) / 2 and not is_data(
-            cards[0]
-        ):
+                both = f"concat(({path})[1], ' hasta ', ({path})[2])"
+                fields.append(self.date_field(cards, both))
+        most_dated = max(sum(map(bool, one.values)) for one in fields)
+        if most_dated < len(cards) / 2 and not is_data(cards[0]):
             for day in filter(partial(mostly, DAY_ALONE), paths):
                 months = paths + self.outer_paths(cards, MONTH_ALONE.fullmatch)
                 for month in filter(partial(mostly, MONTH_ALONE), months):
                     fields.append(self.date_field(cards, f"concat({day}, ' ', {month})"))
-            fields += [
-                self.heading_field(cards, path) for path in self.outer_paths(cards, self.is_date)
-            ]
+            for path in self.outer_paths(cards, self.is_date):
+                fields.append(self.heading_field(cards, path))
         return best_fields(fields)
 
     def outer_paths(
@@ -9763,7 +9736,8 @@ class CardFinder:
         are_ranges = mean(len({show.date for show in own}) == 2 for own in dated.values()) > 0.5
         if are_ranges or not DATE_HINT.search(path):  # two dates in most cards: a start and an end
             quality *= 0.9
-        if NOT_DATE_HINT.search(path) or len({shows[0].date for shows in dated.values()}) == 1:
+        days = {shows[0].date for shows in dated.values()}
+        if NOT_DATE_HINT.search(path) or len(days) == 1:
             quality /= 2
         return Field(path, list(map(self.shows, printed)), quality)
 
@@ -9780,14 +9754,12 @@ class CardFinder:
                 holders.add(holder)
                 depths.append(len(set(holder.iterancestors()).difference(card.iterancestors())))
         inside = chain(*(holder.iter() for holder in holders))
-        if len(holders) < 2 or (
-            not path.startswith("ancestor") and not set(cards).isdisjoint(inside)
-        ):
+        holds_cards = not path.startswith("ancestor") and set(cards).intersection(inside)
+        if len(holders) < 2 or holds_cards:
             return dates._replace(quality=0)
         near_share = depths.count(min(depths)) / len(cards)
-        return dates._replace(
-            quality=dates.quality * near_share**2 * (0.8 * len(holders) / len(cards) + 0.1)
-        )
+        own_share = 0.8 * len(holders) / len(cards) + 0.1
+        return dates._replace(quality=dates.quality * near_share**2 * own_share)
 
     def name_field(self, cards: Sequence[Element], path: str) -> Field:
         names = [first(self.texts(card, path, between="")) or "" for card in cards]
@@ -9817,10 +9789,13 @@ class CardFinder:
         named = {name for name, _ in rows}
         today = str(self.page.today)
         coming = {name for name, shows in rows if (shows[-1].end_date or shows[-1].date) > today}
-        is_agenda = any(starmap(self.example.fits, rows)) if any(self.example) else len(coming) > 1
-        if not is_agenda:
+        if any(self.example):
+            if not any(starmap(self.example.fits, rows)):
+                return 0
+        elif len(coming) < 2:
             return 0
-        score = (len(named) + len(listed)) / 2 * math.sqrt(len(rows) / len(names.values))
+        score = (len(named) + len(listed)) / 2
+        score *= math.sqrt(len(rows) / len(names.values))  # the share of cards that have both
         if "'" not in card_path:  # a bare tag also holds the site's news, whose dates are past
             score *= max(0.1, len(coming) / len(named))
         return score * names.quality * dates.quality * (1 + plainness(card_path) / 10)
@@ -9911,11 +9886,10 @@ def more_selectors(finder: CardFinder, select: Mapping[str, str]) -> Json:
         if not is_timed and mean(map(is_time, texts)) > 0.6:
             more.setdefault("time", path)
         elif key := first(key for key, hint in FIELD_HINTS.items() if hint.search(path)):
-            fits = (
-                any(map(read_status, texts))
-                if key == "status"
-                else all(map(SHORT_NAME.fullmatch, unique(texts)))
-            )
+            if key == "status":
+                fits = any(map(read_status, texts))
+            else:
+                fits = all(map(SHORT_NAME.fullmatch, unique(texts)))
             if fits and any(texts) and "/@" not in path:
                 more.setdefault(key, path)
     for anchor in chain(*(card.iter("a") for card in cards)):
@@ -9932,15 +9906,16 @@ def link_path(
     page: Page, cards: Sequence[Element], name_path: str, paths: Sequence[str]
 ) -> str | None:
     """The shortest path to most cards' own links on the site. The name's come first."""
-    options = ["@href", ".//a/@href", "ancestor::a/@href"]
-    options += [f"{path}/@href" for path in paths if re.fullmatch(r"\.//a\[[^/]*\]", path)]
+    host = bare_host(page.url)
     options = [
         f"{name_path}/descendant-or-self::a/@href",
         f"{name_path}/ancestor::a/@href",
-        *options,
+        "@href",
+        ".//a/@href",
+        "ancestor::a/@href",
+        *(f"{path}/@href" for path in paths if re.fullmatch(r"\.//a\[[^/]*\]", path)),
+        f".//a[not(contains(@href, '//')) or contains(@href, '{host}/')]/@href",
     ]
-    host = bare_host(page.url)
-    options.append(f".//a[not(contains(@href, '//')) or contains(@href, '{host}/')]/@href")
     if is_data(cards[0]):
         options = [path for path in paths if re.search(r"(?i)/(url|link|href)$", path)]
     by_links = grouped(options, lambda path: tuple(first(page.links(card, path)) for card in cards))
@@ -9951,11 +9926,17 @@ def link_path(
 
 def new_source(page: Page, how: Json, settings: Settings) -> Json:
     host = bare_host(page.url)
-    label = re.sub(r"\W", "", host.split(".")[0])[:50] if re.search("[a-z]", host) else ""
-    ids = (f"{label or 'sala'}{n if n > 1 else ''}" for n in range(1, len(settings.sources) + 2))
+    label = "sala"
+    if re.search("[a-z]", host):
+        label = re.sub(r"\W", "", host.split(".")[0])[:50] or label
+    source_id = label
+    number = 1
+    while source_id in settings.sources:
+        number += 1
+        source_id = f"{label}{number}"
     name = first_text(page.root, SITE_NAME)[:80]
     return {
-        "id": first(one for one in ids if one not in settings.sources),
+        "id": source_id,
         "name": name or host,
         "start": [page.url],
         **how,
@@ -10007,17 +9988,18 @@ def fits(text: str, event: Event, ids: IdMemory) -> bool:
     if match := EVENT_REFERENCE.search(text):
         known = [event.id, *event.history.former_ids]
         for entry in event.entries:
-            known += [
-                one.id for one in ids.shows_like(entry) if one.name_hash == hash_of_name(entry)
-            ]
+            for show in ids.shows_like(entry):
+                if show.name_hash == hash_of_name(entry):
+                    known.append(show.id)
         if match[1] in known:
             return True
     if ISO_DAY.fullmatch(text):
         return bool(event.facts.date) and event.facts.spans(text)
     with suppress(PageError):
         address = "/" in text and page_key(without_tracking(typed_url(text)))
-        if any(address in {*addresses_of(one), *map(page_key, one.tickets)} for one in entries):
-            return True
+        for entry in entries:
+            if address in {*addresses_of(entry), *map(page_key, entry.tickets)}:
+                return True
     names = [event.facts.name, *event.facts.artists, event.facts.venue or ""]
     names += chain(*((entry.name, entry.card_name) for entry in entries))
     words_of_names = " " + " ".join(terms(" ".join(names)))
@@ -10659,17 +10641,15 @@ class Outline:
         }
 
     def allowed(self, urls: Iterable[str]) -> list[str]:
-        return [
-            url for url in own_pages(urls, self.front.url).values() if not self.gate.forbids(url)
-        ]
+        pages = own_pages(urls, self.front.url)
+        return [url for url in pages.values() if not self.gate.forbids(url)]
 
     def candidates(self) -> list[str]:
         """The pages that may be read, in the front page's language if any are."""
         listed = read_links(self.sitemaps.urls, self.front.url)
         allowed = self.allowed([*linked_pages(self.front).values(), *listed])
-        allowed = [
-            url for url in allowed if not MINOR_PAGE.search(fold(unquote(urlsplit(url).path)))
-        ] or allowed
+        major = [url for url in allowed if not MINOR_PAGE.search(fold(unquote(urlsplit(url).path)))]
+        allowed = major or allowed
         language = language_in(self.front.url) or language_of(self.front)
         own = [url for url in allowed if language_in(url) in ("", language)]
         return own or max(grouped(allowed, language_in).values(), key=len, default=[])
@@ -10815,7 +10795,12 @@ def watch_page(store: Store, url: str) -> Json:
     try:
         page = open_page(gate, url, store.settings, Purpose.TYPED)
         report["noindex"] = any(noindex(*page))
-        visit = Watched(store.today, page.reply.status, store.today, summarise(*page))
+        visit = Watched(
+            visited=store.today,
+            status=page.reply.status,
+            seen=store.today,
+            summary=summarise(*page),
+        )
     except (PageError, StopSource) as error:
         report["error"] = clean(str(error))
         visit = last._replace(visited=store.today, status=error.status or None)
@@ -10866,7 +10851,8 @@ def changes(before: Watched, after: Watched) -> Iterator[Json]:
 
 def most_words_differ(sample: Sequence[str], other: Sequence[str]) -> bool:
     """A sample is a page's lowest hashes, so two are compared as far as the full ones reach."""
-    reach = min((one[-1] for one in (sample, other) if len(one) == WORD_SAMPLE), default="~")
+    full = [one for one in (sample, other) if len(one) == WORD_SAMPLE]
+    reach = min(map(max, full), default="~")
     old = {word for word in sample if word <= reach}
     new = {word for word in other if word <= reach}
     return len(old & new) < max(len(old), len(new)) / 2
@@ -11024,7 +11010,13 @@ class Call:
             checkpoint = store.ledger.checkpoint() if store else Checkpoint()
             clock = copy.copy(self.clock)
             clock.stopping = threading.Event()
-            ledger = Ledger(self.state / "log", checkpoint, self.settings.policy, clock, None)
+            ledger = Ledger(
+                folder=self.state / "log",
+                saved=checkpoint,
+                policy=self.settings.policy,
+                clock=clock,
+                lock_file=None,
+            )
             text = clean(f"oidobot {self.args.command}: {self.notice.text}").replace("`", "")
             if webhook:
                 notify(ledger, webhook, self.args.command, self.notice._replace(text=text))
@@ -11082,14 +11074,13 @@ NO_MARKUP = "No event was found. The bot reads schema.org Event markup with a na
 NO_EXAMPLE = "No agenda with that show was found. Give its name and day as the page has them."
 NO_AGENDA = """No agenda was found: no markup, calendar or repeated card gives coming shows.
 If the page lists some, name one with --name and --date."""
+EVENT_COLUMNS = """date time end_date printed name venue city artists pulep status dropped rule
+    url""".split()
 
 
 def event_lines(events: Sequence[Json]) -> list[str]:
     """A table of rows, without the columns that none of them fills."""
-    keys = (
-        "date time end_date printed name venue city artists pulep status dropped rule url".split()
-    )
-    filled_keys = [key for key in keys if any(event[key] for event in events)]
+    filled_keys = [key for key in EVENT_COLUMNS if any(event[key] for event in events)]
     return columns(filled_keys, events) if events else []
 
 
@@ -11119,7 +11110,8 @@ def command_run(call: Call) -> int:
         if is_unread:
             call.notice = call.notice._replace(ok=False, text=f"{page} was not read.")
     summary = f"{len(build.feed.events)} event(s) in {call.out / 'events.json'}"
-    news = [f"{summary}: {count_changes(build.news)}.", *change_lines(build.news)[:SHOWN_CHANGES]]
+    news = [f"{summary}: {count_changes(build.news)}."]
+    news += change_lines(build.news)[:SHOWN_CHANGES]
     if len(build.news) > SHOWN_CHANGES:
         news.append("`review` lists them all.")
     call.show({}, status_lines(build, [*news, ""]))
@@ -11140,19 +11132,18 @@ def run_notice(build: Build) -> Notice:
 
 
 def count_changes(changes: Iterable[Json]) -> str:
-    return "{new} new, {changed} changed, {gone} gone".format_map(
-        Counter(map(itemgetter("kind"), changes))
-    )
+    counts = Counter(change["kind"] for change in changes)
+    return "{new} new, {changed} changed, {gone} gone".format_map(counts)
 
 
 def change_lines(changes: Iterable[Json]) -> list[str]:
     lines = []
     for change in sorted(changes, key=lambda change: CHANGE_KINDS.index(change["kind"])):
-        details = [" into ".join(unique([change.get("reason"), change.get("into")]))]
+        details = [joined(" into ", change.get("reason"), change.get("into"))]
         for fact, values in change.get("fields", {}).items():
             details.append(f"{fact} {cell(values['old'])} -> {cell(values['new'])}")
         line = "  {kind:7} {id} {date} {title}".format_map(change)
-        lines.append(": ".join(unique([line, "; ".join(unique(details))])))
+        lines.append(joined(": ", line, "; ".join(unique(details))))
     return lines
 
 
@@ -11192,9 +11183,7 @@ def command_review(call: Call) -> int:
 def describe(event: Event) -> str:
     facts = event.facts
     sources = f"({', '.join(sorted(event.sources))})"
-    return " ".join(
-        unique([event.id, facts.date, facts.time, f"{facts.name},", facts.venue, sources])
-    )
+    return joined(" ", event.id, facts.date, facts.time, f"{facts.name},", facts.venue, sources)
 
 
 # -- The operator's commands
@@ -11263,14 +11252,13 @@ def saved_page(call: Call, url: str, source: Source) -> Page:
     zone = call.settings.policy.zone
     if call.args.file:
         body = read_saved(call.args.file)
-        today = date.fromisoformat(call.today())
         return Page(
-            without_tracking(url),
-            body,
-            source,
-            today,
-            zone,
-            url in source.start_urls(str(today)),
+            url=without_tracking(url),
+            body=body,
+            source=source,
+            today=date.fromisoformat(call.today()),
+            zone=zone,
+            is_listing=url in source.start_urls(call.today()),
         )
     store = call.read_only_store()
     for kept in map(store.cache, [source.id] if source.id else call.settings.sources):
@@ -11424,11 +11412,10 @@ def command_robots(call: Call) -> int:
         urls.append({"url": url, **verdicts})
         lines.append(url)
         for role, one in verdicts.items():
-            answer = f"no: {one['rule']}" if one["rule"] else f"yes, with {one['rest']:g} s of rest"
-            lines.append(f"  {policy.robots_name(role)}: {answer}")
-    call.show(
-        {"urls": urls}, [*lines, "A page is read only if the bot's group and `*` both allow it."]
-    )
+            answer = "no: {rule}" if one["rule"] else "yes, with {rest:g} s of rest"
+            lines.append(f"  {policy.robots_name(role)}: {answer.format_map(one)}")
+    lines.append("A page is read only if the bot's group and `*` both allow it.")
+    call.show({"urls": urls}, lines)
     return int(not all(one["bot"]["allowed"] for one in urls))
 
 
@@ -11506,7 +11493,7 @@ def command_read(call: Call) -> int:
 
 
 def read_lines(page: Json) -> Iterator[str]:
-    yield f"{page['url']}: HTTP {page['status']}, {page['bytes']:,} bytes, {page['seconds']} s"
+    yield "{url}: HTTP {status}, {bytes:,} bytes, {seconds} s".format_map(page)
     yield f"Title: {page['title'] or '(none)'}"
     yield f"Description: {page['description'] or '(none)'}"
     yield ""
@@ -11524,9 +11511,7 @@ def finding_lines(findings: Sequence[Json]) -> list[str]:
         lines.append(f"{rule} ({len(by_rule[rule])})")
         for message, alike in grouped(by_rule[rule], itemgetter("message")).items():
             lines.append(f"  {message}")
-            places = [
-                one for one in alike if one["element"] and one["element"][:5].lower() != "<html"
-            ]
+            places = [one for one in alike if not re.match("(?i)<html|$", one["element"] or "")]
             lines += map("    line {line}: {element}".format_map, places[:SHOWN_ELEMENTS])
             if len(places) > SHOWN_ELEMENTS:
                 lines.append(f"    and {len(places) - SHOWN_ELEMENTS} more, which --json lists")
@@ -11570,7 +11555,8 @@ def command_watch(call: Call) -> int:
         store.save(store.expire())
         if any(page["due"] for page in pages):
             call.notice = watch_notice(pages)
-    call.show({"pages": pages}, list(chain(*map(watch_lines, pages))) or ["`watch` lists no page."])
+    lines = list(chain(*map(watch_lines, pages)))
+    call.show({"pages": pages}, lines or ["`watch` lists no page."])
     return int(any(page["error"] for page in pages))
 
 
@@ -11579,9 +11565,8 @@ def watch_notice(pages: Sequence[Json]) -> Notice:
     for key, label in WATCH_NEWS.items():
         if count := sum(bool(page[key]) for page in pages):
             news.append(f"{count} {label}")
-    text = (
-        f"{sum(page['due'] for page in pages)} page(s) visited: {', '.join(news) or 'no change'}."
-    )
+    visits = sum(page["due"] for page in pages)
+    text = f"{visits} page(s) visited: {', '.join(news) or 'no change'}."
     return Notice(not any(page["error"] for page in pages), text, {"pages": pages})
 
 
@@ -11636,7 +11621,7 @@ ARGUMENTS: dict[str, Json] = {
         "help": "exit 1 on this rule",
     },
     "--check": FLAG | {"help": "exit 1 if there is a problem"},
-    "--url": {"required": True, "help": "the address of the page"},
+    "--url": {"required": True, "metavar": "URL", "help": "the address of the page"},
     "--using": {"metavar": "NAME", "help": f"or this extractor: {', '.join(EXTRACTORS)}"},
     "--today": {"type": typed_day, "metavar": "DATE", "help": "the day that it was saved"},
     "--date": {"type": typed_day, "metavar": "DATE", "help": "that day, as in 2027-03-05"},
@@ -11692,9 +11677,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     for position, (before, word) in enumerate(pairwise(["", *argv])):
         if word in ("-h", "--help", "--version"):
             return parser.parse_args([word])
-        is_value = (
-            before.startswith("--") and ARGUMENTS.get(before, FLAG).get("action") != "store_true"
-        )
+        is_value = before.startswith("--") and "metavar" in ARGUMENTS.get(before, FLAG)
         if word.startswith("-") or is_value:
             continue
         if word not in COMMANDS:
