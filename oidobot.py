@@ -2235,10 +2235,11 @@ WORD_TOKENS = {
 
 def clock_times(hours: Iterable[Hour]) -> Sequence[str | None]:
     """Midnight is a filler, and a bare "8:00" could be in either half of the day."""
-    sure = (
-        minutes for minutes, dial in hours if minutes and dial not in (Dial.BARE, Dial.UNTRUSTED)
-    )
-    return unique(f"{minutes // 60:02}:{minutes % 60:02}" for minutes in sure)
+    sure = []
+    for minutes, dial in hours:
+        if minutes and dial not in (Dial.BARE, Dial.UNTRUSTED):
+            sure.append(f"{minutes // 60:02}:{minutes % 60:02}")
+    return unique(sure)
 
 
 def kinds_of(tokens: Iterable[Token]) -> str:
@@ -2536,7 +2537,9 @@ def read_clause(clause: re.Match[str], tokens: Sequence[Token]) -> list[Mention]
     positions = grouped(range(clause.start(), clause.end()), lambda n: tokens[n].kind)
     [month_position] = positions[MONTH]
     month = tokens[month_position].value
-    days = [Mention(n, n + 1, tokens[n].value, month) for n in positions[DAY_NUMBER]]
+    days = []
+    for n in positions[DAY_NUMBER]:
+        days.append(Mention(start=n, end=n + 1, day=tokens[n].value, month=month))
     for position in positions.get(WEEKDAY, []):
         beside = first(day for day in days if day.end == position or day.start > position)
         (beside or days[-1]).weekday = tokens[position].value  # the one it touches, else the next
@@ -3952,7 +3955,8 @@ def overlay(trusted: Iterable[Entry], others: Sequence[Entry]) -> list[Entry]:
     for entry in trusted:
         other = nearest_in_time(entry, others)
         if entry.is_card and other.date:
-            shows += [filled(*pair) for pair in sittings_under(entry, others)]
+            for card, sitting in sittings_under(entry, others):
+                shows.append(filled(card, sitting))
             continue
         if not other.spans(entry.date) and len({one.status for one in others}) > 1:
             other = replace(other, status=None)  # it is about another date
@@ -5872,7 +5876,13 @@ class Store:
         self.file = folder / "state.json"
         self.caches: dict[str, PageCache] = {}
         self.state = load_state(self.file)
-        self.ledger = Ledger(folder / "log", self.state.ledger, settings.policy, clock, lock)
+        self.ledger = Ledger(
+            folder=folder / "log",
+            saved=self.state.ledger,
+            policy=settings.policy,
+            clock=clock,
+            lock_file=lock,
+        )
         self.today = self.ledger.today()
 
     def save(self, state: State) -> None:
@@ -8397,7 +8407,8 @@ def publish_calendars(
 ) -> None:
     """One of everything, and one for each area, which stays for its subscribers when empty."""
     zone = settings.policy.zone
-    no_events = TIME_ZONE.format(zone.key, datetime(2000, 1, 1, tzinfo=zone))  # none may be bare
+    moment = datetime(2000, 1, 1, tzinfo=zone)
+    no_events = TIME_ZONE.format(zone.key, moment)  # a calendar must have a component
 
     def write(path: str, area: str | None, chosen: Iterable[Event]) -> None:
         name = calendar_text(joined(": ", site_name(settings), area))
@@ -10517,11 +10528,12 @@ def linked_pages(page: Page) -> dict[str, str]:
     pages = own_pages(page.anchors, page.url)
     here = page_key(page.url)
     is_front = "/" not in here  # whose queries are often pages: /?p=12
-    return {
-        key: url
-        for key, url in pages.items()
-        if is_front or page_key(url.partition("?")[0]) != here
-    }
+    others = {}
+    for key, url in pages.items():
+        without_query, _, _ = url.partition("?")
+        if is_front or page_key(without_query) != here:
+            others[key] = url
+    return others
 
 
 # -- links
@@ -10571,9 +10583,9 @@ def related_pages(page: Page, keys: Collection[str]) -> list[str]:
     shared = {key: own_topics & topics(key.partition("/")[2]) for key in keys}
     counts = Counter(chain(*shared.values()))
     everywhere = {word for word, count in counts.items() if count > max(10, len(keys) / 2)}
-    weights = {
-        key: sum(1 / counts[word] for word in sorted(shared[key] - everywhere)) for key in keys
-    }
+    weights = {}
+    for key, own in shared.items():
+        weights[key] = sum(1 / counts[word] for word in sorted(own - everywhere))
     return sorted(filter(weights.get, keys), key=lambda key: -weights[key])
 
 
@@ -10709,9 +10721,10 @@ def language_in(url: str) -> str:
 
 def by_section(urls: Sequence[str]) -> Sequence[tuple[str, str]]:
     """A page of each section in turn: the largest sections and their shallowest pages first."""
-    paths = {
-        url: LANGUAGE_FOLDER.sub("/", urlsplit(url).path).strip("/").split("/") for url in urls
-    }
+    paths = {}
+    for url in urls:
+        without_language = LANGUAGE_FOLDER.sub("/", urlsplit(url).path)
+        paths[url] = without_language.strip("/").split("/")
     folders = {path[0] for path in paths.values() if len(path) > 1 and not path[0].isdigit()}
     sections = defaultdict(list)
     for url in sorted(urls, key=lambda url: ("?" in url, len(paths[url]))):
@@ -11128,7 +11141,11 @@ def run_notice(build: Build) -> Notice:
     text = f"all is well, {counts}"
     if build.problems:
         text = f"{len(build.problems)} problem(s): {headlines}. Run status for the mend. {counts}"
-    return Notice(not build.problems, text, {"events": events, **build.status})
+    return Notice(
+        ok=not build.problems,
+        text=text,
+        data={"events": events, **build.status},
+    )
 
 
 def count_changes(changes: Iterable[Json]) -> str:
@@ -11290,7 +11307,7 @@ def command_suggest(call: Call) -> int:
     """propose a source for a saved listing, with no request"""
     url = URL(call.args.url, "--url")
     page = replace(saved_page(call, url, blank_source()), is_listing=True)
-    example = Example(call.args.name or "", call.args.date or "")
+    example = Example(name=call.args.name or "", date=call.args.date or "")
     how = suggest(page, example)
     if not how:
         lines = [NO_EXAMPLE if any(example) else NO_AGENDA]
