@@ -9566,6 +9566,7 @@ def parts_of(element: Element) -> Iterator[str]:
 DATE_LENGTH = 160
 SAMPLE_CARDS = 40  # of a long list,
 RUN_CARDS = 10  # in runs, which show what neighbours share
+EXAMPLE_WEIGHT = 3  # of a field that has the example's very name
 NOT_DATE_HINT = re.compile(rf"{END_LABEL.pattern}|\bend$|created|updated|publish|modified")
 DATE_HINT = re.compile("(?i)date|fecha|time|when|datum")
 NAME_HINT = re.compile(r"(?i)\bh[1-6]\b|tit(le|ul|ol|el)|name|nombre|head|summary")
@@ -9654,9 +9655,10 @@ class CardFinder:
         """The best `card`, `name` and `date`."""
         best = None
         best_score = 0.0
+        most_per_card = 1.2 * (EXAMPLE_WEIGHT if self.example.name else 1)
         for cards, path in sorted(self.card_paths().items(), key=lambda one: -len(one[0])):
-            if len(cards) * 1.2 < best_score and not self.example.name:
-                break  # no card counts for more
+            if len(cards) * most_per_card < best_score:
+                break
             sample = self.sample(cards)
             paths = field_paths(sample)
             dates = self.dates(sample, paths)
@@ -9697,8 +9699,12 @@ class CardFinder:
         if not any(self.example):
             return spread
         name = artist_key(self.example.name)
-        named = [card for card in cards if name in artist_key(self.text(card))]
-        return list(dict.fromkeys([*spread, *(named or cards)]))
+        named = []
+        for card in cards:
+            labels = find(card, ".//@alt | .//@title | .//@content")
+            if any(name in artist_key(text) for text in [self.text(card), *labels]):
+                named.append(card)
+        return list(dict.fromkeys([*spread, *named]))
 
     def dates(self, cards: Sequence[Element], paths: list[str]) -> list[Field]:
         """The best dates in the cards. Where most have none, those in pieces or outside too."""
@@ -9783,7 +9789,7 @@ class CardFinder:
         if NOT_NAME_HINT.search(path) or ":" in os.path.commonprefix(given):  # nor "Evento: "
             quality /= 2
         if self.example.name and artist_key(self.example.name) in map(artist_key, given):
-            quality *= 3
+            quality *= EXAMPLE_WEIGHT
         return Field(path, names, quality)
 
     def pieces(self, card: Element, path: str) -> int:
