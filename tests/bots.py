@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import subprocess
 import sys
 import threading
@@ -66,6 +67,13 @@ class Bot:
         self.config.write_text(json.dumps({**usual, "sources": sources, **settings}))
         return self
 
+    def inherit(self, folder, day):
+        """Take over the state and settings that a release left there, an hour after its pass."""
+        shutil.copytree(folder / "state", self.state)
+        shutil.copy(folder / "sources.json", self.config)
+        self.clock.set(day, 1)
+        return self
+
     def run(self, *args, day=None, hours=0):
         """Run a command in this process, on the quick clock. Without `day`, time goes on."""
         if day is not None:
@@ -114,6 +122,11 @@ class Bot:
 def midday_zone():
     """A time zone in which no new day begins while a test runs on the real clock."""
     return f"Etc/GMT{datetime.now(UTC).hour - 12:+d}"
+
+
+def released(folder, name):
+    """An output that a release wrote."""
+    return json.loads((folder / f"{name}.json").read_bytes())
 
 
 def shipped():

@@ -1,36 +1,28 @@
 """A state folder written by the first release, which every later one has to open whole."""
 
 import json
-import shutil
 
 import first_release
 import pytest
-from bots import pick
+from bots import pick, released
 from first_release import FOLDER, LAST_DAY, url
 
 FACTS = "id name date time end_date venue city pulep status links"
 
 
-def released(name):
-    return json.loads((FOLDER / f"{name}.json").read_bytes())
-
-
 @pytest.fixture
 def upgraded(bot):
-    shutil.copytree(FOLDER / "state", bot.state)
-    shutil.copy(FOLDER / "sources.json", bot.config)
-    bot.clock.set(LAST_DAY, 1)
-    return bot
+    return bot.inherit(FOLDER, LAST_DAY)
 
 
 def test_the_feed_and_the_reports_are_what_the_release_wrote(upgraded):
     assert upgraded.run().err.count("already read today") == 6
     assert len(upgraded.events) == 9
-    assert pick(upgraded.events, FACTS) == pick(released("events")["events"], FACTS)
+    assert pick(upgraded.events, FACTS) == pick(released(FOLDER, "events")["events"], FACTS)
     assert set(pick(upgraded.events, "first_seen updated")) == {("2027-03-01", None)}
     fields = "id state requests events last_ok since"
     reports = upgraded.run("status", "--json").json["sources"]
-    assert pick(reports, fields) == pick(released("status")["sources"], fields)
+    assert pick(reports, fields) == pick(released(FOLDER, "status")["sources"], fields)
 
 
 def test_the_log_of_every_day_is_read(upgraded):
@@ -61,7 +53,7 @@ def test_what_the_sites_asked_of_the_release_still_binds(upgraded, serve, dns):
     assert sites["cerrada"].log == sites["ocupada"].log == []
 
     upgraded.run(day=LAST_DAY + 1)
-    assert pick(upgraded.events, FACTS) == pick(released("events")["events"], FACTS)
+    assert pick(upgraded.events, FACTS) == pick(released(FOLDER, "events")["events"], FACTS)
     assert [request.status for request in sites["sala"].log] == [304, 304, 302, 304, 304]
     assert sites["lenta"].paths == ["/robots.txt", "/", "/e/si"] and min(sites["lenta"].rests) >= 7
     assert sites["ocupada"].log == []
