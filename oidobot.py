@@ -2345,8 +2345,8 @@ def date_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
         elif match["sale"]:
             tokens.append(Token(OTHER_DATE))
         elif match["stop"]:
-            is_abbreviation = ABBREVIATION.search(folded, 0, match.start())
-            if DISOWNED.search(kinds_of(tokens)) and not is_abbreviation:
+            ends_other_date = DISOWNED.search(kinds_of(tokens))
+            if ends_other_date and not ABBREVIATION.search(folded, 0, match.start()):
                 tokens.append(Token(FULL_STOP))
         elif match["day"]:
             tokens += numeric_tokens(match)
@@ -2797,9 +2797,9 @@ def read_dates(text: str, today: date, zone: ZoneInfo, times: str, hour: str = "
         meant = today + timedelta(days=1 if relative["tomorrow"] else 0)
         text = f"{meant} , {fold(text)[relative.end() :]}"
         return read_dates(text, today, zone, times, hour)
-    kinds = kinds_of(tokens)
     if not mentions:
         return []
+    kinds = kinds_of(tokens)
     if re.search(f"(?<!{TIME}){UNTIL}$", kinds[: mentions[0].start]):
         return []  # "hasta el 5 de marzo" does not say when it starts
     is_year_guessed = not any(mention.year or mention.weekday for mention in mentions)
