@@ -23,7 +23,8 @@ In the daily pass
 14. It keeps to the source's hosts, out of sign-in, shops and queues.   check_address
 
 Part II can only ask the gate. It chooses what to ask for, and deletes what has expired
- 9. Stored pages that robots.txt now forbids are deleted.               Pass.remove_forbidden
+ 9. Stored pages that robots.txt now forbids are deleted,               Pass.remove_forbidden
+    and so are the names and venues that only they gave.                without_forgotten
 14. No link marked `nofollow` is taken, and session ids are cut.        nofollow, without_tracking
 15. What was read is deleted `retention_days` after it was confirmed.   Store.expire
 """
@@ -1247,17 +1248,18 @@ class Ledger:
 # Start at `daily_job`, the outline of a run. Data goes one way:
 # Source -> Page -> Extraction of Entries -> Event -> files. Days are ISO text.
 #
-#   Records              Two entries of one show    Entries          Outputs
-#   Documents            Extract functions          The pass         The daily job
-#   Dates                Settings                   Merge            Source tools
-#   Titles and places    Messages and files         Ids and edits    Why
-#                        The store                  Changes          Site tools
-#                                                   Reports          Command line
+#   Records                    Settings              Merge                 The daily job
+#   Documents                  Messages and files    Concerts over time    Source tools
+#   Dates                      The store             Changes               Why
+#   Titles and places          Entries               Reports               Site tools
+#   Two entries of one show    The pass              Outputs               Command line
+#   Extract functions          Withdrawn or held
 
 import argparse
 import base64
 import copy
 import difflib
+import gc
 import gzip
 import heapq
 import hmac
@@ -1290,7 +1292,7 @@ from typing import TypeVar, get_args, get_type_hints
 from lxml import etree
 
 __all__ = ["main"]
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # == Records
 
@@ -1370,10 +1372,12 @@ class Entry:
     unfit: str | None = None  # why the markup itself rules it out
     is_part: bool = False  # of a larger event on the same page
     is_card: bool = False  # it stands on a listing
+    uid: str = ""  # its identifier in a calendar
     # The rest is filled in on the way to the feed.
     source: str = ""
     seen: str = ""  # the last day that its source vouched for it
     read: str | None = None  # the day that its own page was last read
+    addresses: tuple[str, ...] = ()  # of the stored pages that gave it, redirects included
     card_name: str = ""  # the name and link of the card that it replaced
     card_url: str = ""
     is_known_venue: bool = False
@@ -1385,6 +1389,11 @@ class Entry:
     @property
     def has_own_page(self) -> bool:
         return self.page != self.found_on
+
+    @property
+    def is_only_listed(self) -> bool:
+        """Whether it stands on a listing and has no page of its own."""
+        return self.is_card and not self.has_own_page
 
     @property
     def last_day(self) -> str:
@@ -1429,7 +1438,6 @@ class CachedPage:
     url: str
     is_listing: bool = False  # a start page, or named by a pager or a sitemap index
     route: Sequence[str] = ()  # through its redirects, to where the body is
-    content_type: str = ""
     body_hash: str = ""
     file_hash: str = ""  # of the body as it is packed on the disk
     downloaded: str = ""  # the day that this body first came
@@ -1484,22 +1492,73 @@ def drop_fields(drop: Drop | None) -> Json:
     return {"dropped": drop and drop.reason, "rule": drop and drop.rule}
 
 
-class History(NamedTuple):
-    """What is remembered of an event from one feed to the next."""
+class Statement(NamedTuple):
+    """What one source last said of a concert. A fact that goes blank keeps its last value."""
 
-    seen: str = ""
-    sellers_date: str | None = None  # as they were before any `set`
+    source: str
+    date: str
+    # These tell the show again. They are hashes, so that they can stay when its texts are erased.
+    name_hash: str
+    page_hash: str
+    uid_hash: str = ""
+    is_only_listed: bool = False  # the page is a listing, so the show may move to another listing
+    sitting: str | None = None  # its own time, else the time of the event that it was in
+    # These are the source's facts.
+    name: str = ""
+    time: str | None = None
+    end_date: str | None = None
+    venue: str | None = None
+    city: str | None = None
+    changed_on: Mapping[str, str] = {}  # by fact: the day that the source last changed it
+    addresses: Sequence[str] = ()  # of the stored pages that said so
+    seen: str = ""  # the last day that a listing had the show
+    is_given: bool = True  # the source gave the show to the last build
+    withdrawn_on: str = ""  # the day that the source took the show off, if that was before its date
+
+    @property
+    def last_day(self) -> str:
+        return self.end_date or self.date
+
+
+class Move(NamedTuple):
+    """On `day`, the feed moved a concert away from `old_date`."""
+
+    day: str
+    old_date: str
+
+
+class Concert(NamedTuple):
+    """The one record of a concert: what its sources last said, and how it was last published."""
+
+    statements: Sequence[Statement] = ()
+    created: str = ""  # the day that its id was made, then the moment
+    seen: str = ""  # the last day that a build had it, published or not
+    sellers_date: str | None = None  # its date and status in that build, before any `set`
     sellers_status: str | None = None
-    told: Mapping[str, Sequence[str]] = {}  # each seller's last known values, by fact and source
+    is_published: bool = False  # it is in the last feed
+    published: Json = {}  # its facts, title and sources in the last feed that had it
     first_seen: str | None = None
     updated: str | None = None
-    facts_hash: str = ""  # of its facts and links,
-    changed_at: str = ""  # when that last changed,
-    changes: int = 0  # and how often it has
-    published_date: str | None = None  # as the feed last gave it,
-    previous_date: str | None = None  # the last other one,
-    moved_on: str = ""  # and the day that it changed
+    facts_hash: str = ""  # of its facts and links
+    changed_at: str = ""  # the moment that this hash last changed
+    revision: int = 0  # how often it has changed, for calendars
+    moves: Sequence[Move] = ()  # the last two, so that the last one can be undone
     former_ids: Sequence[str] = ()  # of published events that were merged into it
+
+    @property
+    def previous_date(self) -> str | None:
+        return self.moves[-1].old_date if self.moves else None
+
+
+class Claim(NamedTuple):
+    """One of today's entries, with the id of the concert that had it. A new entry has no id."""
+
+    entry: Entry
+    statement: Statement  # what to remember of the entry
+    id: str = ""
+    before: Statement | None = None  # what was remembered of it
+    doubt: int = 0  # 0 if the show is unchanged, and higher the less it has in common with before
+    news: tuple[str, ...] = ()  # the facts that its source has changed since the last build
 
 
 @dataclass(frozen=True)
@@ -1512,7 +1571,9 @@ class Event:
     lenders: Sequence[Entry] = ()  # ranges that lend it their links
     id: str = ""
     links: Sequence[SellerLink] = ()
-    history: History = History()
+    claims: Sequence[Claim] = ()  # one for each of its entries
+    concert: Concert = Concert()  # its record
+    is_joined: bool = False  # by a `same` edit
     dropped: Drop | None = None  # why an edit keeps it out of the feed
 
     @property
@@ -1815,6 +1876,14 @@ def addresses_of(entry: Entry) -> set[str]:
 
 def is_at(page: CachedPage, url: str) -> bool:
     return page_key(url) in map(page_key, page.addresses)
+
+
+def hash_of_name(name: str) -> str:
+    return digest(fold(name))[:8]
+
+
+def hash_of_page(url: str) -> str:
+    return digest(page_key(url))[:12]
 
 
 # -- JSON, JSON-LD and microdata
@@ -3792,7 +3861,8 @@ class Profile:
 
     def __init__(self, entry: Entry, is_code_telling: bool = True) -> None:
         self.entry = entry
-        self.code = entry.pulep if is_code_telling else None
+        # Entries that share a code are one show. `mark_ticket_links` adds a seller's page as one.
+        self.codes = unique([entry.pulep] if is_code_telling else [])
         self.name = fold(entry.name)
         self.artists = entry.artists or entry.title_artists
         self.area = area_of(entry.city)
@@ -3840,7 +3910,7 @@ def same_show(a: Profile, b: Profile) -> bool:
 
 
 def same_code(a: Profile, b: Profile) -> bool:
-    return a.code is not None and a.code == b.code
+    return any(code in b.codes for code in a.codes)
 
 
 def all_one_show(entries: Iterable[Entry]) -> bool:
@@ -4821,6 +4891,7 @@ def read_calendar_event(
             status="cancelled" if "CANCELLED" in property_text(event, "STATUS").upper() else None,
             categories=categories,
             unfit="abroad" if ends_abroad(clean(location), page.source.city) else None,
+            uid=property_text(event, "UID"),
         )
 
 
@@ -4947,24 +5018,6 @@ def read_ticketshop_event(page: Page, event: Json) -> Findings:
 
 def classed(name: str) -> str:
     return f".//*[has-class('{name}')]"
-
-
-NEXT_JS_EVENTS = {
-    "json": "//script[@id='__NEXT_DATA__']",
-    "card": "props/pageProps/events",
-    "name": "name",
-    "date": "start",
-    "url": "concat('/event/', url)",
-    "venue": "locationName",
-    "city": "locationCity",
-    "category": "category",
-}
-
-
-@extractor
-def eticketablanca(page: Page) -> Findings:
-    """For settings that name it. The shipped source has the same `select` in its own."""
-    return cards(replace(page, source=replace(page.source, select=NEXT_JS_EVENTS)))
 
 
 @extractor
@@ -5520,10 +5573,10 @@ def write_file(path: Path, data: bytes, mode: int = 0o600, sync: bool = True) ->
 
 # == The store
 # The state folder holds `state.json`, the request log in `log/` and each source's pages in
-# `pages/`. Only STORED_KEYS and the functions below it know the format's keys, which never
-# change: a field that is renamed keeps its key.
+# `pages/`. Only STORED_KEYS and the functions below it know the format's keys, and only `upgrade`
+# knows of the older format. A field that is renamed keeps its key.
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 CHANGE_DAYS = 30  # for which a change to the feed is kept
 
 
@@ -5555,11 +5608,11 @@ class Report:
     events: int = 0
     last_show: str | None = None  # the last day of the latest show that it gave
     scope_hash: str | None = None  # as it was when its listings were last all read well
+    recipe_hash: str | None = None  # of the settings that its pages were last read with
     waiting_since: str | None = None
     starved_since: str | None = None
     moved_on: str | None = None  # the day that a pass moved most of its events
     lost_on: str | None = None  # the day that robots.txt took all its events, or several
-    lost_to_robots: bool = False  # a release's way to say so: since `since`
     was_cautious: bool = False  # its last pass put the pages that had answered well first
     refused_hosts: Mapping[str, str] = field(default_factory=dict)  # when robots.txt was refused
 
@@ -5570,29 +5623,6 @@ class RobotsCopies(NamedTuple):
     asked: Mapping[str, str] = {}  # the last day that each was asked for
 
 
-class RememberedShow(NamedTuple):
-    date: str | None
-    time: str | None
-    name_hash: str
-    created: str = ""  # the day that its id was made, then the moment
-    id: str = ""
-
-
-class RememberedPage(NamedTuple):
-    seen: str = ""
-    shows: Sequence[RememberedShow] = ()  # those that it gave to the last feed
-    away: Sequence[RememberedShow] = ()  # those that it gave before
-    is_listing: bool = False
-
-
-class Lapse(NamedTuple):
-    """Whether a seller's later news has ended a correction."""
-
-    has_lapsed: bool
-    date: str | None = None  # format 1 has these two, which are no longer used
-    status: str | None = None
-
-
 class Summary(NamedTuple):
     """What `watch` keeps of a page."""
 
@@ -5601,8 +5631,8 @@ class Summary(NamedTuple):
     description: str | None
     findings: tuple[str, ...]
     excerpt: str = ""  # the start of its text
-    word_hashes: Sequence[str] | None = None  # a sample of its words; the first release kept none
-    address: str | None = None  # where its redirects end; neither release kept it
+    word_hashes: Sequence[str] | None = None  # a sample of its words, if that is known
+    address: str | None = None  # where its redirects end, if that is known
 
 
 class Watched(NamedTuple):
@@ -5618,19 +5648,18 @@ class State(NamedTuple):
     ledger: Checkpoint = Checkpoint()
     reports: Mapping[str, Report] = {}  # by source
     robots: Mapping[str, RobotsCopies] = {}  # by source
-    ids: Mapping[str, RememberedPage] = {}  # by source and URL
-    histories: Mapping[str, History] = {}  # by id
-    lapses: Mapping[str, Lapse] = {}  # by a hash of the correction
-    is_lost: bool = False  # state.json had to be rebuilt, so no event's age is known
+    concerts: Mapping[str, Concert] = {}  # by id
+    lapses: Sequence[str] = ()  # a hash of each correction that a seller's news has ended
+    lost_on: str | None = None  # the day that state.json was found missing, and was rebuilt
     watch: Mapping[str, Watched] = {}  # by URL
-    feed: Mapping[str, Json] | None = None  # the last one, by id; the releases kept none
     changes: Sequence[Json] = ()  # as `compare` gives them, oldest first
-    written_at: str = ""  # when the outputs were last written
+    built_at: str = ""  # the moment of the last build, which never goes back
+    written_at: str = ""  # the moment of the last build whose outputs were written
     last_run: float | None = None  # when a plain `run` last wrote the feed
     log_from: str | None = None  # the first day that the log still covers
 
 
-# -- Format 1
+# -- The format
 
 
 def keys(plain: str, **others: str) -> dict[str, str]:
@@ -5640,17 +5669,14 @@ def keys(plain: str, **others: str) -> dict[str, str]:
 
 STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a list
     State: keys(
-        "ledger robots ids watch feed written_at last_run log_from",
+        "ledger robots concerts lapses lost_on watch built_at written_at last_run log_from",
         changes="feed_changes",
         reports="sources",
-        histories="events",
-        lapses="edits",
-        is_lost="lost",
     ),
     Checkpoint: keys("day counts refused rests crawl_delays validators"),
     Report: keys(
         """state detail since seen ended last_pass last_ok events last_show waiting_since
-        starved_since moved_on lost_on lost_to_robots refused_hosts""",
+        starved_since moved_on lost_on refused_hosts recipe_hash""",
         scope_hash="scope",
         was_cautious="cautious",
     ),
@@ -5661,19 +5687,20 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
         is_starved="starved",
     ),
     RobotsCopies: keys("seen copies asked"),
-    RememberedPage: keys("seen shows away", is_listing="of_listing"),
-    History: keys(
-        """seen told first_seen updated changed_at changes
-        published_date previous_date moved_on former_ids""",
+    Concert: keys(
+        """statements created seen is_published published first_seen updated changed_at moves
+        former_ids""",
         sellers_date="date",
         sellers_status="status",
         facts_hash="facts",
+        revision="changes",
     ),
-    Lapse: keys("date status", has_lapsed="lapsed"),
+    Statement: keys("""source date name_hash page_hash uid_hash is_only_listed sitting name time
+        end_date venue city changed_on addresses seen is_given withdrawn_on"""),
     Watched: keys("visited status seen summary"),
     Summary: keys("status title description findings excerpt address", word_hashes="words"),
     CachedPage: keys(
-        """url is_listing route content_type downloaded confirmed tried_day tried_at fault
+        """url is_listing route downloaded confirmed tried_day tried_at fault
         fault_status moved_to refusals pager is_index has_end""",
         body_hash="body",
         file_hash="packed",
@@ -5690,15 +5717,8 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
     Extraction: keys("entries pages listings warnings matches spanish"),
     ListedShow: keys("url seen cards", is_followed="followed"),
     Entry: keys("""name url found_on printed page date time end_date venue city artists pulep status
-        categories tickets unfit is_part is_card source seen"""),
+        categories tickets unfit is_part is_card uid source seen"""),
 }
-# Some release does not write these, so their fields have defaults.
-OPTIONAL_KEYS = words("""
-    events edits lost last_run log_from crawl_delays ended last_pass last_ok last_show scope
-    waiting_since starved_since lost_to_robots lost_on cautious refused_hosts asked away
-    of_listing told published_date previous_date moved_on former_ids feed feed_changes written_at
-    excerpt words fault_status moved_to refusals fault_mark body_warnings pager is_index has_end
-    last_end matches spanish address""")
 RECORD_CHECK = b', "check": "'
 PLAIN_TYPES = {str, int, float, bool, Any}
 DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -5715,16 +5735,11 @@ def dump(value: Any) -> Any:
         return map_values(dump, value)
     if type(value) not in STORED_KEYS:
         return list(map(dump, value))
-    row = {}
-    for name, key in STORED_KEYS[type(value)].items():
-        item = getattr(value, name)
-        if item is not None or key not in OPTIONAL_KEYS:
-            row[key] = dump(item)
-    return row
+    return {key: dump(getattr(value, name)) for name, key in STORED_KEYS[type(value)].items()}
 
 
 def load(kind: Any, stored: Any) -> Any:
-    """What `dump` was given, by the type that it is declared with."""
+    """What `dump` was given, by its declared type. A missing key takes the field's default."""
     if stored is None or kind in PLAIN_TYPES:
         return stored
     if kind is bytes:
@@ -5732,7 +5747,7 @@ def load(kind: Any, stored: Any) -> Any:
     if kind in STORED_KEYS:
         fields = {}
         for name, key in STORED_KEYS[kind].items():
-            if key in stored or key not in OPTIONAL_KEYS:
+            if key in stored:
                 fields[name] = load(field_types(kind)[name], stored[key])
         return kind(**fields)
     inner = get_args(kind)
@@ -5750,7 +5765,8 @@ def dump_state(state: State) -> bytes:
     return f'{{"version": {STATE_VERSION}, "check": "{digest(text)}", {text[1:]}'.encode()
 
 
-def load_state(file: Path) -> State:
+def load_state(file: Path, pages_of: Callable[[str], PageCache]) -> State:
+    """`pages_of` gives a source's stored pages, which an upgrade needs."""
     try:
         parts = json.loads(file.read_bytes())
         version = parts.pop("version")
@@ -5762,18 +5778,104 @@ def load_state(file: Path) -> State:
         if parts.pop("check") != digest(json.dumps(parts, sort_keys=True)):
             raise ValueError("its checksum does not match")
         state: State = load(State, parts)
-    except FileNotFoundError:
-        return State()
+        return state if version == STATE_VERSION else upgrade(state, parts, pages_of)
     except DAMAGE as error:
         raise CommandError(
             f"{file} is damaged ({type(error).__name__}: {error}), and is left as it is. "
             "Restore it from a backup, or move it aside and run again: counts and rests are "
             "then rebuilt from the request log, and events from the stored pages."
         ) from None
-    days = unique(report.ended for report in state.reports.values())
-    if days and "lost" not in parts:  # the first release kept only the day of each last pass
-        return state._replace(last_run=datetime.fromisoformat(f"{max(days)}T23:59Z").timestamp())
-    return state
+
+
+def upgrade(state: State, old: Json, pages_of: Callable[[str], PageCache]) -> State:
+    """Turn format 1 into the present one. `state` has the parts that the two formats share.
+
+    Format 1 kept ids by source and page, histories and the last feed by id, and only a hash of
+    each name. Its earlier releases lack some keys: the first has no histories at all.
+    """
+    histories = old.get("events", {})
+    feed = old.get("feed")
+    reports = {}
+    stored: dict[object, Entry] = {}  # the entries on the stored pages, by name and by sitting
+    for source_id, report in state.reports.items():
+        pages = pages_of(source_id).pages.values()
+        for entry in chain(*(page.last_result.entries for page in pages)):
+            stored[source_id, hash_of_name(entry.name)] = entry
+            stored[source_id, hash_of_name(entry.name), entry.date, entry.time] = entry
+        if report.state == "empty" and not report.last_pass:  # so that a mend of it shows at once
+            urls = [page.url for page in last_listings(report, pages)]
+            report = replace(report, last_pass=PassRecord(urls, "", report.scope_hash))
+        if report.state == "waiting" and report.ended:
+            report = replace(report, waiting_since=report.waiting_since or report.since)
+        if old["sources"][source_id].get("lost_to_robots"):
+            report = replace(report, lost_on=report.since)
+        reports[source_id] = report
+
+    concerts = {event_id: load(Concert, history) for event_id, history in histories.items()}
+    for key, page in old["ids"].items():
+        source_id, _, url = key.partition(" ")
+        own_pages = pages_of(source_id).pages.values()
+        listings = [one.addresses for one in own_pages if one.is_listing]
+        for show in page["shows"] + page.get("away", []):
+            day, sitting, name_hash, created, event_id = show
+            told = histories.get(event_id, {}).get("told", {})
+            times = told.get(f"time {source_id}", [])
+            has_own_time = sitting in times or (source_id, name_hash, day, sitting) in stored
+            named = stored.get((source_id, name_hash))
+            statement = Statement(
+                source=source_id,
+                date=day,
+                name_hash=name_hash,
+                page_hash=hash_of_page(url),
+                is_only_listed=not url or url in chain(*listings),
+                sitting=sitting,
+                name=named.name if named else "",
+                time=sitting if has_own_time else None,
+                end_date=named.end_date if named and named.date == day else None,
+                venue=first(told.get(f"venue {source_id}", [])),
+                city=first(told.get(f"city {source_id}", [])),
+                addresses=unique(chain([url], *listings)),
+                seen=page["seen"],
+                is_given=show in page["shows"],
+                withdrawn_on="" if show in page["shows"] else str(date.min),  # it is no news now
+            )
+            unrecorded = Concert(seen=page["seen"], first_seen=created[:10] or None)
+            concert = concerts.get(event_id, unrecorded)
+            concerts[event_id] = concert._replace(
+                statements=(*concert.statements, statement),
+                created=created,
+                is_published=concert.is_published or (feed is None and statement.is_given),
+            )
+    for event_id, history in histories.items():
+        if history.get("previous_date"):
+            move = Move(history["moved_on"], history["previous_date"])
+            concerts[event_id] = concerts[event_id]._replace(moves=[move])
+        if day := history.get("published_date"):
+            concerts[event_id] = concerts[event_id]._replace(published={"date": day})
+    for event_id, row in (feed or {}).items():
+        concert = concerts.get(event_id, Concert())
+        concerts[event_id] = concert._replace(is_published=True, published=without(["pages"], row))
+
+    last_pass = max(unique(report.ended for report in reports.values()), default=None)
+    if last_pass and "lost" not in old:  # the first release kept only the day of each last pass
+        state = state._replace(last_run=datetime.fromisoformat(f"{last_pass}T23:59Z").timestamp())
+    robots = {}
+    for source_id, known in state.robots.items():
+        asked = {**dict.fromkeys(known.copies, known.seen), **known.asked}
+        robots[source_id] = known._replace(asked=asked)
+    return state._replace(
+        reports=reports,
+        robots=robots,
+        concerts=concerts,
+        lapses=[key for key, lapse in old.get("edits", {}).items() if lapse["lapsed"]],
+        lost_on=old["ledger"]["day"] if old.get("lost") else None,
+        built_at=max([state.written_at, *(change["at"] for change in state.changes)]),
+    )
+
+
+def last_listings(report: Report, pages: Iterable[CachedPage]) -> list[CachedPage]:
+    """The listings that a source's last pass asked for."""
+    return [page for page in pages if page.is_listing and page.tried_day >= (report.ended or "")]
 
 
 def dump_page(page: CachedPage) -> bytes:
@@ -5785,7 +5887,7 @@ def dump_page(page: CachedPage) -> bytes:
 
 
 def load_page(data: bytes) -> CachedPage:
-    """The first release wrote no checksum."""
+    """A record without a checksum is taken as it is."""
     row = json.loads(data)
     text, _, _ = data.rpartition(RECORD_CHECK)
     if "check" in row and row["check"] != digest(text):
@@ -5875,7 +5977,8 @@ class Store:
         self.clock = clock
         self.file = folder / "state.json"
         self.caches: dict[str, PageCache] = {}
-        self.state = load_state(self.file)
+        self.is_new = not self.file.exists()
+        self.state = State() if self.is_new else load_state(self.file, self.cache)
         self.ledger = Ledger(
             folder=folder / "log",
             saved=self.state.ledger,
@@ -5884,6 +5987,9 @@ class Store:
             lock_file=lock,
         )
         self.today = self.ledger.today()
+        self.too_old = add_days(self.today, -settings.retention_days)  # this day has expired
+        if self.is_new and any(folder.glob("pages/*/*.json")):
+            self.state = State(lost_on=self.today)
 
     def save(self, state: State) -> None:
         self.state = state._replace(ledger=self.ledger.checkpoint())
@@ -5906,8 +6012,11 @@ class Store:
         return min(unique(days), default=None)
 
     def expire(self) -> State:
-        """Delete what has not been confirmed for `retention_days`. Returns the state without it."""
-        too_old = add_days(self.today, -self.settings.retention_days)
+        """Delete what has not been confirmed for `retention_days`. Returns the state without it.
+
+        The concerts' records are left to `without_forgotten`, as a build must compare them first.
+        """
+        too_old = self.too_old
         log_from = max(self.log_from() or self.today, add_days(too_old, 1))
         state = without_expired(self.state, too_old, self.today, self.settings.watch)
         bodies: set[str] = set()
@@ -5951,15 +6060,12 @@ def without_expired(state: State, too_old: str, today: str, watched: Collection[
             watch[url] = last._replace(summary=None)  # it still says when the next is due
     robots = {}
     for source_id, known in state.robots.items():
-        asked = {url: known.asked.get(url, known.seen) for url in known.copies}
-        if asked := {url: day for url, day in asked.items() if day > too_old}:
+        if asked := {url: day for url, day in known.asked.items() if day > too_old}:
             copies = {url: known.copies[url] for url in asked}
             robots[source_id] = RobotsCopies(known.seen, copies, asked)
     oldest_change = max(too_old, add_days(today, -CHANGE_DAYS))
     return state._replace(
         reports=seen_after(too_old, state.reports),
-        ids=seen_after(too_old, state.ids),
-        histories=seen_after(too_old, state.histories),
         changes=[change for change in state.changes if change["day"] > oldest_change],
         robots=robots,
         watch=watch,
@@ -5969,7 +6075,7 @@ def without_expired(state: State, too_old: str, today: str, watched: Collection[
 def prepare_folder(store: Store) -> None:
     """Make what the folder lacks, and say what bears on its counts."""
     log = store.ledger.folder
-    if not store.file.exists():
+    if store.is_new:
         if log.exists():
             say(f"{store.file} is missing: rebuilding it from the request log and stored pages")
         else:
@@ -5977,8 +6083,7 @@ def prepare_folder(store: Store) -> None:
                 f"Starting a new state folder, {store.folder}: "
                 "counts and rests start from nothing here"
             )
-        is_lost = any(store.folder.glob("pages/*/*.json"))
-        store.save(State(is_lost=is_lost, log_from=store.log_from() or store.today))
+        store.save(store.state._replace(log_from=store.log_from() or store.today))
     log.mkdir(exist_ok=True)
 
 
@@ -6326,17 +6431,14 @@ class Catalogue:
         return self if changed == self else changed
 
     @cached_property
+    def recipe_hash(self) -> str:
+        """A hash of the settings that say how its pages are read."""
+        how = attrgetter("extract", "start", "follow", "select", "page", "times")(self.source)
+        return digest(f"{how} {self.settings.policy.zone}")
+
+    @property
     def extractor_hash(self) -> str:
-        source = self.source
-        how = (
-            source.extract,
-            source.start,
-            source.follow,
-            source.select,
-            source.page,
-            source.times,
-        )
-        return digest(f"{PROGRAM_HASH} {how} {self.settings.policy.zone}")
+        return digest(PROGRAM_HASH + self.recipe_hash)
 
     @cached_property
     def earlier_cards(self) -> dict[str, list[Entry]]:
@@ -6425,9 +6527,20 @@ class Catalogue:
             translation = None
             if original:
                 translation = Drop("not music", f"it is a translation of {original}")
+            read_at = unique([show.url, *(card.found_on for card in show.cards)])
+            addresses = unique(chain(*(self.addresses.get(url, ()) for url in read_at)))
             for entry in self.entries_of(show):
-                entry = complete(entry, self.source, self.settings)
+                entry = complete(replace(entry, addresses=addresses), self.source, self.settings)
                 yield Row(entry, why_dropped(entry, self.source, self.today) or translation)
+
+    @cached_property
+    def addresses(self) -> dict[str, tuple[str, ...]]:
+        """All the addresses that each stored page came through, by any one of them."""
+        by_address = {}
+        for page in self.pages.values():
+            for url in page.addresses:
+                by_address[without_tracking(url)] = page.addresses
+        return by_address
 
     @cached_property
     def originals(self) -> set[str]:
@@ -6474,7 +6587,6 @@ REFUSALS = 2  # running, to leave a page alone
 ALONE_DAYS = 7  # for this long
 STOP_SECONDS = 2  # after a signal to stop, a request under way is abandoned
 LOST_EVENTS = 3  # to robots.txt in one pass, to be a problem
-MOVED_EVENTS = 5  # and to another date or time
 # glibc also reserves up to 64 MB of address space for each thread, hence MALLOC_ARENA_MAX=2.
 THREAD_STACK_BYTES = 1024 * 1024  # the usual 8 MB for each source soon fills a `ulimit -v`
 MAY_BE_SITEMAP = re.compile(r"sitemap|feed|rss|\.(xml|gz|txt)\b")
@@ -6760,13 +6872,7 @@ class Pass:
         body = None
         if reply.status != NOT_MODIFIED and reply.body_hash != stored_hash:
             body = reply.body
-            kind = clean(reply.headers.get("Content-Type", ""))
-            page = replace(
-                page,
-                body_hash=reply.body_hash,
-                downloaded=self.today,
-                content_type=kind,
-            )
+            page = replace(page, body_hash=reply.body_hash, downloaded=self.today)
         if body is not None or route != before.route or is_listing != before.is_listing:
             whole = self.cache.body(before) if body is None else body
             page = self.catalogue.read(page, whole or b"", listed_shows(before))
@@ -6834,25 +6940,9 @@ class Pass:
             seen=self.today,
             ended=self.today,
             last_pass=record._replace(stop=state, stop_cause=clean(str(stop or ""))),
-            moved_on=self.today if self.has_moved_most() else self.report.moved_on,
             was_cautious=self.is_cautious,
             refused_hosts=self.refused_hosts,
         )
-
-    def has_moved_most(self) -> bool:
-        """Whether over half of its events, and several, now have another date or time."""
-        after = catalogue_of(self.source, self.store)
-        if not any(page.downloaded == self.today for page in after.pages.values()):
-            return False
-        before = [row.entry for row in self.catalogue.rows if not row.dropped]
-        if not before:
-            return False
-        now = grouped((row.entry for row in after.rows if row.entry.date), name_key)
-        moved = 0
-        for key, old in grouped(before, name_key).items():
-            new = now.get(key, [])
-            moved += min(count_unmatched(old, new), count_unmatched(new, old))
-        return moved >= MOVED_EVENTS and moved > len(before) / 2
 
     def unread_warnings(self) -> Iterator[str]:
         """What robots.txt kept it from. `never` is the operator's own doing."""
@@ -6872,14 +6962,6 @@ class Pass:
             reports={**state.reports, self.source.id: self.report},
             robots={**state.robots, self.source.id: robots},
         )
-
-
-def count_unmatched(entries: Iterable[Entry], others: Iterable[Entry]) -> int:
-    """How many are at a date and time that none of the others may be at."""
-    by_date = grouped(others, attrgetter("date"))
-    return sum(
-        all(differ(one.time, other.time) for other in by_date.get(one.date, [])) for one in entries
-    )
 
 
 def read_one_page(store: Store, source: Source, url: str) -> bool:
@@ -6971,6 +7053,135 @@ def show_progress(running: Sequence[Pass], ledger: Ledger) -> None:
         write_stderr(line[: shutil.get_terminal_size().columns - 1])
 
 
+# == Withdrawn or held
+# Which of a source's stored shows still stand. A show leaves at once if all of the source's
+# listings were read well and none has it. Otherwise it is held for KEEP_DAYS after a listing last
+# gave it. A listing was not read well if it failed, lost its </html>, fell silent or collapsed.
+# Below, `held` has all that is stored, and `current` only what the last pass was told.
+
+COLLAPSE_SHOWS = 3  # listings have collapsed if they have lost over half, and at least this many
+
+
+class Outcome(NamedTuple):
+    """A source's state, and the reason for it."""
+
+    state: str
+    cause: str = ""
+    mend: str = ""  # where the state's usual one does not fit
+    url: str = ""  # the listing to look at, if that is not the source's first
+
+
+class Standing(NamedTuple):
+    """What a source's last pass means for its stored shows."""
+
+    catalogue: Catalogue  # the shows that still stand, which the feed is made from
+    held: Catalogue
+    current: Catalogue
+    fault: Outcome | None = None  # what was wrong with its listings
+    is_read_well: bool = False  # so a show that no listing has was withdrawn
+
+
+def standing_of(report: Report, catalogue: Catalogue) -> Standing:
+    record = report.last_pass
+    if not record or not report.ended:
+        return Standing(catalogue, held=catalogue, current=catalogue)
+    held = catalogue.but(today=report.ended)
+    listings = [held.pages[url] for url in record.listings if url in held.pages]
+    current = held.but(pages=without_withdrawn(held.pages, listings))
+    fault = first(listing_failure(page, held) for page in listings)
+    fault = fault or silence(listings, held, current)
+    if not fault and record.is_whole and report.scope_hash in (None, scope_hash(held.source)):
+        fault = collapse(held, current)
+    stored_listings = filter(attrgetter("is_listing"), held.pages.values())
+    # A later pass may have read some listings and then been interrupted.
+    is_overtaken = any(page.tried_at > record.ended_at for page in stored_listings)
+    is_read_well = record.is_whole and not (fault or is_overtaken or any(map(is_cut, listings)))
+    standing = current if is_read_well else held
+    return Standing(standing.but(today=catalogue.today), held, current, fault, is_read_well)
+
+
+def without_withdrawn(
+    pages: Mapping[str, CachedPage], listings: Sequence[CachedPage]
+) -> dict[str, CachedPage]:
+    """The pages as they are if some listings were all read well: what those lack is gone."""
+    reached = {page.url for page in listings}
+    leading = [page for page in listings if not page.is_broken]
+    for _ in range(LINK_DEPTH):
+        links = set(chain(*(page.last_result.pages for page in leading))) & pages.keys()
+        linked = [pages[url] for url in links]
+        leading = [page for page in linked if page.lists_shows and not page.is_listing]
+        reached.update(page.url for page in leading)
+    kept = {}
+    for url, page in pages.items():
+        if page.is_listing and page.is_broken and page.last_good_day:
+            page = replace(page, last_result=Extraction(), last_good_day="")
+        if url in reached or not page.lists_shows:
+            kept[url] = replace(page, held_over={}) if page.held_over else page
+    return kept
+
+
+def listing_failure(page: CachedPage, held: Catalogue) -> Outcome | None:
+    if not page.fault or is_not_there_yet(page, held.source):
+        return None
+    mend = ""
+    if page.moved_to:
+        mend = f"If it has moved, set `start` to {page.moved_to}"
+    elif page.fault_status in MISSING and page.url in held.source.start_urls(held.today):
+        mend = "Find its new address on the site, and mend `start`."
+    elif page.fault_status in MISSING:
+        mend = "If this lasts, list it under `never`, or keep `next` or `follow` off that link."
+    return Outcome("failed", f"the listing {page.url} failed: {page.fault}", mend)
+
+
+def silence(listings: Iterable[CachedPage], held: Catalogue, current: Catalogue) -> Outcome | None:
+    """A listing that gives no show, where it last gave a coming one that no other has."""
+    for listing in listings:
+        shows = {**(listed_shows(listing) if listing.is_broken else {}), **listing.held_over}
+        had = [show for show in newest_shows([shows]) if is_recent(show, held.today)]
+        if not had or gives_shows(listing, held, had_cards=any(show.cards for show in had)):
+            continue
+        given = [row.entry for row in current.rows if row.entry.date]
+        own_pages = {entry.page for entry in given if not entry.is_card}
+        named = {(entry.date, fold(entry.name)) for entry in given}
+        for entry, dropped in held.rows_of(had):
+            if not (dropped or entry.page in own_pages or (entry.date, fold(entry.name)) in named):
+                return Outcome("empty", f"{listing.url} suddenly gives nothing", url=listing.url)
+    return None
+
+
+def gives_shows(listing: CachedPage, held: Catalogue, had_cards: bool) -> bool:
+    """Where a listing had cards, its links do not count: they may be its menu's."""
+    if listing.is_broken:
+        return False
+    if any(card.date for card in listing.last_result.entries) or listing.is_index:
+        return True
+    pages = [] if had_cards else map(held.pages.get, listing.last_result.pages)
+    return any(not page or page.last_result.entries or page.lists_shows for page in pages)
+
+
+def collapse(held: Catalogue, current: Catalogue) -> Outcome | None:
+    """Listings that have lost over half of the source's shows at once."""
+    if held is current:
+        return None
+    listed = shows_after_today(current)
+    count = len(listed | shows_after_today(held))
+    if len(listed) < count / 2 and count - len(listed) >= COLLAPSE_SHOWS:
+        return Outcome("empty", f"its listings give only {len(listed)} of its {count} shows")
+    return None
+
+
+def shows_after_today(catalogue: Catalogue) -> set[object]:
+    """A card counts once, a show at two addresses too, and so does a page not yet read."""
+    counted: set[object] = set()
+    for show in catalogue.listed:
+        coming = [one for one in catalogue.entries_of(show) if one.last_day > catalogue.today]
+        if coming:
+            counted.add(min((one.last_day, fold(one.name)) for one in coming))
+        elif not show.cards and show.url not in catalogue.pages:
+            counted.add(show.url)
+    return counted
+
+
 # == Merge
 # From every source's entries to one event for each concert, whatever order they come in. Entries
 # of one day are one event if they share a PULEP code, or if their names match and their places do
@@ -6997,6 +7208,7 @@ def merge(entries: Iterable[Entry], edits: Sequence[Edit], today: str) -> list[E
     shared = festival_codes(entries)
     profiles = [Profile(entry, is_code_telling=entry.pulep not in shared) for entry in entries]
     mark_apart(profiles, edits)
+    mark_ticket_links(profiles)
     singles = [profile for profile in profiles if not profile.entry.end_date]
     ranges = [profile for profile in profiles if profile.entry.end_date]
     spans = []
@@ -7018,7 +7230,7 @@ def merge(entries: Iterable[Entry], edits: Sequence[Edit], today: str) -> list[E
                 if other in running and not are_kept_apart(group + lenders, running[other].group):
                     running[other].days_lent.add(day)
                     lenders += running[other].group
-            events.append(make_event(group, lenders))
+            events.append(make_event(group, [profile.entry for profile in lenders]))
     for span in spans:
         if len(span.days_lent) <= days_between(span.first_day, span.last_day):
             events.append(make_event(span.group, lenders=[]))  # a day has no event of its own
@@ -7046,6 +7258,37 @@ def festival_codes(entries: Iterable[Entry]) -> set[str]:
     return codes
 
 
+def mark_ticket_links(profiles: Group) -> None:
+    """Give one code to a seller's show and to the entries of other sources that link to its page.
+
+    The link says nothing where a source has two such entries that day, or the times are far apart.
+    """
+    owners = defaultdict(list)
+    linking = defaultdict(list)
+    for profile in profiles:
+        entry = profile.entry
+        links = entry.tickets
+        if entry.read or bare_host(entry.page) == bare_host(entry.found_on):
+            for address in [] if entry.is_only_listed else addresses_of(entry):
+                owners[address, entry.date].append(profile)
+        else:
+            links += (entry.url,)  # a card may lead straight to the seller
+        for address in set(map(page_key, links)):
+            linking[address, entry.date].append(profile)
+    for key in sorted(owners.keys() & linking.keys()):
+        for owner, other in product(sole_entries(owners[key]), sole_entries(linking[key])):
+            is_near = minutes_apart(owner, other) <= NAME_MINUTES
+            if is_near and owner.entry.source != other.entry.source:
+                owner.codes += (owner.entry.page,)
+                other.codes += (owner.entry.page,)
+
+
+def sole_entries(profiles: Group) -> Group:
+    """Those of some entries whose source has no other among them."""
+    by_source = grouped(profiles, attrgetter("entry.source"))
+    return [own[0] for own in by_source.values() if len(own) == 1]
+
+
 def mark_apart(profiles: Group, edits: Iterable[Edit]) -> None:
     kept_from: defaultdict[str, set[str]] = defaultdict(set)
     for edit in edits:
@@ -7062,7 +7305,7 @@ def are_kept_apart(group: Group, other: Group) -> bool:
     return any(a.kept_from & b.addresses_apart for a, b in product(apart, other))
 
 
-def make_event(group: Group, lenders: Group) -> Event:
+def make_event(group: Group, lenders: Sequence[Entry]) -> Event:
     """An added show's facts come first, then the newest entries', then what titles say."""
 
     def plainness(profile: Profile) -> tuple[bool, bool, int, str]:
@@ -7079,7 +7322,7 @@ def make_event(group: Group, lenders: Group) -> Event:
         facts=replace(choice.facts, status=choice.facts.status or "scheduled"),
         origins=choice.origins,
         entries=[profile.entry for profile in group],
-        lenders=[profile.entry for profile in lenders],
+        lenders=lenders,
     )
     if ranks[0][0].source == EDIT:
         return with_bad_news(event, stating("status", ranks[1:]))
@@ -7113,7 +7356,8 @@ def likeness(profile: Profile) -> tuple[object, ...]:
     title = profile.words if profile.words - COMMON else profile.name
     place = (profile.area, profile.venue, entry.is_known_venue)
     bill = (title, profile.title, profile.acts)
-    return entry.source, bill, place, entry.time, entry.pulep, frozenset(profile.addresses_apart)
+    codes = (entry.pulep, profile.codes)
+    return entry.source, bill, place, entry.time, codes, frozenset(profile.addresses_apart)
 
 
 def group_distinct(profiles: Group) -> list[Group]:
@@ -7144,7 +7388,7 @@ def matching_pairs(profiles: Group) -> list[Pair]:
 
     def names(profile: Profile) -> tuple[str, ...]:
         """Marked, so that a crowd with one word does not hide two that have it as their name."""
-        whole = unique([profile.code, profile.title, profile.slot, *profile.acts])
+        whole = unique([*profile.codes, profile.title, profile.slot, *profile.acts])
         return tuple(f"={name}" for name in whole)
 
     holders: defaultdict[str, list[int]] = defaultdict(list)
@@ -7287,164 +7531,326 @@ def owner_of(url: str, finder: Source, settings: Settings) -> str | None:
     return min(owners, default=None)
 
 
-# == Ids and edits
-# Pure steps from events and what is remembered to the feed and what to remember.
+# == Concerts over time
+# Sites change out of step, so the state has one record for each concert. A build takes these steps:
+# merge today's entries, let each claim the id that it had, join again the events that claim one
+# id, grant the ids, apply each source's latest word, and last apply the edits. All of it is pure.
 
-# -- Ids. One is remembered under each source and page that had its event.
+# -- Which concert was an entry in?
+
+FOLLOWED_FACTS = ("time", "venue", "city")  # besides the date, a change of these is news
+IDENTITIES = 12  # the number of keys that `identities` gives each show
+SAME_SLOT = 8  # the position of the key that also needs one title to contain the other
 
 
-IDENTITIES = 6  # ways for a show to keep its id
+def statement_of(entry: Entry, sitting: str | None = None) -> Statement:
+    is_added = entry.source == EDIT
+    return Statement(
+        source=entry.source,
+        date=entry.date or "",
+        name_hash=hash_of_name(entry.name),
+        page_hash=hash_of_page(entry.page),
+        uid_hash=entry.uid and digest(entry.uid)[:12],
+        is_only_listed=is_added or entry.is_only_listed,
+        sitting=entry.time if is_added else entry.time or sitting,
+        name=entry.name,
+        time=entry.time,
+        end_date=entry.end_date,
+        venue=entry.venue,
+        city=entry.city,
+        addresses=entry.addresses,
+        seen=entry.seen,
+    )
 
 
-class Trace(NamedTuple):
-    """A show on a page: one of today's, or one that is remembered."""
+def show_key(statement: Statement) -> tuple[str, ...]:
+    return statement.source, statement.page_hash, statement.name_hash, statement.date
 
-    source: str
-    page: str  # its key in `State.ids`
-    show: RememberedShow
-    is_listing: bool  # the page is no show's own, so the show may move to another such
-    is_alone: bool = False  # on that page
-    is_away: bool = False  # it was not in the last feed
-    has_passed: bool = False
-    event: int = 0  # today's: its position among the events
 
-    def identity(self, doubt: int) -> object:
-        """What has to be unchanged for it to keep its id, the surest first. False: not for it."""
-        day, hour, name, _, _ = self.show
-        place = self.source if self.is_listing else self.page
-        is_added = self.source == EDIT
-        is_own_page = self.is_alone and not self.is_listing
-        identities = [
-            (place, day, hour, name),
-            (place, day, name),
-            not self.is_away and (place, day, hour),
-            (self.is_alone or is_added) and (self.page, name),
-            self.is_alone and not self.is_away and not is_added and (self.page, day),
-            is_own_page and not self.has_passed and self.page,  # its only show is still itself
+def ids_by_show(concerts: Mapping[str, Concert]) -> dict[object, list[str]]:
+    """The ids that each show has had, by its `show_key`."""
+    ids: dict[object, list[str]] = {}
+    for event_id, concert in concerts.items():
+        for statement in concert.statements:
+            ids.setdefault(show_key(statement), []).append(event_id)
+    return ids
+
+
+def positions(
+    statements: Iterable[Statement], key: Callable[[Statement], object]
+) -> Callable[[Statement], tuple[int, int] | None]:
+    """A function that says which of how many a show is, among the shows that share a key with it.
+
+    Where the source still gives some of them, the others do not count and have no position.
+    """
+    show_of = attrgetter("date", "time", "name_hash")
+    places = {}
+    for shared, sharing in grouped(statements, key).items():
+        latest = list(filter(attrgetter("is_given"), sharing)) or sharing
+        shows = unique(map(show_of, latest))
+        for position, show in enumerate(shows, start=1):
+            places[shared, show] = position, len(shows)
+    return lambda statement: places.get((key(statement), show_of(statement)))
+
+
+def identities(statements: Sequence[Statement], today: str) -> Iterator[list[object]]:
+    """The keys of each of one source's shows, which come in date order. The surest key is first.
+
+    A show is the same as before if one of its keys is. A key is False where it does not apply.
+    """
+
+    def place_of(statement: Statement) -> str:
+        return "any listing" if statement.is_only_listed else statement.page_hash
+
+    coming = [statement for statement in statements if statement.last_day >= today]
+    among_namesakes = positions(coming, lambda one: (place_of(one), one.name_hash))
+    on_page = positions(statements, attrgetter("page_hash"))
+    under_uid = positions(statements, attrgetter("uid_hash"))
+    for show in statements:
+        place = place_of(show)
+        name = show.name_hash
+        is_added = show.source == EDIT
+        is_alone = on_page(show) == (1, 1)
+        uid = under_uid(show) == (1, 1) and show.uid_hash
+        # Once a show has passed, or has left a page of several, its id goes to no other name.
+        may_rename = show.last_day >= today and (show.is_given or is_alone or bool(uid))
+        position = among_namesakes(show)
+        slot = show.time and show.venue and (show.date, show.time, venue_terms(show.venue))
+        yield [
+            (place, show.date, show.sitting, name),
+            (place, show.date, name),
+            uid and (uid, name),
+            (is_alone or is_added) and (show.page_hash, name),
+            (show.date, show.sitting, name),
+            (show.date, name),
+            position and (place, name, position),  # sittings that move together stay in order
+            may_rename and uid,
+            may_rename and slot,
+            show.is_given and (place, show.date, show.sitting),
+            show.is_given and is_alone and not is_added and (show.page_hash, show.date),
+            may_rename and is_alone and not show.is_only_listed and show.page_hash,
         ]
-        return identities[doubt]
 
 
-class Claim(NamedTuple):
-    """A remembered id that an event may keep. They are granted in this order."""
+def matched(
+    claims: Sequence[Claim], remembered: Sequence[tuple[str, Statement]], today: str
+) -> Iterator[tuple[int, Claim]]:
+    """Match one source's entries to its remembered statements, the surest matches first.
 
-    created: str
-    id: str
-    doubt: int  # 0: the show is unchanged
-    event: int
-    has_moved: bool = False
+    Gives the position of each claim that has a match, and the claim with its id.
+    """
 
+    def keys_of(statements: Sequence[Statement]) -> dict[int, list[object]]:
+        order = sorted(range(len(statements)), key=lambda n: show_order(statements[n]))
+        return dict(zip(order, identities([statements[n] for n in order], today), strict=True))
 
-def hash_of_name(entry: Entry) -> str:
-    return digest(fold(entry.name))[:8]
-
-
-class IdMemory:
-    """The ids that the last feed handed on, and those that this one will."""
-
-    def __init__(self, state: State, today: str) -> None:
-        self.state = state
-        self.today = today
-        self.keys = {}  # each page's key in `State.ids`, however its address is spelled
-        for key in sorted(state.ids, key=lambda key: state.ids[key].seen):
-            source, _, url = key.partition(" ")
-            self.keys[source, page_key(url)] = key
-        self.present: list[Trace] = []  # today's, and
-        self.absent: list[Trace] = []  # those remembered that none of them is
-
-    def key_of(self, entry: Entry) -> str:
-        spelling = f"{entry.source} {entry.page}"  # all added shows share one
-        return self.keys.setdefault((entry.source, page_key(entry.page)), spelling)
-
-    def shows_like(self, entry: Entry) -> list[RememberedShow]:
-        """Those remembered on its page and date."""
-        page = self.state.ids.get(self.key_of(entry), RememberedPage())
-        return [show for show in chain(page.shows, page.away) if show.date == entry.date]
-
-    def traces_in(self, events: Sequence[Event]) -> list[Trace]:
-        traces = {}
-        for n, event in enumerate(events):
-            for entry in event.entries:
-                is_added = entry.source == EDIT
-                time = entry.time if is_added else entry.time or event.facts.time
-                show = RememberedShow(entry.date, time, hash_of_name(entry))
-                page = self.key_of(entry)
-                traces[page, show, n] = Trace(
-                    source=entry.source,
-                    page=page,
-                    show=show,
-                    is_listing=is_added or (entry.is_card and not entry.has_own_page),
-                    event=n,
-                )
-        counts = Counter(trace.page for trace in traces.values())
-        return [trace._replace(is_alone=counts[trace.page] == 1) for trace in traces.values()]
-
-    def remembered(self) -> Iterator[Trace]:
-        listings = {trace.page for trace in self.present if trace.is_listing}
-        for (source, _), key in self.keys.items():
-            page = self.state.ids.get(key, RememberedPage())
-            latest = list(page.shows or page.away)
-            is_listing = page.is_listing or key in listings
-            for n, show in enumerate(chain(page.shows, page.away)):
-                yield Trace(
-                    source,
-                    key,
-                    show,
-                    is_listing,
-                    is_alone=latest == [show],
-                    is_away=n >= len(page.shows),
-                    has_passed=(show.date or "") < self.today,
-                )
-
-    def claims(self, events: Sequence[Event]) -> list[Claim]:
-        """Match today's shows to those remembered, the surest matches first."""
-        self.present = self.traces_in(events)
-        self.absent = list(self.remembered())
-        claims = []
-        waiting = self.present
-        for doubt in range(IDENTITIES):
-            free = grouped(self.absent, partial(Trace.identity, doubt=doubt))
-            unmatched = []
-            for trace in waiting:
-                key = trace.identity(doubt)
-                if key and free.get(key):
-                    known = free[key].pop(0).show
-                    claim = Claim(
-                        created=known.created,
-                        id=known.id,
-                        doubt=doubt,
-                        event=trace.event,
-                        has_moved=known.date != trace.show.date,
-                    )
-                    claims.append(claim)
-                else:
-                    unmatched.append(trace)
-            waiting = unmatched
-            self.absent = list(chain(*free.values()))
-        return sorted(claims)
-
-    def pages(self, granted: Mapping[int, Claim]) -> dict[str, RememberedPage]:
-        """What to remember, once the events that `claims` was last given have their ids."""
-        pages = {}
-        in_use = {(trace.source, granted[trace.event].id) for trace in self.present}
-        for key, traces in grouped(self.present, attrgetter("page")).items():
-            shows = []
-            for trace in traces:
-                claim = granted[trace.event]
-                shows.append(trace.show._replace(created=claim.created, id=claim.id))
-            pages[key] = RememberedPage(self.today, shows, is_listing=traces[0].is_listing)
-        for key, traces in grouped(self.absent, attrgetter("page")).items():
-            away = [one.show for one in traces if (one.source, one.show.id) not in in_use]
-            if key in pages:  # which does not expire, so its shows do one by one
-                away = [show for show in away if show.id in self.state.histories]
-            pages[key] = pages.get(key, self.state.ids[key]._replace(shows=()))._replace(away=away)
-        return pages
+    waiting = keys_of([claim.statement for claim in claims])
+    free = keys_of([statement for _, statement in remembered])
+    for doubt in range(IDENTITIES):
+        holders = defaultdict(list)
+        for known, own_keys in free.items() if waiting else []:
+            holders[own_keys[doubt]].append(known)
+        for n, own_keys in list(waiting.items()):
+            for known in holders[own_keys[doubt]][:CROWD] if own_keys[doubt] else []:
+                event_id, before = remembered[known]
+                entry = claims[n].entry
+                if doubt != SAME_SLOT or same_name(Profile(entry), profile_as(entry, before.name)):
+                    holders[own_keys[doubt]].remove(known)
+                    del free[known], waiting[n]
+                    yield n, claims[n]._replace(id=event_id, before=before, doubt=doubt)
+                    break
 
 
-def published_ids(state: State) -> Collection[str]:
-    """Those of the last feed. After an upgrade, those that the release remembered."""
-    remembered = (show.id for page in state.ids.values() for show in page.shows)
-    return set(remembered) if state.feed is None else state.feed
+def show_order(statement: Statement) -> tuple[bool, str, str]:
+    return not statement.is_given, statement.date, statement.sitting or ""
+
+
+def profile_as(entry: Entry, name: str) -> Profile:
+    return Profile(replace(entry, name=name))
+
+
+def with_claims(
+    events: Sequence[Event], concerts: Mapping[str, Concert], settings: Settings, today: str
+) -> list[Event]:
+    """The events with a claim for each entry, which says what its source has changed."""
+    remembered = defaultdict(list)
+    for event_id, concert in concerts.items():
+        for statement in concert.statements:
+            remembered[statement.source].append((event_id, statement))
+    claims = []
+    for event in events:
+        claims += [Claim(entry, statement_of(entry, event.facts.time)) for entry in event.entries]
+    for source_id, own in grouped(range(len(claims)), lambda n: claims[n].entry.source).items():
+        for n, claim in matched([claims[n] for n in own], remembered[source_id], today):
+            claims[own[n]] = with_news(claim, settings, today)
+    in_order = iter(claims)
+    return [replace(event, claims=list(islice(in_order, len(event.entries)))) for event in events]
+
+
+# -- What has a source changed?
+
+
+def with_news(claim: Claim, settings: Settings, today: str) -> Claim:
+    """A claim with the facts that its source has changed. A blank is no change, either way."""
+    now = claim.statement
+    before = claim.before or now
+    news = []
+    if is_other_day(before, now, today):
+        news.append("date")
+    last_known = {}
+    for fact in FOLLOWED_FACTS:
+        old = getattr(before, fact)
+        new = getattr(now, fact)
+        if differ(old, new) and meaning(old, now.city, settings) != meaning(
+            new, now.city, settings
+        ):
+            news.append(fact)
+        last_known[fact] = new or old
+    if "date" in news:
+        last_known["time"] = now.time  # the old time was for another day
+    changed_on = dict.fromkeys(news, today)
+    for fact, day in before.changed_on.items():  # a wrong clock may have written a future day
+        changed_on.setdefault(fact, day if day <= today else add_days(today, -1))
+    statement = now._replace(changed_on=changed_on, **last_known)
+    return claim._replace(statement=statement, news=tuple(news))
+
+
+def meaning(value: str, city: str | None, settings: Settings) -> tuple[str, ...]:
+    """What is the same in all the spellings of a time, a venue or a city."""
+    known = find_venue(value, city, settings.venues)
+    return venue_terms(known.name if known else value)
+
+
+def is_other_day(one: Entry | Statement, other: Entry | Statement, today: str) -> bool:
+    """Whether two dates differ. A season that has only dropped its past days has not moved."""
+    if one.date == other.date:
+        return False
+    earlier, later = sorted([one, other], key=attrgetter("date"))
+    is_running = (earlier.date or "") < today <= earlier.last_day
+    return not (is_running and (later.date or "") <= earlier.last_day)
+
+
+def is_other_show(claim: Claim) -> bool:
+    """Whether an entry has a new title that shares nothing with its old one."""
+    before = claim.before
+    if not before or before.name_hash == claim.statement.name_hash:
+        return False
+    new = Profile(claim.entry)
+    old = profile_as(claim.entry, before.name)
+    return not (same_name(new, old) or new.words & old.words - COMMON)
+
+
+def is_over(concert: Concert, today: str) -> bool:
+    """Whether all the dates that a concert was given have passed."""
+    days = [statement.last_day for statement in concert.statements]
+    return max([last_published_day(concert), *days]) < today
+
+
+def last_published_day(concert: Concert) -> str:
+    return str(concert.published.get("end_date") or concert.published.get("date", ""))
+
+
+# -- One concert, while its sites disagree
+
+
+def rejoined(
+    events: Sequence[Event], concerts: Mapping[str, Concert], edits: Sequence[Edit], today: str
+) -> list[Event]:
+    """Join the events that claim one id: one of their sources has changed before the others."""
+    rivals: defaultdict[str, dict[int, None]] = defaultdict(dict)  # the events, by the id claimed
+    for n, event in enumerate(events):
+        for claim in event.claims:
+            is_own_edit = claim.entry.source == EDIT and "date" in claim.news
+            if claim.id and not is_own_edit and not is_other_show(claim):
+                rivals[claim.id][n] = None
+    standing = dict(enumerate(events))
+    parts_of_event = {n: [n] for n in standing}  # the first part stands for them all
+    for event_id, claiming in rivals.items():
+        for pair in combinations(claiming, 2):
+            ours, theirs = (parts_of_event[n] for n in pair)
+            if ours is theirs or is_over(concerts[event_id], today):
+                continue
+            if not must_part(standing[ours[0]], standing[theirs[0]], edits):
+                standing[ours[0]] = remade(standing[ours[0]], standing.pop(theirs[0]))
+                ours += theirs
+                parts_of_event |= dict.fromkeys(theirs, ours)
+    return list(standing.values())
+
+
+def must_part(a: Event, b: Event, edits: Sequence[Edit]) -> bool:
+    """Whether two events that claim one id are two concerts after all."""
+    ours = {entry.source for entry in set(a.entries).difference(b.entries)}
+    theirs = {entry.source for entry in set(b.entries).difference(a.entries)}
+    if ours & theirs or differ(a.facts.pulep, b.facts.pulep):
+        return True  # one source has two shows, or the codes say that there are two
+    if set(a.entries).intersection(b.lenders) or set(b.entries).intersection(a.lenders):
+        return True  # a range, and one of its days
+    group = list(map(Profile, a.entries))
+    other = list(map(Profile, b.entries))
+    mark_apart(group + other, edits)
+    return are_kept_apart(group, other)
+
+
+def remade(*events: Event) -> Event:
+    """One event from all the entries of some, by the usual rules for facts."""
+    claims = list(chain(*(event.claims for event in events)))
+    entries = sorted({claim.entry for claim in claims}, key=repr)
+    lenders = unique(chain(*(event.lenders for event in events)))
+    return replace(make_event(list(map(Profile, entries)), lenders), claims=claims)
+
+
+def latest_words(fact: str, statements: Iterable[Statement]) -> list[Statement]:
+    """The statements whose sources changed a fact last, the earliest value first."""
+    standing = [one for one in statements if not one.withdrawn_on and one.source != EDIT]
+    by_day = grouped(standing, lambda one: getattr(one, fact) and one.changed_on.get(fact))
+    days = unique(by_day)
+    return sorted(by_day[max(days)], key=attrgetter(fact, "source")) if days else []
+
+
+def as_entry(statement: Statement) -> Entry:
+    """A statement's facts as an entry with no name and no link, to be the origin of a fact."""
+    facts = {fact: getattr(statement, fact) for fact in ("date", "end_date", *FOLLOWED_FACTS)}
+    return Entry("", url="", found_on="", source=statement.source, seen=statement.seen, **facts)
+
+
+def with_latest_words(event: Event, statements: Sequence[Statement], today: str) -> Event:
+    """An event with the date, time and venue of the source that changed each of them last."""
+    moved = first(latest_words("date", statements))
+    dated = as_entry(moved) if moved and "date" not in event.edited else event.facts
+    if any(is_other_day(entry, dated, today) for entry in event.entries):
+        event = on_date(event, dated, today)
+    that_day = [one for one in statements if not is_other_day(one, dated, today)]
+    for fact in {"time", "venue"} - event.edited:
+        latest = list(map(as_entry, latest_words(fact, that_day)))
+        if latest and all(contradicts(word, event.facts, fact) for word in latest):
+            word = latest[0]
+            taken = [fact, "city"] if fact == "venue" and word.city else [fact]
+            event = replace(
+                event,
+                facts=replace(event.facts, **{name: getattr(word, name) for name in taken}),
+                origins={**event.origins, **dict.fromkeys(taken, word)},
+            )
+    return event
+
+
+def contradicts(word: Entry, facts: Entry, fact: str) -> bool:
+    if fact == "venue" and same_venue(Profile(word), Profile(facts)):
+        return False
+    return differ(getattr(word, fact), getattr(facts, fact))
+
+
+def on_date(event: Event, dated: Entry, today: str) -> Event:
+    """An event on a new date. An entry with another gives only its link and what the rest lack."""
+    current = [entry for entry in event.entries if not is_other_day(entry, dated, today)]
+    lagging = [
+        replace(entry, date=dated.date, end_date=None, time=None, status=None, seen="")
+        for entry in event.entries
+        if entry not in current
+    ]
+    # The word of the source that moved it stands even if that source gives no entry today.
+    current = current or [replace(dated, site_names=event.facts.site_names)]
+    moved = make_event(list(map(Profile, current + lagging)), event.lenders)
+    return replace(event, facts=moved.facts, origins=moved.origins)
 
 
 def new_id(facts: Entry, taken: Collection[str]) -> str:
@@ -7454,47 +7860,94 @@ def new_id(facts: Entry, taken: Collection[str]) -> str:
     return event_id[:12]
 
 
-# -- Edits
+# -- What is remembered
+
+
+def without_texts(statement: Statement) -> Statement:
+    """Only what is needed to give a show its id again, should its page be allowed once more."""
+    return statement._replace(
+        name="",
+        venue=None,
+        city=None,
+        changed_on={},
+        addresses=(),
+        withdrawn_on=str(date.min),  # its word ends, and that is no news
+    )
+
+
+def withdrawals(standings: Iterable[Standing], today: str) -> Callable[[Statement], bool]:
+    """A function that says whether a show that is missing today was withdrawn by its source.
+
+    It was not if its date has come, if the source was not read well, or if a card still names it.
+    """
+    read_well = {one.catalogue.source.id: one.catalogue for one in standings if one.is_read_well}
+
+    @cache
+    def still_listed(source_id: str) -> set[object]:
+        return {show_key(statement_of(row.entry)) for row in read_well[source_id].rows}
+
+    def is_withdrawn(statement: Statement) -> bool:
+        if statement.source not in read_well or statement.last_day <= today:
+            return False
+        with_or_without_date = map(show_key, [statement, statement._replace(date="")])
+        return still_listed(statement.source).isdisjoint(with_or_without_date)
+
+    return is_withdrawn
+
+
+# -- The feed, with the edits
 
 DATED_FACTS = ("date", "time", "end_date", "status")  # a seller's new date ends a `set` of these
-TOLD_FACTS = ("time", "venue", "city")  # and a seller's new value one of these
 NO_MATCH = "it matches no coming event"
 
 
 class Feed(NamedTuple):
     events: Sequence[Event]  # sorted by date and time
-    withheld: Sequence[Event]  # those that an edit keeps out
+    withheld: Sequence[Event]  # those that an edit or a passed date keeps out
     unused_edits: Mapping[int, str]  # why, by position
+    claims: Mapping[str, Sequence[Claim]]  # by source
+    erased: Collection[str]  # the ids of the concerts that a page which is now forbidden gave
     state: State  # with what to remember from now on
 
 
 class Editor:
     """Builds one feed: `add` and `apart` in merging, then the ids, `same`, `set` and `hide`."""
 
-    def __init__(self, settings: Settings, state: State, today: str) -> None:
+    def __init__(
+        self, settings: Settings, state: State, today: str, forbidden: Collection[str]
+    ) -> None:
         self.settings = settings
         self.edits = settings.edits
         self.state = state
         self.today = today
-        self.ids = IdMemory(state, today)
-        self.published = published_ids(state)
+        self.concerts = dict(state.concerts)  # the records, which each step brings up to date
+        self.erased = set()
+        for event_id, concert in state.concerts.items() if forbidden else []:
+            statements = []
+            for statement in concert.statements:
+                if any(url in forbidden for url in statement.addresses):
+                    statement = without_texts(statement)
+                    self.erased.add(event_id)
+                statements.append(statement)
+            self.concerts[event_id] = concert._replace(statements=statements)
         self.hidden = {edit.event for edit in self.edits if edit.hide}
         self.corrected: defaultdict[str, Json] = defaultdict(dict)  # the facts set, by id
         for edit in self.edits:
             self.corrected[edit.event] |= edit.facts
-        self.lapses: dict[str, Lapse] = {}  # to remember
+        self.lapses: set[str] = set()  # to remember
         self.unused: dict[int, str] = {}
         self.events: dict[str, Event] = {}  # by id
         self.joined_to: dict[str, str] = {}  # where `same` has put an id
         self.absorbed: defaultdict[str, list[str]] = defaultdict(list)  # other ids, by the one kept
 
-    def build(self, rows: Iterable[Row], moment: str) -> Feed:
-        entries = [row.entry for row in rows if not row.dropped or self.is_put_off(row)]
-        merged, claims = self.merge(entries)
-        granted = self.grant_ids(merged, claims, f"{self.today} {moment}")
-        for claim in claims:
-            self.absorbed[granted[claim.event].id].append(claim.id)
-        histories = {one.id: one.history._replace(seen=self.today) for one in self.events.values()}
+    def build(self, standings: Sequence[Standing]) -> Feed:
+        rows = chain(*(standing.catalogue.rows for standing in standings))
+        self.grant_ids(self.merge([row.entry for row in rows if self.is_wanted(row)]))
+        claims = list(chain(*(event.claims for event in self.events.values())))
+        self.remember(claims, withdrawals(standings, self.today))
+        for event_id, event in self.events.items():
+            statements = self.concerts[event_id].statements
+            self.events[event_id] = with_latest_words(event, statements, self.today)
         for edit in self.edits:
             if edit.same:
                 self.join(edit)
@@ -7502,40 +7955,42 @@ class Editor:
         self.correct_and_hide(sellers)
         events = []
         for event in sorted(self.events.values(), key=feed_order):
-            history = event.history._replace(former_ids=self.former_ids(event))
-            event = replace(event, links=links_of(event, self.settings), history=history)
-            histories[event.id] = next_history(event, sellers[event.id].facts, self.today, moment)
-            events.append(replace(event, history=histories[event.id]))
-        kept = [event for event in events if not event.dropped]
+            event = replace(event, links=links_of(event, self.settings))
+            facts = list(facts_of(event.facts).values())
+            self.concerts[event.id] = self.concerts[event.id]._replace(
+                seen=self.today,
+                sellers_date=sellers[event.id].facts.date,
+                sellers_status=sellers[event.id].facts.status,
+                facts_hash=digest(to_json([facts, sorted(event.links)])),
+                former_ids=self.former_ids(event.id),
+            )
+            events.append(event)
         return Feed(
-            events=with_one_spelling(kept, self.settings),
+            events=with_one_spelling([one for one in events if not one.dropped], self.settings),
             withheld=[event for event in events if event.dropped],
             unused_edits=dict(sorted(self.unused.items())),
-            state=self.state._replace(
-                ids=self.ids.pages(granted),
-                histories={**self.state.histories, **histories},
-                lapses=self.lapses,
-                is_lost=False,
-            ),
+            claims=grouped(claims, attrgetter("entry.source")),
+            erased=self.erased,
+            state=self.state._replace(concerts=self.concerts, lapses=sorted(self.lapses)),
         )
 
-    def former_ids(self, event: Event) -> list[str]:
+    def former_ids(self, event_id: str) -> list[str]:
         """Those that were published, and that no event has now."""
-        ids = list(event.history.former_ids)
-        for other in self.absorbed[event.id]:
-            if other in self.published:
-                ids += [other, *self.state.histories.get(other, History()).former_ids]
+        ids = list(self.concerts[event_id].former_ids)
+        for other in self.absorbed[event_id]:
+            if self.concerts[other].is_published:
+                ids += [other, *self.concerts[other].former_ids]
         return sorted({other for other in ids if other not in self.events})
 
     def has_lapsed(self, key: str, has_news: bool = False) -> bool:
         """Once a correction has lapsed, that is remembered for as long as its edit stands."""
-        if has_news or self.state.lapses.get(key, Lapse(False)).has_lapsed:
-            self.lapses[key] = Lapse(True)
+        if has_news or key in self.state.lapses:
+            self.lapses.add(key)
         return key in self.lapses
 
     @cached_property
-    def put_off(self) -> set[str]:
-        """The ids whose corrected date is still to come."""
+    def put_off(self) -> set[object]:
+        """The `show_key` of each show whose date an edit has corrected to one that is to come."""
         ids = set()
         for event_id, facts in self.corrected.items():
             if max(facts.get("date") or "", facts.get("end_date") or "") >= self.today:
@@ -7543,22 +7998,25 @@ class Editor:
         for edit in self.edits:
             if edit.same and edit.same[0] in ids:
                 ids.update(edit.same)
-        return ids
+        concerts = (self.concerts[event_id] for event_id in ids & self.concerts.keys())
+        return set(map(show_key, chain(*(concert.statements for concert in concerts))))
 
-    def is_put_off(self, row: Row) -> bool:
-        """Whether an entry is past only by a date that a `set` has corrected."""
-        shows = self.ids.shows_like(row.entry) if self.put_off and row.reason == "past" else []
-        return any(show.id in self.put_off for show in shows)
+    def is_wanted(self, row: Row) -> bool:
+        """Whether a row is for the feed. A past one is, if a `set` has corrected its date."""
+        if row.reason == "past" and self.put_off:
+            return show_key(statement_of(row.entry)) in self.put_off
+        return not row.dropped
 
     # -- add and apart
 
-    def merge(self, entries: list[Entry]) -> tuple[list[Event], list[Claim]]:
+    def merge(self, entries: list[Entry]) -> list[Event]:
         """The events and their claims, with the added shows that no seller has moved."""
         every = [*entries, *self.added_entries()]
         events = merge(every, self.edits, self.today)
-        claims = self.ids.claims(events)
-        if moved := list(moved_additions(events, claims)):
-            self.lapses |= dict.fromkeys(map(addition_key, moved), Lapse(True))
+        events = with_claims(events, self.concerts, self.settings, self.today)
+        events = rejoined(events, self.concerts, self.edits, self.today)
+        if moved := list(chain(*map(moved_additions, events))):
+            self.lapses.update(map(addition_key, moved))
             return self.merge(entries)
         apart = [edit for edit in self.edits if edit.apart]
         addresses = set(chain(*map(addresses_of, every if apart else [])))
@@ -7566,61 +8024,80 @@ class Editor:
             for url in edit.apart:
                 if page_key(url) not in addresses:
                     self.unused[edit.position] = f"no coming show has the address {url}"
-        return events, claims
+        return events
 
     def added_entries(self) -> Iterator[Entry]:
         for edit in self.edits:
             if not edit.added:
                 continue
-            entry = complete(edit.added, blank_source(EDIT), self.settings)
-            past = why_past(entry, self.today)
+            entry = complete(
+                replace(edit.added, seen=self.today), blank_source(EDIT), self.settings
+            )
             if self.has_lapsed(addition_key(entry)):
                 self.unused[edit.position] = "it has lapsed: its seller has moved the show"
-            elif past and not self.is_put_off(Row(entry, past)):
-                self.unused[edit.position] = "its date has passed"
-            else:
+            elif self.is_wanted(Row(entry, why_past(entry, self.today))):
                 yield entry
+            else:
+                self.unused[edit.position] = "its date has passed"
 
     # -- ids
 
-    def grant_ids(self, merged: list[Event], claims: list[Claim], now: str) -> dict[int, Claim]:
-        """Give each event the first id that it claims and that is free, else a new one.
+    def grant_ids(self, merged: Sequence[Event]) -> None:
+        """Give each event the first id that it claims and that is free, else a new one."""
+        claims = [
+            (claim, n) for n, event in enumerate(merged) for claim in event.claims if claim.id
+        ]
+        waiting = dict(enumerate(merged))
+        granted: dict[int, str] = {}  # the id of each event, by its position
+        for claim, n in sorted(claims, key=lambda one: self.precedence(one[0])):
+            holder = self.events.get(claim.id)
+            if n in granted:
+                if not self.is_weak(claim):
+                    self.absorbed[granted[n]].append(claim.id)
+            elif not holder or claim.id in self.hidden:  # an event does not split while hidden
+                event = remade(holder, waiting.pop(n)) if holder else waiting.pop(n)
+                self.events[claim.id] = replace(event, id=claim.id)
+                granted[n] = claim.id
+        is_age_known = self.state.concerts or not self.state.lost_on
+        unrecorded = Concert()
+        if is_age_known:
+            created = f"{self.today} {self.state.built_at}"
+            unrecorded = Concert(created=created, first_seen=self.today, updated=self.today)
+        for event in waiting.values():
+            event_id = new_id(event.facts, self.events)
+            self.events[event_id] = replace(event, id=event_id)
+            self.concerts.setdefault(event_id, unrecorded)
 
-        An id with a `set` comes first, a hidden one last, and otherwise the older.
+    def precedence(self, claim: Claim) -> tuple[object, ...]:
+        """An id with a `set` is granted first, a hidden one last, and otherwise the older.
+
+        Of two events that claim one id, the less changed gets it, else the one on its date.
         """
-        claims.sort(key=lambda claim: (not self.corrected[claim.id], claim.id in self.hidden))
-        granted: dict[int, Claim] = {}
-        for rivals in grouped(claims, attrgetter("id")).values():
-            free = {claim.event: claim for claim in reversed(rivals) if claim.event not in granted}
-            if keepers := self.keepers(sorted(free.values()), merged):
-                granted |= {claim.event: claim for claim in keepers}
-                self.admit(keepers[0], as_one([merged[claim.event] for claim in keepers]))
-        for n, event in enumerate(merged):
-            if n not in granted:
-                created = "" if self.state.is_lost else now
-                granted[n] = Claim(created, new_id(event.facts, self.events), doubt=0, event=n)
-                self.admit(granted[n], event, is_new=True)
-        return granted
+        concert = self.concerts[claim.id]
+        of_ids = (not self.corrected[claim.id], claim.id in self.hidden, concert.created, claim.id)
+        of_events = (claim.doubt, claim.entry.date != concert.sellers_date)
+        return self.is_weak(claim), of_ids, of_events
 
-    def keepers(self, rivals: list[Claim], merged: Sequence[Event]) -> list[Claim]:
-        """The events that keep one id, as one event: the surest, unless an edit holds more.
+    def is_weak(self, claim: Claim) -> bool:
+        """Whether a claim comes only from a page that has gone on to its next show."""
+        if "date" not in claim.news:
+            return False
+        return is_other_show(claim) or is_over(self.concerts[claim.id], self.today)
 
-        It does not split while it is hidden, or when one seller moves to the date that was set.
-        """
-        if len(rivals) < 2 or rivals[0].id in self.hidden:
-            return rivals
-        day = self.corrected[rivals[0].id].get("date")
-        there = [claim for claim in rivals if merged[claim.event].facts.date == day]
-        behind = [claim for claim in rivals if claim not in there and not claim.has_moved]
-        return there[:1] + behind if there else rivals[:1]
-
-    def admit(self, claim: Claim, event: Event, is_new: bool = False) -> None:
-        """The first release kept no history: only the day that an id was made."""
-        first_seen = claim.created[:10] or None
-        updated = first_seen if is_new else self.today if claim.doubt else None
-        unrecorded = History(first_seen=first_seen, updated=updated)
-        history = self.state.histories.get(claim.id, unrecorded)
-        self.events[claim.id] = replace(event, id=claim.id, history=history)
+    def remember(self, claims: Iterable[Claim], is_withdrawn: Callable[[Statement], bool]) -> None:
+        """Put today's statements in the records. Keep the last one of a source that is missing."""
+        restated = {id(claim.before) for claim in claims}
+        for event_id, concert in self.concerts.items():
+            event = self.events.get(event_id)
+            statements = [claim.statement for claim in event.claims] if event else []
+            giving = {statement.source for statement in statements}
+            for statement in concert.statements:
+                if id(statement) in restated or statement.source in giving:
+                    continue
+                if not statement.withdrawn_on and is_withdrawn(statement):
+                    statement = statement._replace(withdrawn_on=self.today)
+                statements.append(statement._replace(is_given=False))
+            self.concerts[event_id] = concert._replace(statements=statements)
 
     # -- same
 
@@ -7638,8 +8115,8 @@ class Editor:
             if event.id != ids[0]:
                 self.joined_to[event.id] = ids[0]
                 self.absorbed[ids[0]] += [event.id, *self.absorbed[event.id]]
-        history = self.state.histories.get(ids[0], together[0].history)
-        self.events[ids[0]] = replace(as_one(together), id=ids[0], history=history)
+        self.concerts.setdefault(ids[0], self.concerts[together[0].id]._replace(statements=()))
+        self.events[ids[0]] = replace(as_one(together), id=ids[0])
 
     def current_id(self, event_id: str) -> str:
         while event_id in self.joined_to:
@@ -7680,22 +8157,25 @@ class Editor:
             self.events[edit.event] = replace(event, facts=facts, origins=origins)
 
     def has_news(self, event: Event, fact: str, value: Any) -> bool:
-        """Whether, since the last feed, a seller has said what ends the `set` of a fact."""
-
-        def meaning(text: str) -> tuple[str, ...]:
-            known = find_venue(text, event.facts.city, self.settings.venues)
-            return venue_terms(known.name if known else text)
-
-        before = event.history
+        """Whether a seller's news since the last build ends the `set` of a fact."""
+        before = self.concerts[event.id]
         status = event.facts.status
-        if fact in DATED_FACTS and differ(before.sellers_date, event.facts.date):
+        if fact == "status" and status in CALLED_OFF and differ(before.sellers_status, status):
             return True
-        if fact == "status":
-            return status in CALLED_OFF and differ(before.sellers_status, status)
-        for key, values in told(event, [fact] if fact in TOLD_FACTS else []).items():
-            expected = map(meaning, [*before.told.get(key, values), value or ""])
-            if set(map(meaning, values)).difference(expected):
+        settled_date = self.corrected[event.id].get("date")
+        city = event.facts.city
+        for claim in event.claims:
+            said = claim.entry
+            if said.source == EDIT:
+                continue
+            # A seller that only catches up with the concert's date brings no news.
+            is_new_date = differ(said.date, before.sellers_date) or differ(said.date, settled_date)
+            if "date" in claim.news and fact in DATED_FACTS and is_new_date:
                 return True
+            if fact in claim.news and fact in FOLLOWED_FACTS:
+                new = meaning(getattr(said, fact), city, self.settings)
+                if new != meaning(value or "", city, self.settings):
+                    return True
         return False
 
 
@@ -7728,51 +8208,21 @@ def facts_of(entry: Entry) -> Json:
     return {fact: getattr(entry, fact) for fact in FACTS}
 
 
-def told(event: Event, facts: Iterable[str]) -> dict[str, list[str]]:
-    """Each seller's known values for some facts, as `History.told` keeps them."""
-    values: dict[str, list[str]] = {}
-    for fact, entry in product(facts, event.entries):
-        if entry.source != EDIT and getattr(entry, fact):
-            values.setdefault(f"{fact} {entry.source}", []).append(getattr(entry, fact))
-    return values
-
-
-def next_history(event: Event, sellers: Entry, today: str, moment: str) -> History:
-    facts = list(facts_of(event.facts).values())
-    facts_hash = digest(to_json([facts, sorted(event.links)]))
-    history = event.history._replace(
-        seen=today,
-        sellers_date=sellers.date,
-        sellers_status=sellers.status,
-        told={**event.history.told, **told(event, TOLD_FACTS)},
-    )
-    if not event.dropped:
-        if differ(history.published_date, event.facts.date):
-            history = history._replace(previous_date=history.published_date, moved_on=today)
-        history = history._replace(published_date=event.facts.date)
-    if facts_hash == history.facts_hash:
-        return history
-    if history.facts_hash:
-        history = history._replace(updated=today, changes=history.changes + 1)
-    return history._replace(facts_hash=facts_hash, changed_at=moment)
-
-
 def addition_key(entry: Entry) -> str:
     return digest(to_json([entry.name, entry.date, entry.time]))
 
 
-def moved_additions(events: Sequence[Event], claims: Sequence[Claim]) -> Iterator[Entry]:
-    """The added shows that stand as they did, while a seller has taken their id to another date."""
-    for rivals in grouped(claims, attrgetter("id")).values():
-        for ours, theirs in permutations(rivals, 2):
-            added = events[ours.event]
-            is_unchanged = ours.doubt == 0 and added.sources == {EDIT}
-            if is_unchanged and not added.facts.overlaps(events[theirs.event].facts):
-                yield from added.entries
+def moved_additions(event: Event) -> Iterator[Entry]:
+    """An event's added shows that stand as they did, while its seller has moved it elsewhere."""
+    moved = [claim.entry for claim in event.claims if "date" in claim.news]
+    for claim in event.claims:
+        is_unchanged = claim.entry.source == EDIT and claim.id and claim.doubt == 0
+        if is_unchanged and not all(map(claim.entry.overlaps, moved)):
+            yield claim.entry
 
 
 def as_one(events: Sequence[Event]) -> Event:
-    """The first gives the facts, and the others what it lacks."""
+    """For `same`: the first gives the facts, and the others what it lacks."""
     whole = events[0]
     for other in events[1:]:
         choice = choose_facts([[whole.facts], [other.facts]])
@@ -7785,85 +8235,154 @@ def as_one(events: Sequence[Event]) -> Event:
             origins,
             entries=[*whole.entries, *other.entries],
             lenders=[*whole.lenders, *other.lenders],
+            claims=[*whole.claims, *other.claims],
+            is_joined=True,
         )
         whole = with_bad_news(whole, unique([other.origins.get("status")]))
     return whole
 
 
 # == Changes
-# One comparison of two feeds serves `changes.json`, the end of a run, its notice and `review`.
+# Each concert's record is compared with the one before it, here and nowhere else. That gives
+# `changes.json`, a run's summary and notice, `review`, `updated` and `previous_date`.
 
 CHANGE_KINDS = ("gone", "changed", "new")  # the gravest first
+NO_TITLE = "(its page is no longer stored)"
+TEXT_FACTS = ("name", "venue", "city", "artists")  # which are erased when their page is forbidden
 
 
 def title_of(facts: Entry) -> str:
     return display_title(facts.name, facts.city, facts.venue or "", *facts.site_names)
 
 
-def with_changes(
-    before: State, feed: Feed, stored: Collection[str], today: str, moment: str
-) -> State:
-    """The state with this feed as its last, and with what that has changed.
-
-    A gone event keeps its title only while a page of it is `stored`: that may now be forbidden.
-    """
-    rows = {}
-    for event in feed.events:
-        rows[event.id] = {
-            **facts_of(event.facts),
-            "artists": list(event.facts.artists),
-            "title": title_of(event.facts),
-            "sources": sorted(event.sources),
-            "pages": sorted({entry.found_on for entry in event.entries}),
-        }
-    last = before.feed
-    if last is None:  # a release kept none, and nor does a state that was lost
-        known = rows if before.is_lost else published_ids(before)
-        last = {event_id: rows[event_id] for event_id in rows.keys() & known}
-    news = [{"at": moment, "day": today, **change} for change in compare(last, rows, feed, today)]
-    gone = {change["id"]: change for change in news if change["kind"] == "gone"}
-    for event_id, change in gone.items():
-        if not any(not url or url in stored for url in last[event_id]["pages"]):
-            change["title"] = "(its page is no longer stored)"
-    kept = [change for change in before.changes if change["id"] not in gone]
-    return feed.state._replace(feed=rows, changes=kept + news)
+def moment_after(last: str, now: float) -> str:
+    """The present moment, or just after the last one if the clock has been put back."""
+    earliest = datetime.fromisoformat(last).timestamp() + 0.001 if last else 0
+    return stamp(max(now, earliest), "microseconds")
 
 
-def compare(
-    before: Mapping[str, Json], after: Mapping[str, Json], feed: Feed, today: str
-) -> Iterator[Json]:
-    """What is gone, changed and new. A date that passes is none of them."""
+def with_changes(before: State, feed: Feed, today: str) -> Feed:
+    """The feed with each record as it is now published, and with what that has changed."""
+    moment = before.built_at
+    events = {event.id: event for event in feed.events}
     hidden = {event.id for event in feed.withheld if event.facts.last_day >= today}
-    merged_into = {former: event.id for event in feed.events for former in event.history.former_ids}
-    for event_id, row in {**before, **after}.items():
-        change = {
-            "id": event_id,
-            "title": row["title"],
-            "date": row["date"],
-            "sources": row["sources"],
-        }
-        if event_id not in before:
-            yield change | {"kind": "new"}
-        elif event_id in after:
-            if fields := changed_fields(before[event_id], row):
-                yield change | {"kind": "changed", "fields": fields}
-        elif (row["end_date"] or row["date"]) < today:
-            continue
-        elif event_id in merged_into:
-            yield change | {"kind": "gone", "reason": "merged", "into": merged_into[event_id]}
-        else:
-            reason = "hidden" if event_id in hidden else "withdrawn"
-            yield change | {"kind": "gone", "reason": reason}
+    merged_into: dict[str, str] = {}
+    for event_id in events:
+        merged_into |= dict.fromkeys(feed.state.concerts[event_id].former_ids, event_id)
+    concerts = {}
+    news = {}
+    for event_id, concert in feed.state.concerts.items():
+        old = before.concerts.get(event_id, Concert())
+        concerts[event_id] = republished(old, concert, events.get(event_id), today, moment)
+        if change := compare(old, concerts[event_id], today):
+            news[event_id] = {"at": moment, "day": today, "id": event_id, **change}
+    gone = {event_id for event_id, change in news.items() if change["kind"] == "gone"}
+    for event_id in gone:
+        news[event_id]["reason"] = "hidden" if event_id in hidden else "withdrawn"
+        if event_id in merged_into:
+            news[event_id] |= {"reason": "merged", "into": merged_into[event_id]}
+    changes = [change for change in before.changes if change["id"] not in gone]
+    if before.concerts or not before.lost_on:  # else nobody knows what the last feed had
+        changes += sorted(news.values(), key=itemgetter("date", "title"))
+    return feed._replace(
+        events=[replace(event, concert=concerts[event.id]) for event in feed.events],
+        withheld=[replace(event, concert=concerts[event.id]) for event in feed.withheld],
+        state=feed.state._replace(concerts=concerts, changes=changes),
+    )
 
 
-def changed_fields(old: Json, new: Json) -> Json:
+def republished(
+    old: Concert, new: Concert, event: Event | None, today: str, moment: str
+) -> Concert:
+    """A record with the event as this feed has it, if it has, and the days that it changed."""
+    if new.facts_hash != old.facts_hash:
+        new = new._replace(changed_at=moment)
+        if old.facts_hash:
+            new = new._replace(updated=today, revision=old.revision + 1)
+    if not event:
+        return new._replace(is_published=False)
+    published = {
+        **facts_of(event.facts),
+        "artists": list(event.facts.artists),
+        "title": title_of(event.facts),
+        "sources": sorted(event.sources),
+    }
+    return new._replace(
+        is_published=True,
+        published=published,
+        moves=next_moves(old, event.facts, today),
+    )
+
+
+def next_moves(old: Concert, facts: Entry, today: str) -> Sequence[Move]:
+    """A concert's last moves, once it is published with these facts."""
+    old_date = old.published.get("date")
+    if not old_date or old_date == facts.date:
+        return old.moves
+    if has_taken_place(old, today):
+        return ()  # this is the next night, which has not moved
+    if old_date < today and old.published.get("end_date") and facts.spans(last_published_day(old)):
+        return old.moves  # a season has dropped its past days
+    if old.moves and old.moves[-1].day == today:  # several moves on one day are one, or none
+        return old.moves[:-1] if old.previous_date == facts.date else old.moves
+    return (*old.moves[-1:], Move(today, old_date))
+
+
+def has_taken_place(concert: Concert, today: str) -> bool:
+    has_passed = "" < last_published_day(concert) < today
+    return has_passed and concert.published.get("status") not in CALLED_OFF
+
+
+def compare(old: Concert, new: Concert, today: str) -> Json | None:
+    """Whether a concert is new, changed or gone. A date that passes is none of them."""
+    was_listed = old.is_published and not has_taken_place(old, today)
+    change = {key: new.published.get(key) for key in ("title", "date", "sources")}
+    if not new.is_published:
+        is_gone = old.is_published and last_published_day(old) >= today
+        return change | {"kind": "gone"} if is_gone else None
+    if not was_listed:
+        return change | {"kind": "new"}
     fields = {}
-    for fact in FACTS:
-        if fact in ("venue", "artists") and fold(str(old[fact])) == fold(str(new[fact])):
-            continue  # only respelled
-        if old[fact] != new[fact]:
-            fields[fact] = {"old": old[fact], "new": new[fact]}
-    return fields
+    for fact in filter(old.published.__contains__, FACTS):
+        values = {"old": old.published[fact], "new": new.published[fact]}
+        spelling = fold if fact in ("venue", "artists") else str  # a respelling is no change
+        if spelling(str(values["old"])) != spelling(str(values["new"])):
+            fields[fact] = values
+    return change | {"kind": "changed", "fields": fields} if fields else None
+
+
+def without_forgotten(feed: Feed, too_old: str) -> State:
+    """The state without the expired records, and without what forbidden pages said (promise 9)."""
+    concerts: dict[str, Concert] = {}
+    for event_id, concert in seen_after(too_old, feed.state.concerts).items():
+        # A source's word on the date stands, however long ago it last listed the show.
+        statements = []
+        for statement in concert.statements:
+            if statement.is_given or statement.seen > too_old or "date" in statement.changed_on:
+                statements.append(statement)
+        concert = concert._replace(statements=statements)
+        if event_id in feed.erased and not concert.is_published:
+            concert = concert._replace(published=without(["title", *TEXT_FACTS], concert.published))
+        concerts[event_id] = concert
+    changes = []
+    for change in feed.state.changes:
+        concert = concerts.get(change["id"], Concert())
+        if change["id"] in concerts and change["id"] not in feed.erased:
+            changes.append(change)
+        elif change["kind"] == "gone":
+            changes.append(change | {"title": NO_TITLE})
+        elif concert.is_published:  # another page still gives it
+            changes.append(with_present_texts(change, concert.published))
+    return feed.state._replace(concerts=concerts, changes=changes)
+
+
+def with_present_texts(change: Json, published: Json) -> Json:
+    """A change that names no title, venue or artist but those that are now published."""
+    change = change | {"title": published["title"]}
+    for fact in change.get("fields", {}).keys() & TEXT_FACTS:
+        blank: object = [] if fact == "artists" else None
+        change["fields"] = {**change["fields"], fact: {"old": blank, "new": published[fact]}}
+    return change
 
 
 def public_change(change: Json) -> Json:
@@ -7873,11 +8392,10 @@ def public_change(change: Json) -> Json:
 
 
 # == Reports
-# Each source's state and the feed, as the store and the settings now make them. All of it is pure.
+# Each source's state, the problems and the doubts. They decide nothing about the feed.
 
-# -- A source's state. Why is it empty? `judge` looks for a fault, and `outcome_of` weighs it.
+# -- A source's state. To learn why one is empty, start at `outcome_of`.
 
-COLLAPSE_SHOWS = 3  # listings have collapsed if they have lost over half, and at least this many
 PATIENCE_DAYS = 7  # a source that has waited longer has failed
 QUIET_DAYS = 45  # a source whose last show has passed is not empty for this long
 MENDS = {
@@ -7890,47 +8408,26 @@ MENDS = {
 }
 
 
-class Outcome(NamedTuple):
-    state: str
-    cause: str = ""
-    mend: str = ""  # where the state's usual one does not fit
-
-
-def judge(report: Report, catalogue: Catalogue) -> tuple[Report, Catalogue]:
-    """A source's report, and its pages less what was withdrawn, by its last pass's record."""
-    source = catalogue.source
-    today = catalogue.today
-    starts = source.start_urls(today)
-    unread = replace(report, last_pass=None, lost_on=None, lost_to_robots=False)
+def judge(report: Report, standing: Standing) -> Report:
+    """A source's report, with the state that its last pass and today's settings give it."""
+    source = standing.catalogue.source
+    today = standing.catalogue.today
+    never = standing.catalogue.settings.policy.never
+    unread = replace(report, last_pass=None, lost_on=None)
     if not source.enabled:
-        return in_state(unread, "disabled", source.note, today), catalogue
-    if all(is_under(url, catalogue.settings.policy.never) for url in starts):
-        return in_state(unread, "blocked", "its listings are under `never`.", today), catalogue
+        return in_state(unread, "disabled", source.note, today)
+    if all(is_under(url, never) for url in source.start_urls(today)):
+        return in_state(unread, "blocked", "its listings are under `never`.", today)
     if report.state == "disabled" and not report.last_pass:
-        return in_state(unread, Report.state, Report.detail, today), catalogue
+        return in_state(unread, Report.state, Report.detail, today)
     record = report.last_pass
-    if not record and report.state == "empty":  # a release kept none, and it may have been mended
-        urls = [page.url for page in last_listings(report, catalogue)]
-        record = PassRecord(urls, ended_at="", scope_hash=report.scope_hash)
-    if not record or not report.ended:
-        return replace(report, seen=today), catalogue
-
-    held = catalogue.but(today=report.ended)
-    listings = [held.pages[url] for url in record.listings if url in held.pages]
-    current = held.but(pages=without_withdrawn(held.pages, listings))
-    fault = first(listing_failure(page, held) for page in listings)
-    fault = fault or silence(listings, held, current)
-    if not fault and record.is_whole and report.scope_hash in (None, scope_hash(source)):
-        fault = collapse(held, current)
-    outcome = outcome_of(record, fault, report, current)
-    report = with_outcome(report, record, outcome, current)
-    report = in_state(report, outcome.state, detail_of(outcome, record, held), today)
-
-    stored_listings = filter(attrgetter("is_listing"), held.pages.values())
-    is_overtaken = any(page.tried_at > record.ended_at for page in stored_listings)
-    if fault or is_overtaken or not record.is_whole or any(map(is_cut, listings)):
-        return report, held.but(today=today)
-    return replace(report, scope_hash=record.scope_hash), current.but(today=today)
+    if not record:
+        return replace(report, seen=today)
+    outcome = outcome_of(record, standing.fault, report, standing.current)
+    report = with_outcome(report, record, outcome, standing.current)
+    if standing.is_read_well:
+        report = replace(report, scope_hash=record.scope_hash)
+    return in_state(report, outcome.state, detail_of(outcome, record, standing.held), today)
 
 
 def in_state(report: Report, state: str, detail: str, today: str) -> Report:
@@ -7942,11 +8439,6 @@ def in_state(report: Report, state: str, detail: str, today: str) -> Report:
         since=since,
         seen=today,
     )
-
-
-def last_listings(report: Report, catalogue: Catalogue) -> list[CachedPage]:
-    listings = (page for page in catalogue.pages.values() if page.is_listing)
-    return [page for page in listings if page.tried_day >= (report.ended or "")]
 
 
 def outcome_of(
@@ -7975,9 +8467,7 @@ def outcome_of(
 
 
 def waiting_since(before: Report, record: PassRecord) -> str | None:
-    if record.stop != "waiting":
-        return None
-    return before.waiting_since or (before.state == "waiting" and before.since) or before.ended
+    return (before.waiting_since or before.ended) if record.stop == "waiting" else None
 
 
 def last_show(catalogue: Catalogue) -> str | None:
@@ -7998,7 +8488,6 @@ def with_outcome(
         last_show=last_show(current) if current.count_events() else before.last_show,
         waiting_since=waiting_since(before, record),
         starved_since=(before.starved_since or before.ended) if record.is_starved else None,
-        lost_to_robots=before.lost_to_robots and outcome.state == "blocked",
     )
 
 
@@ -8013,106 +8502,20 @@ def detail_of(outcome: Outcome, record: PassRecord, catalogue: Catalogue) -> str
     cause = outcome.cause
     if warnings and outcome.state not in ("failed", "refused", "blocked"):
         cause = joined("; ", cause, f"{len(warnings)} warning(s), first: {warnings[0]}")
-    url = source.start_urls(catalogue.today)[0]
+    url = outcome.url or source.start_urls(catalogue.today)[0]
     mend = outcome.mend or MENDS.get(outcome.state, "").format(id=source.id, url=url)
     if CERTIFICATE_MEND in outcome.cause:
         mend = ""  # no later day will mend that
     return f"{cause}. {mend}" if cause else mend
 
 
-# -- Withdrawn or broken. `held` has all that is stored, and `current` what the last pass was told.
-# An event leaves at once if all of its source's listings were read well and none has it. Otherwise
-# it stays for KEEP_DAYS. Not read well: a failure, a lost </html>, `silence` or a `collapse`.
-
-
-def without_withdrawn(
-    pages: Mapping[str, CachedPage], listings: Sequence[CachedPage]
-) -> dict[str, CachedPage]:
-    """The pages as they are if some listings were all read well: what those lack is gone."""
-    reached = {page.url for page in listings}
-    leading = [page for page in listings if not page.is_broken]
-    for _ in range(LINK_DEPTH):
-        links = set(chain(*(page.last_result.pages for page in leading))) & pages.keys()
-        linked = [pages[url] for url in links]
-        leading = [page for page in linked if page.lists_shows and not page.is_listing]
-        reached.update(page.url for page in leading)
-    kept = {}
-    for url, page in pages.items():
-        if page.is_listing and page.is_broken and page.last_good_day:
-            page = replace(page, last_result=Extraction(), last_good_day="")
-        if url in reached or not page.lists_shows:
-            kept[url] = replace(page, held_over={}) if page.held_over else page
-    return kept
-
-
-def listing_failure(page: CachedPage, held: Catalogue) -> Outcome | None:
-    if not page.fault or is_not_there_yet(page, held.source):
-        return None
-    mend = ""
-    if page.moved_to:
-        mend = f"If it has moved, set `start` to {page.moved_to}"
-    elif page.fault_status in MISSING and page.url in held.source.start_urls(held.today):
-        mend = "Find its new address on the site, and mend `start`."
-    elif page.fault_status in MISSING:
-        mend = "If this lasts, list it under `never`, or keep `next` or `follow` off that link."
-    return Outcome("failed", f"the listing {page.url} failed: {page.fault}", mend)
-
-
-def silence(listings: Iterable[CachedPage], held: Catalogue, current: Catalogue) -> Outcome | None:
-    """A listing that gives no show, where it last gave a coming one that no other has."""
-    for listing in listings:
-        shows = {**(listed_shows(listing) if listing.is_broken else {}), **listing.held_over}
-        had = [show for show in newest_shows([shows]) if is_recent(show, held.today)]
-        if not had or gives_shows(listing, held, had_cards=any(show.cards for show in had)):
-            continue
-        given = [row.entry for row in current.rows if row.entry.date]
-        own_pages = {entry.page for entry in given if not entry.is_card}
-        named = {(entry.date, fold(entry.name)) for entry in given}
-        for entry, dropped in held.rows_of(had):
-            if not (dropped or entry.page in own_pages or (entry.date, fold(entry.name)) in named):
-                mend = MENDS["empty"].format(id=held.source.id, url=listing.url)
-                return Outcome("empty", f"{listing.url} suddenly gives nothing", mend)
-    return None
-
-
-def gives_shows(listing: CachedPage, held: Catalogue, had_cards: bool) -> bool:
-    """Where a listing had cards, its links do not count: they may be its menu's."""
-    if listing.is_broken:
-        return False
-    if any(card.date for card in listing.last_result.entries) or listing.is_index:
-        return True
-    pages = [] if had_cards else map(held.pages.get, listing.last_result.pages)
-    return any(not page or page.last_result.entries or page.lists_shows for page in pages)
-
-
-def collapse(held: Catalogue, current: Catalogue) -> Outcome | None:
-    """Listings that have lost over half of the source's shows at once."""
-    if held is current:
-        return None
-    listed = shows_after_today(current)
-    count = len(listed | shows_after_today(held))
-    if len(listed) < count / 2 and count - len(listed) >= COLLAPSE_SHOWS:
-        return Outcome("empty", f"its listings give only {len(listed)} of its {count} shows")
-    return None
-
-
-def shows_after_today(catalogue: Catalogue) -> set[object]:
-    """A card counts once, a show at two addresses too, and so does a page not yet read."""
-    counted: set[object] = set()
-    for show in catalogue.listed:
-        coming = [one for one in catalogue.entries_of(show) if one.last_day > catalogue.today]
-        if coming:
-            counted.add(min((one.last_day, fold(one.name)) for one in coming))
-        elif not show.cards and show.url not in catalogue.pages:
-            counted.add(show.url)
-    return counted
-
-
 # -- Problems
 
 SILENCE_HOURS = 26  # with no plain run, until that is a problem
 STARVED_DAYS = 3
-MOVED_DAYS = 3  # for which it is a problem that a source has moved most of its events
+MOVED_EVENTS = 5  # a source that moves this many events at once, and over half, is a problem
+MOVED_DAYS = 3  # for this long
+LOST_DAYS = 7  # after state.json was lost, a `hide` that matches nothing is a problem for this long
 BAD_PAGES = 3  # of a source's shows, and over half of them, to be a problem
 
 
@@ -8121,14 +8524,43 @@ class Problem(NamedTuple):
     detail: str  # the cause and the mend
 
 
+def installation_problems(feed: Feed, store: Store) -> Iterator[Problem]:
+    """The problems that belong to no one source."""
+    state = feed.state
+    if store.is_clock_behind():
+        log = store.ledger.folder
+        mend = f"set the clock, or if it is right remove the future days from {log}."
+        yield Problem(f"the clock is behind the log, so it is still {store.today}", mend)
+    if store.settings.enabled and store.clock.now() - (state.last_run or 0) > SILENCE_HOURS * 3600:
+        since = f"since {stamp(state.last_run)}" if state.last_run else "yet"
+        mend = "see `systemctl status oidobot.timer oidobot.service`, or start one with `run`."
+        yield Problem(f"no daily run has finished {since}", mend)
+    if state.lost_on and days_between(state.lost_on, store.today) < LOST_DAYS:
+        for edit in store.settings.edits:
+            if edit.hide and edit.position in feed.unused_edits:
+                yield Problem(
+                    f"the `hide` in {edit.place} matches nothing since state.json was lost",
+                    "its show may be published again under a new id. Find it with `why`.",
+                )
+
+
+def has_moved_most(claims: Sequence[Claim], today: str) -> bool:
+    """Whether a source has just changed the date or time of over half of its known shows."""
+    known = [claim for claim in claims if claim.before and claim.before.is_given]
+    moved = 0
+    for claim in known:
+        is_coming = claim.before and claim.before.last_day >= today
+        moved += bool(is_coming and {"date", "time"}.intersection(claim.news))
+    return moved >= MOVED_EVENTS and moved > len(known) / 2
+
+
 def source_problems(report: Report, catalogue: Catalogue) -> Iterator[Problem]:
     source = catalogue.source
     if report.state in BAD_STATES:
         yield Problem(f"{source.id} is {report.state}", report.detail)
-    lost_on = report.since if report.lost_to_robots else report.lost_on
-    if lost_on and days_between(lost_on, catalogue.today) < KEEP_DAYS:
+    if report.lost_on and days_between(report.lost_on, catalogue.today) < KEEP_DAYS:
         yield Problem(
-            f"{source.id} lost events to robots.txt on {lost_on}",
+            f"{source.id} lost events to robots.txt on {report.lost_on}",
             report.detail if report.state == "blocked" else f"{report.detail} {MENDS['blocked']}",
         )
     if report.moved_on and days_between(report.moved_on, catalogue.today) < MOVED_DAYS:
@@ -8144,7 +8576,7 @@ def source_problems(report: Report, catalogue: Catalogue) -> Iterator[Problem]:
                 "raise its `cap` or `revisit_days`, or narrow its `follow`.",
             )
     yield from page_problems(catalogue)
-    listings = last_listings(report, catalogue)
+    listings = last_listings(report, catalogue.pages.values())
     matches: Counter[str] = Counter()
     for listing in listings:
         matches.update(listing.last_result.matches)
@@ -8191,21 +8623,68 @@ def page_problems(catalogue: Catalogue) -> Iterator[Problem]:
 # -- Doubts
 
 
+CONFLICT_MINUTES = 60  # two sources' times may be this far apart, as one may give the doors'
+LASTING_DOUBTS = ("twins", "conflict", "unlisted")  # these are shown until they are settled
+
+
 class Doubt(NamedTuple):
     kind: str
     events: Sequence[Event]
     text: str
 
 
-def doubts(events: Sequence[Event], edits: Sequence[Edit]) -> Iterator[Doubt]:
-    """What may be wrong in a feed. A fact that an edit has set is not."""
+def doubts(
+    events: Sequence[Event], state: State, edits: Sequence[Edit], since: str
+) -> Iterator[Doubt]:
+    """What may be wrong in a feed. A fact that an edit has set raises no doubt."""
     for a, b in twins([event for event in events if not event.facts.end_date], edits):
         yield Doubt("twins", [a, b], "one concert? Join them with `same`, or keep them `apart`")
     for event in events:
+        if facts := conflicts(event):
+            said = "; ".join(
+                f"{entry.source} says {joined(' ', *(getattr(entry, fact) for fact in facts))}"
+                for entry in event.entries
+                if any(getattr(entry, fact) for fact in facts)
+            )
+            text = f"its sources differ in {' and '.join(facts)} ({said}). Settle it with `set`"
+            yield Doubt("conflict", [event], text)
+        for source_id in unlisted_by(event, state, since):
+            text = f"{source_id} no longer lists it. If it is off, `set` its status or `hide` it"
+            yield Doubt("unlisted", [event], text)
         if (event.facts.time or "24:00") < "06:00" and "time" not in event.edited:
             yield Doubt("hour", [event], "it starts before dawn")
         if not event.facts.venue and "venue" not in event.edited:
             yield Doubt("venue", [event], "it has no venue")
+
+
+def conflicts(event: Event) -> list[str]:
+    """The facts on which two of an event's sources differ, and that no edit has settled."""
+    if event.is_joined or len(event.sources) < 2:
+        return []
+    differing = set()
+    for a, b in combinations(map(Profile, event.entries[:CROWD]), 2):
+        if a.entry.source == b.entry.source:
+            continue
+        if is_other_day(a.entry, b.entry, event.concert.seen):
+            differing.add("date")
+        if minutes_apart(a, b) > CONFLICT_MINUTES:
+            differing.add("time")
+        if a.venue and b.venue and not same_venue(a, b):
+            differing.add("venue")
+    return sorted(differing - event.edited)
+
+
+def unlisted_by(event: Event, state: State, since: str) -> list[str]:
+    """The healthy sources that have withdrawn an event since a day, while others still have it."""
+    if "status" in event.edited:
+        return []
+    sources = set()
+    for event_id in state.concerts.keys() & {event.id, *event.concert.former_ids}:
+        for statement in state.concerts[event_id].statements:
+            is_healthy = state.reports.get(statement.source, Report()).state in ("ok", "capped")
+            if is_healthy and statement.withdrawn_on >= since:
+                sources.add(statement.source)
+    return sorted(sources - event.sources)
 
 
 def twins(events: Sequence[Event], edits: Sequence[Edit]) -> Iterator[tuple[Event, Event]]:
@@ -8232,10 +8711,26 @@ def twins(events: Sequence[Event], edits: Sequence[Edit]) -> Iterator[tuple[Even
             yield a, b
 
 
-# -- The feed, and how its sources are doing
+def doubts_to_review(
+    build: Build, settings: Settings, since: str, sources: Collection[str] = ()
+) -> Iterator[Doubt]:
+    """The doubts about some sources' events. With none, the lasting ones and those about news."""
+    changed = {change["id"] for change in build.state.changes if change["day"] >= since}
+    for doubt in doubts(build.feed.events, build.state, settings.edits, since):
+        if sources:
+            is_wanted = any(event.sources.intersection(sources) for event in doubt.events)
+        else:
+            is_wanted = doubt.kind in LASTING_DOUBTS or doubt.events[0].id in changed
+        if is_wanted:
+            yield doubt
+
+
+# -- All the reports
 
 
 class Build(NamedTuple):
+    """A feed, with the state to save and all that there is to report."""
+
     feed: Feed
     catalogues: Mapping[str, Catalogue]  # of the enabled sources, less what was withdrawn
     state: State  # from now on
@@ -8248,31 +8743,25 @@ class Build(NamedTuple):
         return [change for change in self.state.changes if change["at"] > self.state.written_at]
 
 
-def build_feed(store: Store, state: State) -> Build:
-    reports = dict(state.reports)
+def with_reports(feed: Feed, standings: Mapping[str, Standing], store: Store) -> Build:
+    events = Counter(chain(*(event.sources for event in feed.events)))
+    reports = dict(feed.state.reports)
+    problems = list(installation_problems(feed, store))
     catalogues = {}
+    sources = []
     for source in store.settings.sources.values():
-        report, catalogue = judge(reports.get(source.id, Report()), catalogue_of(source, store))
+        catalogue = standings[source.id].catalogue
+        report = judge(reports.get(source.id, Report()), standings[source.id])
+        is_same_recipe = report.recipe_hash in (None, catalogue.recipe_hash)
+        if is_same_recipe and has_moved_most(feed.claims.get(source.id, []), store.today):
+            report = replace(report, moved_on=store.today)
+        report = replace(report, events=events[source.id], recipe_hash=catalogue.recipe_hash)
         reports[source.id] = report
+        rows = []
         if source.enabled:
             catalogues[source.id] = catalogue
-    rows = list(chain(*(catalogue.rows for catalogue in catalogues.values())))
-    moment = store.moment()
-    feed = Editor(store.settings, state, store.today).build(rows, moment)
-    events = Counter(chain(*(event.sources for event in feed.events)))
-    dropped = Counter(row.entry.source for row in rows if row.reason not in (None, "past"))
-    sources = []
-    problems = []
-    if store.is_clock_behind():
-        log = store.ledger.folder
-        mend = f"set the clock, or if it is right remove the future days from {log}."
-        problems.append(Problem(f"the clock is behind the log, so it is still {store.today}", mend))
-    if catalogues and store.clock.now() - (state.last_run or 0) > SILENCE_HOURS * 3600:
-        since = f"since {stamp(state.last_run)}" if state.last_run else "yet"
-        mend = "see `systemctl status oidobot.timer oidobot.service`, or start one with `run`."
-        problems.append(Problem(f"no daily run has finished {since}", mend))
-    for source in store.settings.sources.values():
-        report = reports[source.id] = replace(reports[source.id], events=events[source.id])
+            rows = catalogue.rows
+            problems += source_problems(report, catalogue)
         sources.append(
             {
                 "id": source.id,
@@ -8281,28 +8770,18 @@ def build_feed(store: Store, state: State) -> Build:
                 "requests": store.ledger.counts[source.id],
                 "cap": source.cap,
                 "events": report.events,
-                "dropped": dropped[source.id],
+                "dropped": sum(row.reason not in (None, "past") for row in rows),
                 "last_ok": report.last_ok,
                 "since": report.since or None,
             }
         )
-        if source.enabled:
-            problems += source_problems(report, catalogues[source.id])
-    pages = chain(*(cache.pages.values() for cache in store.caches.values()))
-    stored = {without_tracking(page.route[-1]) for page in pages if page.route}
     status = {
         "ok": not problems,
         "problems": list(map(": ".join, problems)),
         "sources": sources,
         "unused_edits": list(feed.unused_edits),
     }
-    return Build(
-        feed,
-        catalogues,
-        state=with_changes(state, feed, stored, store.today, moment)._replace(reports=reports),
-        problems=problems,
-        status=status,
-    )
+    return Build(feed, catalogues, feed.state._replace(reports=reports), problems, status)
 
 
 # == Outputs
@@ -8379,10 +8858,10 @@ def feed_row(event: Event) -> Json:
     return {
         "id": event.id,
         **billboard(event.facts),
-        "first_seen": event.history.first_seen,
-        "updated": event.history.updated,
-        "previous_date": event.history.previous_date,
-        "former_ids": event.history.former_ids,
+        "first_seen": event.concert.first_seen,
+        "updated": event.concert.updated,
+        "previous_date": event.concert.previous_date,
+        "former_ids": event.concert.former_ids,
         "links": [link._asdict() for link in event.links],
     }
 
@@ -8430,7 +8909,7 @@ def publish_calendars(
 
 def calendar_entry(event: Event, zone: ZoneInfo) -> str:
     facts = event.facts
-    changed_at = re.sub(r"[-:]|\.\d+", "", event.history.changed_at)
+    changed_at = re.sub(r"[-:]|\.\d+", "", event.concert.changed_at)
     notes = [
         f"Hora: {spanish_time(facts.time)}" if facts.time else NO_TIME,
         f"Artistas: {', '.join(facts.artists)}" if facts.artists else None,
@@ -8440,7 +8919,7 @@ def calendar_entry(event: Event, zone: ZoneInfo) -> str:
         "UID": f"{event.id}@oidobot",
         "DTSTAMP": changed_at,
         "LAST-MODIFIED": changed_at,
-        "SEQUENCE": str(event.history.changes),
+        "SEQUENCE": str(event.concert.revision),
         **calendar_times(facts, zone),
         "SUMMARY": calendar_text(headline(facts)),
         "LOCATION": calendar_text(joined(", ", facts.venue, facts.city)),
@@ -8658,7 +9137,7 @@ def concert_html(event: Event, root: str, news: str = "") -> str:
     if facts.end_date and facts.time:
         clock = f"Empieza: {clock}"
     guests = [name for name in facts.artists if artist_key(name) not in artist_key(title)]
-    previous = event.history.previous_date
+    previous = event.concert.previous_date
     details = [
         tag("p", ", ".join(guests), class_="fact"),
         tag("p", previous and f"Fecha anterior: {spanish_day(previous)}"),
@@ -8746,7 +9225,7 @@ def publish_concerts(
             f"{event.id}.html": concert_page(event, settings),
             f"{event.id}.ics": CALENDAR.format(entries[event.id]),
         }
-        for former_id in event.history.former_ids:
+        for former_id in event.concert.former_ids:
             files[f"{former_id}.html"] = FORMER_PAGE.substitute(id=event.id)
         for name, text in files.items():
             write_public(folder / "events" / name, text, sync=False)
@@ -9079,7 +9558,7 @@ class Guide:
         self.settings = settings
         self.today = today
         self.aliases = {venue.name: venue.aliases for venue in chain(*settings.venues.values())}
-        days = (history.first_seen or "" for history in build.state.histories.values())
+        days = (concert.first_seen or "" for concert in build.state.concerts.values())
         self.first_day = min(days, default="")  # on which every concert was new, and so none was
 
     def page(self) -> str:
@@ -9136,14 +9615,14 @@ class Guide:
             data_also=joined(" ", *self.aliases.get(facts.venue or "", ()), area_name(facts.city)),
             **attributes,
         )
-        for former_id in event.history.former_ids if "id" in attributes else []:
+        for former_id in event.concert.former_ids if "id" in attributes else []:
             opening += f'<span id="c-{former_id}"></span>'
-        return f"{opening}{concert_html(event, root='', news=self.news(event.history))}</li>"
+        return f"{opening}{concert_html(event, root='', news=self.news(event.concert))}</li>"
 
-    def news(self, history: History) -> str:
+    def news(self, concert: Concert) -> str:
         """What was last news of a concert, and when."""
-        added = (history.first_seen or "", "Agregado")
-        day, label = max(added, (history.moved_on, "Cambió de fecha"))
+        moves = [(move.day, "Cambió de fecha") for move in concert.moves]
+        day, label = max([(concert.first_seen or "", "Agregado"), *moves])
         if day <= max(self.first_day, add_days(self.today, -NEW_DAYS)):
             return ""
         return f"{label} el {' '.join(spanish_day(day).split()[1:4])}"
@@ -9396,9 +9875,41 @@ def daily_job(store: Store, sources: Iterable[Source], is_plain: bool, out: Path
         store.cache(source_id).keep(catalogue.pages.values())
     store.save(build.state._replace(last_run=store.state.last_run))  # no change is lost from here
     publish(store, build, out)
-    store.save(build.state._replace(written_at=store.moment()))
+    store.save(build.state._replace(written_at=build.state.built_at))
     store.clock.stop_if_asked()
     return build
+
+
+def build_feed(store: Store, state: State) -> Build:
+    """From the stored pages and the state to the feed and its reports. It writes nothing."""
+    standings = {}
+    for source in store.settings.sources.values():
+        report = state.reports.get(source.id, Report())
+        standings[source.id] = standing_of(report, catalogue_of(source, store))
+    enabled = [standings[source.id] for source in store.settings.enabled]
+    state = state._replace(built_at=moment_after(state.built_at, store.clock.now()))
+    forbidden = forbidden_addresses(state, store)
+    feed = Editor(store.settings, state, store.today, forbidden).build(enabled)
+    feed = with_changes(state, feed, store.today)
+    feed = feed._replace(state=without_forgotten(feed, store.too_old))
+    return with_reports(feed, standings, store)
+
+
+def forbidden_addresses(state: State, store: Store) -> set[str]:
+    """The addresses in the concerts' records that `never` or a source's robots.txt now forbids."""
+    policy = store.settings.policy
+    statements = chain(*(concert.statements for concert in state.concerts.values()))
+    forbidden = set()
+    for source_id, own in grouped(statements, attrgetter("source")).items():
+        copies = state.robots.get(source_id, RobotsCopies()).copies
+        remembered = set(chain(*(statement.addresses for statement in own)))
+        stored = chain(*(page.addresses for page in store.cache(source_id).pages.values()))
+        for site, urls in grouped(remembered.difference(stored), robots_address).items():
+            rules = read_robots(copies.get(site, b""), policy.robots_name("bot"))
+            forbidden |= {
+                url for url in urls if is_under(url, policy.never) or rules.objection(url)
+            }
+    return forbidden
 
 
 def reread_outdated(store: Store) -> None:
@@ -9999,15 +10510,13 @@ def left_out(source_id: str, store: Store, build: Build) -> Iterator[Row]:
         yield row if current and row.reason == "past" else Row(row.entry, why)
 
 
-def fits(text: str, event: Event, ids: IdMemory) -> bool:
+def fits(text: str, event: Event, ids: Mapping[object, list[str]]) -> bool:
     """Whether `text` is an event's id, address or date, or words of its names or its venue."""
     entries = [*event.entries, *event.lenders]
     if match := EVENT_REFERENCE.search(text):
-        known = [event.id, *event.history.former_ids]
+        known = [event.id, *event.concert.former_ids]
         for entry in event.entries:
-            for show in ids.shows_like(entry):
-                if show.name_hash == hash_of_name(entry):
-                    known.append(show.id)
+            known += ids.get(show_key(statement_of(entry)), [])
         if match[1] in known:
             return True
     if ISO_DAY.fullmatch(text):
@@ -10034,16 +10543,21 @@ def explain_event(event: Event) -> Json:
                 "url": entry.url or None,
                 "name": entry.name,
                 "printed": entry.printed or entry.date,
-                "confirmed": entry.seen or None,
+                "confirmed": None if entry.source == EDIT else entry.seen or None,
                 "read": entry.read,
             }
         )
+    later_words = {}  # by fact: the day that the source which gives it changed it
+    for fact, statement in product(known, event.concert.statements):
+        if fact in statement.changed_on and statement.source == event.origins[fact].source:
+            later_words[fact] = statement.changed_on[fact]
     return {
         **facts,
         "event": None if event.dropped else event.id,
         **drop_fields(event.dropped),
         "entries": entries,
         "origins": {fact: event.origins[fact].source.strip("()") for fact in known},
+        "later_words": later_words,
     }
 
 
@@ -11125,13 +11639,15 @@ def command_run(call: Call) -> int:
             reread_outdated(store)
         is_unread = page and not read_one_page(store, named[0], page)
         build = daily_job(store, sources, is_plain, call.out)
-        call.notice = run_notice(build)
+        doubt_count = len(list(doubts_to_review(build, call.settings, since=store.today)))
+        counts = f"{count_changes(build.news)}, {doubt_count} doubt(s)"
+        call.notice = run_notice(build, counts)
         if is_unread:
             call.notice = call.notice._replace(ok=False, text=f"{page} was not read.")
     summary = f"{len(build.feed.events)} event(s) in {call.out / 'events.json'}"
-    news = [f"{summary}: {count_changes(build.news)}."]
+    news = [f"{summary}: {counts}."]
     news += change_lines(build.news)[:SHOWN_CHANGES]
-    if len(build.news) > SHOWN_CHANGES:
+    if len(build.news) > SHOWN_CHANGES or doubt_count:
         news.append("`review` lists them all.")
     call.show({}, status_lines(build, [*news, ""]))
     if page:
@@ -11140,10 +11656,10 @@ def command_run(call: Call) -> int:
     return int(store.is_clock_behind() or not states.isdisjoint(BAD_STATES))
 
 
-def run_notice(build: Build) -> Notice:
+def run_notice(build: Build, counts: str) -> Notice:
     events = len(build.feed.events)
     headlines = "; ".join(problem.headline for problem in build.problems)
-    counts = f"{events} event(s): {count_changes(build.news)}."
+    counts = f"{events} event(s): {counts}."
     text = f"all is well, {counts}"
     if build.problems:
         text = f"{len(build.problems)} problem(s): {headlines}. Run status for the mend. {counts}"
@@ -11180,14 +11696,13 @@ def command_review(call: Call) -> int:
     for change in store.state.changes:
         if change["day"] >= since and (not chosen or chosen.intersection(change["sources"])):
             changes.append(without(["sources"], change))
-    changed = {change["id"] for change in changes}
     lines = [f"Since {since}: {count_changes(changes)}.", *change_lines(changes)]
     report: Json = {"changes": changes, "doubts": [], "dropped": []}
-    for kind, events, text in doubts(build.feed.events, call.settings.edits):
-        if any(event.sources & chosen if chosen else event.id in changed for event in events):
-            text += ": " + " / ".join(map(describe, events))
-            report["doubts"].append({"kind": kind, "ids": [one.id for one in events], "text": text})
-            lines.append(f"doubt: {text}")
+    as_saved = build._replace(state=build.state._replace(changes=store.state.changes))
+    for kind, events, text in doubts_to_review(as_saved, call.settings, since, chosen):
+        text += ": " + " / ".join(map(describe, events))
+        report["doubts"].append({"kind": kind, "ids": [one.id for one in events], "text": text})
+        lines.append(f"doubt ({kind}): {text}")
     for source_id in sorted(chosen & build.catalogues.keys()):
         for entry, drop in build.catalogues[source_id].rows:
             if drop and drop.reason != "past":
@@ -11334,7 +11849,7 @@ def command_why(call: Call) -> int:
     text = " ".join(call.args.text).strip()
     store = call.read_only_store()
     build = dry_build(store)
-    ids = IdMemory(build.state, store.today)
+    ids = ids_by_show(build.state.concerts)
     matches = [explain_event(one) for one in stored_events(store, build) if fits(text, one, ids)]
     if matches:
         call.show({"matches": matches}, list(chain(*map(why_lines, matches)))[1:])
@@ -11355,7 +11870,9 @@ def why_lines(match: Json) -> Iterator[str]:
         yield f"  id        {match['event']}"
     for fact, origin in match["origins"].items():
         if fact != "name":
-            yield f"  {fact:8}  {cell(match[fact]):20}  from {origin}"
+            day = match["later_words"].get(fact)
+            later = f", which changed it on {day}" if day else ""
+            yield f"  {fact:8}  {cell(match[fact]):20}  from {origin}{later}"
     for entry in match["entries"]:
         yield f"  {entry['source']:8}  {entry['url'] or ''}"
         days = f", listed {entry['confirmed']}" if entry["confirmed"] else ""
@@ -11712,6 +12229,8 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     args = parse_arguments(sys.argv[1:] if argv is None else argv)
+    # A build makes many records and few cycles, so the collector's usual pace only costs time.
+    gc.set_threshold(50_000, 20, 100)
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -1,5 +1,6 @@
 """An installation of the bot in a folder, and a clock on which rests take no time."""
 
+import gzip
 import io
 import json
 import shutil
@@ -113,6 +114,19 @@ class Bot:
     @property
     def problems(self):
         return self.run("status", "--json").json["problems"]
+
+    @property
+    def changes(self):
+        return json.loads((self.public / "changes.json").read_bytes())["changes"]
+
+    def files_with(self, *texts, folder=None):
+        """The files in the state and the outputs that hold any of some texts, packed or not."""
+        found = []
+        for file in folder.rglob("*") if folder else self.folder.glob("*/**/*"):
+            data = file.read_bytes() if file.is_file() else b""
+            data = gzip.decompress(data) if file.suffix == ".gz" else data
+            found += [(file.name, text) for text in texts if text.encode() in data]
+        return found
 
     def report(self, source="sala"):
         reports = json.loads((self.public / "status.json").read_bytes())["sources"]

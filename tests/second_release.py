@@ -4,12 +4,9 @@ The folder was written by running this file beside that release's oidobot.py. Ne
 with a later program: it stands for what operators have on their disks.
 """
 
-import shutil
-import socket
-from unittest.mock import patch
-
-from bots import ROOT, Bot, QuickClock
+from bots import ROOT
 from markup import CARDS, card, cards, document, index, json_ld, node, show
+from releases import freezing
 from sites import Site
 
 FOLDER = ROOT / "tests" / "state_v1_edits"
@@ -64,29 +61,19 @@ def stock(sites, day):
 
 
 def main():
-    look_up = socket.getaddrinfo
-    bot = Bot(FOLDER, QuickClock())
-    sites = start_sites(lambda **where: Site(now=bot.clock.now, **where))
-    sources = []
-    for name, site in sites.items():
-        how = CARDS if name in ("bar", "teatro") else {}
-        sources.append(site.source(name, start=[f"http://{name}.test:{PORT}/"], **how))
-    bot.configure(*sources)
-
-    def on_loopback(host, *args, **options):
-        return look_up(ADDRESSES.get(host, [host])[0], *args, **options)
-
-    with patch.object(socket, "getaddrinfo", on_loopback):
+    with freezing(FOLDER, ADDRESSES) as bot:
+        sites = start_sites(lambda **where: Site(now=bot.clock.now, **where))
+        sources = []
+        for name, site in sites.items():
+            how = CARDS if name in ("bar", "teatro") else {}
+            sources.append(site.source(name, start=[f"http://{name}.test:{PORT}/"], **how))
+        bot.configure(*sources)
         for day in range(LAST_DAY + 1):
             stock(sites, day)
             bot.run(day=day)
             if day == 1:
                 bot.configure(*sources, edits=edits_for(bot.events))
                 bot.run("--offline")
-    for name in ("events.json", "status.json"):
-        shutil.move(bot.public / name, FOLDER)
-    shutil.rmtree(bot.public)
-    (bot.state / "lock").unlink()
 
 
 if __name__ == "__main__":

@@ -17,10 +17,6 @@ def gig(n, hour=20, **more):
     return node(f"Trío {ACTS[n]}", f"2040-06-0{n + 1}T{hour}:00", url=f"/x/{n}") | more
 
 
-def changes(bot):
-    return json.loads((bot.public / "changes.json").read_bytes())["changes"]
-
-
 @pytest.fixture
 def guide(bot, serve):
     """Two sellers. `run` takes each one's shows, and the settings."""
@@ -43,10 +39,10 @@ def test_a_run_tells_what_is_gone_changed_and_new_once(bot, guide):
     assert "1 new, 1 changed, 1 gone" in said
     assert said.index("Ceiba: withdrawn") < said.index("time 20:00 -> 21:00") < said.index("Fuego")
     assert "0 new, 0 changed, 0 gone" in bot.run("--offline").out
-    assert sorted(one["kind"] for one in changes(bot)) == ["changed", "gone", "new", "new"]
-    assert "Ceiba" not in str(changes(bot)) and "Ceiba" in bot.run("review").out
+    assert sorted(one["kind"] for one in bot.changes) == ["changed", "gone", "new", "new"]
+    assert "Ceiba" not in str(bot.changes) and "Ceiba" in bot.run("review").out
     guide.run([gig(0, 21), gig(2)], day=31)
-    assert changes(bot) == []
+    assert bot.changes == []
 
 
 def test_a_merge_leaves_its_id_and_a_move_its_date(bot, guide):
@@ -54,7 +50,7 @@ def test_a_merge_leaves_its_id_and_a_move_its_date(bot, guide):
     guide.run(*shows)
     kept, lost = guide.id("Trío Norte"), guide.id("Noche Verde")
     guide.run(*shows, day=1, edits=[{"same": [kept, lost]}])
-    assert pick(changes(bot)[-1:], "id reason into") == [(lost, "merged", kept)]
+    assert pick(bot.changes[-1:], "id reason into") == [(lost, "merged", kept)]
     assert pick(bot.events, "former_ids previous_date") == [([lost], None)]
     guide.run([gig(0, startDate="2040-07-01")], shows[1], day=2)
     assert pick(bot.events, "former_ids previous_date") == [([], None), ([], "2040-06-01")]
@@ -77,17 +73,17 @@ def test_a_feed_that_could_not_be_written_loses_no_change_and_is_no_run(bot, gui
     assert bot.run("status", "--check", day=1, hours=3).status == 1
     bot.public.unlink()
     assert "0 new, 1 changed" in bot.run().out
-    assert [one["kind"] for one in changes(bot)] == ["new", "changed"]
+    assert [one["kind"] for one in bot.changes] == ["new", "changed"]
 
 
 def test_an_upgrade_or_a_lost_state_calls_nothing_new(bot):
     shutil.copytree(second_release.FOLDER / "state", bot.state)
     shutil.copy(second_release.FOLDER / "sources.json", bot.config)
     bot.run("--offline", day=second_release.LAST_DAY, hours=1)
-    assert changes(bot) == [] and [len(event["former_ids"]) for event in bot.events].count(1) == 1
+    assert bot.changes == [] and [len(event["former_ids"]) for event in bot.events].count(1) == 1
     (bot.state / "state.json").unlink()
     bot.run("--offline")
-    assert changes(bot) == [] and bot.events
+    assert bot.changes == [] and bot.events
 
 
 @pytest.mark.parametrize(("moved", "is_problem"), [(5, True), (4, False)])
@@ -125,7 +121,9 @@ def test_review_doubts_twins_dawn_and_no_venue_until_an_edit_settles_them(bot, g
     edits.append({"event": guide.id("Trío Ceiba"), "set": {"time": "03:00"}})
     edits.append({"event": guide.id("Trío Fuego"), "set": {"venue": None}})
     assert guide.run(*shows, args=["review", "--json"], edits=edits).json["doubts"] == []
-    assert guide.run(*shows, day=1, args=["review"]).out.count("\n") == 1
+    assert guide.run(*shows, day=1, args=["review"], edits=edits).out.count("\n") == 1
+    doubts = guide.run(*shows, day=1, args=["review", "--json"]).json["doubts"]
+    assert [one["kind"] for one in doubts] == ["twins"], "only these last until they are settled"
 
 
 def test_review_of_one_source_has_its_dropped_rows(bot, guide):
@@ -141,7 +139,7 @@ def test_a_chat_gets_one_line_with_nothing_of_a_seller_s(bot, guide, serve, monk
     guide.run([gig(0, name="<!channel>")])
     bot.run("--offline")
     [request] = chat.log
-    line = "oidobot run: all is well, 1 event(s): 1 new, 0 changed, 0 gone."
+    line = "oidobot run: all is well, 1 event(s): 1 new, 0 changed, 0 gone, 0 doubt(s)."
     assert json.loads(request.body) == {"text": line} and "webhook-id" not in request.headers
     monkeypatch.setenv("OIDOBOT_CHAT", "ftp://a.example/T0KEN")
     result = bot.run(day=1)

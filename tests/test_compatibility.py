@@ -30,19 +30,12 @@ def test_the_log_of_every_day_is_read(upgraded):
     assert [one["status"] for one in requests] == [200, 200, 304, 304, 304, 304, 304, 403]
 
 
-def test_no_key_of_format_1_is_lost_in_saving(upgraded):
-    def keys(value, path=""):
-        if isinstance(value, dict):
-            return {found for key in value for found in keys(value[key], f"{path}/{key}")} | {path}
-        if isinstance(value, list):
-            return {found for n, one in enumerate(value) for found in keys(one, f"{path}/{n}")}
-        return {path}
-
+def test_the_upgraded_state_means_the_same_once_it_is_saved(upgraded):
+    questions = [("status",), ("why", "2027-03-05"), ("log", "sala"), ("review",)]
+    answers = [upgraded.run(*question, "--json").json for question in questions]
     upgraded.run("--offline")
-    for file in (FOLDER / "state").rglob("*.json"):
-        saved = upgraded.state / file.relative_to(FOLDER / "state")
-        lost = keys(json.loads(file.read_bytes())) - keys(json.loads(saved.read_bytes()))
-        assert [key for key in lost if not key.startswith("/ledger/rests/")] == []
+    assert json.loads((upgraded.state / "state.json").read_bytes())["version"] == 2
+    assert [upgraded.run(*question, "--json").json for question in questions] == answers
 
 
 def test_what_the_sites_asked_of_the_release_still_binds(upgraded, serve, dns):

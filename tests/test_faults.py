@@ -65,10 +65,10 @@ def test_a_long_rest_outlives_the_state_file(bot, serve):
 
 
 def test_state_from_a_newer_version(bot, site):
-    (bot.state / "state.json").write_text('{"version": 2}')
+    (bot.state / "state.json").write_text('{"version": 3}')
     result = bot.run(day=1)
     assert result.status == 1 and "Upgrade" in result.err and len(site.log) == 5
-    assert (bot.state / "state.json").read_text() == '{"version": 2}'
+    assert (bot.state / "state.json").read_text() == '{"version": 3}'
 
 
 def test_a_torn_log_line(bot, serve):
@@ -200,8 +200,12 @@ def test_a_signal_keeps_what_was_read_and_the_next_run_resumes(bot, serve, numbe
     bot.spawn().communicate(timeout=60)
     assert site.paths[4:] == ["/robots.txt", "/e/1"]
     assert bot.names == ["Grupo 0", "Grupo 1"] and min(site.rests) >= 1
-    assert json.loads((bot.state / "state.json").read_text())["version"] == 1
+    assert json.loads((bot.state / "state.json").read_text())["version"] == 2
 
 
 def test_kills_at_random_moments(tmp_path):
     assert kills.trial(tmp_path, seed=1) == (kills.KILLS_A_TRIAL, [])
+
+
+def test_kills_during_an_upgrade(tmp_path):
+    assert kills.upgrade_trial(tmp_path, seed=1) == (kills.KILLS_A_TRIAL, [])

@@ -4,8 +4,8 @@ import gzip
 import time
 
 import pytest
-from bots import AGENTS
-from markup import CARDS, card, cards, document, index, programme, show
+from bots import AGENTS, pick
+from markup import CARDS, card, cards, document, index, json_ld, node, programme, show
 from sites import Answer, moved
 
 
@@ -233,3 +233,24 @@ def test_promise_15_what_was_read_is_deleted(bot, serve):
     site.log.clear()
     bot.configure(site.source()).run(day=11)
     assert [request.status for request in site.log] == [200, 200, 200]
+
+
+@pytest.mark.parametrize("stop", ["never", "robots.txt"])
+def test_promise_09_nothing_that_only_a_forbidden_site_said_is_kept(bot, serve, stop):
+    """Not of a past show, a withdrawn one, or one that another seller gives in other words."""
+    theirs = [
+        node("Dúo Guadua", "2027-03-02", "Patio Nogal", url="/x/1"),
+        node("Trío Sur", "2040-06-01", "Casa Roble", url="/x/2"),
+        node("Luna Brava en vivo", venue="Sala Yarumo", url="/x/3"),
+    ]
+    site = serve({"/": document(json_ld(theirs))})
+    other = serve({"/": show("Luna Brava | Gira Norte", venue=None)})
+    sources = site.source("a"), other.source("b")
+    bot.configure(*sources).run()
+    site.pages["/"] = document(json_ld(theirs[2]))
+    bot.run(day=3)
+    [before] = bot.events
+    site.pages["/robots.txt"] = "User-agent: *\nDisallow: /"
+    bot.configure(*sources, never=[site.address] if stop == "never" else []).run(day=4)
+    assert bot.files_with("Guadua", "Nogal", "Sur", "Roble", "Yarumo", "Brava en") == []
+    assert pick(bot.events, "id venue") == [(before["id"], None)]

@@ -314,11 +314,6 @@ def test_tribe_s_pages(bot):
     assert found["follow"] == ["https://sala.example/p2"]
 
 
-def test_settings_may_still_name_the_eticketablanca_extractor(bot):
-    found = bot.extract(SOURCES["eticketablanca"][0], "--using", "eticketablanca")
-    assert pick(found["events"], "name url") == [("Luna Brava", "https://sala.example/event/luna")]
-
-
 def test_la_tiquetera_s_acts_and_each_day_s_hours(read):
     hours = {"tips": "12 y 13 de marzo", "hour": "Hora 12 de marzo 3:00 pm y 5:00 pm"}
     more = '<div class="event-tips-open">Hora 13 de marzo 11:00 am</div>'

@@ -122,7 +122,7 @@ def test_a_hidden_show_does_not_split(bot, sellers):
         assert bot.events == []
 
 
-def test_a_corrected_date_is_one_event_until_a_seller_names_a_third(bot, sellers):
+def test_a_corrected_date_is_one_event_also_when_a_seller_names_a_third(bot, sellers):
     a, b, edit = sellers
     edit(set={"date": "2040-06-19"})
     a.pages["/"] = luna(19)
@@ -130,7 +130,7 @@ def test_a_corrected_date_is_one_event_until_a_seller_names_a_third(bot, sellers
     assert [(one["date"], len(one["links"])) for one in bot.events] == [("2040-06-19", 2)]
     b.pages["/"] = luna(26)
     bot.run(day=2)
-    assert [one["date"] for one in bot.events] == ["2040-06-19", "2040-06-26"]
+    assert [one["date"] for one in bot.events] == ["2040-06-26"]
 
 
 @pytest.mark.parametrize(

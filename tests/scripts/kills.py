@@ -1,17 +1,30 @@
-"""Kill real passes at 100 random moments: no cap is exceeded, no file torn, no change lost."""
+"""Kill real passes at 100 random moments, and upgrades of a released state at 50.
+
+No cap may be exceeded, no file torn, and no id or change lost.
+"""
 
 import gzip
 import json
 import random
+import subprocess
+import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 
-from bots import Bot, midday_zone
+import third_release
+from bots import ROOT, Bot, QuickClock, midday_zone, pick, released
 from markup import programme
 from sites import Site
 
 KILLS_A_TRIAL, CAP = 5, 9
+KEPT = "id name date time venue first_seen previous_date former_ids"
+OFFLINE_BUILD = """
+import sys, oidobot
+oidobot.Clock.now = lambda self: float(sys.argv[2])
+print("ready", flush=True)
+oidobot.main(["--offline", "--config", sys.argv[1]])
+"""
 
 
 def torn_files(bot):
@@ -48,8 +61,7 @@ def trial(folder, seed):
     last = bot.spawn()
     errors = last.communicate(timeout=120)[1]
     faults += [f"the last run failed: {errors}"] if last.returncode else []
-    changes = json.loads((bot.public / "changes.json").read_bytes())["changes"]
-    told = sorted((change["id"], change["kind"]) for change in changes)
+    told = sorted(pick(bot.changes, "id kind"))
     if told != sorted((event["id"], "new") for event in bot.events):
         faults.append(f"a change is lost or told twice: {told}")
     for site in sites:
@@ -59,14 +71,41 @@ def trial(folder, seed):
     return killed, faults
 
 
-def in_a_new_folder(seed):
+def upgrade_trial(folder, seed):
+    """A released state, whose first build is killed several times. Returns kills and faults."""
+    chance, faults, killed = random.Random(seed), [], 0
+    frozen = third_release.FOLDER
+    while killed < KILLS_A_TRIAL:
+        bot = Bot(tempfile.mkdtemp(dir=folder), QuickClock()).inherit(
+            frozen, third_release.LAST_DAY
+        )
+        command = [sys.executable, "-c", OFFLINE_BUILD, bot.config, str(bot.clock.now())]
+        process = subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE)
+        process.stdout.readline()
+        time.sleep(chance.uniform(0, 0.1))
+        process.kill()
+        process.communicate()
+        killed += process.returncode < 0
+        faults += torn_files(bot)
+        bot.run("--offline")
+        if pick(bot.events, KEPT) != pick(released(frozen, "events")["events"], KEPT):
+            faults.append(f"the feed has changed: {bot.events}")
+        if bot.changes != released(frozen, "changes")["changes"]:
+            faults.append(f"a change is lost or added: {bot.changes}")
+    return killed, faults
+
+
+def in_a_new_folder(job):
+    function, seed = job
     with tempfile.TemporaryDirectory() as folder:
-        return trial(folder, seed)
+        return function(folder, seed)
 
 
 if __name__ == "__main__":
-    with ThreadPoolExecutor(2) as pool:
-        results = list(pool.map(in_a_new_folder, range(100 // KILLS_A_TRIAL)))
+    jobs = [(trial, seed) for seed in range(100 // KILLS_A_TRIAL)]
+    jobs += [(upgrade_trial, seed) for seed in range(50 // KILLS_A_TRIAL)]
+    with ProcessPoolExecutor(2) as pool:
+        results = list(pool.map(in_a_new_folder, jobs))
     faults = [fault for _, found in results for fault in found]
     print(*faults, f"{sum(kills for kills, _ in results)} kills, {len(faults)} faults", sep="\n")
     raise SystemExit(bool(faults))

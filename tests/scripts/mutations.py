@@ -32,6 +32,8 @@ MUTATIONS = [  # the promise, the code that keeps it, and what stands there inst
     (9, "for group in self.groups)", "for group in self.groups[:1])"),
     (9, "self.bounds.delay, crawl_delay)", "self.bounds.delay)"),
     (9, "any(map(self.gate.forbids, page.addresses))", "False"),
+    (9, "statement = without_texts(statement)", "pass"),
+    (9, "self.erased.add(event_id)", "pass"),
     (10, "if not 400 <= error.status < 500:", "if False:"),
     (10, "reply.status not in (200, 203, 204, NOT_MODIFIED)", "False"),
     (11, "ledger.counts[self.source] >= self.bounds.cap", "False"),

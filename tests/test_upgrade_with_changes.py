@@ -1,0 +1,65 @@
+"""A state folder written by the third release, with changes, moves and edits, opens whole."""
+
+import re
+
+import pytest
+import third_release
+from bots import pick, released
+from markup import document, json_ld
+from third_release import FOLDER, LAST_DAY, shows_on
+
+FACTS = "id name date time venue status first_seen updated previous_date former_ids"
+
+
+@pytest.fixture
+def upgraded(bot):
+    return bot.inherit(FOLDER, LAST_DAY)
+
+
+@pytest.fixture
+def sites(serve, dns):
+    dns |= third_release.ADDRESSES
+    sites = third_release.start_sites(serve)
+    third_release.stock(sites, LAST_DAY)
+    return sites
+
+
+def revisions(folder):
+    return re.findall(r"(?:UID|SEQUENCE|DTSTAMP):.*", (folder / "events.ics").read_text("utf-8"))
+
+
+def test_every_output_is_what_the_release_wrote(upgraded):
+    assert "0 new, 0 changed, 0 gone, 0 doubt(s)" in upgraded.run("--offline").out
+    assert pick(upgraded.events, FACTS) == pick(released(FOLDER, "events")["events"], FACTS)
+    assert upgraded.changes == released(FOLDER, "changes")["changes"]
+    assert revisions(upgraded.public) == revisions(FOLDER)
+    status = upgraded.run("status", "--json").json
+    fields = "id state requests events last_ok since"
+    assert pick(status["sources"], fields) == pick(released(FOLDER, "status")["sources"], fields)
+    assert status["unused_edits"] == [1]
+
+
+def test_what_the_sellers_change_on_the_first_day_is_news(upgraded, sites):
+    hall, seller = shows_on(LAST_DAY)
+    seller[0] = seller[0] | {"startDate": "2027-07-09T20:00"}
+    hall[2] |= {"name": "Risas del Puerto en vivo", "url": "/y/risas"}  # which is hidden
+    sites["sala"].pages["/"] = document(json_ld(hall))
+    sites["taquilla"].pages["/"] = document(json_ld(seller))
+    assert "0 new, 1 changed, 0 gone, 1 doubt(s)" in upgraded.run(day=LAST_DAY + 1).out
+    [luna] = [event for event in upgraded.events if event["name"] == "Luna Brava"]
+    assert pick([luna], "date previous_date venue") == [
+        ("2027-07-09", "2027-06-09", "Teatro Cedro")
+    ]
+    assert sites["ocupada"].log == []
+
+
+def test_a_stop_erases_what_the_release_kept(upgraded):
+    upgraded.config.write_text(upgraded.config.read_text()[:-1] + ', "never": ["sala.test"]}')
+    upgraded.run("--offline")
+    assert upgraded.files_with("Guadua", "Nogal", "Marea", "Risas", "Sur", "Cuarteto") == []
+
+
+def test_what_watch_saw_is_still_compared(upgraded, sites):
+    sites["sala"].pages["/mia"] = sites["sala"].pages["/mia"].replace("Nuestra sala", "Otra salita")
+    [page] = upgraded.run("watch", "--json", day=31).json["pages"]
+    assert page["changes"] == [{"field": "title", "old": "Nuestra sala", "new": "Otra salita"}]
