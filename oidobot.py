@@ -1,32 +1,52 @@
 """oidobot reads public concert agendas once a day and writes them out as one static feed.
 
-Part I is all that a site ever sees of it. To audit it, read down to the banner "Machinery": every
-request passes through the gate, and each line that keeps a promise names it. No setting or flag
-loosens them, and a "request" is any request: robots.txt, redirect hops and retries too.
+These are its promises to the sites that it reads. No setting or flag loosens them. A "request" is
+any request, including robots.txt, each redirect and each retry.
+
+To check a promise, search this file for the names under it. Every request goes through the class
+Gate, which comes first. The helpers that it relies on stand below the banner "HELPERS".
 
 In every role
- 1. Each request carries its role's user agent, exactly as configured.  Gate.send
- 2. It only reads: GET, no cookies, no credentials. A webhook POSTs.    Gate.send
- 3. One request at a time per server, then at least a second of rest.   turn, least_rest, locked
- 4. A 429 or 503 rests the server as asked; at most two more tries.     Gate.ask, Gate.attempt
- 5. At most three redirects, each hop checked anew.                     Gate.follow
- 6. Only http(s), no internal address, no proxy; it sends from `bind`.  resolve, Gate.send
- 7. Nothing under `never` is requested.                                 check_address
+ 1. Each request carries its role's user agent, exactly as configured.
+        Gate.send
+ 2. It only reads. It uses GET, with no cookies or credentials. The one POST is a webhook.
+        Gate.send, normalise
+ 3. It makes one request at a time to a server, and then rests for at least a second.
+        Gate.attempt, turn, least_rest, locked, Ledger.wait
+ 4. After a 429 or 503 it waits as long as the server asks, and tries at most twice more.
+        Gate.ask, Gate.attempt, retry_after, Ledger
+ 5. It follows at most three redirects, and checks each new address like the first.
+        Gate.follow
+ 6. It uses only http(s), and no internal address or proxy. It sends from the address in `bind`.
+        resolve, Gate.send, PinnedHandler
+ 7. It requests nothing that the operator has listed under `never`.
+        check_address
 
 In the daily pass
- 8. It comes once a day.                                                Gate.is_due
- 9. robots.txt first; both the bot's group and `*` must allow a page.   Gate.follow, Rules.check
-10. Without a clear answer for robots.txt, the site is left alone.      Gate.rules
-11. A daily cap per source; each request is logged before it is sent.   Gate.attempt
-12. A 401 or 403 stops the source for the rest of the day.              Gate.ask, Gate.attempt
-13. Requests are conditional and accept gzip.                           Gate.send
-14. It keeps to the source's hosts, out of sign-in, shops and queues.   check_address
+ 8. It comes once a day. The day is that of the configured time zone.
+        Gate.is_due, Clock.day
+ 9. It reads robots.txt first. Both the bot's own group and the `*` group must allow a page.
+        Gate.follow, Gate.pace, Rules, read_robots, Policy.robots_name
+10. If robots.txt gives no clear answer, it requests nothing more from that site.
+        Gate.rules, Gate.read_rules
+11. Each source has a daily cap. A request is written to the log before it is sent.
+        Gate.attempt, Ledger.append
+12. After a 401 or 403, that source stops, and no source asks that host again that day.
+        Gate.ask, Gate.attempt, Ledger.apply
+13. It asks for a page only if it has changed, and accepts gzip.
+        Gate.send, conditions
+14. It stays on the source's hosts, and out of sign-in pages, shops and queues.
+        check_address, PRIVATE_AREAS
 
-Part II can only ask the gate. It chooses what to ask for, and deletes what has expired
- 9. Stored pages that robots.txt now forbids are deleted,               Pass.remove_forbidden
-    and so are the names and venues that only they gave.                without_forgotten
-14. No link marked `nofollow` is taken, and session ids are cut.        nofollow, without_tracking
-15. What was read is deleted `retention_days` after it was confirmed.   Store.expire
+Part II opens no connection: it can only ask the gate. It keeps these parts of the promises:
+ 9. It deletes the stored pages that robots.txt now forbids, and the names that only they gave.
+        Pass.remove_forbidden, Editor, without_forgotten
+10. It keeps the last robots.txt of each site, and gives it to the gate on the next visit.
+        Store.robots_copies, Pass
+14. It takes no link that is marked `nofollow`, and cuts session ids from every link.
+        Page.anchors, extract, nofollow, without_tracking
+15. It deletes what it read `retention_days` after the site last confirmed it.
+        Store.expire, unexpired_pages, without_expired, Ledger.forget
 """
 
 from __future__ import annotations
@@ -85,6 +105,8 @@ LLMS_PAGES = 8
 WATCH_DAYS = 30
 REFUSED = (401, 403)
 BUSY = (429, 503)
+MISSING = (404, 410)
+TIMED_OUT = 408
 
 
 class Purpose(Enum):
@@ -194,9 +216,11 @@ class Gate:
             if reply.status != NOT_MODIFIED and not (data and is_page_without_rules(reply.body)):
                 data = reply.body
         except PageError as error:
-            if not 400 <= error.status < 500:  # never 401, 403 or 429: they stop the whole job
+            # A 401, 403 or 429 does not come here: `ask` has already stopped the whole job.
+            if not 400 <= error.status < 500 or error.status == TIMED_OUT:
                 raise
-            data = b""  # there are no rules
+            if error.status in MISSING:  # after any other 4xx, the rules last seen still bind
+                data = b""
         self.robots_copies[address] = data
         self.robots[address] = read_robots(data, self.policy.robots_name(self.role))
         if self.role in ROBOTS_ROLES:
@@ -248,6 +272,8 @@ class Gate:
         server = list(dict.fromkeys([host, *addresses]))
         rest = self.pace(host)
         with turn(ledger, server, rest):
+            if self.source and (refusal := ledger.refusal_by(request.url)):  # promise 12
+                raise StopSource("refused", refusal)
             if self.clock.now() > self.deadline:
                 raise StopSource(
                     "capped", f"the limit of {SOURCE_SECONDS // 3600} hours is reached"
@@ -284,11 +310,15 @@ class Gate:
 
 PRIVATE_AREAS = frozenset(
     """
-    login log-in signin sign-in signup sign-up logout register registro registrarse ingresar auth
-    oauth iniciar-sesion inicio-sesion account accounts my-account myaccount cuenta mi-cuenta
-    cart carrito basket checkout buy comprar compra finalizar-compra pago pagar payment
-    wp-admin wp-login queue queue-it waitingroom waiting-room sala-de-espera captcha challenge
-    cdn-cgi""".split()
+    login log-in signin sign-in signup sign-up logout register auth oauth wp-admin wp-login
+    acceder ingresar iniciar-sesion inicio-sesion inicio-de-sesion cerrar-sesion
+    registro registrarse registrate crear-cuenta
+    account accounts my-account myaccount cuenta mi-cuenta mi-perfil
+    cart shopping-cart basket carrito mi-carrito carrito-de-compra carrito-de-compras
+    carro-de-compras checkout buy comprar compra mis-compras finalizar-compra
+    payment payments pago pagos pagar pasarela-de-pago pasarela-de-pagos
+    queue queue-it waitingroom waiting-room sala-de-espera fila-virtual cola-virtual
+    captcha challenge cdn-cgi""".split()
 )
 
 
@@ -406,7 +436,8 @@ def locked(folder: Path, on_wait: Callable[[str], None]) -> Iterator[IO[str]]:
 
 
 # ==================================================================================================
-# MACHINERY. It decides nothing: it spells addresses, reads replies and rules, and keeps the log.
+# HELPERS. They spell addresses, connect, read replies and robots.txt, and keep the request log.
+# Some of them keep a promise. The summary at the top names those under the promise's number.
 # ==================================================================================================
 
 # == What the gate is told, and tells
@@ -443,7 +474,8 @@ class Policy:
     zone: ZoneInfo
 
     def robots_name(self, role: str) -> str:
-        return self.agents[role].split("/")[0].strip()
+        """The first word of a role's user agent, without its version."""
+        return re.split(r"[ /(;,]", self.agents[role])[0]
 
 
 class Request(NamedTuple):
@@ -1069,7 +1101,7 @@ class Checkpoint(NamedTuple):
 
     day: str = ""
     counts: Mapping[str, int] = {}  # by source
-    refused: Mapping[str, str] = {}  # by source: who answered what
+    refused: Mapping[str, str] = {}  # who answered what, by source and by host
     rests: Mapping[str, Rest] = {}  # by host name or address
     validators: Mapping[str, Headers] = {}  # by a body's hash and URL
     crawl_delays: Mapping[str, Rest] = {}  # by role and host, as last read
@@ -1143,6 +1175,12 @@ class Ledger:
                 self.counts[entry.source] += 1
             if entry.status in REFUSED:
                 self.refused[entry.source] = f"{entry.url} answered {entry.status}"
+                answer = f"{host_of(entry.url)} answered {entry.status} to {entry.source} today"
+                self.refused[f"host {bare_host(entry.url)}"] = answer
+
+    def refusal_by(self, url: str) -> str | None:
+        """How the host of `url` has refused a source today, if it has."""
+        return self.refused.get(f"host {bare_host(url)}")
 
     def write(self, server: Sequence[str], rest: float, **facts: Any) -> None:
         """Log an entry, and rest `server` from now. A request is on the disk when this returns."""
@@ -1308,6 +1346,14 @@ class BadUsage(CommandError):
     """The settings or the arguments are wrong, and nothing was requested."""
 
 
+class Unread(str):
+    """A warning that a part of a page was not read. A show that has gone may be in that part."""
+
+
+class CutExport(str):
+    """A warning that a calendar stops at its limit, so that it says nothing of later shows."""
+
+
 @dataclass(frozen=True)
 class Source:
     id: str
@@ -1318,6 +1364,7 @@ class Source:
     delay: float = 2
     follow: Sequence[str] = ()
     hosts: Sequence[str] = ()
+    home: str = ""  # for readers, in place of a calendar's or a JSON reply's own address
     select: Mapping[str, str] = field(default_factory=dict)
     page: Mapping[str, str] = field(default_factory=dict)
     venue: str | None = None
@@ -1328,6 +1375,12 @@ class Source:
     revisit_days: int = 1
     enabled: bool = True
     note: str = ""
+
+    @property
+    def reads_files(self) -> bool:
+        """Whether its listings are calendars or JSON replies, whose addresses may hold a key."""
+        is_json = self.select.get("json", "").strip() == "."
+        return is_json or self.extract in ("ical", "tribe", "ticketshop")
 
     def may_read(self, url: str) -> bool:
         return host_of(url) in self.hosts and not is_private(url)
@@ -1373,9 +1426,12 @@ class Entry:
     is_part: bool = False  # of a larger event on the same page
     is_card: bool = False  # it stands on a listing
     uid: str = ""  # its identifier in a calendar
+    is_from_file: bool = False  # it was found in a calendar or a JSON reply
+    lost_after: str = ""  # if it can no longer be read: the last day that its page gave its date
     # The rest is filled in on the way to the feed.
     source: str = ""
     seen: str = ""  # the last day that its source vouched for it
+    listed: str = ""  # the last day that a listing led to it, and its date could be read
     read: str | None = None  # the day that its own page was last read
     addresses: tuple[str, ...] = ()  # of the stored pages that gave it, redirects included
     card_name: str = ""  # the name and link of the card that it replaced
@@ -1418,6 +1474,9 @@ class Extraction:
     matches: Mapping[str, int] = field(default_factory=dict)  # how often each selector matched
     spanish: Sequence[str] = ()  # the other pages that it names as its Spanish version
     repeats: bool = False  # a show of it does, so it is read anew each day
+    unread_items: int = 0  # how many of its items could not be read
+    cut_at: str = ""  # for an export that was cut: the last day that it reaches
+    missed_pager: str = ""  # its next page, if the source's `next` selector does not take that
 
 
 class ListedShow(NamedTuple):
@@ -1429,6 +1488,7 @@ class ListedShow(NamedTuple):
     is_followed: bool = False
     cards_hash: str = ""  # of all the cards that link to its page,
     shares_page: bool = False  # which may be other shows' too
+    may_be_unread: bool = False  # it has gone from a listing, but perhaps from an unread part of it
 
 
 @dataclass(frozen=True)
@@ -1456,6 +1516,8 @@ class CachedPage:
     has_end: bool = False  # the body has its </html>
     last_end_day: str = ""  # the last day that it had, and gave something
     is_blank: bool = False  # the body gave nothing
+    row_count: int = 0  # the body's entries, with or without a date
+    read_error: str = ""  # why the body was refused as a whole, if it was
     last_good_day: str = ""  # the last day that it gave something,
     last_result: Extraction = field(default_factory=Extraction)  # what that was,
     cards_hash: str = ""  # and how its cards stood on that day
@@ -1754,9 +1816,8 @@ def parse_html(text: str, warnings: list[str] | None = None) -> Element:
     root = etree.fromstring(data or b" ", parser)
     fatal = parser.error_log.filter_from_fatals()
     if fatal and warnings is not None:
-        warnings.append(
-            f"the rest of the page is lost from line {fatal[0].line}: {fatal[0].message}"
-        )
+        lost = f"the rest of the page is lost from line {fatal[0].line}: {fatal[0].message}"
+        warnings.append(Unread(lost))
     return etree.Element("html") if root is None else root
 
 
@@ -2112,7 +2173,7 @@ def calendar_events(data: bytes, warnings: list[str]) -> Iterator[CalendarEvent]
             zone = CALENDAR_ZONE.search(line["parameters"])
             event.setdefault(name, []).append(Property(line["value"], zone[1] if zone else ""))
     if event is not None:
-        warnings.append("the calendar is cut short, and its last event is skipped")
+        warnings.append(Unread("the calendar is cut short, and its last event is skipped"))
 
 
 # -- Sitemaps
@@ -4094,11 +4155,17 @@ EXTRACTORS: dict[str, Callable[[Page], Findings]] = {}
 GENERIC_EXTRACTORS = ("schema", "cards", "tribe", "ical")
 NAME_LENGTH = 300
 LIST_LENGTH = 200
+PAGE_NIGHTS = 5000  # the most that one page's repeating shows may give
 NUMBERED_PAGE = re.compile(r"[?&/]pag(e|ed|ina)?[=/]\d")
-PAGE_NUMBER = re.compile(r"[?&/](?:p|pg|pag|paged?|pagina)[=/](?:0,)*(\d{1,3})\b")
+PAGE_NUMBER = re.compile(r"[?&/](?:p|pg|pag|paged?|pagina)[=/-](?:0,)*(\d{1,3})\b")
 NOFOLLOW = "contains(translate(@rel, 'NOFLW', 'noflw'), 'nofollow')"
 NEXT_LINKS = "(//a | //link)[@rel][contains(concat(' ', @rel, ' '), ' next ')]/@href"
+MAY_BE_NUMBERED = "//a/@href[contains(., '=') or contains(concat('/', .), '/p')]"
 SPANISH_VERSIONS = "/descendant::link[starts-with(translate(@hreflang, 'ES', 'es'), 'es')]/@href"
+
+
+class TooManyNights(PageError):
+    """A page is refused as a whole, before its repeats can fill the memory."""
 
 
 def extractor(function: Extractor) -> Extractor:
@@ -4116,7 +4183,7 @@ class Page:
     zone: ZoneInfo
     is_listing: bool = False
     now: date | None = None  # the day that it is read on, if that is a later one
-    repeats: list[str] = field(default_factory=list)  # the rules whose horizon moves with `now`
+    repeats: Counter[str] = field(default_factory=Counter)  # its "rules" and their "nights" so far
     warnings: list[str] = field(default_factory=list)  # what was cut or skipped for its size
     matches: dict[str, int] = field(default_factory=dict)  # how often each selector matched
 
@@ -4162,7 +4229,7 @@ class Page:
         if clean(name):
             yield from self.entries(name, when, **more)
         elif clean(when):
-            yield f"an event has no name (its date is {clean(when)[:80]!r})"
+            yield Unread(f"an event has no name (its date is {clean(when)[:80]!r})")
 
     def entries(
         self,
@@ -4186,7 +4253,7 @@ class Page:
         facts.setdefault("page", url)
         facts.setdefault("pulep", read_pulep(name))
         for dates in [show._asdict() for show in shows] or [{}]:
-            yield Entry(name, url, self.url, printed, **dates, **facts)
+            yield Entry(name, url, self.url, printed, is_from_file=self.is_file, **dates, **facts)
 
     def bounded(self, fact: str, value: Any) -> Any:
         if fact in ("venue", "city"):
@@ -4198,17 +4265,29 @@ class Page:
         length = LINK_LENGTH if fact == "tickets" else NAME_LENGTH
         return tuple(self.cut(text, "name", length) for text in value[:LIST_LENGTH])
 
-    def repeated(self, first_day: date, rule: str) -> list[date]:
-        self.repeats.append(rule)
-        return list(repeated_days(first_day, rule, self.now or self.today))
+    @cached_property
+    def is_file(self) -> bool:
+        """Whether it is a calendar or a JSON reply, and not a web page."""
+        return is_calendar(self.body) or self.text[:200].lstrip().startswith(("{", "["))
+
+    def repeated(self, first_day: date, rule: str) -> Iterator[date]:
+        return repeated_days(first_day, rule, self.now or self.today)
+
+    def counted(self, nights: Sequence[T]) -> Sequence[T]:
+        """The nights of one repeating show, once they are counted against the page's limit."""
+        today = str(self.now or self.today)
+        self.repeats.update(rules=1, nights=sum(str(night) >= today for night in nights))
+        if self.repeats["nights"] > PAGE_NIGHTS:
+            raise TooManyNights(f"its repeating shows give over {PAGE_NIGHTS:,} nights, the limit")
+        return nights
 
     def nights(self, show: Show, weekdays: Sequence[Token]) -> list[Show]:
         """The nights of a range that is on "todos los jueves"."""
         if not show.end_date:
             return [show]
         days = self.repeated(date.fromisoformat(show.date), "FREQ=DAILY")
-        nights = [str(day) for day in days if names_day(weekdays, day)]
-        return [show._replace(date=day, end_date=None) for day in nights if day <= show.end_date]
+        nights = [day for day in days if names_day(weekdays, day) and str(day) <= show.end_date]
+        return [show._replace(date=str(day), end_date=None) for day in self.counted(nights)]
 
     def read_dates(self, when: str, until: str = "", hour: str = "", times: str = "") -> list[Show]:
         """The shows in a date text, with the end that a field of its own may give."""
@@ -4234,8 +4313,10 @@ def each(items: Iterable[T], read: Callable[[T], Findings]) -> Findings:
     for item in items:
         try:
             yield from list(read(item))
+        except (TooManyNights, MemoryError):
+            raise
         except Exception as error:
-            yield f"cannot read an item ({type(error).__name__}: {str(error)[:200]})"
+            yield Unread(f"cannot read an item ({type(error).__name__}: {str(error)[:200]})")
 
 
 def only(kind: type[T], findings: Iterable[object]) -> list[T]:
@@ -4269,21 +4350,29 @@ def extract(page: Page) -> Extraction:
         entries = with_page_selectors(entries, page)
     if page.is_listing or not all_one_show(entries):
         links += followed_links(page, entries)
+    following = next_page(page) if page.is_listing and not page.is_file else None
+    if following and "next" not in page.source.select:
+        links.append(Link(following, is_listing=True))
     unwanted = {page.url, *nofollow(page)} if links else set()
-    links = [link for link in links if link.url not in unwanted]
-    warnings = list(untaken_pager(page, links)) if page.is_listing else []
+    listings = unique(link.url for link in links if link.is_listing and link.url not in unwanted)
+    unwanted.update(listings)
+    warnings = only(str, findings) + page.warnings
     for entry in entries:
         if entry.name and not entry.date and entry.status in (None, "scheduled"):
             warnings.append(f"cannot read the date {entry.printed[:120]!r} of {entry.name!r}")
+    days = unique(entry.date for entry in entries)
     spanish = page.links(page.root, SPANISH_VERSIONS) if entries and not page.is_listing else ()
     return Extraction(
         entries=entries,
-        pages=unique(link.url for link in links if not link.is_listing),
-        listings=unique(link.url for link in links if link.is_listing),
-        warnings=unique(map(clean, warnings + only(str, findings) + page.warnings)),
+        pages=unique(link.url for link in links if link.url not in unwanted),
+        listings=listings,
+        warnings=unique(map(clean, warnings)),
         matches=page.matches | on_page,
         spanish=() if page_key(page.url) in map(page_key, spanish) else spanish,
         repeats=bool(page.repeats),
+        unread_items=len(only(Unread, warnings)),
+        cut_at=max(days, default="") if only(CutExport, warnings) else "",
+        missed_pager=following if following and not listings else "",
     )
 
 
@@ -4321,26 +4410,17 @@ def nofollow(page: Page) -> set[str]:
     return marked.difference(page.anchors) if marked else marked
 
 
-def untaken_pager(page: Page, links: Sequence[Link]) -> Iterator[str]:
-    """A warning, where a listing links to its next page and no setting takes that."""
-    if any(link.is_listing for link in links):
-        return
+def next_page(page: Page) -> str | None:
+    """A listing's link to its next page: `rel=next`, or its own address with the next number."""
     address, number = pager_position(page.url)
-    following = [(address, 1), (address, 2)]  # a pager may count from either
-    if number is not None:
-        following = [(address, number + 1)]
-    numbered = page.links(page.root, "//a/@href[contains(., '=') or contains(., '/p')]")
-    next_pages = [
-        *page.links(page.root, NEXT_LINKS),
-        *(url for url in numbered if pager_position(url) in following),
-    ]
-    taken = [
-        page.url,
-        *page.source.start_urls(str(page.today)),
-        *(link.url for link in links),
-    ]
-    if next_pages and set(next_pages).isdisjoint(taken):
-        yield f"its next page, {next_pages[0]}, is not read: mend `next` or `follow`"
+    following = [1, 2] if number is None else [number + 1]  # a pager may count from 0 or from 1
+    numbered = page.links(page.root, MAY_BE_NUMBERED)
+    by_position = {pager_position(url): url for url in reversed(numbered)}
+    links = unique(
+        [*page.links(page.root, NEXT_LINKS), *(by_position.get((address, n)) for n in following)]
+    )
+    unwanted = {page.url, *nofollow(page)} if links else set()
+    return first(url for url in links if url not in unwanted)
 
 
 def pager_position(url: str) -> tuple[str, int | None]:
@@ -4462,14 +4542,15 @@ class Graph:
             last_day = json_text(schedule, "endDate") or json_text(node.get("endDate")) or "9"
             taken_back = " ".join(json_texts(schedule.get("exceptDate")))
             days = self.page.repeated(date.fromisoformat(first_day), weekly_rule(schedule))
-            for day in map(str, days):
-                if day <= last_day and day not in taken_back:
-                    yield f"{day} {json_text(schedule, 'startTime') or start[11:]}", ""
+            nights = [day for day in map(str, days) if day <= last_day and day not in taken_back]
+            for day in self.page.counted(nights):
+                yield f"{day} {json_text(schedule, 'startTime') or start[11:]}", ""
         if not weekly and (start or not schedules):
             yield start, json_text(node.get("endDate"))
         for schedule in schedules:
             if schedule not in weekly and schedule.get("repeatFrequency"):
-                self.page.warnings.append(f"only the first date of {json_text(node)!r} is read")
+                warning = f"only the first date of {json_text(node)!r} is read"
+                self.page.warnings.append(Unread(warning))
             if schedule not in weekly and not start:
                 yield f"{json_text(schedule, 'startDate')} {json_text(schedule, 'startTime')}", ""
 
@@ -4582,7 +4663,7 @@ def schema(page: Page, times: str = "") -> Findings:
         try:
             blocks.append(read_json_ld(script.text or ""))
         except ValueError as error:
-            yield f"the JSON-LD on line {script.sourceline} is broken: {error}"
+            yield Unread(f"the JSON-LD on line {script.sourceline} is broken: {error}")
     items = [read_microdata(scope, page.warnings) for scope in find(page.root, TOP_ITEMS)]
     json_ld = Graph(page, blocks, times).findings
     microdata = Graph(page, items, times).findings
@@ -4770,7 +4851,7 @@ def json_root(page: Page, path: str) -> Element:
         try:
             values += read_json_ld(script if isinstance(script, str) else script.text or "")
         except ValueError as error:
-            page.warnings.append(f"the JSON that `json` selects is broken: {error}")
+            page.warnings.append(Unread(f"the JSON that `json` selects is broken: {error}"))
     if not scripts:
         page.warnings.append("the `json` selector matches no script")
     return json_as_elements(values)
@@ -4848,7 +4929,7 @@ def ical(page: Page) -> Findings:
         return
     events = list(calendar_events(page.body, page.warnings))
     if len(events) == EXPORT_EVENTS and b"ECPv" in page.body[:1000]:
-        yield f"its export is cut at {EXPORT_EVENTS} events, so later ones are not read"
+        yield CutExport(f"its export is cut at {EXPORT_EVENTS} events, so later ones are not read")
     moved = (event for event in events if "RECURRENCE-ID" in event)
     changes = grouped(moved, partial(property_text, name="UID"))
     yield from each(events, partial(read_calendar_event, page, changes=changes))
@@ -4863,7 +4944,7 @@ def read_calendar_event(
 ) -> Findings:
     name = unescape(property_text(event, "SUMMARY"))
     if "DTSTART" not in event:
-        yield f"the event {name[:80]!r} has no start"
+        yield Unread(f"the event {name[:80]!r} has no start")
         return
     if property_text(event, "CLASS").strip().upper() in ("PRIVATE", "CONFIDENTIAL"):
         yield "an event that is marked as private is skipped"
@@ -4871,7 +4952,7 @@ def read_calendar_event(
     start = event["DTSTART"][0].moment()
     rule = "" if "RECURRENCE-ID" in event else property_text(event, "RRULE").strip().upper()
     if rule and not KNOWN_RULE.fullmatch(rule):
-        yield f"{name[:80]!r} repeats by a rule that is not read, so only its first date is"
+        yield Unread(f"only the first date of {name[:80]!r} is read: it repeats by an unknown rule")
         rule = ""
     location = unescape(property_text(event, "LOCATION"))
     hall = re.split(r"[,\n]", location)[0].strip()
@@ -4897,7 +4978,7 @@ def read_calendar_event(
 
 def calendar_starts(
     page: Page, event: CalendarEvent, rule: str, changes: Mapping[str, Sequence[CalendarEvent]]
-) -> Iterator[date]:
+) -> Sequence[date]:
     """Each start of an event, less those that were taken back or moved."""
 
     def minute(line: Property) -> str:
@@ -4915,7 +4996,8 @@ def calendar_starts(
     if "RECURRENCE-ID" not in event:
         gone += [one["RECURRENCE-ID"][0] for one in changes.get(property_text(event, "UID"), [])]
     taken_back = tuple(map(minute, gone))
-    return (one for one in unique(starts) if not moment_text(one, page).startswith(taken_back))
+    nights = [one for one in unique(starts) if not moment_text(one, page).startswith(taken_back)]
+    return page.counted(nights) if rule or "RDATE" in event else nights
 
 
 def property_items(event: CalendarEvent, name: str) -> list[Property]:
@@ -5314,6 +5396,7 @@ SOURCE = table(
     delay=between(MIN_REST, LONG_WAIT, "a number of seconds", int | float),
     follow=PATTERNS,
     hosts=list_of(HOST),
+    home=URL,
     select=table(["card", "name", "date"], **dict.fromkeys(SELECT_KEYS, XPATH)),
     page=table(**dict.fromkeys(PAGE_KEYS, XPATH)),
     venue=TEXT,
@@ -5454,10 +5537,11 @@ def read_sources(rows: Sequence[Json], shared_exclude: Sequence[str]) -> dict[st
             raise BadUsage(f"sources[{n}] ({source.id}): `cards` needs `select`: add it")
         if source.page and not source.follow and source.extract in GENERIC_EXTRACTORS:
             raise BadUsage(f"sources[{n}] ({source.id}): `page` needs `follow`, to reach the pages")
-        start_hosts = chain(*map(site_hosts, source.start_urls("2000-01-01")))
+        starts = source.start_urls("2000-01-01")
         sources[source.id] = replace(
             source,
-            hosts=unique([*start_hosts, *source.hosts]),
+            hosts=unique(chain(*map(site_hosts, starts), source.hosts)),
+            home=source.home or urljoin(starts[0], "/"),
             exclude=unique([*shared_exclude, *source.exclude]),
         )
     return sources
@@ -5613,6 +5697,7 @@ class Report:
     starved_since: str | None = None
     moved_on: str | None = None  # the day that a pass moved most of its events
     lost_on: str | None = None  # the day that robots.txt took all its events, or several
+    expired_on: str | None = None  # the day that it last lost a show that it was only holding
     was_cautious: bool = False  # its last pass put the pages that had answered well first
     refused_hosts: Mapping[str, str] = field(default_factory=dict)  # when robots.txt was refused
 
@@ -5676,7 +5761,7 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
     Checkpoint: keys("day counts refused rests crawl_delays validators"),
     Report: keys(
         """state detail since seen ended last_pass last_ok events last_show waiting_since
-        starved_since moved_on lost_on refused_hosts recipe_hash""",
+        starved_since moved_on lost_on expired_on refused_hosts recipe_hash""",
         scope_hash="scope",
         was_cautious="cautious",
     ),
@@ -5701,7 +5786,7 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
     Summary: keys("status title description findings excerpt address", word_hashes="words"),
     CachedPage: keys(
         """url is_listing route downloaded confirmed tried_day tried_at fault
-        fault_status moved_to refusals pager is_index has_end""",
+        fault_status moved_to refusals pager is_index has_end row_count read_error""",
         body_hash="body",
         file_hash="packed",
         refused_cards_hash="fault_mark",
@@ -5714,10 +5799,12 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
         cards_hash="mark",
         held_over="former",
     ),
-    Extraction: keys("entries pages listings warnings matches spanish"),
-    ListedShow: keys("url seen cards", is_followed="followed"),
+    Extraction: keys(
+        "entries pages listings warnings matches spanish unread_items cut_at missed_pager"
+    ),
+    ListedShow: keys("url seen cards may_be_unread", is_followed="followed"),
     Entry: keys("""name url found_on printed page date time end_date venue city artists pulep status
-        categories tickets unfit is_part is_card uid source seen"""),
+        categories tickets unfit is_part is_card uid is_from_file lost_after source seen"""),
 }
 RECORD_CHECK = b', "check": "'
 PLAIN_TYPES = {str, int, float, bool, Any}
@@ -5907,6 +5994,7 @@ class PageCache:
         self.folder = folder
         self.is_read_only = is_read_only  # then what is saved or removed is so in memory alone
         self.pages: dict[str, CachedPage] = {}  # by URL
+        damaged = []
         for file in folder.glob("*.json"):
             try:
                 page = load_page(file.read_bytes())
@@ -5914,7 +6002,10 @@ class PageCache:
             except FileNotFoundError:
                 pass  # a pass that is under way has just removed it
             except DAMAGE:
-                say(f"warning: the stored page {file} is damaged: the next pass reads it anew")
+                damaged.append(file)
+        if damaged:
+            others = f" (and {len(damaged) - 1} more)" if damaged[1:] else ""
+            say(f"warning: the stored page {damaged[0]} is damaged{others}: a pass reads it anew")
 
     def page(self, url: str) -> CachedPage:
         return self.pages.get(url) or CachedPage(url)
@@ -5999,6 +6090,13 @@ class Store:
         if source_id not in self.caches:
             self.caches[source_id] = PageCache(self.folder / "pages" / source_id, self.is_read_only)
         return self.caches[source_id]
+
+    def robots_copies(self) -> dict[str, bytes]:
+        """Each robots.txt as any source last saw it, by URL."""
+        copies = []
+        for known in self.state.robots.values():
+            copies += [(day, url, known.copies[url]) for url, day in known.asked.items()]
+        return {url: data for _, url, data in sorted(copies)}
 
     def moment(self) -> str:
         return stamp(self.clock.now(), "microseconds")
@@ -6092,7 +6190,6 @@ def prepare_folder(store: Store) -> None:
 
 KEEP_DAYS = 7  # how long an event stays after a listing last gave it, while its source is broken
 LINK_DEPTH = 3  # no page is further from a listing
-MISSING = (404, 410)
 
 # -- What the listings say
 
@@ -6176,17 +6273,27 @@ def open_cached(page: CachedPage, body: bytes, source: Source, zone: ZoneInfo, t
 def with_earlier_dates(cards: Sequence[Entry], earlier: Sequence[Entry]) -> Iterator[Entry]:
     """One show's cards, with the dates that they had where their own texts are less sure."""
     dated = [one for one in earlier if one.date]
+    read_before = {one.printed for one in earlier if not one.lost_after}
     for card in cards:
         sources: list[Entry] = []
+        is_lost = False  # its date can no longer be read, so the former one is held for a while
         if not card.date and card.status not in (None, "scheduled"):
             sources = replaced_by_notice(card, cards, dated)
         elif card.date and RELATIVE_DAY.match(fold(card.printed)):
             sources = stale_today(card, cards, dated)
         elif card.is_year_guessed:
             sources = lingering(card, dated)
+        elif not card.date and card.printed not in read_before:
+            sources = replaced_by_notice(card, cards, dated)
+            is_lost = True
         for one in sources:
-            time = card.time if card.date else one.time
-            yield replace(card, date=one.date, end_date=one.end_date, time=time)
+            yield replace(
+                card,
+                date=one.date,
+                end_date=one.end_date,
+                time=card.time if card.date else one.time,
+                lost_after=(one.lost_after or one.seen) if is_lost else "",
+            )
         if not sources:
             yield card
 
@@ -6240,11 +6347,15 @@ def gives_nothing(page: CachedPage, result: Extraction) -> bool:
 
 
 def held_over(
-    page: CachedPage, before: Mapping[str, ListedShow], today: str
+    page: CachedPage, before: Mapping[str, ListedShow], unread_before: int, today: str
 ) -> dict[str, ListedShow]:
-    """The shows that a listing had in the last days, and that have gone or lost their dates."""
+    """The shows that a listing had in the last days, and that have gone from it.
+
+    `unread_before` is how many of its items could not be read the last time.
+    """
+    result = page.last_result
     listed = listed_shows(page)
-    dated = [card for card in page.last_result.entries if card.date]
+    dated = [card for card in result.entries if card.date]
     still_dated = {*cards_by_show(dated).keys() & listed.keys(), *map(name_key, dated)}
     held = {}
     for key, show in sorted({**before, **page.held_over}.items()):
@@ -6253,7 +6364,12 @@ def held_over(
         else:
             is_listed = key in listed
         if not is_listed and is_recent(show, today):
-            held[key] = show
+            is_past_cut = any("" < result.cut_at <= card.last_day for card in show.cards)
+            if key in page.held_over:
+                may_be_in_item = show.may_be_unread and result.unread_items > 0
+            else:
+                may_be_in_item = result.unread_items > unread_before
+            held[key] = show._replace(may_be_unread=is_past_cut or may_be_in_item)
     return held
 
 
@@ -6284,6 +6400,21 @@ def page_warnings(page: CachedPage, source: Source) -> Iterator[str]:
 
 
 # -- A card and its page
+
+
+def has_own_date(entry: Entry) -> bool:
+    return bool(entry.date) and not entry.lost_after
+
+
+def without_needless_dates(entries: list[Entry], of_show: Iterable[Entry]) -> list[Entry]:
+    """A date that an entry has lost is not held if another page still gives the show a date."""
+    dating = {one.found_on for one in of_show if has_own_date(one)}
+    return [
+        replace(one, date=None, end_date=None, time=None, lost_after="")
+        if one.lost_after and dating - {one.found_on}
+        else one
+        for one in entries
+    ]
 
 
 def combine(
@@ -6386,7 +6517,15 @@ def why_dropped(entry: Entry, source: Source, today: str) -> Drop | None:
         return Drop("no date", "it has no name of its own, so it can only improve its card")
     if not entry.date:
         return Drop("no date", f"no date can be read in {entry.printed[:80]!r}")
-    return why_past(entry, today) or why_unwanted(entry, source)
+    unreadable = None
+    if is_expired(entry, today):
+        unreadable = Drop("no date", f"its date has been unreadable since {entry.lost_after}")
+    return why_past(entry, today) or why_unwanted(entry, source) or unreadable
+
+
+def is_expired(entry: Entry, today: str) -> bool:
+    """Whether an entry that can no longer be read has been held for as long as it may be."""
+    return bool(entry.lost_after) and days_between(entry.lost_after, today) > KEEP_DAYS
 
 
 def why_past(entry: Entry, today: str) -> Drop | None:
@@ -6445,17 +6584,28 @@ class Catalogue:
         cards: defaultdict[str, list[Entry]] = defaultdict(list)
         for page in self.pages.values():
             for key, own in cards_by_show(page.last_result.entries).items():
-                cards[key] += own
+                cards[key] += [replace(card, seen=page.last_good_day) for card in own]
             for key, show in page.held_over.items():
-                cards[key] += show.cards
+                cards[key] += [replace(card, seen=show.seen) for card in show.cards]
         return cards
 
     def read(self, page: CachedPage, body: bytes, before: Mapping[str, ListedShow]) -> CachedPage:
         """The page as its body now reads. Where that gives nothing, what it last gave stays."""
-        result = PARSER.submit(self.extract, page, body).result()
+        read_error = ""
+        try:
+            result = PARSER.submit(self.extract, page, body).result()
+        except PageError as error:
+            read_error = str(error)
+        except (MemoryError, etree.LxmlError):
+            read_error = "there is not enough memory to read it"
+        if read_error:
+            result = Extraction(warnings=[read_error])
+        extractor_hash = self.extractor_hash + (self.today if result.repeats else "")
         page = replace(
             page,
-            extractor_hash=self.extractor_hash + (self.today if result.repeats else ""),
+            extractor_hash="" if read_error else extractor_hash,  # then the next build tries again
+            read_error=read_error,
+            row_count=len(result.entries),
             warnings=result.warnings,
             pager=result.listings,
             is_index=bool(result.listings) and is_sitemap(body),
@@ -6466,20 +6616,16 @@ class Catalogue:
         dated: list[Entry] = []
         for key, cards in cards_by_show(result.entries).items():
             dated += with_earlier_dates(cards, self.earlier_of(key, cards[0]))
+        unread_before = page.last_result.unread_items
         page = replace(page, is_blank=False, last_result=replace(result, entries=dated))
-        return confirmed(replace(page, held_over=held_over(page, before, self.today)))
+        held = held_over(page, before, unread_before, self.today)
+        return confirmed(replace(page, held_over=held))
 
     def extract(self, page: CachedPage, body: bytes) -> Extraction:
         if redirects_home(page, self.source, self.today):
             warning = f"it redirects to {page.route[-1]}, which is no show's page"
             return Extraction(warnings=[warning])
-        try:
-            opened = open_cached(page, body, self.source, self.settings.policy.zone, self.today)
-            return extract(opened)
-        except PageError as error:
-            return Extraction(warnings=[str(error)])
-        except (MemoryError, etree.LxmlError):
-            return Extraction(warnings=["there is not enough memory to read it"])
+        return extract(open_cached(page, body, self.source, self.settings.policy.zone, self.today))
 
     def earlier_of(self, key: str, card: Entry) -> list[Entry]:
         """A show's cards as they were, when its link may have been shared, or not."""
@@ -6502,10 +6648,11 @@ class Catalogue:
         cards = [replace(one, source=source.id, seen=show.seen, is_card=True) for one in show.cards]
         page = self.pages.get(show.url)
         if not (show.is_followed and page and page.last_good_day) or page.lists_shows:
-            return cards
+            return without_needless_dates(cards, cards)
         seen = show.seen
         if page.is_broken or not (cards or source.revisit_days > 1):
             seen = min(seen, page.last_good_day)  # nothing says that the page's facts still hold
+        is_lost = page.is_broken and not any(map(has_own_date, cards))
         entries = [
             replace(
                 entry,
@@ -6513,12 +6660,21 @@ class Catalogue:
                 seen=seen,
                 read=page.last_good_day,
                 is_card=False,
+                lost_after=entry.lost_after or (page.last_good_day if is_lost else ""),
             )
             for entry in page.last_result.entries
         ]
-        cards.sort(key=repr)  # so that nothing depends on the order of the listings
+        both = cards + entries
+        cards = sorted(
+            without_needless_dates(cards, both), key=repr
+        )  # whatever the listings' order
         cards = [replace(card, read=page.last_good_day) for card in without_repeats(cards)]
-        return combine(show, cards, entries, is_newer=show.cards_hash != page.cards_hash)
+        is_newer = show.cards_hash != page.cards_hash
+        shows = combine(show, cards, without_needless_dates(entries, both), is_newer)
+        if any(map(has_own_date, both)):
+            return shows
+        lost_after = max((one.lost_after for one in both), default="")
+        return [replace(one, lost_after=lost_after) for one in shows]
 
     def rows_of(self, shows: Iterable[ListedShow]) -> Iterator[Row]:
         for show in shows:
@@ -6530,7 +6686,10 @@ class Catalogue:
             read_at = unique([show.url, *(card.found_on for card in show.cards)])
             addresses = unique(chain(*(self.addresses.get(url, ()) for url in read_at)))
             for entry in self.entries_of(show):
-                entry = complete(replace(entry, addresses=addresses), self.source, self.settings)
+                listed = entry.lost_after or show.seen
+                seen = min(entry.seen, listed)
+                entry = replace(entry, addresses=addresses, listed=listed, seen=seen)
+                entry = complete(entry, self.source, self.settings)
                 yield Row(entry, why_dropped(entry, self.source, self.today) or translation)
 
     @cached_property
@@ -6590,12 +6749,15 @@ LOST_EVENTS = 3  # to robots.txt in one pass, to be a problem
 # glibc also reserves up to 64 MB of address space for each thread, hence MALLOC_ARENA_MAX=2.
 THREAD_STACK_BYTES = 1024 * 1024  # the usual 8 MB for each source soon fills a `ulimit -v`
 MAY_BE_SITEMAP = re.compile(r"sitemap|feed|rss|\.(xml|gz|txt)\b")
+PARTICULARS = re.compile(r"""https?://\S+|(?<!\w)['"].*|\b(line|column|char) \d+""")
 BAD_STATES = ("refused", "failed", "empty")
 
 
 def warn(source: Source, messages: Iterable[str]) -> None:
-    for message in messages:
-        say(f"{source.id}: warning: {message}")
+    """Print a source's warnings. Those that differ only in an address or a quotation are one."""
+    for alike in grouped(unique(messages), partial(PARTICULARS.sub, "")).values():
+        count = f" ({len(alike)} like this)" if len(alike) > 1 else ""
+        say(f"{source.id}: warning: {alike[0]}{count}")
 
 
 def scope_hash(source: Source) -> str:
@@ -6723,7 +6885,7 @@ class Pass:
             role="bot",
             source=source.id,
             last_day=None if again else self.report.ended,
-            robots_copies=dict(self.robots.copies),
+            robots_copies=store.robots_copies(),
             closed={
                 host: f"{host} refused its robots.txt, and is left alone"
                 for host in self.refused_hosts.keys() - set(map(host_of, self.listings.starts))
@@ -6735,6 +6897,7 @@ class Pass:
         self.turns: list[Turn] = []  # a heap
         self.queued: set[str] = set()
         self.in_trouble: list[CachedPage] = []  # in a row, as they stood before
+        self.warnings: list[str] = []  # printed when it ends, so that like ones are printed once
         self.disk_fault: OSError | None = None
         self.has_ended = threading.Event()
 
@@ -6765,6 +6928,7 @@ class Pass:
             return stop
         finally:
             self.remove_forbidden()
+            warn(self.source, self.warnings)
         return None
 
     def visit_listings(self) -> None:
@@ -6819,7 +6983,7 @@ class Pass:
             return None
         except PageError as error:
             self.watch_for_trouble(replace(before, is_listing=is_listing), error)
-        warn(self.source, page_warnings(self.cache.pages[url], self.source))
+        self.warnings += page_warnings(self.cache.pages[url], self.source)
         return self.cache.pages[url]
 
     def watch_for_trouble(self, page: CachedPage, error: PageError) -> None:
@@ -6843,7 +7007,7 @@ class Pass:
         )
         stored_hash = page.body_hash
         if stored_hash and not self.cache.packed_body(page):
-            warn(self.source, [f"the stored copy of {page.url} is damaged, so it is read anew"])
+            self.warnings.append(f"the stored copy of {page.url} is damaged, so it is read anew")
             stored_hash = ""
         try:
             reply = self.request(page, stored_hash)
@@ -6950,14 +7114,16 @@ class Pass:
         yield from (str(error) for error in self.forbidden if not is_under(error.url, never))
         if pages := [error for error in self.forbidden_pages if not is_under(error.url, never)]:
             yield f"{len(pages)} event page(s) are not read, as {pages[0]}"
-        for url, text in self.gate.robots_copies.items():
-            if len(text) > ROBOTS_BYTES:
+        for url in self.gate.robots:
+            if len(self.gate.robots_copies[url]) > ROBOTS_BYTES:
                 yield f"only the first {ROBOTS_BYTES // 1024} KiB of {url} are read"
 
     def noted_in(self, state: State) -> State:
         """The state with the source's report, and its copies of robots.txt, as they are now."""
         asked = {**self.robots.asked, **dict.fromkeys(list(self.gate.robots), self.today)}
-        robots = RobotsCopies(self.today, dict(self.gate.robots_copies), asked)
+        robots = RobotsCopies(
+            self.today, {url: self.gate.robots_copies[url] for url in asked}, asked
+        )
         return state._replace(
             reports={**state.reports, self.source.id: self.report},
             robots={**state.robots, self.source.id: robots},
@@ -6986,7 +7152,7 @@ def read_one_page(store: Store, source: Source, url: str) -> bool:
     finally:
         reader.remove_forbidden()
         store.save(reader.noted_in(store.state))
-    warn(source, page_warnings(page, source))
+    warn(source, [*reader.warnings, *page_warnings(page, source)])
     say(f"{source.id}: {show.url} was read" + (", and gives nothing" if page.is_blank else ""))
     return True
 
@@ -7086,18 +7252,37 @@ def standing_of(report: Report, catalogue: Catalogue) -> Standing:
     if not record or not report.ended:
         return Standing(catalogue, held=catalogue, current=catalogue)
     held = catalogue.but(today=report.ended)
-    listings = [held.pages[url] for url in record.listings if url in held.pages]
+    wanted = reached_from_start(held).intersection(record.listings)
+    listings = [held.pages[url] for url in record.listings if url in wanted and url in held.pages]
+    is_whole = record.is_whole and len(listings) == len(wanted)  # else a stored one is damaged
+    new_starts = set(held.source.start_urls(held.today)).difference(record.listings)
+    if new_starts and record.scope_hash != scope_hash(held.source):
+        is_whole = False  # `start` has changed since the pass
     current = held.but(pages=without_withdrawn(held.pages, listings))
     fault = first(listing_failure(page, held) for page in listings)
     fault = fault or silence(listings, held, current)
-    if not fault and record.is_whole and report.scope_hash in (None, scope_hash(held.source)):
+    if not fault and is_whole and report.scope_hash in (None, scope_hash(held.source)):
         fault = collapse(held, current)
     stored_listings = filter(attrgetter("is_listing"), held.pages.values())
     # A later pass may have read some listings and then been interrupted.
     is_overtaken = any(page.tried_at > record.ended_at for page in stored_listings)
-    is_read_well = record.is_whole and not (fault or is_overtaken or any(map(is_cut, listings)))
+    is_read_well = is_whole and not (fault or is_overtaken or any(map(is_cut, listings)))
+    if not listings and not is_whole and record.is_whole:
+        fault = Outcome("waiting", "its listings have not been read yet", "`run` reads them.")
     standing = current if is_read_well else held
     return Standing(standing.but(today=catalogue.today), held, current, fault, is_read_well)
+
+
+def reached_from_start(catalogue: Catalogue) -> set[str]:
+    """The addresses that the source's present `start` leads to, through pagers and links."""
+    reached = set(catalogue.source.start_urls(catalogue.today))
+    waiting = list(reached)
+    while waiting:
+        if page := catalogue.pages.get(waiting.pop()):
+            links = {*page.pager, *page.last_result.pages} - reached
+            reached |= links
+            waiting += links
+    return reached
 
 
 def without_withdrawn(
@@ -7116,44 +7301,58 @@ def without_withdrawn(
         if page.is_listing and page.is_broken and page.last_good_day:
             page = replace(page, last_result=Extraction(), last_good_day="")
         if url in reached or not page.lists_shows:
-            kept[url] = replace(page, held_over={}) if page.held_over else page
+            unsure = {key: show for key, show in page.held_over.items() if show.may_be_unread}
+            kept[url] = page if unsure == page.held_over else replace(page, held_over=unsure)
     return kept
 
 
 def listing_failure(page: CachedPage, held: Catalogue) -> Outcome | None:
-    if not page.fault or is_not_there_yet(page, held.source):
+    cause = page.fault or page.read_error
+    if not cause or is_not_there_yet(page, held.source):
         return None
     mend = ""
-    if page.moved_to:
+    if not page.fault:
+        mend = "It is tried again at each build. Ask its owner for a smaller or a valid file."
+    elif page.moved_to:
         mend = f"If it has moved, set `start` to {page.moved_to}"
     elif page.fault_status in MISSING and page.url in held.source.start_urls(held.today):
         mend = "Find its new address on the site, and mend `start`."
     elif page.fault_status in MISSING:
         mend = "If this lasts, list it under `never`, or keep `next` or `follow` off that link."
-    return Outcome("failed", f"the listing {page.url} failed: {page.fault}", mend)
+    return Outcome("failed", f"the listing {page.url} failed: {cause}", mend)
 
 
 def silence(listings: Iterable[CachedPage], held: Catalogue, current: Catalogue) -> Outcome | None:
     """A listing that gives no show, where it last gave a coming one that no other has."""
     for listing in listings:
         shows = {**(listed_shows(listing) if listing.is_broken else {}), **listing.held_over}
+        for key, show in listed_shows(listing).items():
+            if any(card.lost_after for card in show.cards):
+                shows[key] = show
         had = [show for show in newest_shows([shows]) if is_recent(show, held.today)]
         if not had or gives_shows(listing, held, had_cards=any(show.cards for show in had)):
             continue
-        given = [row.entry for row in current.rows if row.entry.date]
+        given = [row.entry for row in current.rows if has_own_date(row.entry)]
         own_pages = {entry.page for entry in given if not entry.is_card}
         named = {(entry.date, fold(entry.name)) for entry in given}
         for entry, dropped in held.rows_of(had):
             if not (dropped or entry.page in own_pages or (entry.date, fold(entry.name)) in named):
-                return Outcome("empty", f"{listing.url} suddenly gives nothing", url=listing.url)
+                cause = f"{listing.url} suddenly gives nothing: {rows_in([listing])}"
+                return Outcome("empty", cause, url=listing.url)
     return None
+
+
+def rows_in(pages: Iterable[CachedPage]) -> str:
+    """What pages that give no show do have."""
+    count = sum(page.row_count for page in pages)
+    return f"it has {count} row(s) with no date" if count else "it has no row"
 
 
 def gives_shows(listing: CachedPage, held: Catalogue, had_cards: bool) -> bool:
     """Where a listing had cards, its links do not count: they may be its menu's."""
     if listing.is_broken:
         return False
-    if any(card.date for card in listing.last_result.entries) or listing.is_index:
+    if any(map(has_own_date, listing.last_result.entries)) or listing.is_index:
         return True
     pages = [] if had_cards else map(held.pages.get, listing.last_result.pages)
     return any(not page or page.last_result.entries or page.lists_shows for page in pages)
@@ -7161,20 +7360,21 @@ def gives_shows(listing: CachedPage, held: Catalogue, had_cards: bool) -> bool:
 
 def collapse(held: Catalogue, current: Catalogue) -> Outcome | None:
     """Listings that have lost over half of the source's shows at once."""
-    if held is current:
+    if held is current and not any(row.entry.lost_after for row in held.rows):
         return None
-    listed = shows_after_today(current)
-    count = len(listed | shows_after_today(held))
+    listed = shows_after_today(current, has_own_date)
+    count = len(listed | shows_after_today(held, lambda one: not is_expired(one, held.today)))
     if len(listed) < count / 2 and count - len(listed) >= COLLAPSE_SHOWS:
         return Outcome("empty", f"its listings give only {len(listed)} of its {count} shows")
     return None
 
 
-def shows_after_today(catalogue: Catalogue) -> set[object]:
+def shows_after_today(catalogue: Catalogue, counts: Callable[[Entry], bool]) -> set[object]:
     """A card counts once, a show at two addresses too, and so does a page not yet read."""
     counted: set[object] = set()
     for show in catalogue.listed:
-        coming = [one for one in catalogue.entries_of(show) if one.last_day > catalogue.today]
+        entries = filter(counts, catalogue.entries_of(show))
+        coming = [one for one in entries if one.last_day > catalogue.today]
         if coming:
             counted.add(min((one.last_day, fold(one.name)) for one in coming))
         elif not show.cards and show.url not in catalogue.pages:
@@ -7490,8 +7690,11 @@ def links_of(event: Event, settings: Settings) -> list[SellerLink]:
             continue
         source = settings.sources[entry.source]
         url = entry.url if is_linkable(entry.url, settings) else entry.found_on
+        is_listing = entry.is_card and url == entry.found_on
+        if (entry.is_from_file and url == entry.found_on) or (is_listing and source.reads_files):
+            url = source.home  # a file's own address may hold a key
         link = SellerLink(owner_of(url, source, settings) or source.name, url)
-        if entry.is_card and url == entry.found_on:
+        if is_listing:
             listings.append(link)
         elif link.seller == source.name:
             own_pages.append(link)
@@ -7559,7 +7762,7 @@ def statement_of(entry: Entry, sitting: str | None = None) -> Statement:
         venue=entry.venue,
         city=entry.city,
         addresses=entry.addresses,
-        seen=entry.seen,
+        seen=entry.listed,
     )
 
 
@@ -7875,24 +8078,44 @@ def without_texts(statement: Statement) -> Statement:
     )
 
 
-def withdrawals(standings: Iterable[Standing], today: str) -> Callable[[Statement], bool]:
-    """A function that says whether a show that is missing today was withdrawn by its source.
+class Absence(Enum):
+    """Why a source gives no entry today for a coming show that it gave before."""
 
-    It was not if its date has come, if the source was not read well, or if a card still names it.
-    """
-    read_well = {one.catalogue.source.id: one.catalogue for one in standings if one.is_read_well}
+    NO_NEWS = auto()  # the source is disabled, a setting drops the show, or its day has come
+    WITHDRAWN = auto()
+    LOST = auto()  # it could not be read, and is no longer held
+
+
+def absences(standings: Iterable[Standing], today: str) -> Callable[[Statement, str], Absence]:
+    """A function that says why a show is missing, given the day of the last build that had it."""
+    by_source = {standing.catalogue.source.id: standing for standing in standings}
 
     @cache
-    def still_listed(source_id: str) -> set[object]:
-        return {show_key(statement_of(row.entry)) for row in read_well[source_id].rows}
+    def rows_of(source_id: str) -> dict[object, str | None]:
+        """Why each row is dropped, by `show_key`. A link that gives no row stands by its hash."""
+        catalogue = by_source[source_id].catalogue
+        rowless = {show.url for show in catalogue.listed} - {
+            row.entry.page for row in catalogue.rows
+        }
+        reasons: dict[object, str | None] = dict.fromkeys(map(hash_of_page, rowless), "no date")
+        for row in catalogue.rows:
+            reasons[show_key(statement_of(row.entry))] = row.reason
+        return reasons
 
-    def is_withdrawn(statement: Statement) -> bool:
-        if statement.source not in read_well or statement.last_day <= today:
-            return False
-        with_or_without_date = map(show_key, [statement, statement._replace(date="")])
-        return still_listed(statement.source).isdisjoint(with_or_without_date)
+    def absence_of(statement: Statement, last_built: str) -> Absence:
+        if statement.source not in by_source or statement.last_day < today:
+            return Absence.NO_NEWS
+        rows = rows_of(statement.source)
+        for key in (show_key(statement), statement.page_hash):
+            if key in rows:
+                return Absence.LOST if rows[key] == "no date" else Absence.NO_NEWS
+        was_held = statement.is_given and statement.seen < last_built
+        has_run_out = was_held and days_between(statement.seen, today) > KEEP_DAYS
+        if has_run_out or not by_source[statement.source].is_read_well:
+            return Absence.LOST
+        return Absence.WITHDRAWN if statement.last_day > today else Absence.NO_NEWS
 
-    return is_withdrawn
+    return absence_of
 
 
 # -- The feed, with the edits
@@ -7906,6 +8129,7 @@ class Feed(NamedTuple):
     withheld: Sequence[Event]  # those that an edit or a passed date keeps out
     unused_edits: Mapping[int, str]  # why, by position
     claims: Mapping[str, Sequence[Claim]]  # by source
+    lost: Counter[str]  # how many shows each source has lost because they could not be read
     erased: Collection[str]  # the ids of the concerts that a page which is now forbidden gave
     state: State  # with what to remember from now on
 
@@ -7935,6 +8159,7 @@ class Editor:
         for edit in self.edits:
             self.corrected[edit.event] |= edit.facts
         self.lapses: set[str] = set()  # to remember
+        self.lost: Counter[str] = Counter()
         self.unused: dict[int, str] = {}
         self.events: dict[str, Event] = {}  # by id
         self.joined_to: dict[str, str] = {}  # where `same` has put an id
@@ -7944,7 +8169,7 @@ class Editor:
         rows = chain(*(standing.catalogue.rows for standing in standings))
         self.grant_ids(self.merge([row.entry for row in rows if self.is_wanted(row)]))
         claims = list(chain(*(event.claims for event in self.events.values())))
-        self.remember(claims, withdrawals(standings, self.today))
+        self.remember(claims, absences(standings, self.today))
         for event_id, event in self.events.items():
             statements = self.concerts[event_id].statements
             self.events[event_id] = with_latest_words(event, statements, self.today)
@@ -7970,6 +8195,7 @@ class Editor:
             withheld=[event for event in events if event.dropped],
             unused_edits=dict(sorted(self.unused.items())),
             claims=grouped(claims, attrgetter("entry.source")),
+            lost=self.lost,
             erased=self.erased,
             state=self.state._replace(concerts=self.concerts, lapses=sorted(self.lapses)),
         )
@@ -8031,7 +8257,7 @@ class Editor:
             if not edit.added:
                 continue
             entry = complete(
-                replace(edit.added, seen=self.today), blank_source(EDIT), self.settings
+                replace(edit.added, listed=self.today), blank_source(EDIT), self.settings
             )
             if self.has_lapsed(addition_key(entry)):
                 self.unused[edit.position] = "it has lapsed: its seller has moved the show"
@@ -8084,7 +8310,9 @@ class Editor:
             return False
         return is_other_show(claim) or is_over(self.concerts[claim.id], self.today)
 
-    def remember(self, claims: Iterable[Claim], is_withdrawn: Callable[[Statement], bool]) -> None:
+    def remember(
+        self, claims: Iterable[Claim], absence_of: Callable[[Statement, str], Absence]
+    ) -> None:
         """Put today's statements in the records. Keep the last one of a source that is missing."""
         restated = {id(claim.before) for claim in claims}
         for event_id, concert in self.concerts.items():
@@ -8094,8 +8322,11 @@ class Editor:
             for statement in concert.statements:
                 if id(statement) in restated or statement.source in giving:
                     continue
-                if not statement.withdrawn_on and is_withdrawn(statement):
+                absence = None if statement.withdrawn_on else absence_of(statement, concert.seen)
+                if absence is Absence.WITHDRAWN:
                     statement = statement._replace(withdrawn_on=self.today)
+                if absence is Absence.LOST and statement.is_given:
+                    self.lost[statement.source] += 1
                 statements.append(statement._replace(is_given=False))
             self.concerts[event_id] = concert._replace(statements=statements)
 
@@ -8463,7 +8694,15 @@ def outcome_of(
     days = unique([last_show(current), remembered])
     if days and 0 < days_between(max(days), current.today) <= QUIET_DAYS:
         return Outcome("ok", "its last show has passed")
-    return Outcome("empty", "today's listings led to no event")
+    return Outcome("empty", f"today's listings led to no event: {why_empty(current)}")
+
+
+def why_empty(catalogue: Catalogue) -> str:
+    """Whether a source's pages have no rows, rows with no date, or only rows that are left out."""
+    drops = [row.dropped for row in catalogue.rows if row.dropped and row.reason != "no date"]
+    if drop := first(drop for drop in drops if drop.reason != "past") or first(drops):
+        return f"all {len(drops)} dated row(s) are left out, as by this rule: {drop.rule}"
+    return rows_in(catalogue.pages.values())
 
 
 def waiting_since(before: Report, record: PassRecord) -> str | None:
@@ -8495,8 +8734,9 @@ def detail_of(outcome: Outcome, record: PassRecord, catalogue: Catalogue) -> str
     """The cause, the warnings of the pages that the pass asked for, and the mend."""
     source = catalogue.source
     warnings = list(record.warnings)
+    reached = reached_from_start(catalogue)
     for page in sorted(catalogue.pages.values(), key=attrgetter("tried_at")):
-        was_in_pass = page.url in record.listings or not page.is_listing
+        was_in_pass = page.url in reached and (page.url in record.listings or not page.is_listing)
         if page.tried_day == catalogue.today and was_in_pass:
             warnings += page_warnings(page, source)
     cause = outcome.cause
@@ -8522,6 +8762,11 @@ BAD_PAGES = 3  # of a source's shows, and over half of them, to be a problem
 class Problem(NamedTuple):
     headline: str  # with nothing from a site in it, so that a chat can show it
     detail: str  # the cause and the mend
+    source: str = ""
+
+    @property
+    def line(self) -> str:
+        return f"{self.headline}: {self.detail}"
 
 
 def installation_problems(feed: Feed, store: Store) -> Iterator[Problem]:
@@ -8575,23 +8820,53 @@ def source_problems(report: Report, catalogue: Catalogue) -> Iterator[Problem]:
                 f"{source.id} has been capped with pages unread for {days} days",
                 "raise its `cap` or `revisit_days`, or narrow its `follow`.",
             )
+    if report.expired_on == catalogue.today:
+        yield Problem(
+            f"{source.id} has lost shows that it could no longer confirm",
+            f"they were held for up to {KEEP_DAYS} days. `review` names those that left the feed.",
+        )
+    unreadable = [row for row in catalogue.rows if row.entry.lost_after]
+    unreadable = [row for row in unreadable if row.reason in (None, "no date")]
+    if len(unreadable) >= BAD_PAGES:
+        yield Problem(
+            f"{source.id} still lists {len(unreadable)} shows whose dates it can no longer read",
+            f"see `extract --source {source.id} --url {unreadable[0].entry.found_on}`.",
+        )
+    yield from listing_problems(last_listings(report, catalogue.pages.values()), source)
     yield from page_problems(catalogue)
-    listings = last_listings(report, catalogue.pages.values())
-    matches: Counter[str] = Counter()
-    for listing in listings:
-        matches.update(listing.last_result.matches)
-    defaults = {
-        "url": None,
-        "category": None,
-        "venue": source.venue,
-        "city": source.city,
-    }
-    for key, default in defaults.items():
-        if key in source.select and not default and matches["card"] and not matches[key]:
+
+
+def place_keys(source: Source) -> list[str]:
+    """Those of `venue` and `city` that a page has to give, as the source has no default."""
+    return [key for key in ("venue", "city") if not getattr(source, key)]
+
+
+def listing_problems(listings: Sequence[CachedPage], source: Source) -> Iterator[Problem]:
+    """The settings that do nothing on a source's listings."""
+    results = [listing.last_result for listing in listings]
+    counts = sum((Counter(result.matches) for result in results), Counter[str]())
+    for key in ["url", "category", *place_keys(source)]:
+        if key in source.select and counts["card"] and not counts[key]:
             yield Problem(
-                f"{source.id}'s `{key}` selector matches in none of its {matches['card']} cards",
+                f"{source.id}'s `{key}` selector matches in none of its {counts['card']} cards",
                 f"mend it with `extract --source {source.id} --url {listings[0].url}`.",
             )
+    read = {listing.url for listing in listings}
+    if missed := first(
+        result.missed_pager for result in results if result.missed_pager not in read
+    ):
+        yield Problem(
+            f"{source.id}'s `next` selector misses a listing's next page",
+            f"take `next` out, and {missed} is read by itself.",
+        )
+    cards = chain(*(result.entries for result in results))
+    link = first(card.page for card in cards if card.has_own_page and source.may_read(card.page))
+    taken = chain(*(chain(result.pages, result.listings) for result in results))
+    if source.follow and link and not any(is_followed(url, source) for url in taken):
+        yield Problem(
+            f"{source.id}'s `follow` matches no link",
+            f"its cards lead to addresses such as {link}. Mend `follow`, or take it out.",
+        )
 
 
 def page_problems(catalogue: Catalogue) -> Iterator[Problem]:
@@ -8611,11 +8886,16 @@ def page_problems(catalogue: Catalogue) -> Iterator[Problem]:
             f"see `log {source.id}` and `extract --source {source.id} --url {bad[0].url}`.",
         )
     read = [page for page in pages if page.confirmed]
-    matches = (page.last_result.matches for page in read if not page.is_blank)
-    is_matched = any(found.get(f"page.{key}") for found, key in product(matches, source.page))
-    if source.page and read and not is_matched:
+    results = [page.last_result for page in read if not page.is_blank]
+    dead = [
+        key for key in source.page if not any(one.matches.get(f"page.{key}") for one in results)
+    ]
+    if len(dead) < len(source.page):  # the others may rightly find nothing, as a status does
+        dead = [key for key in dead if key in ["date", *place_keys(source)]]
+    if dead and read:
+        names = ", ".join(f"`{key}`" for key in dead)
         yield Problem(
-            f"{source.id}'s `page` selectors match on none of its {len(read)} event pages",
+            f"{source.id}'s `page` selectors for {names} match on none of its {len(read)} pages",
             f"mend them with `extract --source {source.id} --url {read[0].url}`.",
         )
 
@@ -8727,6 +9007,8 @@ def doubts_to_review(
 
 # -- All the reports
 
+FILE_ADDRESS = r"\b(ics|ical|json)\b"  # tells a file that a source reads with the wrong extractor
+
 
 class Build(NamedTuple):
     """A feed, with the state to save and all that there is to report."""
@@ -8743,6 +9025,21 @@ class Build(NamedTuple):
         return [change for change in self.state.changes if change["at"] > self.state.written_at]
 
 
+def public_status(build: Build, settings: Settings) -> Json:
+    """The status for anyone to read: a calendar's or a JSON reply's address is only its host."""
+
+    def masked(text: str, source_id: str) -> str:
+        source = settings.sources.get(source_id, blank_source())
+        is_secret = source.reads_files or matches([FILE_ADDRESS], source.start)
+        return re.sub(r"https?://([^/\s`]+)[^\s`]*", r"\1", text) if is_secret else text
+
+    rows = build.status["sources"]
+    return build.status | {
+        "problems": [masked(problem.line, problem.source) for problem in build.problems],
+        "sources": [row | {"detail": masked(row["detail"], row["id"])} for row in rows],
+    }
+
+
 def with_reports(feed: Feed, standings: Mapping[str, Standing], store: Store) -> Build:
     events = Counter(chain(*(event.sources for event in feed.events)))
     reports = dict(feed.state.reports)
@@ -8755,13 +9052,17 @@ def with_reports(feed: Feed, standings: Mapping[str, Standing], store: Store) ->
         is_same_recipe = report.recipe_hash in (None, catalogue.recipe_hash)
         if is_same_recipe and has_moved_most(feed.claims.get(source.id, []), store.today):
             report = replace(report, moved_on=store.today)
+        if feed.lost[source.id]:
+            report = replace(report, expired_on=store.today)
         report = replace(report, events=events[source.id], recipe_hash=catalogue.recipe_hash)
         reports[source.id] = report
         rows = []
         if source.enabled:
             catalogues[source.id] = catalogue
             rows = catalogue.rows
-            problems += source_problems(report, catalogue)
+            problems += [
+                one._replace(source=source.id) for one in source_problems(report, catalogue)
+            ]
         sources.append(
             {
                 "id": source.id,
@@ -8777,7 +9078,7 @@ def with_reports(feed: Feed, standings: Mapping[str, Standing], store: Store) ->
         )
     status = {
         "ok": not problems,
-        "problems": list(map(": ".join, problems)),
+        "problems": [problem.line for problem in problems],
         "sources": sources,
         "unused_edits": list(feed.unused_edits),
     }
@@ -9659,7 +9960,9 @@ Disallow: /</pre>
 Para detenerlos, bloquee esos nombres en su servidor o escríbanos y excluiremos su sitio.</p>
 <h2>Cómo comprobarlo</h2>
 <p>En <a href="bot.txt">bot.txt</a> está el código que hace cada solicitud, tomado del programa en
-ejecución. Las promesas y las líneas que las cumplen están al comienzo, en inglés.</p>
+ejecución. Al comienzo están las promesas, en inglés, cada una con las funciones que la cumplen. La
+elección de enlaces y el borrado de lo leído están en el resto del programa, que no aparece
+allí.</p>
 <h2>Qué guarda</h2>
 <p>$kept se borran $retention días después de su última confirmación. Las herramientas a pedido no
 guardan páginas.</p>
@@ -9679,8 +9982,8 @@ entra a inicios de sesión ni a compras, y no evade filas ni desafíos.</p>""",
 Una vez al día, a las $utc UTC ($local, hora de $zone). También puede ejecutarse a mano, dentro del
 mismo tope diario.""",
     "daily_pace": """
-<p>La visita diaria pide las páginas comprimidas y solo si cambiaron. Un 401 o un 403 la detiene por
-el resto del día. Estas son las agendas que visita:</p>
+<p>La visita diaria pide las páginas comprimidas y solo si cambiaron. Tras un 401 o un 403 no
+vuelve a ese sitio por el resto del día. Estas son las agendas que visita:</p>
 <ul>
 $sources
 </ul>""",
@@ -9855,7 +10158,9 @@ def publish(store: Store, build: Build, folder: Path) -> None:
     write_public(folder / "bot.txt", decode(PROGRAM).partition("\n# PART II.")[0])
     changes = list(map(public_change, build.state.changes))
     write_public(folder / "changes.json", json_lines(head | {"changes": changes}))
-    write_public(folder / "status.json", to_json(head | build.status, indent=1) + "\n")
+    write_public(
+        folder / "status.json", to_json(head | public_status(build, settings), indent=1) + "\n"
+    )
     feed = head | {"timezone": settings.policy.zone.key, "events": list(map(feed_row, events))}
     write_public(folder / "events.json", json_lines(feed))
 
@@ -9863,9 +10168,9 @@ def publish(store: Store, build: Build, folder: Path) -> None:
 # == The daily job
 
 
-def daily_job(store: Store, sources: Iterable[Source], is_plain: bool, out: Path) -> Build:
+def daily_job(store: Store, sources: Sequence[Source], is_plain: bool, out: Path) -> Build:
     """Read some sources, and write the feed of them all. `is_plain`: it is the day's own run."""
-    reread_outdated(store)
+    reread_outdated(store, quiet=sources)
     run_passes(store, sources, again=not is_plain)
     state = store.expire()
     if is_plain and not store.clock.stopping.is_set():
@@ -9912,21 +10217,26 @@ def forbidden_addresses(state: State, store: Store) -> set[str]:
     return forbidden
 
 
-def reread_outdated(store: Store) -> None:
-    """Read anew the stored pages that repeat, or that another program or setting read last."""
+def reread_outdated(store: Store, quiet: Collection[Source] = ()) -> None:
+    """Read anew the stored pages that repeat, or that another program or setting read last.
+
+    The warnings of the `quiet` sources are left to the pass that follows.
+    """
     for source in store.settings.enabled:
         cache = store.cache(source.id)
         catalogue = catalogue_of(source, store)
+        warnings: list[str] = []
         for page in catalogue.pages.values():
             is_current = page.extractor_hash.removesuffix(store.today) == catalogue.extractor_hash
             if is_current or not page.body_hash:
                 continue
-            warnings = [f"the stored copy of {page.url} is damaged: a pass will read it anew"]
-            if (body := cache.body(page)) is not None:
+            if (body := cache.body(page)) is None:
+                warnings.append(f"the stored copy of {page.url} is damaged: a pass reads it anew")
+            else:
                 cache.save(catalogue.read(page, body, before={}))
-                warnings = list(page_warnings(cache.pages[page.url], source))
-            if not store.is_read_only:
-                warn(source, warnings)
+                warnings += page_warnings(cache.pages[page.url], source)
+        if not store.is_read_only and source not in quiet:
+            warn(source, warnings)
 
 
 def dry_build(store: Store) -> Build:
@@ -10358,6 +10668,7 @@ def suggest(page: Page, example: Example) -> Json | None:
         trial = replace(
             page,
             source=replace(page.source, **how),
+            repeats=Counter(),
             warnings=[],
             matches={},
         )
@@ -10368,7 +10679,7 @@ def suggest(page: Page, example: Example) -> Json | None:
 
     if is_calendar(page.body):
         return {"extract": "ical"}
-    is_json = page.text.lstrip().startswith(("{", "["))
+    is_json = page.is_file
     how = {"extract": "tribe" if is_json and "rest_url" in page.text else "schema"}
     marked_up = shows_of(how)
     for json_path in ["."] if is_json else ["", *unique(json_paths(page.root))]:
@@ -10543,7 +10854,7 @@ def explain_event(event: Event) -> Json:
                 "url": entry.url or None,
                 "name": entry.name,
                 "printed": entry.printed or entry.date,
-                "confirmed": None if entry.source == EDIT else entry.seen or None,
+                "confirmed": entry.seen or None,
                 "read": entry.read,
             }
         )
@@ -11394,6 +11705,7 @@ def most_words_differ(sample: Sequence[str], other: Sequence[str]) -> bool:
 # -- Notices
 
 NOTICE_BYTES = 500_000
+LINE_LENGTH = 2000  # of a notice's text, which is the most that Discord takes
 SECRET_VARIABLE = "OIDOBOT_WEBHOOK_SECRET"
 CHAT_VARIABLE = "OIDOBOT_CHAT"
 
@@ -11551,6 +11863,7 @@ class Call:
                 lock_file=None,
             )
             text = clean(f"oidobot {self.args.command}: {self.notice.text}").replace("`", "")
+            text = textwrap.shorten(text, LINE_LENGTH, placeholder="…")
             if webhook:
                 notify(ledger, webhook, self.args.command, self.notice._replace(text=text))
             if chat:
@@ -11641,7 +11954,7 @@ def command_run(call: Call) -> int:
         build = daily_job(store, sources, is_plain, call.out)
         doubt_count = len(list(doubts_to_review(build, call.settings, since=store.today)))
         counts = f"{count_changes(build.news)}, {doubt_count} doubt(s)"
-        call.notice = run_notice(build, counts)
+        call.notice = run_notice(build, counts, call.settings)
         if is_unread:
             call.notice = call.notice._replace(ok=False, text=f"{page} was not read.")
     summary = f"{len(build.feed.events)} event(s) in {call.out / 'events.json'}"
@@ -11656,9 +11969,10 @@ def command_run(call: Call) -> int:
     return int(store.is_clock_behind() or not states.isdisjoint(BAD_STATES))
 
 
-def run_notice(build: Build, counts: str) -> Notice:
+def run_notice(build: Build, counts: str, settings: Settings) -> Notice:
     events = len(build.feed.events)
     headlines = "; ".join(problem.headline for problem in build.problems)
+    headlines = textwrap.shorten(headlines, LINE_LENGTH - 200, placeholder="…")  # the counts follow
     counts = f"{events} event(s): {counts}."
     text = f"all is well, {counts}"
     if build.problems:
@@ -11666,7 +11980,7 @@ def run_notice(build: Build, counts: str) -> Notice:
     return Notice(
         ok=not build.problems,
         text=text,
-        data={"events": events, **build.status},
+        data={"events": events, **public_status(build, settings)},
     )
 
 
@@ -12009,7 +12323,7 @@ def run_tool(call: Call, role: str, tool: Tool, lines: Callable[[Json], Iterable
     url = URL(call.args.url, "URL")
     with call.job() as store:
         store.save(store.expire())
-        gate = Gate(store.ledger, role)
+        gate = Gate(store.ledger, role, robots_copies=store.robots_copies())
         try:
             report = tool(gate, url, call.settings)
         except (PageError, StopSource) as error:

@@ -5,7 +5,7 @@ import ssl
 import pytest
 import trustme
 from bots import ROOT
-from markup import CARDS, card, cards, programme
+from markup import CARDS, SELECT, card, cards, programme
 from sites import Answer
 
 import oidobot
@@ -53,23 +53,32 @@ def test_what_robots_txt_keeps_from_a_pass_is_told_each_day(bot, serve):
 
 
 @pytest.mark.parametrize(
-    ("start", "link", "is_told"),
+    ("start", "link", "following"),
     [
-        ("/", '<a rel="next" href="/mas">Más</a>', True),
-        ("/", '<a href="/?page=1">Más</a>', True),
-        ("/agenda/", '<a href="/agenda/p%C3%A1gina/2/">2</a>', True),
-        ("/?a=b&paged=2", '<a href="?a=b&paged=3">3</a>', True),
-        ("/?page=2", '<a href="/?page=1">1</a>', False),
-        ("/", '<a href="/noticias?page=2">2</a>', False),
-        ("/", '<a class="more" href="/?page=2">2</a>', False),
+        ("/", '<a rel="next" href="/mas">Más</a>', "/mas"),
+        ("/", '<a href="/?page=2">3</a><a href="/?page=1">2</a>', "/?page=1"),
+        ("/agenda/", '<a href="p%C3%A1gina/2/">2</a>', "/agenda/p%C3%A1gina/2/"),
+        ("/?a=b&paged=2", '<a href="?a=b&paged=3">3</a>', "/?a=b&paged=3"),
+        ("/?page=2", '<a href="/?page=1">1</a>', None),
+        ("/", '<a href="/noticias?page=2">2</a>', None),
+        ("/", '<a rel="next nofollow" href="/?page=2">2</a>', None),
     ],
 )
-def test_a_pager_that_no_setting_takes(bot, serve, start, link, is_told):
-    site = serve({start: cards(*ROWS, link), "/?page=2": cards(*ROWS, link)})
-    bot.configure(site.source(start=[site.url + start], **CARDS))
-    for day in (0, 1):
+def test_a_listings_next_page_is_read_with_no_setting(bot, serve, start, link, following):
+    site = serve({start: cards(ROWS[0], link), following: cards(*ROWS[1:])})
+    select = {key: path for key, path in SELECT.items() if key != "next"}
+    bot.configure(site.source(start=[site.url + start], extract="cards", select=select, follow=[]))
+    for day in (0, 1):  # on the second, the listings answer 304
+        site.log.clear()
         bot.run(day=day)
-        assert ("its next page" in bot.report()["detail"]) == is_told
+        assert site.paths[2:] == [following] * bool(following) and bot.problems == []
+        assert len(bot.events) == (len(ROWS) if following else 1)
+
+
+def test_a_next_selector_that_misses_the_next_page_is_a_problem(bot, serve):
+    site = serve({"/": cards(*ROWS, '<a rel="next" href="/mas">Más</a>')})
+    bot.configure(site.source(follow=[], **CARDS)).run()
+    assert ["`next`" in problem for problem in bot.problems] == [True]
 
 
 @pytest.mark.parametrize(("kept", "is_problem"), [(2, True), (3, False)])
@@ -77,7 +86,7 @@ def test_three_events_lost_to_robots_txt_are_a_problem_for_a_week(bot, serve, ke
     more = '<a class="more" href="/{}">Más</a>'.format
     pages = {"/": cards(*ROWS[:kept], more(2)), "/2": cards(ROWS[kept], more(3))}
     site = serve(pages | {"/3": cards(*ROWS[kept + 1 :])})
-    bot.configure(site.source(**CARDS)).run()
+    bot.configure(site.source(follow=[], **CARDS)).run()
     site.pages["/robots.txt"] = "User-agent: *\nDisallow: /2"
     for day, expected in (1, is_problem), (7, is_problem), (8, False):
         bot.run(day=day)

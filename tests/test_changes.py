@@ -25,7 +25,9 @@ def guide(bot, serve):
     def run(*shows, day=0, args=(), **settings):
         for site, own in zip(sites, shows, strict=False):
             site.pages["/"] = document(json_ld(own))
-        sources = [site.source(id) for site, id, _ in zip(sites, "ab", shows, strict=False)]
+        sources = [
+            site.source(id, follow=[]) for site, id, _ in zip(sites, "ab", shows, strict=False)
+        ]
         return bot.configure(*sources, **settings).run(*args, day=day)
 
     return SimpleNamespace(
@@ -96,9 +98,9 @@ def test_a_source_that_moves_most_of_its_events(bot, guide, moved, is_problem):
 
 def test_a_setting_that_moves_every_event_is_no_problem(bot, serve):
     site = serve({"/": document(json_ld([gig(n) for n in range(8)]))})
-    bot.configure(site.source()).run()
+    bot.configure(site.source(follow=[])).run()
     site.pages["/"] += " "
-    assert "8 changed" in bot.configure(site.source(times="utc")).run(day=1).out
+    assert "8 changed" in bot.configure(site.source(times="utc", follow=[])).run(day=1).out
     assert bot.problems == []
 
 

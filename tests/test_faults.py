@@ -1,6 +1,7 @@
 """The machine misbehaves: the cap holds, the old feed stays whole, the message says what to do."""
 
 import errno
+import fcntl
 import json
 import os
 import signal
@@ -141,11 +142,17 @@ def test_a_disk_that_fills_during_a_pass_is_told_too(bot, site, serve, monkeypat
 
 
 def test_a_reader_who_stops_reading_holds_no_lock(bot, serve):
-    noisy = serve({"/": document(json_ld([node(f"Grupo {n}", "pronto") for n in range(3000)]))})
-    stalled = bot.configure(noisy.source()).spawn()
-    stalled.stderr.read(300)
+    site = serve({"/": document(json_ld(node("Grupo", "pronto")))})
+    reading, writing = os.pipe()
+    os.write(writing, bytes(fcntl.fcntl(writing, fcntl.F_GETPIPE_SZ)))  # which fills the pipe
+    stalled = bot.configure(site.source()).spawn(stderr=writing)
+    os.close(writing)
+    while not site.log:
+        time.sleep(0.01)
     assert bot.spawn("--offline", stderr=subprocess.DEVNULL).communicate(timeout=60)[0]
-    assert stalled.poll() is None and stalled.communicate(timeout=60)[1].count("warning") > 2800
+    assert stalled.poll() is None
+    with open(reading, "rb") as errors:
+        assert b"warning" in errors.read() and stalled.communicate(timeout=60)[0]
 
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])

@@ -2,9 +2,11 @@
 
 import ast
 import re
+from operator import attrgetter
 
 import pytest
 from bots import ROOT
+from scripts.mutations import MUTATIONS
 
 import oidobot
 
@@ -74,8 +76,8 @@ def test_part_two_can_only_ask():
 
 
 def test_what_decides_ends_within_five_hundred_lines_and_names_each_promise():
-    deciding = TEXT[TEXT.index("# PART I.") : TEXT.index("# MACHINERY.")]
-    assert TEXT[: TEXT.index("# MACHINERY.")].count("\n") < 500
+    deciding = TEXT[TEXT.index("# PART I.") : TEXT.index("# HELPERS.")]
+    assert TEXT[: TEXT.index("# HELPERS.")].count("\n") < 500
     named = " ".join(re.findall(r"(?i)promises? \d+(?: and \d+)?", deciding))
     assert set(map(int, re.findall(r"\d+", named))) == set(range(1, 15))
 
@@ -104,13 +106,27 @@ def test_each_section_uses_only_what_stands_above_it():
     assert starts and late == set()
 
 
+def keepers_of(number):
+    """The names that the summary gives under a promise."""
+    lines = re.findall(rf"(?m)^ ?{number}\. .*\n +(.*)", oidobot.__doc__)
+    return ", ".join(lines).split(", ")
+
+
 @pytest.mark.parametrize("number", range(1, 16))
 def test_the_readme_names_each_promise_s_code_and_test(number):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     code, test = re.search(rf"(?m)^\| {number} \|.*\| (.*) \| `(\w+)` \|$", readme).groups()
-    keepers = re.findall(r"`([\w.]+)`", code)
-    for keeper in keepers:
-        owner, _, method = keeper.partition(".")
-        assert callable(getattr(getattr(oidobot, owner), method or "__call__"))
-    assert re.search(rf"(?m)^ ?{number}\. .* {', '.join(keepers)}\b", oidobot.__doc__)
+    assert set(re.findall(r"`([\w.]+)`", code)) <= set(keepers_of(number))
+    assert all(attrgetter(keeper)(oidobot) for keeper in keepers_of(number))
     assert f"def {test}" in (ROOT / "tests" / "test_promises.py").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("number", "code"), [mutation[:2] for mutation in MUTATIONS])
+def test_the_summary_names_the_code_that_keeps_each_promise(number, code):
+    line = TEXT[: TEXT.index(code)].count("\n") + 1
+    [outer] = [node for node in TREE.body if node.lineno <= line <= node.end_lineno]
+    names = {outer.name if hasattr(outer, "name") else outer.targets[0].id}
+    for inner in getattr(outer, "body", []):
+        if isinstance(inner, ast.FunctionDef) and inner.lineno <= line <= inner.end_lineno:
+            names.add(f"{outer.name}.{inner.name}")
+    assert names.intersection(keepers_of(number))

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from markup import CARDS, SELECT, card, cards, document, index, programme, show
+from markup import CARDS, SELECT, calendar, card, cards, document, index, programme, show
 from sites import Answer, moved
 
 
@@ -74,7 +74,9 @@ def test_event_pages_that_mostly_fail_or_give_nothing(bot, serve, bad, count, an
 )
 def test_a_selector_that_matches_in_no_card(bot, serve, key, default, count):
     site = serve({"/": cards(card("Sol", "5/6/2040", "/x"))})
-    bot.configure(site.source(extract="cards", select=SELECT | {key: "dd"}, **default)).run()
+    bot.configure(
+        site.source(extract="cards", select=SELECT | {key: "dd"}, follow=[], **default)
+    ).run()
     assert [f"`{key}`" in problem for problem in bot.problems] == [True] * count
 
 
@@ -101,3 +103,60 @@ def test_the_log_says_what_it_covers_and_denies_nothing_else(bot, serve):
     assert [bot.run("log", "sala", "--date", day).status for day in days] == [1, 1, 0, 0, 1]
     (bot.state / "state.json").write_text("{")
     assert len(bot.run("log", "sala", "--json").json["requests"]) == 2
+
+
+@pytest.mark.parametrize(("follow", "count"), [(["/eventos/"], 1), (["/x"], 0), ([], 0)])
+def test_a_follow_that_matches_no_link(bot, serve, follow, count):
+    site = serve({"/": cards(card("Sol", "5/6/2040", "/x")), "/x": show("Sol", "2040-06-05")})
+    bot.configure(site.source(follow=follow, **CARDS)).run()
+    assert ["`follow`" in problem for problem in bot.problems] == [True] * count
+
+
+@pytest.mark.parametrize(("key", "count"), [("venue", 1), ("date", 1), ("status", 0)])
+def test_a_page_selector_that_matches_nowhere_beside_one_that_does(bot, serve, key, count):
+    site = serve({"/": index("/e/1"), "/e/1": show("Sol", body="<i>Jazz</i>")})
+    bot.configure(site.source(page={"category": "//i", key: "//dd"})).run()
+    assert [f"`{key}`" in problem for problem in bot.problems] == [True] * count
+
+
+def test_like_warnings_are_printed_once_with_their_number(bot, serve):
+    pages = {f"/e/{n}": show(f"L'Eco {n}", f"pronto ({'x' * n})") for n in range(5)}
+    site = serve({"/": index(*pages, "/e/no"), **pages})
+    for settings in {}, {"times": "utc"}:  # which reads the stored pages anew before the pass
+        said = bot.configure(site.source(**settings)).run("--source", "sala").err
+        assert said.count("warning:") == 2 and "(5 like this)" in said and "HTTP 404" in said
+
+
+def test_the_chats_line_is_cut_before_its_counts(bot, serve, monkeypatch):
+    chat, site = serve({"/": Answer(204)}), serve()
+    monkeypatch.setenv("OIDOBOT_CHAT", chat.url)
+    bot.configure(*(site.source(f"{'teatro' * 10}{n}") for n in range(40))).run()
+    text = json.loads(chat.log[0].body)["text"]
+    assert 1500 < len(text) <= 2000 and text.endswith("0 doubt(s).")
+
+
+SHOWS_AS_JSON = {
+    "extract": "cards",
+    "select": {"json": ".", "card": "item", "name": "n", "date": "d"},
+}
+
+
+@pytest.mark.parametrize(
+    ("body", "how"),
+    [
+        (calendar(["SUMMARY:Sol", "DTSTART:20400605"]), {"extract": "ical"}),
+        ('[{"n": "Sol", "d": "2040-06-05"}]', SHOWS_AS_JSON),
+        ('{"events": [{"title": "Sol", "start_date": "2040-06-05"}]}', {"extract": "tribe"}),
+    ],
+)
+def test_the_address_of_a_calendar_or_a_json_reply_is_never_published(bot, serve, body, how):
+    site = serve({"/a?k=CLAVE": moved("/CLAVE/b"), "/CLAVE/b": body})
+    source = site.source(start=[f"{site.url}/a?k=CLAVE"], **how)
+    bot.configure(source).run()
+    assert bot.events[0]["links"][0]["url"] == f"{site.url}/"
+    for day, answer in enumerate([Answer(500), "", moved("https://otro.example/CLAVE")], start=1):
+        site.pages["/CLAVE/b"] = answer
+        result = bot.configure(source | {"home": "https://sala.example/agenda"}).run(day=day)
+        assert result.status == 1 and "CLAVE" in result.out
+        assert bot.events[0]["links"][0]["url"] == "https://sala.example/agenda"
+        assert bot.files_with("CLAVE", folder=bot.public) == []

@@ -133,7 +133,8 @@ def test_promise_09_robots_txt_first_and_both_groups(bot, serve):
 
 
 @pytest.mark.parametrize(
-    "answer", [*map(Answer, (206, 304, 401, 403, 429, 500)), moved("/robots.txt"), lambda _: None]
+    "answer",
+    [*map(Answer, (206, 304, 401, 403, 408, 429, 500)), moved("/robots.txt"), lambda _: None],
 )
 def test_promise_10_an_unclear_robots_txt_closes_the_site(bot, serve, answer):
     site = serve(programme(1) | {"/robots.txt": answer})
@@ -254,3 +255,47 @@ def test_promise_09_nothing_that_only_a_forbidden_site_said_is_kept(bot, serve, 
     bot.configure(*sources, never=[site.address] if stop == "never" else []).run(day=4)
     assert bot.files_with("Guadua", "Nogal", "Sur", "Roble", "Yarumo", "Brava en") == []
     assert pick(bot.events, "id venue") == [(before["id"], None)]
+
+
+@pytest.mark.parametrize("agent", ["PruebaBot (+https://prueba.example/)", "PruebaBot(hola@a.co)"])
+def test_promise_09_an_agent_with_no_version_has_its_group(bot, serve, agent):
+    site = serve(programme(1) | {"/robots.txt": "User-agent: PruebaBot\nDisallow: /"})
+    bot.configure(site.source(), identity={"agents": AGENTS | {"bot": agent}}).run()
+    assert site.paths == ["/robots.txt"]
+
+
+@pytest.mark.parametrize("status", [400, 402, 404, 410, 451])
+def test_promise_10_only_a_missing_robots_txt_lifts_a_block(bot, serve, status):
+    site = serve(programme(1) | {"/robots.txt": "User-agent: *\nDisallow: /"})
+    bot.configure(site.source()).run()
+    site.pages["/robots.txt"] = Answer(status)
+    bot.configure(site.source("nueva")).run(day=1)
+    assert ("/" in site.paths) == (status in (404, 410))
+
+
+def test_promise_12_a_refusal_stops_every_source_on_that_host(bot, serve):
+    site = serve({"/a": Answer(403), "/b": Answer(403), **programme(1)})
+    bot.configure(*(site.source(id, start=[f"{site.url}/{id}"]) for id in "ab")).run()
+    assert [request.status for request in site.log].index(403) == len(site.log) - 1
+    site.log.clear()
+    (bot.state / "state.json").unlink()  # as after a kill, only the log knows
+    assert bot.configure(site.source("nueva")).run().status == 1 and site.log == []
+    assert bot.run(day=1).status == 0
+
+
+@pytest.mark.parametrize(
+    "area", ["/acceder", "/inicio-de-sesion/", "/carrito-de-compras/", "/pagos/1", "/fila-virtual/"]
+)
+def test_promise_14_no_redirect_into_a_spanish_sign_in_cart_or_queue(bot, serve, area):
+    own = f"/e/los-{area.strip('/')}"
+    site = serve({"/": index("/e/0", own), "/e/0": moved(area), own: show("Luna Brava")})
+    bot.configure(site.source()).run()
+    assert site.paths == ["/robots.txt", "/", "/e/0", own]
+
+
+def test_promise_12_a_refusal_by_one_host_stops_the_source_on_its_others(bot, serve):
+    other = serve({"/e/0": Answer(403)})
+    site = serve({"/": index(f"{other.url}/e/0")})
+    bot.configure(site.source(hosts=[other.address])).run()
+    bot.run("--source", "sala")
+    assert site.paths == ["/robots.txt", "/"] and other.paths == ["/robots.txt", "/e/0"]

@@ -53,7 +53,7 @@ def test_a_page_s_artists_code_and_visible_status(bot, serve):
 def test_page_selectors_that_match_nowhere_are_a_problem_until_they_are_mended(bot, serve):
     site = serve(programme(1))
     bot.configure(site.source(page={"venue": "//dd"})).run()
-    assert "`page` selectors match on none" in bot.problems[0]
+    assert "`page` selectors for `venue` match on none" in bot.problems[0]
     assert bot.configure(site.source(page={"venue": "//html/@lang"})).problems == []
     assert "needs `follow`" in bot.configure(site.source(page=PAGE, follow=[])).run().err
 

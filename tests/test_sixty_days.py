@@ -136,7 +136,7 @@ def test_sixty_days(bot, serve, seed):
         assert owed <= shown, "a concert is lost"
         before = shown
         in_trouble = [seller for seller in sites if faults[seller][day] in ALARMING]
-        assert [problem[0] for problem in bot.problems] == in_trouble
+        assert sorted({problem[0] for problem in bot.problems}) == in_trouble
         assert result.status == bool(in_trouble)
 
         if not any(faults[seller][day] for seller in sites):

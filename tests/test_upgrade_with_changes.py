@@ -8,7 +8,7 @@ from bots import pick, released
 from markup import document, json_ld
 from third_release import FOLDER, LAST_DAY, shows_on
 
-FACTS = "id name date time venue status first_seen updated previous_date former_ids"
+FACTS = "id name date time venue status first_seen previous_date former_ids"
 
 
 @pytest.fixture
@@ -30,9 +30,12 @@ def revisions(folder):
 
 def test_every_output_is_what_the_release_wrote(upgraded):
     assert "0 new, 0 changed, 0 gone, 0 doubt(s)" in upgraded.run("--offline").out
-    assert pick(upgraded.events, FACTS) == pick(released(FOLDER, "events")["events"], FACTS)
+    before = released(FOLDER, "events")["events"]
+    assert pick(upgraded.events, FACTS) == pick(before, FACTS)
+    # The first event is the calendar's, whose link has changed.
+    assert pick(upgraded.events[1:], "updated") == pick(before[1:], "updated")
     assert upgraded.changes == released(FOLDER, "changes")["changes"]
-    assert revisions(upgraded.public) == revisions(FOLDER)
+    assert revisions(upgraded.public)[3:] == revisions(FOLDER)[3:]
     status = upgraded.run("status", "--json").json
     fields = "id state requests events last_ok since"
     assert pick(status["sources"], fields) == pick(released(FOLDER, "status")["sources"], fields)
@@ -63,3 +66,11 @@ def test_what_watch_saw_is_still_compared(upgraded, sites):
     sites["sala"].pages["/mia"] = sites["sala"].pages["/mia"].replace("Nuestra sala", "Otra salita")
     [page] = upgraded.run("watch", "--json", day=31).json["pages"]
     assert page["changes"] == [{"field": "title", "old": "Nuestra sala", "new": "Otra salita"}]
+
+
+def test_the_key_of_a_calendar_that_the_release_published_is_gone(upgraded):
+    for packed in upgraded.state.glob("pages/bar/*.gz"):
+        packed.unlink()  # so that its entries stay as the release stored them
+    upgraded.run("--offline")
+    assert upgraded.events[0]["links"][0]["url"] == "http://bar.test:8473/"
+    assert upgraded.files_with("CLAVE", folder=upgraded.public) == []

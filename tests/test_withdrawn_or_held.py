@@ -1,0 +1,159 @@
+"""No event leaves the feed because something could not be read, unless a problem says so."""
+
+import json
+
+import pytest
+from bots import pick
+from markup import CARDS, calendar, card, cards, document, index, json_ld, node, programme, show
+from sites import Answer
+
+ACTS = "Norte Ceiba Fuego Lluvia Cobre Niebla Arena Cedro".split()
+CHAT = "https://chat.example/573000000000"
+
+
+def nights(lost=0, url="/x/{}", name="Banda {}"):
+    """Eight cards, of which the first few have lost their dates."""
+    return cards(
+        *(
+            card(name.format(act), "Muy pronto" if n <= lost else f"{n}/6/2040", url.format(n))
+            for n, act in enumerate(ACTS, 1)
+        )
+    )
+
+
+def days(bot, *numbers):
+    """The number of events on each of some days, and whether all is well then."""
+    seen = []
+    for day in numbers:
+        bot.run(day=day)
+        seen.append((len(bot.events), json.loads((bot.public / "status.json").read_bytes())["ok"]))
+    return seen
+
+
+@pytest.mark.parametrize(
+    "how",
+    [{}, {"url": "/"}, {"url": CHAT}, {"url": "/x/1", "name": "Luna Brava"}],
+    ids=["own links", "no links", "one link", "nights of one show"],
+)
+def test_a_card_that_loses_its_date_is_held_and_its_last_day_is_a_problem(bot, serve, how):
+    site = serve({"/": nights(**how)})
+    bot.configure(site.source(follow=[], **CARDS)).run()
+    site.pages["/"] = nights(1, **how)
+    assert days(bot, 1, 7, 8, 9) == [(8, True), (8, True), (7, False), (7, True)]
+    assert "unreadable since 2027-03-01" in bot.run("why", "2040-06-01").out
+
+
+def test_three_unreadable_cards_are_a_problem_until_they_are_read_again(bot, serve):
+    site = serve({"/": nights()})
+    bot.configure(site.source(follow=[], **CARDS)).run()
+    before = pick(bot.events, "id")
+    site.pages["/"] = nights(3)
+    assert days(bot, 1, 8, 20) == [(8, False), (5, False), (5, False)]
+    site.pages["/"] = nights()
+    assert days(bot, 21) == [(8, True)] and pick(bot.events, "id") == before
+
+
+def test_a_card_that_loses_its_date_takes_its_pages(bot, serve):
+    site = serve({"/": nights(url="/e/{}"), "/e/1": show("Banda Norte", "2040-06-01")})
+    site.pages |= {f"/e/{n}": show(f"Banda {ACTS[n - 1]}", f"2040-06-0{n}") for n in range(2, 9)}
+    bot.configure(site.source(**CARDS)).run()
+    site.pages |= {"/": nights(4, "/e/{}"), "/e/1": show("Banda Norte", "2040-05-01")}
+    assert days(bot, 1, 9) == [(8, True)] * 2 and bot.events[0]["date"] == "2040-05-01"
+
+
+def test_a_teaser_that_never_had_a_date_keeps_no_old_one(bot, serve):
+    teaser = card("Luna Brava", "Ver más", "/x/1")
+    site = serve({"/": cards(teaser, card("Luna Brava", "1/6/2040", "/x/1"))})
+    bot.configure(site.source(follow=[], **CARDS)).run()
+    site.pages["/"] = cards(teaser, card("Luna Brava", "2/6/2040", "/x/1"))
+    assert days(bot, 1) == [(1, True)] and bot.events[0]["date"] == "2040-06-02"
+
+
+@pytest.mark.parametrize("page", [Answer(410), document("Sin datos"), show("Grupo 0", "pronto")])
+def test_a_show_whose_page_is_gone_leaves_after_a_week_though_its_link_lingers(bot, serve, page):
+    site = serve(programme(3))
+    bot.configure(site.source()).run()
+    site.pages["/e/0"] = page
+    assert days(bot, 1, 7, 8, 9) == [(3, True), (3, True), (2, False), (2, True)]
+
+
+def test_a_show_in_an_item_that_can_no_longer_be_read_is_held(bot, serve):
+    def listing(*numbers, broken=""):
+        blocks = [json_ld(node(f"Grupo {n}", f"2040-06-0{n}", url=f"/x/{n}")) for n in numbers]
+        return document("".join(blocks) + broken)
+
+    site = serve({"/": listing(1, 2, 3, 4)})
+    bot.configure(site.source(follow=[])).run()
+    broken = '<script type="application/ld+json">{"name": </script>'
+    site.pages["/"] = listing(2, 3, 4, broken=broken)
+    assert days(bot, 1) == [(4, True)]
+    site.pages["/"] = listing(3, 4, broken=broken)  # the second is withdrawn
+    assert days(bot, 2, 8, 9) == [(3, True), (2, False), (2, True)]
+
+
+def test_a_cut_export_withdraws_only_the_shows_before_its_cut(bot, serve):
+    def export(*numbers):
+        events = (
+            [f"UID:{n}", f"SUMMARY:Grupo {n}", f"DTSTART:2040{1 + n // 20:02}{1 + n % 20:02}"]
+            for n in numbers
+        )
+        return calendar(*events).replace("VERSION", "PRODID:-//Sala - ECPv6//ES\r\nVERSION")
+
+    site = serve({"/": export(*range(2, 32))})
+    bot.configure(site.source(extract="ical")).run()
+    site.pages["/"] = export(0, 1, *range(3, 31))
+    assert days(bot, 1) == [(31, True)] and "Grupo 31" in bot.names and "Grupo 2" not in bot.names
+    assert days(bot, 8) == [(30, False)]
+
+
+@pytest.mark.parametrize("retention", [45, 5])
+def test_the_day_that_a_waiting_source_loses_its_events_is_not_well(bot, serve, retention):
+    site = serve({"/": nights()})
+    bot.configure(site.source(follow=[], **CARDS), retention_days=retention).run()
+    site.pages["/"] = Answer(503, headers={"Retry-After": str(30 * 86400)})
+    seen = days(bot, *range(1, 9))
+    assert [is_well for count, is_well in seen if not count][0] is False
+
+
+@pytest.mark.parametrize("lost", ["/", "/e/0"])
+def test_a_damaged_page_record_loses_no_show_in_silence(bot, serve, lost):
+    site = serve(programme(2))
+    bot.configure(site.source()).run()
+    for file in bot.state.glob("pages/sala/*.json"):
+        if json.loads(file.read_bytes())["url"] == site.url + lost:
+            file.write_text("{")
+    assert "has lost shows" in bot.run("--offline").out
+    assert days(bot, 1) == [(2, True)]
+
+
+def test_a_dead_listing_stops_being_a_problem_once_it_is_out_of_start(bot, serve):
+    site = serve({"/": nights(), "/nuevo": nights()})
+
+    def source(*paths):
+        return site.source(start=[site.url + path for path in paths], follow=[], **CARDS)
+
+    assert bot.configure(source("/", "/viejo")).run().status == 1
+    assert bot.configure(source("/")).run("--offline").status == 0 and bot.problems == []
+    bot.configure(source("/nuevo")).run("--offline")
+    assert (bot.report()["state"], len(bot.events)) == ("waiting", 8)
+
+
+@pytest.mark.parametrize(("rules", "status"), [(54, 0), (600, 1)])
+def test_a_page_whose_repeats_give_too_many_nights_is_refused_by_name(bot, serve, rules, status):
+    start = ["DTSTART:20270101T200000", "RRULE:FREQ=DAILY"]
+    daily = [[f"UID:{n}", f"SUMMARY:Ensayo {n}", *start] for n in range(rules)]
+    site = serve({"/": calendar(*daily), "/otro": calendar(["SUMMARY:Sol", "DTSTART:20400601"])})
+    starts = [f"{site.url}/", f"{site.url}/otro"]
+    bot.configure(site.source(extract="ical", start=starts, exclude=["ensayo"]))
+    for day in (0, 1):
+        assert bot.run(day=day).status == status and bot.names == ["Sol"]
+        assert ("5,000 nights" in str(bot.problems)) == bool(status)
+
+
+@pytest.mark.parametrize(
+    ("page", "cause"),
+    [(index("/x"), "no row"), (nights(8), "8 row(s) with no date"), (nights(), "include")],
+)
+def test_an_empty_source_says_what_its_page_has(bot, serve, page, cause):
+    bot.configure(serve({"/": page}).source(include=["concierto"], follow=[], **CARDS)).run()
+    assert bot.report()["state"] == "empty" and cause in bot.report()["detail"]
