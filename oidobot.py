@@ -1571,6 +1571,10 @@ class Statement(NamedTuple):
     end_date: str | None = None
     venue: str | None = None
     city: str | None = None
+    url: str = ""  # its own page, if it has one. This and the next three are examples for `mend`.
+    artists: Sequence[str] = ()
+    pulep: str | None = None
+    categories: Sequence[str] = ()
     changed_on: Mapping[str, str] = {}  # by fact: the day that the source last changed it
     addresses: Sequence[str] = ()  # of the stored pages that said so
     seen: str = ""  # the last day that a listing had the show
@@ -4337,6 +4341,8 @@ def extract(page: Page) -> Extraction:
     function = EXTRACTORS[page.source.extract]
     if function in (ical, tribe) and not page.is_listing and page.text.lstrip().startswith("<"):
         function = schema  # an event's page that a calendar or a data interface has led to
+    elif page.is_listing and page.source.select and page.source.extract not in GENERIC_EXTRACTORS:
+        function = linked_cards
     findings = unique(each([page], function))
     entries = with_listing_years(only(Entry, findings), page.today)
     links = only(Link, findings)
@@ -4743,6 +4749,14 @@ def cards(page: Page) -> Findings:
             page.matches[key] = sum(has_match(card, path) for card in elements)
     for url in page.links(root, select.get("next", NOTHING)):
         yield Link(url, is_listing=True)
+
+
+def linked_cards(page: Page) -> Findings:
+    """A seller's listing as `select` reads it. The seller's own function reads the linked pages."""
+    for finding in cards(page):
+        yield finding
+        if isinstance(finding, Entry):
+            yield Link(finding.page)
 
 
 def tidy_cards(cards: Sequence[Element], name_path: str) -> None:
@@ -5480,14 +5494,17 @@ def shipped_settings() -> Path:
 
 def load_settings(file: Path) -> Settings:
     try:
-        typed = json.loads(decode(file.read_bytes()), object_pairs_hook=refuse_repeated_keys)
-        return parse_settings(typed)
+        return parse_settings(typed_settings(file.read_bytes()))
     except OSError as error:
         raise BadUsage(f"cannot read {file}: {error.strerror}. `init` writes settings") from None
     except (ValueError, RecursionError) as error:
         raise BadUsage(f"{file}: it is not valid JSON: {error}") from None
     except BadUsage as error:
         raise BadUsage(f"{file}: {error}") from None
+
+
+def typed_settings(data: bytes) -> Any:
+    return json.loads(decode(data), object_pairs_hook=refuse_repeated_keys)
 
 
 def parse_settings(typed: Any) -> Settings:
@@ -5638,11 +5655,19 @@ def to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, ensure_ascii=False, indent=indent)
 
 
-def write_file(path: Path, data: bytes, mode: int = 0o600, sync: bool = True) -> None:
+def write_file(
+    path: Path,
+    data: bytes,
+    mode: int = 0o600,
+    sync: bool = True,
+    owner: tuple[int, int] | None = None,  # a user and a group, if not the program's own
+) -> None:
     """Replace a file whole or not at all. With `sync`, that holds through a power cut too."""
     draft = f"{path.parent}/.{path.name}.tmp"
     try:
         with io.FileIO(draft, "w") as file:
+            if owner:
+                os.fchown(file.fileno(), *owner)
             os.fchmod(file.fileno(), mode)
             while data:
                 data = data[file.write(data) :]
@@ -5781,7 +5806,8 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
         revision="changes",
     ),
     Statement: keys("""source date name_hash page_hash uid_hash is_only_listed sitting name time
-        end_date venue city changed_on addresses seen is_given withdrawn_on"""),
+        end_date venue city url artists pulep categories changed_on addresses seen is_given
+        withdrawn_on"""),
     Watched: keys("visited status seen summary"),
     Summary: keys("status title description findings excerpt address", word_hashes="words"),
     CachedPage: keys(
@@ -7742,6 +7768,7 @@ def owner_of(url: str, finder: Source, settings: Settings) -> str | None:
 # -- Which concert was an entry in?
 
 FOLLOWED_FACTS = ("time", "venue", "city")  # besides the date, a change of these is news
+KEPT_FACTS = (*FOLLOWED_FACTS, "artists", "pulep", "categories")  # a blank keeps the last value
 IDENTITIES = 12  # the number of keys that `identities` gives each show
 SAME_SLOT = 8  # the position of the key that also needs one title to contain the other
 
@@ -7756,13 +7783,10 @@ def statement_of(entry: Entry, sitting: str | None = None) -> Statement:
         uid_hash=entry.uid and digest(entry.uid)[:12],
         is_only_listed=is_added or entry.is_only_listed,
         sitting=entry.time if is_added else entry.time or sitting,
-        name=entry.name,
-        time=entry.time,
-        end_date=entry.end_date,
-        venue=entry.venue,
-        city=entry.city,
+        url="" if entry.is_only_listed else entry.page,
         addresses=entry.addresses,
         seen=entry.listed,
+        **{fact: getattr(entry, fact) for fact in ("name", "end_date", *KEPT_FACTS)},
     )
 
 
@@ -7900,17 +7924,14 @@ def with_news(claim: Claim, settings: Settings, today: str) -> Claim:
     news = []
     if is_other_day(before, now, today):
         news.append("date")
-    last_known = {}
     for fact in FOLLOWED_FACTS:
-        old = getattr(before, fact)
-        new = getattr(now, fact)
-        if differ(old, new) and meaning(old, now.city, settings) != meaning(
-            new, now.city, settings
-        ):
+        values = [getattr(before, fact), getattr(now, fact)]
+        if differ(*values) and differ(*(meaning(one, now.city, settings) for one in values)):
             news.append(fact)
-        last_known[fact] = new or old
+    last_known = {fact: getattr(now, fact) or getattr(before, fact) for fact in KEPT_FACTS}
     if "date" in news:
         last_known["time"] = now.time  # the old time was for another day
+    last_known["url"] = now.url or before.url
     changed_on = dict.fromkeys(news, today)
     for fact, day in before.changed_on.items():  # a wrong clock may have written a future day
         changed_on.setdefault(fact, day if day <= today else add_days(today, -1))
@@ -8068,14 +8089,9 @@ def new_id(facts: Entry, taken: Collection[str]) -> str:
 
 def without_texts(statement: Statement) -> Statement:
     """Only what is needed to give a show its id again, should its page be allowed once more."""
-    return statement._replace(
-        name="",
-        venue=None,
-        city=None,
-        changed_on={},
-        addresses=(),
-        withdrawn_on=str(date.min),  # its word ends, and that is no news
-    )
+    texts = ("name", "venue", "city", "url", "artists", "pulep", "categories", "addresses")
+    blanks = {key: Statement._field_defaults[key] for key in (*texts, "changed_on")}
+    return statement._replace(withdrawn_on=str(date.min), **blanks)  # its word ends, with no doubt
 
 
 class Absence(Enum):
@@ -8635,7 +8651,7 @@ MENDS = {
     "waiting": "It is left alone until then, as its Retry-After or Crawl-delay asks.",
     "refused": "It is tried again tomorrow; if this lasts, ask the site's owner or disable it.",
     "failed": "It is tried again tomorrow; `log {id}` shows what was asked.",
-    "empty": "See what the page holds with `extract --source {id} --url {url}`.",
+    "empty": "Try `mend {id}`, or see what the page holds: `extract --source {id} --url {url}`.",
 }
 
 
@@ -8830,10 +8846,14 @@ def source_problems(report: Report, catalogue: Catalogue) -> Iterator[Problem]:
     if len(unreadable) >= BAD_PAGES:
         yield Problem(
             f"{source.id} still lists {len(unreadable)} shows whose dates it can no longer read",
-            f"see `extract --source {source.id} --url {unreadable[0].entry.found_on}`.",
+            mend_hint(source, unreadable[0].entry.found_on),
         )
     yield from listing_problems(last_listings(report, catalogue.pages.values()), source)
     yield from page_problems(catalogue)
+
+
+def mend_hint(source: Source, url: str) -> str:
+    return MENDS["empty"].format(id=source.id, url=url)
 
 
 def place_keys(source: Source) -> list[str]:
@@ -8849,7 +8869,7 @@ def listing_problems(listings: Sequence[CachedPage], source: Source) -> Iterator
         if key in source.select and counts["card"] and not counts[key]:
             yield Problem(
                 f"{source.id}'s `{key}` selector matches in none of its {counts['card']} cards",
-                f"mend it with `extract --source {source.id} --url {listings[0].url}`.",
+                mend_hint(source, listings[0].url),
             )
     read = {listing.url for listing in listings}
     if missed := first(
@@ -8857,7 +8877,7 @@ def listing_problems(listings: Sequence[CachedPage], source: Source) -> Iterator
     ):
         yield Problem(
             f"{source.id}'s `next` selector misses a listing's next page",
-            f"take `next` out, and {missed} is read by itself.",
+            f"{missed} is not read. Try `mend {source.id}`.",
         )
     cards = chain(*(result.entries for result in results))
     link = first(card.page for card in cards if card.has_own_page and source.may_read(card.page))
@@ -8865,7 +8885,7 @@ def listing_problems(listings: Sequence[CachedPage], source: Source) -> Iterator
     if source.follow and link and not any(is_followed(url, source) for url in taken):
         yield Problem(
             f"{source.id}'s `follow` matches no link",
-            f"its cards lead to addresses such as {link}. Mend `follow`, or take it out.",
+            f"its cards lead to addresses such as {link}. Try `mend {source.id}`.",
         )
 
 
@@ -8883,7 +8903,7 @@ def page_problems(catalogue: Catalogue) -> Iterator[Problem]:
     if len(bad) >= BAD_PAGES and len(bad) > len(pages) / 2:
         yield Problem(
             f"{len(bad)} of {source.id}'s {len(pages)} event pages fail or give nothing",
-            f"see `log {source.id}` and `extract --source {source.id} --url {bad[0].url}`.",
+            f"`log {source.id}` shows what they answered. {mend_hint(source, bad[0].url)}",
         )
     read = [page for page in pages if page.confirmed]
     results = [page.last_result for page in read if not page.is_blank]
@@ -8896,7 +8916,7 @@ def page_problems(catalogue: Catalogue) -> Iterator[Problem]:
         names = ", ".join(f"`{key}`" for key in dead)
         yield Problem(
             f"{source.id}'s `page` selectors for {names} match on none of its {len(read)} pages",
-            f"mend them with `extract --source {source.id} --url {read[0].url}`.",
+            mend_hint(source, read[0].url),
         )
 
 
@@ -10220,7 +10240,7 @@ def forbidden_addresses(state: State, store: Store) -> set[str]:
 def reread_outdated(store: Store, quiet: Collection[Source] = ()) -> None:
     """Read anew the stored pages that repeat, or that another program or setting read last.
 
-    The warnings of the `quiet` sources are left to the pass that follows.
+    The warnings of the `quiet` sources are not printed, as when a pass will print them.
     """
     for source in store.settings.enabled:
         cache = store.cache(source.id)
@@ -10235,13 +10255,13 @@ def reread_outdated(store: Store, quiet: Collection[Source] = ()) -> None:
             else:
                 cache.save(catalogue.read(page, body, before={}))
                 warnings += page_warnings(cache.pages[page.url], source)
-        if not store.is_read_only and source not in quiet:
+        if source not in quiet:
             warn(source, warnings)
 
 
-def dry_build(store: Store) -> Build:
+def dry_build(store: Store, warns: bool = False) -> Build:
     """What `run --offline` would make of a store that is only read."""
-    reread_outdated(store)
+    reread_outdated(store, quiet=[] if warns else store.settings.enabled)
     return build_feed(store, store.expire())
 
 
@@ -10278,7 +10298,7 @@ def preview(page: Page, settings: Settings, today: str) -> Json:
     }
 
 
-# -- suggest: the paths that a person would write
+# -- The search that `suggest` and `mend` share: the paths that a person would write
 
 UNFIT_CLASS = re.compile(
     r"""\d{3} | \d[a-z]+\d | ^(css|sc|jsx|svelte|astro)- | [^\w-] | ^_          # generated
@@ -10358,12 +10378,15 @@ def field_paths(cards: Sequence[Element]) -> list[str]:
     return sorted(usual, key=plainness, reverse=True)
 
 
-def paths_in(card: Element) -> Iterator[str]:
+def paths_in(card: Element, is_wanted: Callable[[Element], object] = steps_to) -> Iterator[str]:
+    """The paths from a card to the wanted elements in it, and to their attributes."""
     yield "."
     yield from parts_of(card)
     by_tag = grouped(filter(steps_to, card.iterdescendants()), attrgetter("tag"))
     for tag, elements in by_tag.items():
         for position, element in enumerate(elements, start=1):
+            if not is_wanted(element):
+                continue
             paths = [f".//{step}" for step in steps_to(element)]
             if 1 < len(elements) <= POSITIONS:  # only its order may tell it, as a table's cell
                 paths.append(f"(.//{tag})[{position}]")
@@ -10382,39 +10405,58 @@ def parts_of(element: Element) -> Iterator[str]:
         yield "text()"
 
 
-# -- suggest: the name and the date of some cards
+# -- The search: the name and the date of some cards
 
 DATE_LENGTH = 160
 SAMPLE_CARDS = 40  # of a long list,
 RUN_CARDS = 10  # in runs, which show what neighbours share
-EXAMPLE_WEIGHT = 3  # of a field that has the example's very name
+EXAMPLES = 12  # of the known shows are enough to search by
+EXAMPLE_WEIGHT = 3  # of a field that has the examples' very names, or their dates
 NOT_DATE_HINT = re.compile(rf"{END_LABEL.pattern}|\bend$|created|updated|publish|modified")
 DATE_HINT = re.compile("(?i)date|fecha|time|when|datum")
 NAME_HINT = re.compile(r"(?i)\bh[1-6]\b|tit(le|ul|ol|el)|name|nombre|head|summary")
 NOT_NAME_HINT = re.compile(
     r"(?i)sub|desc|excerpt|categor|genre|venue|locat|lugar|price|precio|btn|button|@[\w-]+$"
 )
+TIME_OR_PRICE = re.compile(r"\b\d\d?:\d\d\b|[$€£] ?\d|\d ?[$€£]")
 DAY_ALONE = re.compile(rf"({ANY_WEEKDAY}\W*)?[0-3]?\d(\W*{ANY_WEEKDAY})?\W?")
 MONTH_ALONE = re.compile(rf"{ANY_MONTH}\W*((del? )?20\d\d)?")
 MAY_BE_DATE = re.compile(rf"\d[-/.]\d|\d{{8}}|(?<![a-z]){ANY_MONTH}\b|^\W*(hoy|manana|esta noche)")
+IN_DIALOG = "ancestor-or-self::*[self::dialog or @role='dialog' or has-class('modal')]"
 NEIGHBOURS = "preceding-sibling::*[1] | following-sibling::*[1] | ../following-sibling::*[1]"
 
 
-class Example(NamedTuple):
-    """One show that the page lists. Either part may be blank."""
+def is_same_name(example: Entry, name: str) -> bool:
+    """Whether a name is an example's, or has it within. An example may have no name."""
+    return name_letters(example.name) in name_letters(name)
 
-    name: str
-    date: str
 
-    def fits(self, name: str, shows: Iterable[Show | Entry]) -> bool:
-        has_date = not self.date or any(show.date == self.date for show in shows)
-        return has_date and artist_key(self.name) in artist_key(name)
+name_letters = lru_cache(maxsize=4096)(artist_key)
+
+
+def worth(example: Entry, name: str, shows: Sequence[Show | Entry]) -> float:
+    """How well a row gives an example again: 0 if it does not, and 1 if it does in full."""
+    dated = [show for show in shows if example.date in (None, show.date)]
+    if not dated or not is_same_name(example, name):
+        return 0
+    lacks = float(name_letters(example.name) not in ("", name_letters(name)))
+    if example.end_date:
+        lacks += all(show.end_date != example.end_date for show in dated)
+    if example.time:  # another time is worse than none
+        lacks += min(bool(show.time) + 0.2 if show.time != example.time else 0 for show in dated)
+    return 1 - lacks / 5
 
 
 class Field(NamedTuple):
     path: str
     values: Sequence[Any]  # for each card
     quality: float  # how much they look like what they are tried as: about 1 at best
+
+
+def all_letters(element: Element) -> str:
+    """An element's text and its labels as `artist_key` spells them, to look for a name in."""
+    labels = find(element, ".//@alt | .//@title | .//@content")
+    return artist_key(" ".join([text_of(element), *labels]))
 
 
 def best_fields(fields: Iterable[Field]) -> list[Field]:
@@ -10432,28 +10474,32 @@ def best_fields(fields: Iterable[Field]) -> list[Field]:
 
 def date_likeness(text: str, shows: Sequence[Show]) -> float:
     """The best has little text besides its date, and has a year and a time."""
-    details = any(show.time for show in shows) + (not shows[0].is_year_guessed)
+    has_spare_time = len(re.findall(r"(?<!\S)\d\d?:\d\d", text)) > len(shows)  # perhaps the doors'
+    has_time = any(show.time for show in shows) and not has_spare_time
+    details = has_time + (not shows[0].is_year_guessed)
     return 1 - min(0.3, len(text) / len(shows) / 700) + details / 20
 
 
 def name_likeness(text: str, has_date: bool) -> float:
-    """The best is short, and is no city, date or time."""
+    """The best is short, and is no city, hall, price, date or time."""
     telling = [word for word in terms(text) if word not in MONTHS and word not in WEEKDAYS]
     if sum(map(len, filter(str.isalpha, telling))) < 3 or fold(text) in CITIES:
         return 0.1
-    return 0.4 if has_date or len(text) > 120 or re.search(r"\b\d\d?:\d\d\b", text) else 1
+    has_other_fact = has_date or telling[0] in HALL_WORDS or TIME_OR_PRICE.search(text)
+    return 0.4 if has_other_fact or len(text) > 120 else 1
 
 
 class CardFinder:
     """Looks for the repeated element that holds a date and a name. It reads each text once."""
 
-    def __init__(self, page: Page, root: Element, example: Example) -> None:
+    def __init__(self, page: Page, root: Element, examples: Sequence[Entry]) -> None:
         self.page = page
         self.root = root
-        self.example = example
+        self.examples = examples[:: math.ceil(len(examples) / EXAMPLES) or 1]
         self.find = cache(find)
         self.text = cache(text_of)
         self.shows = cache(self.read_shows)
+        self.letters = cache(all_letters)
 
     def read_shows(self, text: str) -> list[Show]:
         is_worth_reading = len(text) <= DATE_TEXT_LENGTH and MAY_BE_DATE.search(fold(text))
@@ -10476,16 +10522,24 @@ class CardFinder:
         """The best `card`, `name` and `date`."""
         best = None
         best_score = 0.0
-        most_per_card = 1.2 * (EXAMPLE_WEIGHT if self.example.name else 1)
+        most_per_card = 1.2 * (EXAMPLE_WEIGHT**2 if self.examples else 1)
         for cards, path in sorted(self.card_paths().items(), key=lambda one: -len(one[0])):
             if len(cards) * most_per_card < best_score:
                 break
-            sample = self.sample(cards)
+            step = math.ceil(len(cards) / SAMPLE_CARDS)
+            spread = [card for n, card in enumerate(cards) if n // RUN_CARDS % step == 0]
+            named = self.named_cards(cards)
+            if self.examples and not named:
+                continue
+            sample = list(dict.fromkeys([*spread, *named]))
             paths = field_paths(sample)
             dates = self.dates(sample, paths)
             names = best_fields(self.name_field(sample, one) for one in paths) if dates else []
+            scale = len(cards) / len(spread) * self.fullness(sample)
             for name, when in product(names, dates):
-                score = self.score(path, name, when) * len(cards) / len(sample)
+                rows = list(zip(name.values, when.values, strict=True))
+                score = self.score(path, rows[: len(spread)]) * self.share_of_examples(rows)
+                score *= scale * name.quality * when.quality
                 if score > best_score:
                     best = {
                         "card": path,
@@ -10513,19 +10567,23 @@ class CardFinder:
         by_cards = grouped(paths, lambda path: tuple(find(self.root, path)))
         return {cards: same[0] for cards, same in by_cards.items() if are_cards(cards)}
 
-    def sample(self, cards: Sequence[Element]) -> Sequence[Element]:
-        """Some of a long list's cards, and those that may be the example's."""
-        step = math.ceil(len(cards) / SAMPLE_CARDS)
-        spread = [card for n, card in enumerate(cards) if n // RUN_CARDS % step == 0]
-        if not any(self.example):
-            return spread
-        name = artist_key(self.example.name)
+    def named_cards(self, cards: Sequence[Element]) -> list[Element]:
+        """Those that may be the examples' cards."""
         named = []
-        for card in cards:
-            labels = find(card, ".//@alt | .//@title | .//@content")
-            if any(name in artist_key(text) for text in [self.text(card), *labels]):
-                named.append(card)
-        return list(dict.fromkeys([*spread, *named]))
+        for example in self.examples:
+            letters = name_letters(example.name)
+            named += [card for card in cards if letters in self.letters(card)][:SAMPLE_CARDS]
+        return named
+
+    def fullness(self, cards: Sequence[Element]) -> float:
+        """Up to 1, as some cards also hold the examples' links, places and categories."""
+        letters = " ".join(map(self.letters, cards))
+        links = set(chain(*(self.page.links(card, "ancestor::a/@href | .") for card in cards)))
+        held = [example.url in links for example in self.examples if example.url]
+        for example in self.examples:
+            facts = unique([example.venue, example.city, *example.categories])
+            held += [name_letters(fact) in letters for fact in facts]
+        return 0.7 + 0.3 * mean(held)
 
     def dates(self, cards: Sequence[Element], paths: list[str]) -> list[Field]:
         """The best dates in the cards. Where most have none, those in pieces or outside too."""
@@ -10535,7 +10593,8 @@ class CardFinder:
             return mean(bool(pattern.fullmatch(text)) for text in printed) > 0.5
 
         fields = [self.date_field(cards, path) for path in paths]
-        for path in filter(DATE_HINT.search, paths):
+        has_range = any(example.end_date for example in self.examples)
+        for path in paths if has_range else filter(DATE_HINT.search, paths):
             if max(len(find(card, path)) for card in cards) == 2:  # perhaps a start and an end
                 both = f"concat(({path})[1], ' hasta ', ({path})[2])"
                 fields.append(self.date_field(cards, both))
@@ -10572,12 +10631,22 @@ class CardFinder:
         dated = {text: self.shows(text) for text in printed if self.shows(text)}
         quality = mean(starmap(date_likeness, dated.items()))
         are_ranges = mean(len({show.date for show in own}) == 2 for own in dated.values()) > 0.5
-        if are_ranges or not DATE_HINT.search(path):  # two dates in most cards: a start and an end
+        if are_ranges:  # two dates in most cards: a start and an end
+            quality *= 0.9
+        if not DATE_HINT.search(path):
             quality *= 0.9
         days = {shows[0].date for shows in dated.values()}
         if NOT_DATE_HINT.search(path) or len(days) == 1:
             quality /= 2
+        if any(map(UNIX_TIME.fullmatch, dated)):  # sites often count these in their own time zone
+            quality *= 0.8
+        given = {show.date for show in chain(*dated.values())}
+        quality *= self.weight(example.date in given for example in self.examples)
         return Field(path, list(map(self.shows, printed)), quality)
+
+    def weight(self, are_given: Iterable[bool]) -> float:
+        """How much more a field counts for the share of the examples that it gives."""
+        return 1 + (EXAMPLE_WEIGHT - 1) * mean(are_given)
 
     def heading_field(self, cards: Sequence[Element], path: str) -> Field:
         """A date outside the cards. It is theirs if it stands as near to each, and in none.
@@ -10604,13 +10673,14 @@ class CardFinder:
         given = list(filter(None, names))
         quality = mean(name_likeness(name, self.is_date(name)) for name in given)
         quality /= mean(self.pieces(card, path) for card in cards[:RUN_CARDS]) ** 0.25
-        quality *= 1 - (max(Counter(given).values(), default=1) - 1) / len(cards)  # not "Comprar"
+        repeats = (max(Counter(given).values(), default=1) - 1) / max(1, len(given) - 1)
+        quality *= 1 - 0.95 * repeats**2  # a show may have several nights, but all say "Comprar"
         if not NAME_HINT.search(path):
             quality *= 0.75
         if NOT_NAME_HINT.search(path) or ":" in os.path.commonprefix(given):  # nor "Evento: "
             quality /= 2
-        if self.example.name and artist_key(self.example.name) in map(artist_key, given):
-            quality *= EXAMPLE_WEIGHT
+        letters = set(map(name_letters, given))
+        quality *= self.weight(name_letters(example.name) in letters for example in self.examples)
         return Field(path, names, quality)
 
     def pieces(self, card: Element, path: str) -> int:
@@ -10618,37 +10688,50 @@ class CardFinder:
         matches = only(Element, self.find(card, path))
         inside = chain(*(match.iter() for match in matches))
         blocks = [one for one in inside if one in matches or one.tag not in INLINE_TAGS]
-        return len(unique(map(self.text, blocks))) or 1
+        glued = sum(self.text(one) != self.text(one, " ") for one in matches)  # "Luna<b>Gira</b>"
+        return len(unique(map(self.text, blocks))) + glued or 1
 
-    def score(self, card_path: str, names: Field, dates: Field) -> float:
-        """How many shows two fields give. None without the example, or else some coming shows."""
-        rows = list(filter(all, zip(names.values, dates.values, strict=True)))
+    def score(self, card_path: str, cards: Sequence[tuple[str, list[Show]]]) -> float:
+        """About how many shows some cards' names and dates give. With no example, two must come."""
+        rows = list(filter(all, cards))
         listed = {(name, shows[0].date) for name, shows in rows}
         named = {name for name, _ in rows}
         today = str(self.page.today)
         coming = {name for name, shows in rows if (shows[-1].end_date or shows[-1].date) > today}
-        if any(self.example):
-            if not any(starmap(self.example.fits, rows)):
-                return 0
-        elif len(coming) < 2:
+        if not rows or (len(coming) < 2 and not self.examples):
             return 0
         score = (len(named) + len(listed)) / 2
-        score *= math.sqrt(len(rows) / len(names.values))  # the share of cards that have both
+        nights = max(Counter(name for name, _ in listed).values())
+        if nights == len({day for _, day in listed}) >= len(listed) / 3 and len(named) > 2:
+            score /= 2  # a name that stands beside the others on every date is a button's text
+        score *= math.sqrt(len(rows) / len(cards))  # the share of cards that have both
         if "'" not in card_path:  # a bare tag also holds the site's news, whose dates are past
             score *= max(0.1, len(coming) / len(named))
-        return score * names.quality * dates.quality * (1 + plainness(card_path) / 10)
+        return score * (1 + plainness(card_path) / 10)
+
+    def share_of_examples(self, cards: Sequence[tuple[str, list[Show]]]) -> float:
+        """Up to 1, as some cards' names and dates give the examples again."""
+        if not self.examples:
+            return 1
+        rows = [row for row in cards if any(is_same_name(one, row[0]) for one in self.examples)]
+        given = mean(max((worth(one, *row) for row in rows), default=0) for one in self.examples)
+        # A known show on a date that is not known may be a false date, hidden in its card.
+        dated = mean(any(worth(one, *row) for one in self.examples) for row in rows if row[1])
+        return given**3 * dated
 
 
 def are_cards(elements: Sequence[Element]) -> bool:
     every = set(elements)
     inner = sum(not every.isdisjoint(element.iterancestors()) for element in elements)
     is_small = mean(size_of(element, CARD_ELEMENTS) for element in elements) < CARD_ELEMENTS
+    if any(has_match(element, IN_DIALOG) for element in elements):
+        return False  # a pop-up repeats its card, and may do so wrongly
     return len(elements) > 1 and is_small and inner <= len(elements) / 10
 
 
-# -- suggest: a source
+# -- The search: the other fields
 
-FIELD_HINTS = {
+FIELD_HINTS = {  # in a path
     "category": re.compile(r"categor|genre|genero"),
     "city": re.compile(r"(?i)(?<!opa)city|ciudad"),
     "venue": re.compile(r"venue|lugar|location(?!/)|location/name|\bsala\b|recinto|escenario"),
@@ -10656,42 +10739,291 @@ FIELD_HINTS = {
 }
 SHORT_NAME = re.compile(r"(?=.*[^\W\d]).{3,80}")
 SELLS_TICKETS = re.compile(r"(?i)\b(compra|boleta|boleter|entrada|ticket|tiquete|buy)")
+FIELD_KEYS = ("time", "venue", "city", "artists", "category", "status")
+LABEL_WORDS = 4  # a status or a category has no more words than this
+LABELS = 3  # and a card has no more of them than this
+
+
+class Holder(NamedTuple):
+    """A card or an event's page, and the known show that it is of. That may have no facts."""
+
+    element: Element
+    example: Entry = Entry("", url="", found_on="")
+
+
+class FieldFinder:
+    """Looks for the path to a fact: by its known values, or else by what the texts hold."""
+
+    def __init__(self, finder: CardFinder, holders: Sequence[Holder], settings: Settings) -> None:
+        self.finder = finder
+        self.page = finder.page
+        self.holders = holders
+        self.settings = settings
+        self.values = cache(self.read_values)
+
+    def read_values(self, key: str, text: str) -> tuple[object, ...]:
+        """What a text would give as a field, in a form that can be compared."""
+        if key == "date":
+            return unique(show.date for show in self.finder.shows(text))
+        if key == "time":
+            return tuple(clock_times(find_hours(date_tokens(text, "offset", self.page.zone))))
+        if key == "venue":
+            return (meaning(text, None, self.settings),)
+        if key == "artists":
+            return tuple(map(artist_key, listed_names([text])))
+        if key == "pulep":
+            return (read_pulep(text) or read_pulep(f"PULEP {text}"),)
+        return (read_city(text) or fold(text),)
+
+    def is_known(self, key: str) -> bool:
+        return any(known_texts(holder.example, key) for holder in self.holders)
+
+    def holds(self, key: str, text: str, example: Entry) -> bool:
+        """Whether a text gives an example's value. Where none is known, whether it looks right."""
+        if not 0 < len(text) <= DATE_LENGTH:
+            return False
+        if known := known_texts(example, key):
+            values = self.values(key, text)
+            is_plain = key != "time" or len(values) == 1  # else it would give two shows
+            return is_plain and any(self.values(key, one)[0] in values for one in known)
+        patterns = [*self.page.source.include, *self.page.source.exclude]
+        is_label = len(text.split()) <= LABEL_WORDS and not self.finder.is_date(text)
+        if key == "venue":
+            return bool(find_venue(text, None, self.settings.venues))
+        if key == "city":
+            return is_label and bool(read_city(text)) and len(venue_terms(text)) <= 2
+        if key == "status":
+            return is_label and bool(title_status(f"- {text}"))
+        if key == "category":
+            return is_label and matches(patterns, [text, fold(text)], re.IGNORECASE)
+        return False
+
+    def count(self, key: str, path: str) -> float:
+        """In how many holders a path gives the field."""
+        count = 0.0
+        for element, example in self.holders:
+            found = self.finder.texts(element, path)
+            if element.getparent() is not None and key in ("time", "date", "artists"):
+                found = (" , ".join(found),)  # as a card is read
+            elif key not in ("status", "category"):
+                found = found[:1]
+            elif len(found) > LABELS and "'" not in path:
+                continue  # a bare tag holds other fields too
+            count += any(self.holds(key, text, example) for text in found)
+            # Between equals, the better path gives the very text that is known, and nothing else.
+            count += 0.01 * (key != "time" and not set(found).isdisjoint(known_texts(example, key)))
+            count -= 0.001 * len(found[1:])
+        return count
+
+    def path(self, key: str, old: str | None, taken: Collection[str] = ()) -> str | None:
+        """The plainest path that gives a field most often. The old one wins a tie."""
+        paths: set[str] = set()
+        for holder in self.holders if key == "status" else self.holders[:EXAMPLES]:
+            paths.update(paths_in(holder.element, partial(self.has_field, key, holder.example)))
+        others = sorted(sorted(paths.difference([".", *taken])), key=plainness, reverse=True)
+        counts = {path: self.count(key, path) for path in unique([old, *others])}
+        best = max(counts, key=counts.__getitem__, default=None)
+        least = 0.5 if key == "status" else len(self.holders) / 4
+        return best if best and counts[best] >= least else None
+
+    def has_field(self, key: str, example: Entry, element: Element) -> bool:
+        parts = [first_text(element, part) for part in parts_of(element)]
+        own = self.finder.text(element, " ") if self.finder.short_text(element) else ""
+        return any(self.holds(key, text, example) for text in [own, *parts])
+
+    def is_alive(self, path: str | None) -> bool:
+        return any(has_match(holder.element, path or NOTHING) for holder in self.holders)
+
+    def hinted_path(self, key: str, paths: Iterable[str]) -> str | None:
+        """The first path whose class names a field, and whose texts could be that field."""
+        for path in filter(FIELD_HINTS[key].search, paths):
+            found = unique(" , ".join(self.finder.texts(one.element, path)) for one in self.holders)
+            fits = any(map(read_status, found)) or key != "status"
+            if found and fits and all(map(SHORT_NAME.fullmatch, found)) and "/@" not in path:
+                return path
+        return None
+
+    def time_path(self, paths: Iterable[str]) -> str | None:
+        """With no known time: a path that holds one time alone, unless another holds another."""
+        options = {}
+        for path in paths:
+            found = [" , ".join(self.finder.texts(one.element, path)) for one in self.holders]
+            kinds = [kinds_of(date_tokens(text, "offset", self.page.zone)) for text in found]
+            is_alone = [
+                one.count(TIME) == 1 and one.count(UNKNOWN) <= 1 and MONTH not in one
+                for one in kinds
+            ]
+            times = tuple(self.values("time", text) for text in found)
+            if mean(is_alone) > 0.6 and any(times):
+                labels = kinds[0] + kinds_of(date_tokens(path, "none", self.page.zone))
+                options[path] = times, SHOWTIME in labels and DOORS not in labels
+        labelled = [path for path in options if options[path][1]] or list(options)
+        return labelled[0] if len({options[path][0] for path in labelled}) == 1 else None
+
+    def tickets_path(self) -> str | None:
+        """The path to links that lead off the site and say that they sell tickets."""
+        for anchor in chain(*(holder.element.iter("a") for holder in self.holders)):
+            sells = SELLS_TICKETS.search(text_of(anchor))
+            link = first(self.page.links(anchor, "@href"))
+            if sells and link and not is_under(link, [bare_host(self.page.url)]):
+                return f"descendant-or-self::a[contains(., '{sells[0]}')]/@href"
+        return None
+
+    def link_path(self, name_path: str, paths: Sequence[str], old: str | None) -> str | None:
+        """The shortest path to the known links, or else to most cards' own links on the site."""
+        host = bare_host(self.page.url)
+        options = [
+            f"{name_path}/descendant-or-self::a/@href",
+            f"{name_path}/ancestor::a/@href",
+            "@href",
+            ".//a/@href",
+            "ancestor::a/@href",
+            *(f"{path}/@href" for path in paths if re.search(r"/a(\)?\[[^/]*\])?$", path)),
+            f".//a[not(contains(@href, '//')) or contains(@href, '{host}/')]/@href",
+        ]
+        card, example = self.holders[0]
+        if is_data(card):
+            options = [path for path in paths if re.search(r"(?i)/(url|link|href)$", path)]
+            for path in paths:  # data may hold only the last part of an address
+                slug = first_text(card, path)
+                start, _, end = urlsplit(example.url).path.rpartition(slug or "/")
+                if start and slug and end in ("", "/") and "'" not in start:
+                    options.append(f"concat('{start}', {path}, '{end}')")
+
+        known = {page_key(holder.example.url) for holder in self.holders}
+
+        def links_at(path: str) -> tuple[str | None, ...]:
+            return tuple(first(self.page.links(holder.element, path)) for holder in self.holders)
+
+        def merit(links: Sequence[str | None]) -> tuple[int, int]:
+            given = len(set(map(page_key, unique(links))) & known)
+            is_on_site = all(is_under(url, [host]) for url in unique(links))
+            return given, len(unique(links)) if is_on_site else 0
+
+        by_links = grouped(unique([old, *sorted(options, key=len)]), links_at)
+        links = max(by_links, key=merit, default=())
+        if old and merit(links_at(old))[0] >= max(1, merit(links)[0]):
+            return old
+        return by_links[links][0] if links and merit(links) > (0, 1) else None
+
+
+def known_texts(example: Entry, key: str) -> Sequence[str]:
+    """An example's known values for a selector's key."""
+    value = example.categories if key == "category" else getattr(example, key)
+    return value if isinstance(value, tuple) else unique([value])
+
+
+def card_holders(finder: CardFinder, select: Json, examples: Sequence[Entry]) -> list[Holder]:
+    """The cards, each with its known show. Those that have one come first."""
+    by_date = grouped(examples, attrgetter("date"))
+    elements = only(Element, find(finder.root, select["card"]))
+    tidy_cards(elements, select["name"])
+    holders = []
+    for card in elements:
+        name = first_text(card, select["name"])
+        shows = finder.shows(" ".join(finder.texts(card, select["date"])))
+        that_day = by_date.get(shows[0].date, []) if shows else []
+        own = [example for example in that_day if is_same_name(example, name)]
+        holders.append(Holder(card, own[0]) if len(own) == 1 else Holder(card))
+    return sorted(holders, key=lambda holder: not holder.example.name)
+
+
+def more_selectors(
+    finder: CardFinder, select: Json, old: Json, examples: Sequence[Entry], settings: Settings
+) -> Json:
+    """The paths to the cards' other fields. Each of the `old` ones stays if it still serves."""
+    holders = card_holders(finder, select, examples)
+    sample = holders[:SAMPLE_CARDS]
+    if not sample:
+        return {}
+    sample = [holder for holder in sample if holder.example.time or holder.example.venue] or sample
+    fields = FieldFinder(finder, sample, settings)
+    paths = field_paths([holder.element for holder in sample])
+    paths = [path for path in paths if path not in (*select.values(), ".")]
+    more = {"url": fields.link_path(select["name"], paths, old.get("url"))}
+    for key in FIELD_KEYS:
+        own = FieldFinder(finder, holders, settings) if key == "status" else fields  # a rare one
+        more[key] = own.path(key, old.get(key), taken=select.values())
+        if key in FIELD_HINTS and not more[key] and not own.is_known(key):
+            more[key] = old.get(key) if own.is_alive(old.get(key)) else own.hinted_path(key, paths)
+    timed = fields.count("time", select["date"])
+    if not fields.is_known("time"):
+        shows = finder.date_field([holder.element for holder in sample], select["date"]).values
+        more["time"] = None if any(show.time for show in chain(*shows)) else fields.time_path(paths)
+    elif more["time"] != old.get("time") and fields.count("time", more["time"] or NOTHING) <= timed:
+        more["time"] = None  # the date's field has the time already
+    is_selling = fields.is_alive(old.get("tickets"))
+    more["tickets"] = old["tickets"] if is_selling else fields.tickets_path()
+    return more
+
+
+# -- suggest
+
 CALENDAR_LINKS = "//*[@type='text/calendar' or contains(@href, '.ics') or contains(@href, 'ical=')]"
 SITE_NAME = "//meta[@property='og:site_name']/@content"
 ASSIGNMENT = re.compile(r"""(?P<variable>[\w$.]{3,60}) \s*=\s* [\[{]+ \s* \"\w""", re.VERBOSE)
 
 
-def suggest(page: Page, example: Example) -> Json | None:
-    """How to read a listing: by its markup or as a calendar, unless cards give clearly more."""
+def entries_by(how: Json, page: Page) -> list[Entry]:
+    """The dated entries that a page gives with other settings."""
+    source = replace(page.source, **how)
+    trial = replace(page, source=source, repeats=Counter(), warnings=[], matches={})
+    return [entry for entry in extract(trial).entries if entry.date]
+
+
+def count_given(examples: Iterable[Entry], entries: Iterable[Entry]) -> int:
+    """How many examples some entries give again, by name and date."""
+    by_date = grouped(entries, attrgetter("date"))
+    by_date[None] = list(chain(*by_date.values()))
+    return sum(
+        any(is_same_name(example, entry.name) for entry in by_date.get(example.date, []))
+        for example in examples
+    )
+
+
+def suggest(page: Page, examples: Sequence[Entry], settings: Settings) -> Json | None:
+    """How to read a listing: by its markup or as a calendar, unless cards give clearly more.
+
+    `examples` are shows that it lists. The selectors of the page's source stay where they serve.
+    """
 
     def shows_of(how: Json) -> int:
-        trial = replace(
-            page,
-            source=replace(page.source, **how),
-            repeats=Counter(),
-            warnings=[],
-            matches={},
-        )
-        entries = [entry for entry in extract(trial).entries if entry.date]
-        if not any(example.fits(entry.name, [entry]) for entry in entries):
+        entries = entries_by(how, page)
+        if examples and not count_given(examples, entries):
             return 0
         return len({(one.name, one.date) for one in entries if one.last_day >= str(page.today)})
 
     if is_calendar(page.body):
         return {"extract": "ical"}
-    is_json = page.is_file
-    how = {"extract": "tribe" if is_json and "rest_url" in page.text else "schema"}
+    how = {"extract": "tribe" if page.is_file and "rest_url" in page.text else "schema"}
     marked_up = shows_of(how)
-    for json_path in ["."] if is_json else ["", *unique(json_paths(page.root))]:
-        finder = CardFinder(page, json_root(page, json_path) if json_path else page.root, example)
+    for json_path in ["."] if page.is_file else ["", *unique(json_paths(page.root))]:
+        finder = CardFinder(page, json_root(page, json_path) if json_path else page.root, examples)
         if select := finder.select():
-            select = {"json": json_path, **select, **more_selectors(finder, select)}
-            by_cards = {
-                "extract": "cards",
-                "select": {key: path for key, path in select.items() if path},
-            }
+            select = with_old_selectors({"json": json_path, **select}, page)
+            select |= more_selectors(finder, select, dict(page.source.select), examples, settings)
+            by_cards = {"extract": "cards", "select": without_blanks(select)}
             return by_cards if not marked_up or shows_of(by_cards) >= 1.5 * marked_up + 2 else how
     return how if marked_up else None
+
+
+def without_blanks(row: Json) -> Json:
+    return {key: value for key, value in row.items() if value}
+
+
+def with_old_selectors(select: Json, page: Page) -> Json:
+    """New paths to the cards, names and dates, less those whose old path gives the same rows."""
+
+    def rows_by(trial: Json) -> list[object]:
+        entries = entries_by({"extract": "cards", "select": without_blanks(trial)}, page)
+        return list(map(attrgetter("name", "date", "time", "end_date"), entries))
+
+    old = page.source.select
+    rows = rows_by(select) if old else []
+    for key in ("card", "name", "date") if old else ():
+        if old[key] != select[key] and rows_by(select | {key: old[key]}) == rows:
+            select = select | {key: old[key]}
+    return select
 
 
 def json_paths(root: Element) -> Iterator[str]:
@@ -10706,61 +11038,6 @@ def json_paths(root: Element) -> Iterator[str]:
     for value in find(root, "//@*[starts-with(., '{\"') or starts-with(., '[{\"')]"):
         if ISO_DAY.search(value) and re.fullmatch(r"[\w-]+", value.attrname):
             yield f"//@{value.attrname}"
-
-
-def more_selectors(finder: CardFinder, select: Mapping[str, str]) -> Json:
-    """The link, the time and the pager, and the fields that their classes name. Some are None."""
-
-    def is_time(text: str) -> bool:
-        tokens = date_tokens(text, "offset", finder.page.zone)
-        is_alone = kinds_of(tokens).count(UNKNOWN) <= 1 and not find_mentions(tokens)
-        return is_alone and bool(clock_times(find_hours(tokens)))
-
-    cards = find(finder.root, select["card"])[:SAMPLE_CARDS]
-    paths = [path for path in field_paths(cards) if path not in (*select.values(), ".")]
-    more = {"url": link_path(finder.page, cards, select["name"], paths)}
-    is_timed = any(show.time for show in chain(*finder.date_field(cards, select["date"]).values))
-    for path in paths:
-        texts = [" , ".join(finder.texts(card, path)) for card in cards]
-        if not is_timed and mean(map(is_time, texts)) > 0.6:
-            more.setdefault("time", path)
-        elif key := first(key for key, hint in FIELD_HINTS.items() if hint.search(path)):
-            if key == "status":
-                fits = any(map(read_status, texts))
-            else:
-                fits = all(map(SHORT_NAME.fullmatch, unique(texts)))
-            if fits and any(texts) and "/@" not in path:
-                more.setdefault(key, path)
-    for anchor in chain(*(card.iter("a") for card in cards)):
-        sells = SELLS_TICKETS.search(text_of(anchor))
-        link = first(finder.page.links(anchor, "@href"))
-        if sells and link and not is_under(link, [bare_host(finder.page.url)]):
-            more.setdefault("tickets", f"descendant-or-self::a[contains(., '{sells[0]}')]/@href")
-    if find(finder.root, "//a[@rel='next']"):
-        more["next"] = "//a[@rel='next']/@href"
-    return more
-
-
-def link_path(
-    page: Page, cards: Sequence[Element], name_path: str, paths: Sequence[str]
-) -> str | None:
-    """The shortest path to most cards' own links on the site. The name's come first."""
-    host = bare_host(page.url)
-    options = [
-        f"{name_path}/descendant-or-self::a/@href",
-        f"{name_path}/ancestor::a/@href",
-        "@href",
-        ".//a/@href",
-        "ancestor::a/@href",
-        *(f"{path}/@href" for path in paths if re.fullmatch(r"\.//a\[[^/]*\]", path)),
-        f".//a[not(contains(@href, '//')) or contains(@href, '{host}/')]/@href",
-    ]
-    if is_data(cards[0]):
-        options = [path for path in paths if re.search(r"(?i)/(url|link|href)$", path)]
-    by_links = grouped(options, lambda path: tuple(first(page.links(card, path)) for card in cards))
-    on_site = [links for links in by_links if all(is_under(url, [host]) for url in unique(links))]
-    links = max(on_site, key=lambda links: len(unique(links)), default=())
-    return min(by_links[links], key=len) if len(unique(links)) > 1 else None
 
 
 def new_source(page: Page, how: Json, settings: Settings) -> Json:
@@ -10781,6 +11058,305 @@ def new_source(page: Page, how: Json, settings: Settings) -> Json:
         **how,
         "cap": 20,
     }
+
+
+# -- mend
+# A site's layout changes more often than its shows do. So the shows that a source last gave are
+# the examples that new selectors must read again.
+
+FOUND_SHOWS = 3  # a mend must read this many known shows again, or all if there are fewer
+WRONG_SHARE = 1 / 5  # of the shows that it finds by name, at most this share may read wrong
+MEND_PAGES = 8  # of a source's event pages are enough to search by
+SHELL_LENGTH = 500  # a page with less text than this has no agenda in its HTML
+CHALLENGE = re.compile(
+    r"captcha|challenge|just a moment|un momento|waiting.?room|sala de espera|fila virtual|queue"
+    r"|checking your browser|verif\w+ (that )?(you|que)|access denied|acceso denegado"
+)
+JSON_GAP = re.compile(r"[\s,:]*")
+
+
+class Mend(NamedTuple):
+    """What `mend` has to say of one source."""
+
+    id: str
+    source: Json | None  # as it would stand in the settings, or None if no mend was found
+    known: int  # how many of its coming shows it was checked against
+    found: int = 0  # how many of those it reads again
+    changed: Sequence[str] = ()  # the keys, such as `select.date`
+    cause: str | None = None  # why none was found
+    events: Sequence[Json] = ()  # its listings' rows
+    old: Json = {}  # the source's settings before and after, by those keys
+    new: Json = {}
+    news: Sequence[Json] = ()  # what the feed would gain, lose and change
+
+
+class Mender:
+    """Works out one source's mend from its stored pages. It changes no file."""
+
+    def __init__(self, source: Source, store: Store, build: Build) -> None:
+        self.source = source
+        self.store = store
+        self.settings = store.settings
+        self.problems = [one for one in build.problems if one.source == source.id]
+        self.report = build.state.reports[source.id]
+        self.stored = store.cache(source.id).pages
+        self.listings = last_listings(self.report, self.stored.values())
+        self.examples = known_shows(build.state, source.id, store.today)
+
+    def opened(self, stored: CachedPage, source: Source) -> Page | None:
+        body = None if stored.fault else self.store.cache(source.id).body(stored)
+        zone = self.settings.policy.zone
+        return open_cached(stored, body, source, zone, self.store.today) if body else None
+
+    def mend(self, typed: Json) -> Mend:
+        """`typed` is the source as the settings file has it."""
+        changes = self.listing_changes()
+        changes |= self.follow_changes(replace(self.source, **changes)) | self.page_changes()
+        mended = typed | changes
+        mended = without([key for key in changes if not changes[key]], mended)
+        old = by_dotted_key(typed)
+        new = by_dotted_key(mended)
+        changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
+        failed = Mend(self.source.id, None, known=len(self.examples))
+        if self.problems and not changed:
+            other = f"{self.problems[0].headline}, and no selector helps. `status` says more."
+            if any(listing.is_blank for listing in self.listings):
+                other = "its page names known shows, but no selectors read their known dates."
+            return failed._replace(cause=self.cause() or other)
+
+        [source] = read_sources([SOURCE(mended, "the mend")], self.settings.exclude).values()
+        settings = replace(self.settings, sources={**self.settings.sources, source.id: source})
+        trial = Store(self.store.folder, settings, self.store.clock)
+        news = [change for change in dry_build(trial).news if source.id in change["sources"]]
+        rows = standing_of(self.report, catalogue_of(source, trial)).current.rows
+        rows = [row for row in rows if has_own_date(row.entry)]
+        found = count_given(self.examples, (row.entry for row in rows))
+        if changed and (fault := self.fault_in(rows, found)):
+            return failed._replace(found=found, cause=self.cause() or fault)
+        events = []
+        for page in filter(None, (self.opened(stored, source) for stored in self.listings)):
+            events += preview(page, settings, self.store.today)["events"]
+        return Mend(source.id, mended, failed.known, found, changed, None, events, old, new, news)
+
+    def fault_in(self, rows: Sequence[Row], found: int) -> str | None:
+        """Why the rows that a mend gives cannot be trusted, if they cannot."""
+        if found < min(FOUND_SHOWS, len(self.examples)):
+            return f"the best selectors read only {found} of its {len(self.examples)} known shows."
+        if all(row.dropped for row in rows):
+            return "the best selectors give no row that the feed would keep."
+        by_name = grouped(rows, lambda row: name_letters(row.entry.name))
+        verdicts = []
+        for example in self.examples:
+            named = by_name.get(name_letters(example.name))
+            if named := named or [row for row in rows if is_same_name(example, row.entry.name)]:
+                verdicts.append(any(self.agrees(example, row) for row in named))
+        if (wrong := verdicts.count(False)) > WRONG_SHARE * len(verdicts):
+            return (
+                f"with the best selectors, {wrong} of the {len(verdicts)} known shows on the page "
+                "would get another date, time or venue, or be left out."
+            )
+        return None
+
+    def agrees(self, example: Entry, row: Row) -> bool:
+        entry = row.entry
+        halls = (meaning(one.venue or "", one.city, self.settings) for one in (example, entry))
+        has_other_place = differ(*halls) or differ(area_of(example.city), area_of(entry.city))
+        has_other_date = is_other_day(example, entry, self.store.today)
+        return not (
+            row.dropped or has_other_date or differ(example.time, entry.time) or has_other_place
+        )
+
+    def listing_changes(self) -> Json:
+        """New `extract` and `select`, from the listing that has the most of the known shows."""
+        pages: dict[tuple[int, ...], tuple[Page, list[Entry]]] = {}
+        for stored in sorted(self.listings, key=attrgetter("is_blank"), reverse=True):
+            if page := self.opened(stored, self.source):
+                letters = all_letters(page.root) + page_data_letters(page)
+                named = [one for one in self.examples if name_letters(one.name) in letters]
+                unread = len(named) - count_given(named, entries_by({}, page))
+                pages[unread, len(named), -len(pages)] = page, named
+        if not pages:
+            return {}
+        page, named = pages[max(pages)]
+        entries = entries_by({}, page)
+        given = count_given(named, entries)
+        is_read = given == len(named) and any(one.last_day >= self.store.today for one in entries)
+        how = (
+            None
+            if is_read or (self.examples and not named)
+            else suggest(page, named, self.settings)
+        )
+        if not how or (named and count_given(named, entries_by(how, page)) <= given):
+            return self.field_changes(page, named)
+        if self.source.extract not in GENERIC_EXTRACTORS and "select" in how:
+            how = without(["extract"], how)  # the seller's own function still reads its event pages
+        if "select" in how:
+            how["select"] |= self.pager(page)
+        return {"select": {}} | how
+
+    def field_changes(self, page: Page, examples: Sequence[Entry]) -> Json:
+        """A new `select` for a listing whose cards, names and dates still read right."""
+        old = dict(self.source.select)
+        root = json_root(page, old["json"]) if "json" in old else page.root
+        finder = CardFinder(page, root, examples)
+        more = more_selectors(finder, old, old, examples, self.settings) if old else {}
+        if not more:
+            return {}
+        given = grouped(catalogue_of(self.source, self.store).rows, lambda row: row.entry.name)
+        select = without(["next"], old) | self.pager(page)
+        for key, path in more.items():
+            is_lacking = key in ("time", "venue", "city") and any(
+                getattr(example, key) and not getattr(given[example.name][0].entry, key)
+                for example in examples
+                if example.name in given
+            )
+            is_alive = key in old and any(
+                has_match(card, old[key]) for card in find(root, old["card"])
+            )
+            if path and (key in old or is_lacking):
+                select[key] = path
+            elif not is_alive and key not in ("status", "tickets"):  # which a quiet day may lack
+                select.pop(key, None)
+        return {"select": select}
+
+    def pager(self, page: Page) -> Json:
+        """The old `next`, if it still finds a link. Without one, the usual pager is followed."""
+        old = self.source.select.get("next")
+        is_missing = next_page(page) and not page.links(page.root, old or NOTHING)
+        return {"next": old} if old and not is_missing else {}
+
+    def follow_changes(self, source: Source) -> Json:
+        """A `follow` that matches none of the cards' links becomes what those links begin with."""
+        pages = filter(None, (self.opened(stored, source) for stored in self.listings))
+        entries = chain(*(entries_by({}, page) for page in pages if source.follow))
+        links = [one.page for one in entries if one.has_own_page and source.may_read(one.page)]
+        if not links or any(is_followed(link, source) for link in links):
+            return {}
+        paths = [link[link.index("/", len("https://")) :].rstrip("/") for link in links]
+        start = re.sub(r"[^/=]*$", "", os.path.commonprefix(paths))
+        return {"follow": [re.sub(r"[.?*+$()\[\]]", r"\\\g<0>", start)]} if len(start) > 1 else {}
+
+    def page_changes(self) -> Json:
+        """New `page` selectors, from the event pages of the known shows."""
+        holders = []
+        pages: list[Page] = []
+        old_selectors: dict[str, str | None] = dict(self.source.page)
+        for example in self.examples:
+            stored = self.stored.get(example.url)
+            if stored and stored.is_blank and stored.last_good_day:  # it has lost its markup
+                old_selectors = dict.fromkeys(["time", "venue"]) | old_selectors
+            if (
+                stored
+                and old_selectors
+                and len(pages) < MEND_PAGES
+                and (page := self.opened(stored, self.source))
+            ):
+                drop_hidden_statuses(page.root)
+                pages.append(page)
+                holders.append(Holder(page.root, example))
+        if not pages:
+            return {}
+        fields = FieldFinder(CardFinder(pages[0], pages[0].root, []), holders, self.settings)
+        selectors: Json = {}
+        for key, old in old_selectors.items():
+            path = fields.tickets_path() if key == "tickets" else fields.path(key, old)
+            if path == old or (fields.is_alive(old) and (key == "tickets" or not path)):
+                selectors[key] = old
+            elif path:
+                selectors[key] = re.sub(r"\.//|descendant-or-self::", "//", path)
+            elif key == "status":  # which a quiet day lacks
+                selectors[key] = old
+        return {"page": without_blanks(selectors)}
+
+    def cause(self) -> str | None:
+        """What the source's first page that fails or gives nothing seems to be."""
+        event_pages = (self.stored.get(example.url) for example in self.examples)
+        pages = chain(self.listings, filter(None, event_pages))
+        stored = first(page for page in pages if page.fault or page.is_blank)
+        if not stored:
+            return None
+        if stored.moved_to:
+            return f"{stored.url} redirects to {stored.moved_to}. If it has moved, change `start`."
+        page = self.opened(stored, self.source)
+        if not page:
+            return f"{stored.url} could not be read: {stored.fault or 'it is empty'}."
+        text = text_of(page.root)
+        if len(text) < 4 * SHELL_LENGTH and CHALLENGE.search(fold(text)):
+            return f"{stored.url} seems to be a waiting room or a challenge. Try again tomorrow."
+        if page_key(page.url) != page_key(stored.url):
+            return f"{stored.url} redirects to {page.url}, which lacks the known shows."
+        if len(text) < SHELL_LENGTH and find(page.root, "//script") and not page_data_letters(page):
+            return f"{stored.url} seems to be a shell that scripts fill, and the bot runs none."
+        if not any(name_letters(one.name) in all_letters(page.root) for one in self.examples):
+            lacking = "none of the known shows" if self.examples else "no agenda"
+            return f"{stored.url} has {lacking}. Look at it with `extract --body`."
+        if not stored.is_listing:
+            return f"{stored.url} has no markup. Give the source a `page`, or take `follow` out."
+        return None
+
+
+def page_data_letters(page: Page) -> str:
+    """`all_letters` of the data that a page holds as JSON."""
+    paths = ["."] if page.is_file else [JSON_LD, *unique(json_paths(page.root))]
+    return "".join(all_letters(json_root(page, path)) for path in paths)
+
+
+def known_shows(state: State, source_id: str, today: str) -> list[Entry]:
+    """The coming shows that a source last gave, each with the last known value of its facts."""
+    shows = []
+    for statement in chain(*(concert.statements for concert in state.concerts.values())):
+        is_coming = statement.last_day >= today and not statement.withdrawn_on
+        if statement.source == source_id and statement.name and is_coming:
+            more = {key: getattr(statement, key) for key in ("name", "url", *KEPT_FACTS)}
+            shows.append(replace(as_entry(statement), **more))
+    return sorted(set(shows), key=lambda show: (show.date, repr(show)))
+
+
+def by_dotted_key(typed: Json) -> Json:
+    """A source's settings with each selector under a key of its own, such as `select.date`."""
+    values = without(["select", "page"], typed)
+    for group in ("select", "page"):
+        values |= {f"{group}.{key}": path for key, path in (typed.get(group) or {}).items()}
+    return values
+
+
+def save_sources(file: Path, rows: Iterable[Json]) -> None:
+    """Replace some sources in the settings file. All the other text stays as it was typed."""
+    data = file.read_bytes()
+    codec = json.detect_encoding(data)
+    text = data.decode(codec, "surrogateescape")
+    for row in rows:
+        members = json_items(text, text.index("{"))  # each key, and then its value
+        start = {key.value: next(members).start for key in members}["sources"]
+        [old] = [item for item in json_items(text, start) if item.value["id"] == row["id"]]
+        is_on_one_line = "\n" not in text[old.start : old.end]
+        is_unicode = text == decode(text.encode(codec, "surrogateescape"))
+        new = json.dumps(row, ensure_ascii=not is_unicode, indent=None if is_on_one_line else 2)
+        line_start = re.findall(r"\r?\n[ \t]*", "\n" + text[: old.end])[-1]  # of its closing brace
+        text = text[: old.start] + new.replace("\n", line_start) + text[old.end :]
+    data = text.encode(codec, "surrogateescape")
+    parse_settings(typed_settings(data))
+    before = file.stat()
+    try:
+        write_file(file, data, before.st_mode & 0o7777, owner=(before.st_uid, before.st_gid))
+    except OSError as error:
+        raise CommandError(
+            f"cannot replace {file}: {error.strerror}. It is unchanged. Run `mend` as its owner."
+        ) from None
+
+
+class JsonItem(NamedTuple):
+    value: Any
+    start: int
+    end: int
+
+
+def json_items(text: str, opening: int) -> Iterator[JsonItem]:
+    """The items of the list, or the keys and values of the object, that opens at a position."""
+    end = opening + 1
+    while (gap := JSON_GAP.match(text, end)) and text[gap.end()] not in "]}":
+        value, end = json.JSONDecoder().raw_decode(text, gap.end())
+        yield JsonItem(value, gap.end(), end)
 
 
 # == Why
@@ -11803,8 +12379,8 @@ class Call:
     def settings(self) -> Settings:
         return load_settings(self.config)
 
-    def source(self, source_id: str) -> Source:
-        one_of(self.settings.sources)(source_id, "--source")
+    def source(self, source_id: str, place: str = "--source") -> Source:
+        one_of(self.settings.sources)(source_id, place)
         return self.settings.sources[source_id]
 
     def today(self) -> str:
@@ -11942,31 +12518,45 @@ def command_run(call: Call) -> int:
     for source in named:
         if not source.enabled:
             raise BadUsage(f"{source.id} is disabled: set `enabled` to true in {call.config}")
-    if args.page and (len(named) != 1 or args.offline):
-        raise BadUsage("--page needs one --source ID, and does not go with --offline")
+    is_offline = args.offline or args.dry_run
+    if args.page and (len(named) != 1 or is_offline):
+        raise BadUsage("--page needs one --source ID, and does not go with --offline or --dry-run")
     page = args.page and URL(args.page, "--page")
-    is_plain = not named and not args.offline
-    with call.job(requests=not args.offline, tells_chat=is_plain) as store:
-        sources = [] if args.offline or page else named or call.settings.enabled
-        if page:
-            reread_outdated(store)
-        is_unread = page and not read_one_page(store, named[0], page)
-        build = daily_job(store, sources, is_plain, call.out)
-        doubt_count = len(list(doubts_to_review(build, call.settings, since=store.today)))
-        counts = f"{count_changes(build.news)}, {doubt_count} doubt(s)"
-        call.notice = run_notice(build, counts, call.settings)
-        if is_unread:
-            call.notice = call.notice._replace(ok=False, text=f"{page} was not read.")
-    summary = f"{len(build.feed.events)} event(s) in {call.out / 'events.json'}"
-    news = [f"{summary}: {counts}."]
-    news += change_lines(build.news)[:SHOWN_CHANGES]
-    if len(build.news) > SHOWN_CHANGES or doubt_count:
-        news.append("`review` lists them all.")
-    call.show({}, status_lines(build, [*news, ""]))
+    is_plain = not named and not is_offline
+    is_unread = False
+    if args.dry_run:
+        say("This is a dry run: nothing is requested, written or sent.")
+        store = call.read_only_store()
+        build = dry_build(store, warns=True)
+        counts = count_news(build, store)
+    else:
+        with call.job(requests=not is_offline, tells_chat=is_plain) as store:
+            sources = [] if is_offline or page else named or call.settings.enabled
+            if page:
+                reread_outdated(store)
+                is_unread = not read_one_page(store, named[0], page)
+            build = daily_job(store, sources, is_plain, call.out)
+            counts = count_news(build, store)
+            call.notice = run_notice(build, counts, call.settings)
+            if is_unread:
+                call.notice = call.notice._replace(ok=False, text=f"{page} was not read.")
+    news = [f"{len(build.feed.events)} event(s) in {call.out / 'events.json'}: {counts}."]
+    call.show({}, status_lines(build, [*news, *first_change_lines(build.news), ""]))
     if page:
-        return bool(is_unread)
+        return is_unread
     states = {build.state.reports[source.id].state for source in named or call.settings.enabled}
     return int(store.is_clock_behind() or not states.isdisjoint(BAD_STATES))
+
+
+def count_news(build: Build, store: Store) -> str:
+    doubt_count = len(list(doubts_to_review(build, store.settings, since=store.today)))
+    return f"{count_changes(build.news)}, {doubt_count} doubt(s)"
+
+
+def first_change_lines(changes: Sequence[Json]) -> list[str]:
+    more = len(changes) - SHOWN_CHANGES
+    rest = [f"  and {more} more, which `review` lists once they are published"] * (more > 0)
+    return change_lines(changes)[:SHOWN_CHANGES] + rest
 
 
 def run_notice(build: Build, counts: str, settings: Settings) -> Notice:
@@ -12129,7 +12719,7 @@ def extract_lines(report: Json, page: Page) -> Iterator[str]:
         yield "Matches: " + ", ".join(f"{key} {count}" for key, count in counts.items())
     yield from event_lines(report["events"])
     if not report["events"] and counts.get("card") == 0:
-        yield "The `card` selector matches nothing. `suggest` proposes others for this page."
+        yield "The `card` selector matches nothing. `mend` or `suggest` proposes another."
     elif not report["events"]:
         yield NO_MARKUP if page.source.extract == "schema" else "No event was found."
     for url in report["follow"]:
@@ -12142,10 +12732,11 @@ def command_suggest(call: Call) -> int:
     """propose a source for a saved listing, with no request"""
     url = URL(call.args.url, "--url")
     page = replace(saved_page(call, url, blank_source()), is_listing=True)
-    example = Example(name=call.args.name or "", date=call.args.date or "")
-    how = suggest(page, example)
+    example = Entry(call.args.name or "", url="", found_on="", date=call.args.date)
+    examples = [example] if example.name or example.date else []
+    how = suggest(page, examples, call.settings)
     if not how:
-        lines = [NO_EXAMPLE if any(example) else NO_AGENDA]
+        lines = [NO_EXAMPLE if examples else NO_AGENDA]
         for link in page.links(page.root, CALENDAR_LINKS)[:1]:
             lines.append(f"It links to a calendar, which may serve as a source: {link}")
         call.show({"source": None, "events": []}, lines)
@@ -12156,6 +12747,57 @@ def command_suggest(call: Call) -> int:
     lines = [*to_json(source, indent=2).splitlines(), "", *event_lines(events)]
     call.show({"source": source, "events": events}, lines)
     return 0
+
+
+def command_mend(call: Call) -> int:
+    """work out new selectors for a source whose site has changed, with no request"""
+    named = [call.source(source_id, "ID") for source_id in unique(call.args.ids)]
+    store = call.read_only_store()
+    build = dry_build(store)
+    ailing = {problem.source for problem in build.problems}
+    typed = {row["id"]: row for row in typed_settings(call.config.read_bytes())["sources"]}
+    mends = []
+    lines: list[str] = []
+    to_save = []
+    for source in named or [one for one in call.settings.enabled if one.id in ailing]:
+        if not source.enabled:
+            raise BadUsage(f"{source.id} is disabled: set `enabled` to true in {call.config}")
+        mend = Mender(source, store, build).mend(typed[source.id])
+        mends.append(mend)
+        lines += mend_lines(mend)
+        if mend.source and mend.changed and (mend.known or named):
+            to_save.append(mend.source)
+    saved = ", ".join(row["id"] for row in to_save)
+    if to_save and call.args.write:
+        save_sources(call.config, to_save)
+        lines.append(f"Saved {saved} in {call.config}. `run --offline` now publishes the result.")
+    elif to_save:
+        lines.append(f"Nothing was changed. Add --write to save {saved}.")
+    report = {"mends": [without(["old", "new", "news"], mend._asdict()) for mend in mends]}
+    call.show(report, lines or ["No source has a problem. To check one anyway, give its id."])
+    return int(not all(mend.source for mend in mends))
+
+
+def mend_lines(mend: Mend) -> Iterator[str]:
+    if not mend.source:
+        yield f"{mend.id}: no mend was found: {mend.cause}"
+    elif not mend.changed:
+        yield f"{mend.id}: it needs no mend."
+    else:
+        yield f"{mend.id}:"
+        for key in mend.changed:
+            yield f"  {key}"
+            yield f"    old: {cell(mend.old.get(key))}"
+            yield f"    new: {cell(mend.new.get(key) or 'taken out: no path serves')}"
+        if mend.known:
+            yield f"It reads {mend.found} of its {mend.known} known shows again."
+        else:
+            yield f"This is a guess that no known show checks, so only `mend {mend.id} --write` "
+            yield "saves it. Compare these rows with the site first:"
+            yield from event_lines(mend.events[:SHOWN_CHANGES])
+        yield f"The feed would have {count_changes(mend.news)}."
+        yield from first_change_lines(mend.news)
+    yield ""
 
 
 def command_why(call: Call) -> int:
@@ -12467,6 +13109,8 @@ ARGUMENTS: dict[str, Json] = {
     "--webhook": {"metavar": "URL", "help": "send a notice there when the job has ended"},
     "--source": {"action": "append", "default": [], "metavar": "ID", "help": "only this source"},
     "--offline": FLAG | {"help": "rebuild from stored pages, with no request"},
+    "--dry-run": FLAG | {"help": "print what --offline would, and write nothing"},
+    "--write": FLAG | {"help": "save the mends in the settings file"},
     "--page": {"metavar": "URL", "help": "only this event page of that source, now"},
     "--fail-on": {
         "action": "append",
@@ -12492,15 +13136,17 @@ ARGUMENTS: dict[str, Json] = {
         "metavar": "TEXT",
         "help": "an id, a URL, a date, or words of a name or a venue",
     },
+    "ids": {"nargs": "*", "metavar": "ID", "help": "else each source that has a problem"},
     "url": {"metavar": "URL"},
     "robots": {"type": Path, "metavar": "FILE", "help": "a saved robots.txt"},
     "urls": {"nargs": "+", "metavar": "URL", "help": "addresses on its site"},
 }
 COMMANDS = {
-    "run": (command_run, "--source --page --offline --webhook"),
+    "run": (command_run, "--source --page --offline --dry-run --webhook"),
     "init": (command_init, "name contact"),
     "extract": (command_extract, "file --url --source --using --today --body --json"),
     "suggest": (command_suggest, "file --url --name --date --today --json"),
+    "mend": (command_mend, "ids --write --json"),
     "review": (command_review, "--since --source --json"),
     "why": (command_why, "text --json"),
     "status": (command_status, "--check --json"),

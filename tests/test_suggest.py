@@ -139,3 +139,39 @@ def test_a_page_with_no_agenda(suggest, page):
     result = suggest(page + '<a href="/a.ics">Calendario</a>')
     assert result.status == 1 and "No agenda" in result.out and "/a.ics" in result.out
     assert suggest(page, "--json").json == {"source": None, "events": []}
+
+
+@pytest.mark.parametrize(
+    ("row", "time"),
+    [
+        ("<li><h3>{name}<span>Gira Norte</span></h3><p>{day}/3/2027</p></li>", None),
+        (
+            "<li><h3>{name}</h3><p>{day}/3/2027</p><i class='puertas'><b>19:00</b> Puertas</i>"
+            "<i class='inicio'><b>20:30</b> Inicio</i></li>",
+            "20:30",
+        ),
+        ("<li><h3>{name}</h3><p>{day}/3/2027</p><b>19:00</b><i>20:30</i></li>", None),
+        (
+            "<li data-date='18049{n}0000'><time datetime='2027-03-{day}T20:00'>Ver</time>"
+            "<h3>{name}</h3></li>",
+            "20:00",
+        ),
+        (
+            "<li><div class='fila'><h3>{name}</h3><p>{day}/3/2027</p></div><div class='modal'>"
+            "<div class='fila'><h3>{name}</h3><p>{n}1/3/2027</p></div></div></li>",
+            None,
+        ),
+    ],
+    ids=["a subtitle", "the doors", "two bare hours", "a timestamp", "a pop-up's false date"],
+)
+def test_what_stands_beside_a_name_or_a_time_is_left_out(suggest, row, time):
+    found = suggest(listing(row), "--json").json["events"]
+    assert pick(found, "name date time") == [(*show, time) for show in SHOWS]
+
+
+@pytest.mark.parametrize("beside", ["desde $5{n}.000", "Sala {n}a Norte"])
+def test_a_name_that_repeats_comes_before_a_price_or_a_hall(suggest, beside):
+    row = "<li><h3>{name}</h3><p>{day}/3/2027</p><span>" + beside + "</span></li>"
+    names = [*NAMES, *["Trío Ceiba"] * 6]
+    page = "".join(row.format(name=name, day=10 + n, n=n) for n, name in enumerate(names))
+    assert [event["name"] for event in suggest(document(page), "--json").json["events"]] == names

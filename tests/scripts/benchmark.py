@@ -1,6 +1,6 @@
 """What a pass costs, beside Scrapy and as the catalogue grows. It needs Linux's /proc.
 
-benchmark.py [scrapy] [events] [date] [changes] [stored] [sitemap]
+benchmark.py [scrapy] [events] [date] [changes] [stored] [sitemap] [mend]
 """
 
 import itertools
@@ -166,6 +166,32 @@ def stored():
         print(f"{2 * count + 2:3} stored pages of 1 MB: peak memory {oidobot(bot)[2]:.0f} MB")
 
 
+def mend():
+    """A listing whose every tag and class has changed. Each card has 3 kB of clutter."""
+    clutter = "".join(
+        f'<li class="red r{n}"><a href="/red/{n}">Compartir</a></li>' for n in range(56)
+    )
+    row = (
+        '<div class="pieza"><a href="/x/{0}"><span class="uno">Yarumo {0}</span></a>'
+        '<span class="dos">{1:%d/%m/%Y}, 8:00 pm</span><span class="tres">Sala {2}</span>'
+        "<ul>{3}</ul></div>"
+    )
+    for count in (300, 1200):
+        shows = [(n, date.today() + timedelta(2 + n % 300), n % 9) for n in range(count)]
+        before = (
+            card(f"Yarumo {n}", f"{day} 20:00", f"/x/{n}", f"Sala {m}") for n, day, m in shows
+        )
+        site = Site({"/": cards(*before)})
+        bot = new_bot(site.source(follow=[], **CARDS))
+        oidobot(bot)
+        site.pages["/"] = page = document("".join(row.format(*show, clutter) for show in shows))
+        bot.spawn("--source", "sala").communicate()
+        wall = oidobot(bot, "mend", "--write")[0]
+        oidobot(bot, "--offline")
+        assert len(bot.events) == count and all(event["venue"] for event in bot.events)
+        print(f"`mend` of {count} cards in {len(page) / 1e6:.1f} MB: {wall:.1f} s")
+
+
 def large_sitemap():
     site = Site({"/": index("/suelta")})
     urls = (f"{site.url}/agenda/concierto-de-la-temporada-{n}" for n in range(50_000))
@@ -182,6 +208,7 @@ if __name__ == "__main__":
         "changes": changes,
         "stored": stored,
         "sitemap": large_sitemap,
+        "mend": mend,
     }
     for name in sys.argv[1:] or parts:
         parts[name]()
