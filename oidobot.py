@@ -2267,7 +2267,8 @@ END = "e"  # and for its end
 NEW_DATE = "n"  # the date that follows replaces those before it
 OTHER_DATE = "o"  # the date that follows is not the show's
 CHANGE = "c"  # a word of change that introduces no date
-FULL_STOP = "f"  # the end of the sentence that an OTHER_DATE stands in
+HOUSE = "h"  # the time that follows is the box office's or the restaurant's, and not the show's
+FULL_STOP = "f"  # the end of the sentence that an OTHER_DATE or a HOUSE stands in
 MAR = "m"  # martes or marzo, until its neighbours tell
 UNKNOWN = "x"
 SKIPPED = ""
@@ -2343,7 +2344,8 @@ WORD_TOKENS = {
     **tokens_for(DASH, "- – — ‒ − → ~"),
     **tokens_for(PAUSE, ", / | · • ;"),
     **tokens_for(BETWEEN, "entre between"),
-    **tokens_for(DOORS, "puertas puerta apertura abre abren ingreso acceso doors"),
+    **tokens_for(DOORS, "puertas puerta apertura abre abren ingreso acceso doors abrimos"),
+    **tokens_for(HOUSE, "atencion taquilla taquillas boleteria restaurante cocina"),
     **tokens_for(
         SHOWTIME,
         "show concierto funcion funciones inicio inicia empieza comienza artista evento start",
@@ -2435,6 +2437,7 @@ MACHINE_PARTS = re.compile(
     """,
     re.VERBOSE,
 )
+ISO_DAY = re.compile(r"20\d\d-\d\d-\d\d")
 UNIX_TIME = re.compile(r"(?P<seconds>[1-4][0-9]{9})([0-9]{3})?(\.[0-9]+)?")  # or milliseconds
 EMAIL_DATE = re.compile(r"[\w, ]{8,20} \d\d:\d\d:\d\d (GMT|UTC|[+-]\d{4})")
 ANY_WEEKDAY = f"(?:{'|'.join(WEEKDAYS)})"
@@ -2448,6 +2451,18 @@ REWORDINGS = {  # to the labels of a new date and of an old one
 }
 ABBREVIATION = re.compile(
     r"\b(?:[a-z]{1,3}|sept|febr|agto|mierc?|juev|vier|aprox|dcto)(?<!\bhoy)(?<!\bya)$"
+)
+OPEN_SENTENCE = re.compile(f"[{OTHER_DATE}{HOUSE}][^{SHOWTIME}{NEW_DATE}{FULL_STOP}]*$")
+HOUSE_HOURS = re.compile(  # "taquilla de 10 a 1 pm y 2 pm a 6 pm", within one sentence
+    f"""{HOUSE} [^{TIME}{SHOWTIME}{FULL_STOP}]*?
+    (?P<hours> (?:{DAY_NUMBER}{UNTIL})? {TIME}
+        (?: [{DASH}{UNTIL}{END}{AND}] (?:{DAY_NUMBER}{UNTIL})? {TIME} )* )""",
+    re.VERBOSE,
+)
+SPAN_START = re.compile(  # the 19 of "de 19 a 22 h", which only the end of the span marks as a time
+    rf"""(?: \b(?:de|desde|entre) | \d\ (?:de\ )?{ANY_MONTH} (?:,?\ (?:del?\ )?20\d\d)? ,? ) \ \d\d?
+    (?= (?: \ (?:a|y|hasta)\  | \ ?[-–]\ ? ) \d\d? (?: :\d\d | \ ?(?:h|hs|hrs?|horas)\b ) )""",
+    re.VERBOSE,
 )
 DATE_AFTER_MAR = re.compile(
     rf"""{PAUSE}? [{MONTH}{MAR}]                                         # "mar, abr 6"
@@ -2472,6 +2487,7 @@ def date_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
         with suppress(ValueError, OverflowError):
             text = parsedate_to_datetime(text).isoformat()
     folded = re.sub(CHANGE_WORD, "cambio de fecha", with_plain_labels(text))
+    folded = SPAN_START.sub(r"\g<0> h", folded)
     tokens: list[Token] = []
     for match in DATE_TOKEN.finditer(folded):
         if match["machine"]:
@@ -2479,9 +2495,11 @@ def date_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
         elif match["sale"]:
             tokens.append(Token(OTHER_DATE))
         elif match["stop"]:
-            ends_other_date = DISOWNED.search(kinds_of(tokens))
-            if ends_other_date and not ABBREVIATION.search(folded, 0, match.start()):
+            is_awaited = OPEN_SENTENCE.search(kinds_of(tokens))
+            if is_awaited and not ABBREVIATION.search(folded, 0, match.start()):
                 tokens.append(Token(FULL_STOP))
+        elif match[0] in "|·•;" and re.search(f"{HOUSE}[^{TIME}{FULL_STOP}]*$", kinds_of(tokens)):
+            tokens.append(Token(FULL_STOP))
         elif match["day"]:
             tokens += numeric_tokens(match)
         elif match["whole_year"]:
@@ -2490,7 +2508,11 @@ def date_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
             tokens.append(number_token(match))
         else:
             tokens.append(WORD_TOKENS.get(match[0].replace(" ", ""), Token(UNKNOWN)))
-    return settle_mar([token for token in tokens if token.kind != SKIPPED])
+    tokens = [token for token in tokens if token.kind != SKIPPED]
+    for hours in HOUSE_HOURS.finditer(kinds_of(tokens)):
+        start, end = hours.span("hours")
+        tokens[start:end] = [Token(UNKNOWN)] * (end - start)
+    return settle_mar([Token(UNKNOWN) if token.kind == HOUSE else token for token in tokens])
 
 
 def machine_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
@@ -2697,13 +2719,25 @@ def cross_month_ends(days: Sequence[Mention], month_leads: bool) -> None:
 
 
 def range_starts(kinds: str, days: Sequence[Mention]) -> set[int]:
-    """Which days open a range: "del 3 al 5", "entre el 3 y el 5", but not "3 - 4 - 5"."""
+    """Which days open a range: "del 3 al 5", "entre el 3 y el 5", but not "3 - 4 - 5".
+
+    A dash between the lists of two months is no range: "26 y 27 de febrero - 3 y 4 de marzo".
+    """
     gaps = [kinds[day.end : following.start] for day, following in pairwise(days)]
     linked = set()
     for n, gap in enumerate(gaps):
         if RANGE_JOINER.search(gap) or kinds[: days[n].start].endswith(BETWEEN):
             linked.add(n)
-    return {n for n in linked if UNTIL in gaps[n] or linked.isdisjoint([n - 1, n + 1])}
+    listed = set()  # the gaps within one month's list, as in "26 y 27 de febrero"
+    for n, gap in enumerate(gaps):
+        if days[n].month == days[n + 1].month and re.fullmatch(f"[{AND}{PAUSE}]+", gap):
+            listed.add(n)
+    starts = set()
+    for n in linked:
+        neighbours = linked | listed if days[n].month != days[n + 1].month else linked
+        if UNTIL in gaps[n] or neighbours.isdisjoint([n - 1, n + 1]):
+            starts.add(n)
+    return starts
 
 
 # -- Years. Why this year? A printed one stands. Otherwise, each of these overrules the one before:
@@ -2713,6 +2747,7 @@ def range_starts(kinds: str, days: Sequence[Mention]) -> set[int]:
 DAYS_BACK = 30  # how far past a date without a year may be,
 DAYS_BACK_WITH_WEEKDAY = 366
 DAYS_AHEAD = 458  # and how far ahead: fifteen months
+SLIP_DAYS = 1096  # a printed year that puts a show further ahead than three years is a slip
 ORDERED_CARDS = 4  # fewer say nothing by their order
 FAR_AHEAD_DAYS = 183
 LEAD_DAYS = 60  # the most from a listing's last past card to its next one
@@ -3001,13 +3036,43 @@ def next_hours(later: Sequence[Day], listed: Collection[date]) -> list[Hour]:
     return first(day.hours or day.closing_hours for day in new) or []
 
 
+# -- Days that a text takes out
+
+A_DAY = rf"""(?: (?:el\ )?{ANY_WEEKDAY},?\  | (?:el\ |los\ )? (?:dias?\ )? (?:{ANY_WEEKDAY}s?\ )? )
+    (?: \d{{4}}-\d\d-\d\d | (?:{ANY_MONTH}\ )? \d\d? (?:/\d\d?(?:/\d+)?)? )
+    (?! [\d:] | \.\d | \ ?(?:[ap]\.?\ ?m|h|hrs?|horas|min\w*|anos)\b )   # not a time or an age
+    (?: (?:\ de)?\ {ANY_MONTH}\b )? (?: (?:\ del?)?\ 20\d\d )?"""
+SOME_WEEKDAY = rf"(?:todos\ |el\ |los\ |dias?\ )* {ANY_WEEKDAY}s?\b"
+NEXT_IN_LIST = r"(?: , | ,?\ (?:y|e|ni|al?|-) ) \ "
+TAKEN_OUT = re.compile(
+    rf"""\b (?: excepto | exceptuando | salvo | (?<!al\ )(?<!lo\ )menos | cerrad[oa]s?
+              | (?:no\ (?:hay|habra)|sin)\ (?:funcion|funciones|show|concierto) ) :?\ (?:del?\ )?
+    (?P<days> {A_DAY} (?:{NEXT_IN_LIST}{A_DAY})*
+            | {SOME_WEEKDAY} (?:{NEXT_IN_LIST}{SOME_WEEKDAY})* )""",
+    re.VERBOSE,
+)
+
+
+def weekday_tokens(text: str) -> list[Token]:
+    """The tokens of a folded text in which a weekday may be plural: "viernes y sábados"."""
+    return date_tokens(re.sub(r"(?<=sabado|omingo)s\b", "", text), "none", ZoneInfo("UTC"))
+
+
+def is_taken_out(show: Show, text: str, zone: ZoneInfo) -> bool:
+    """Whether a show of one day is among some days, such as "el 8 de marzo" or "los lunes"."""
+    day = date.fromisoformat(show.date)
+    if named := read_dates(text, day, zone, "none"):
+        return any(one.date <= show.date <= (one.end_date or one.date) for one in named)
+    return names_day(weekday_tokens(text), day)
+
+
 # -- Shows that repeat
 
 HORIZON_DAYS = 90
 WEEKDAY_CODES = "MO TU WE TH FR SA SU".split()
 KNOWN_RULE = re.compile(  # of iCalendar's RRULE, which the other ways to repeat are written as
     r"""(?=.*FREQ) (?: (?: FREQ=(?:DAILY|WEEKLY|MONTHLY) | (?:INTERVAL|COUNT)=[1-9]\d{0,11}
-      | BYDAY=(?:[+-]?[1-5]?(?:MO|TU|WE|TH|FR|SA|SU),?)+ | BYMONTHDAY=[-+,\d]+
+      | BYDAY=(?:[+-]?[1-5]?(?:MO|TU|WE|TH|FR|SA|SU),?)+ | BY(?:MONTHDAY|SETPOS)=[-+,\d]+
       | UNTIL=[\dTZ]+ | WKST=\w\w ) (?:;|$) )+""",
     re.VERBOSE,
 )
@@ -3033,7 +3098,7 @@ def repeated_days(first_day: date, rule: str, today: date) -> Iterator[date]:
             "MONTHLY": (day.year - first_day.year) * 12 + day.month - first_day.month,
         }
         is_its_turn = periods[frequency] % int(parts.get("INTERVAL", 1)) == 0
-        if is_its_turn and is_named_by(parts, day):
+        if is_its_turn and is_named_by(parts, day) and has_its_position(parts, day):
             left -= 1
             if day >= earliest:
                 yield day
@@ -3050,6 +3115,22 @@ def is_named_by(parts: Mapping[str, str], day: date) -> bool:
     }
     given = names.keys() & parts
     return all(names[key].intersection(parts[key].split(",")) for key in given)
+
+
+def has_its_position(parts: Mapping[str, str], day: date) -> bool:
+    """BYSETPOS picks among the days that a rule names in one month or week: -1 is the last."""
+    if "BYSETPOS" not in parts:
+        return True
+    before, length = {
+        "DAILY": (0, 1),
+        "WEEKLY": (day.weekday(), 7),
+        "MONTHLY": (day.day - 1, monthrange(day.year, day.month)[1]),
+    }[parts["FREQ"]]
+    named = [n for n in range(length) if is_named_by(parts, day + timedelta(n - before))]
+    position = named.index(before)
+    return not {str(position + 1), str(position - len(named))}.isdisjoint(
+        parts["BYSETPOS"].split(",")
+    )
 
 
 # == Titles and places
@@ -3423,14 +3504,14 @@ LAST_WORDS = {  # what a part's ending is, if it is this
     Kind.NOTICE: rf"{MOVE_NOTICE}|pulep\W*\w+",
     Kind.SALE_PHASE: SALE_PHASE,
     Kind.TICKET: TICKET_PHASE,
-    Kind.DATE: rf"(?<!del )(?<!de )(?:{PRINTED_DATE})",
+    Kind.DATE: rf"(?<!del )(?<!de )(?:(?:desde|hasta|el|este|proximo|a las) )*(?:{PRINTED_DATE})",
     Kind.CITY: rf"en {CITY}(?: 20\d\d)?",
     Kind.YEAR: r"20\d\d",
-    Kind.APPEARS: r"(?:acustico )?en (?:concierto|vivo|colombia)|acustico|live in concert",
+    Kind.APPEARS: r"(?:acustico )?en (?:concierto|vivo|colombia)|(?:en )?acustico|live in concert",
     Kind.OTHER: rf"(?<! de )(?<! del )(?<! en )(?<! a ){CITY}|presentan?",
 }
 ENDINGS = {
-    kind: re.compile(rf"(?<=[^\s,])(?P<gap>,? )(?:{pattern})!?$")
+    kind: re.compile(rf"(?<=[^\s,])(?P<gap>(?:,| [/@~*>]+)? )(?:{pattern})!?$")
     for kind, pattern in LAST_WORDS.items()
 }
 AFTER_COMMA = (
@@ -3677,11 +3758,15 @@ def title_terms(title: str, entry: Entry) -> list[str]:
 
 ALWAYS_BETWEEN_ACTS = re.compile(r"(?i) ?\+ | ?/ |(?<=\w{3})/(?=\w{3})|, (?!the )| (?:ft|feat)\.? ")
 MAYBE_BETWEEN_ACTS = re.compile(r"(?i) (?:y|&|and) ")
-BILL_ITEM = re.compile(r"^|[+/,]| (?:y|e|&|and|x|vs|con|ft|feat|b2b|junto a) ")  # before each act
-NAME_GOES_ON = re.compile(
-    r" (?:del?|(?:y|&) (?:el|la|los|las|sus?|the)|jr|night|party|experience|fest\w*)\b"
-)
-NAME_WORDS = 8
+BETWEEN_KNOWN_ACTS = re.compile(r"(?i)[+/,]| (?:x|vs|con|ft|feat|b2b|junto a)\.? ")
+NOT_LIVE = TRIBUTE | words("karaoke party afterparty fiesta recordando")  # it plays others' songs
+FAMILIAR = (
+    NO_ACT
+    - NOT_LIVE
+    - words("""
+    sinfonico sinfonica filarmonico filarmonica experience experiencia fest festival musical legado
+    historia leyenda leyendas""")
+)  # after a name, these leave no doubt that its owner plays
 
 
 def artist_key(name: str) -> str:
@@ -3702,41 +3787,55 @@ def performs(name: str, title: str) -> bool:
 def title_artists(title: str, venue: str = "", known: Mapping[str, str] = {}) -> tuple[str, ...]:
     """The `known` artists (by `artist_key`) that it bills, and the parts that are surely acts."""
     parts = [part for part in title_parts(title, venue) if part.kind not in NOT_FOR_DISPLAY]
+    is_live = NOT_LIVE.isdisjoint(
+        terms(title)
+    )  # else a name may be of the one whose songs it plays
     artists: list[str] = []
     for position, part in enumerate(parts):
-        if position > 0 and is_introduced(part, parts[position - 1]):
-            guessed = introduced_acts(part.text)
-        elif TRIBUTE.isdisjoint(terms(title)):  # else the name may be of the one who is honoured
-            acts = read_bill(part.text)
-            are_acts = is_billed(parts, position) or is_lineup(part.text, acts)
-            guessed = acts if are_acts else list(filter(is_ensemble, acts))
-        else:
+        before = parts[position - 1] if position else Part(Kind.OTHER, "", "")
+        is_subject = re.search(r"^especial$| (de|al?)$", fold(before.text))  # "Lo mejor de: X"
+        if not is_introduced(part, before) and (is_subject or not is_live):
             continue
-        sure: list[str] = []
-        if part.kind in (Kind.NAME, Kind.TOUR):
-            sure += known_acts(part.text, known)
-        for act in guessed if part.kind is Kind.NAME else []:
+        acts = introduced_acts(part.text) if is_introduced(part, before) else read_bill(part.text)
+        is_announced = is_introduced(part, before) and fold(before.text) != "con"
+        if not (is_announced or is_billed(parts, position) or is_lineup(part.text, acts)):
+            acts = list(filter(is_ensemble, acts))
+        sure = known_acts(part.text, known) if part.kind in (Kind.NAME, Kind.TOUR) else []
+        for act in acts if part.kind is Kind.NAME else []:
             if not any(nested(frozenset(terms(act)), frozenset(terms(one))) for one in sure):
                 sure.append(act)
         artists += sure
     return unique(sorted(artists, key=lambda act: artist_key(title).find(artist_key(act))))
 
 
-def known_acts(text: str, known: Mapping[str, str]) -> Iterator[str]:
-    """Those that open a text or an item of its bill, unless the name goes on there."""
-    folded = INSIDE_TERM.sub("", fold(text))
-    end = 0
-    for item in BILL_ITEM.finditer(folded) if known else []:
-        found = list(islice(TERM.finditer(folded, item.end()), NAME_WORDS))
-        while found and "".join(word[0] for word in found) not in known:
-            found.pop()
-        if found and item.end() >= end:
-            end = found[-1].end()
-            rest_of_item = BILL_ITEM.split(f".{folded[end:]}")[1]
-            following = first(terms(rest_of_item)) or "0"
-            is_familiar = following.isdigit() or following in NO_ACT or following in CITIES
-            if (is_familiar or len(found) > 1) and not NAME_GOES_ON.match(folded, end):
-                yield known["".join(word[0] for word in found)]
+def known_acts(text: str, known: Mapping[str, str]) -> list[str]:
+    """The known artist that a text is about, or those among its items if they are all names."""
+    if name := known_opening(text, known):
+        return [name]
+    items = []
+    for item in map(str.strip, BETWEEN_KNOWN_ACTS.split(text)):
+        halves = MAYBE_BETWEEN_ACTS.split(item)
+        if artist_key(item) in known:
+            items.append(item)
+        else:
+            items += (
+                halves if all(artist_key(half) in known for half in halves) else split_pair(item)
+            )
+    unknown = [item for item in items if artist_key(item) not in known and is_someone(item)]
+    if not all(is_name(item) and is_capitalised(item) for item in unknown):
+        return []
+    return [known[key] for key in map(artist_key, items) if key in known]
+
+
+def known_opening(text: str, known: Mapping[str, str]) -> str | None:
+    """The known name that opens a text, if only familiar words follow it: "Yarumo 20 años"."""
+    name = terms(text)
+    rest: list[str] = []
+    while name and "".join(name) not in known:
+        rest.insert(0, name.pop())
+    goes_on = rest and rest[0] in CONNECTORS - {"en"}  # "Marea Alta de Verano"
+    is_familiar = all(word.isdigit() or word in FAMILIAR or word in CITIES for word in rest)
+    return known["".join(name)] if name and is_familiar and not goes_on else None
 
 
 def is_introduced(name: Part, before: Part) -> bool:
@@ -3756,18 +3855,17 @@ def introduced_acts(text: str) -> list[str]:
 
 def is_billed(parts: Sequence[Part], position: int) -> bool:
     """Whether what follows a name says that it is an act's."""
-    name = parts[position].text
-    following = first(part for part in parts[position + 1 :] if part.kind is not Kind.YEAR)
-    if not following:
-        return False
-    if following.kind in (Kind.COUNTRY, Kind.INSTRUMENT):
-        return following.lead.startswith(",") or following.written.startswith("(")
-    if re.match(f"en (concierto|vivo|colombia|{CITY})", fold(following.text)):
-        return following.kind in (Kind.APPEARS, Kind.CITY)
-    if following.kind is Kind.APPEARS:
-        is_at_hall = fold(following.text).startswith("en ")  # as any show may be
-        return is_capitalised(name) and not is_at_hall  # not "El arte urbano llega al parque"
-    return position == 0 and is_headliner(name, following)
+    for following in parts[position + 1 :]:
+        text = fold(following.text)
+        if following.kind in (Kind.COUNTRY, Kind.INSTRUMENT):
+            return following.lead.startswith(",") or following.written.startswith("(")
+        if re.match(f"en (concierto|colombia|{CITY})|presentan? sus? ", text):
+            return following.kind in (Kind.APPEARS, Kind.CITY)
+        # Any show may be "en vivo", arrive somewhere or be in a hall, so those say nothing.
+        if following.kind not in (Kind.YEAR, Kind.APPEARS):
+            is_next = position == 0 and parts[1].kind is not Kind.APPEARS
+            return is_next and is_headliner(parts[0].text, following)
+    return False
 
 
 def is_headliner(name: str, following: Part) -> bool:
@@ -3806,9 +3904,9 @@ def split_pair(text: str) -> list[str]:
     lead, other = halves
     if not is_someone(other):
         return [lead]
-    if re.match(r"(?:el|la|los|las) [A-Z]", other):
-        return [lead, other.split(" ", 1)[1]]
-    is_backing_band = re.match(r"(?:el|la|los|las|sus?|the) ", fold(other))
+    if re.match(r"(?:el|la) [A-Z]", other) and is_ensemble(other[3:]):
+        return [lead, other[3:]]
+    is_backing_band = re.match(r"(?:el|la|los|las|sus?|the|her|his) ", fold(other))
     is_phrase = " and " in text.lower() and " " not in other  # "Of Monsters and Men"
     if is_backing_band or is_phrase or " " not in lead + other:
         return [text]
@@ -3818,7 +3916,11 @@ def split_pair(text: str) -> list[str]:
 def is_name(text: str) -> bool:
     """Whether `text` can be one act's name: no sentence, no word of the trade, no composer."""
     folded = fold(text)
-    if re.search(rf"[()!?¿¡\"“«#]|\d{{4}}|fest\b|^{CITY}$|^\w+ y \w+$| (?:x|con|en|para) ", folded):
+    if re.search(
+        rf"[()!?¿¡\"“«#]|\d{{4}}|fest\b|^{CITY}$|^\w+ y \w+$| (?:x|a|con|en|para) ", folded
+    ):
+        return False
+    if folded.rpartition(" ")[2] in CONNECTORS:  # it was cut from a longer phrase
         return False
     if is_ensemble(text):
         return True
@@ -4162,6 +4264,8 @@ LIST_LENGTH = 200
 PAGE_NIGHTS = 5000  # the most that one page's repeating shows may give
 NUMBERED_PAGE = re.compile(r"[?&/]pag(e|ed|ina)?[=/]\d")
 PAGE_NUMBER = re.compile(r"[?&/](?:p|pg|pag|paged?|pagina)[=/-](?:0,)*(\d{1,3})\b")
+POST_MONTH = re.compile(r"/(?P<year>20\d\d)/(?P<month>0[1-9]|1[0-2])/")
+REDIRECTOR = re.compile(r"(?i)[?&](?:u|url|q)=(?P<address>https?(?:://|%3A(?:%2F%2F|//))[^&]+)")
 NOFOLLOW = "contains(translate(@rel, 'NOFLW', 'noflw'), 'nofollow')"
 NEXT_LINKS = "(//a | //link)[@rel][contains(concat(' ', @rel, ' '), ' next ')]/@href"
 MAY_BE_NUMBERED = "//a/@href[contains(., '=') or contains(concat('/', .), '/p')]"
@@ -4247,10 +4351,15 @@ class Page:
     ) -> Iterator[Entry]:
         name = self.cut(name, "name")
         printed = self.cut(f"{when} {until} {hour}", "date text", DATE_TEXT_LENGTH)
+        url = url and self.unwrapped(url)
         if not url or page_key(url) == page_key(self.url):
             url = self.url
         facts = {fact: self.bounded(fact, value) for fact, value in facts.items() if value}
-        shows = self.read_dates(when, until, hour, times)
+        facts["tickets"] = unique(map(self.unwrapped, facts.get("tickets", ())))
+        posted = self.posted_on(url)
+        shows = self.read_dates(when, until, hour, times, posted)
+        if posted:
+            shows = [show._replace(is_year_guessed=False) for show in shows]
         notices = [title_status(name), date_field_status(printed, shows)]
         facts["status"] = gravest([facts.get("status"), *notices])
         facts["artists"] = unique(act for act in facts.get("artists", ()) if performs(act, name))
@@ -4293,23 +4402,62 @@ class Page:
         nights = [day for day in days if names_day(weekdays, day) and str(day) <= show.end_date]
         return [show._replace(date=str(day), end_date=None) for day in self.counted(nights)]
 
-    def read_dates(self, when: str, until: str = "", hour: str = "", times: str = "") -> list[Show]:
-        """The shows in a date text, with the end that a field of its own may give."""
+    def read_dates(
+        self,
+        when: str,
+        until: str = "",
+        hour: str = "",
+        times: str = "",
+        posted: date | None = None,
+    ) -> list[Show]:
+        """The shows in a date text, with the end that a field of its own may give.
+
+        A missing year is chosen as on the day that the text was `posted`, or else downloaded.
+        """
         times = times or self.source.times
+        today = posted or self.today
+        taken_out = [match["days"] for match in TAKEN_OUT.finditer(fold(f"{when} ; {hour}"))]
+        if taken_out:
+            when = TAKEN_OUT.sub("", fold(when))
+            hour = TAKEN_OUT.sub("", fold(hour))
         weekly = EVERY_WEEK.search(fold(f"{when} {hour}"))
         span = EVERY_WEEK.sub("", fold(when)) if weekly else when
-        shows = read_dates(span, self.today, self.zone, times, hour)
+        latest = str(self.today + timedelta(SLIP_DAYS))
+        shows = [
+            show for show in read_dates(span, today, self.zone, times, hour) if show.date <= latest
+        ]
         if weekly:
-            weekdays = date_tokens(re.sub(r"os\b", "o", weekly[1]), times, self.zone)
-            shows = list(chain(*(self.nights(show, weekdays) for show in shows)))
+            shows = list(chain(*(self.nights(show, weekday_tokens(weekly[1])) for show in shows)))
+        for days in taken_out:  # a range stays whole, and so does a list that would be emptied
+            shows = [
+                one for one in shows if one.end_date or not is_taken_out(one, days, self.zone)
+            ] or shows
         if len(shows) > LIST_LENGTH:
             self.warnings.append(f"only the first {LIST_LENGTH} dates of a show are kept")
         ends_another_day = until and until[:10] != when[:10]
         if len(shows) == 1 and ends_another_day:
-            whole = first(read_dates(f"{when} hasta {until}", self.today, self.zone, times))
+            whole = first(read_dates(f"{when} hasta {until}", today, self.zone, times))
             if whole:
                 return [shows[0]._replace(end_date=whole.end_date)]
         return shows[:LIST_LENGTH]
+
+    def first_show(self, text: str, times: str = "") -> Show:
+        """The first show in a date text. Its date is blank if there is none."""
+        return first(self.read_dates(text, times=times)) or Show("")
+
+    def posted_on(self, url: str) -> date | None:
+        """The first day of an earlier month, where an address has one as a post's does."""
+        match = POST_MONTH.search(url)
+        day = match and date(int(match["year"]), int(match["month"]), 1)
+        return day if day and day < self.today.replace(day=1) else None
+
+    def unwrapped(self, url: str) -> str:
+        """The address inside a link to another site's redirector, or else the link itself."""
+        match = REDIRECTOR.search(url)
+        if not match or is_under(url, [bare_host(self.url), *self.source.hosts]):
+            return url
+        inner = read_link(unquote(match["address"]), self.url)
+        return self.unwrapped(inner) if inner else url
 
 
 def each(items: Iterable[T], read: Callable[[T], Findings]) -> Findings:
@@ -4542,23 +4690,46 @@ class Graph:
         """The start and the end of each of an event's dates. A weekly schedule beats its own."""
         start = json_text(node.get("startDate"))
         schedules = self.get(node, "eventSchedule")
+        taken_back = set()
+        for text in chain(*(json_texts(schedule.get("exceptDate")) for schedule in schedules)):
+            taken_back.add(self.page.first_show(text, self.times).date)
         weekly = [one for one in schedules if KNOWN_RULE.fullmatch(weekly_rule(one))]
-        for schedule in weekly:
-            first_day = (json_text(schedule, "startDate") or start or str(self.page.today))[:10]
-            last_day = json_text(schedule, "endDate") or json_text(node.get("endDate")) or "9"
-            taken_back = " ".join(json_texts(schedule.get("exceptDate")))
-            days = self.page.repeated(date.fromisoformat(first_day), weekly_rule(schedule))
-            nights = [day for day in map(str, days) if day <= last_day and day not in taken_back]
-            for day in self.page.counted(nights):
-                yield f"{day} {json_text(schedule, 'startTime') or start[11:]}", ""
-        if not weekly and (start or not schedules):
-            yield start, json_text(node.get("endDate"))
         for schedule in schedules:
-            if schedule not in weekly and schedule.get("repeatFrequency"):
+            opening = f"{json_text(schedule, 'startDate')} {json_text(schedule, 'startTime')}"
+            if schedule in weekly:
+                yield from ((night, "") for night in self.nights(node, schedule, taken_back))
+            elif any(key.startswith(("repeat", "by")) for key in schedule):
                 warning = f"only the first date of {json_text(node)!r} is read"
                 self.page.warnings.append(Unread(warning))
-            if schedule not in weekly and not start:
-                yield f"{json_text(schedule, 'startDate')} {json_text(schedule, 'startTime')}", ""
+            elif not start:
+                yield opening, ""  # it does not repeat, so its start is the show's
+        is_taken_back = taken_back and self.page.first_show(start, self.times).date in taken_back
+        if not weekly and not is_taken_back:
+            yield start, json_text(node.get("endDate"))
+
+    def nights(self, node: Json, schedule: Json, taken_back: Collection[str]) -> Sequence[str]:
+        """A date text for each night of a weekly schedule. Its weekdays are local ones."""
+
+        def local(key: str) -> Show:
+            return self.page.first_show(
+                json_text(schedule, key) or json_text(node, key), self.times
+            )
+
+        first_day = local("startDate").date or str(self.page.today)
+        last_day = local("endDate").date or str(date.max)
+        clock = (
+            local("startDate").time
+            or self.page.first_show(json_text(node, "startDate"), self.times).time
+        )
+        if hour := json_text(schedule, "startTime"):
+            clock = self.page.first_show(
+                hour if ISO_DAY.match(hour) else f"{first_day} {hour}", self.times
+            ).time
+        days = map(str, self.page.repeated(date.fromisoformat(first_day), weekly_rule(schedule)))
+        nights = [
+            f"{day}, {clock or ''}" for day in days if day <= last_day and day not in taken_back
+        ]
+        return self.page.counted(nights)
 
     def called_off_above(self, node: Json) -> Iterator[str | None]:
         """Cancelled or postponed, where a whole that it belongs to is."""
@@ -4626,15 +4797,19 @@ def address_city(address: Json) -> str:
     return locality or in_lines or region or ""
 
 
+def stated_statuses(node: Json) -> list[str]:
+    return [schema_term(status).lower() for status in as_list(node.get("eventStatus"))]
+
+
 def schema_status(node: Json, offers: Sequence[Json]) -> str | None:
-    stated = schema_term(node.get("eventStatus")).lower().removeprefix("event")
+    stated = [term.removeprefix("event") for term in stated_statuses(node)]
     stock = {schema_term(offer.get("availability")).lower() for offer in offers}
     sale = None
     if stock and stock <= {"soldout", "outofstock"}:
         sale = "sold_out"
-    elif any(stock) or stated.endswith("scheduled"):
+    elif any(stock) or any(term.endswith("scheduled") for term in stated):
         sale = "scheduled"
-    return gravest([read_status(stated), sale])
+    return gravest([*map(read_status, stated), sale])
 
 
 def why_unfit(node: Json, place: Place) -> str | None:
@@ -4642,7 +4817,7 @@ def why_unfit(node: Json, place: Place) -> str | None:
     if "MusicEvent" not in types and NOT_MUSIC_TYPES.intersection(types):
         return "not music"
     mode = schema_term(node.get("eventAttendanceMode")).lower()
-    has_moved = schema_term(node.get("eventStatus")).lower() == "eventmovedonline"
+    has_moved = "eventmovedonline" in stated_statuses(node)
     is_only_virtual = place.is_virtual and not mode.startswith(("mixed", "off"))
     if has_moved or mode.startswith("online") or is_only_virtual:
         return "online"
@@ -4718,6 +4893,8 @@ def written_day(entry: Entry) -> tuple[int, ...]:
 
 NOTHING = "/.."  # an XPath that selects nothing
 END_LABEL = re.compile(r"(?i)date[\w-]*end\b|\bend-?date|\bdtend")
+STRUCK = """(.//del | .//s | .//strike | .//*[contains(@style, 'line-through')])"""
+STRUCK += f" | {STRUCK}//@datetime | {STRUCK}//@content"
 MAY_BE_HIDDEN = ".//*[@hidden or @style or @class][not(self::body)] | .//template | .//noscript"
 HIDING_CLASSES = words("hidden hide d-none w-condition-invisible")
 BREAKPOINT = re.compile(
@@ -4800,14 +4977,13 @@ def has_match(node: Element, path: str) -> bool:
 
 def read_card(page: Page, card: Element) -> Findings:
     select = defaultdict(lambda: NOTHING, page.source.select)
-    days = date_texts(card, select["date"])
-    hours = texts(card, select["time"], " ")
+    days, hours = standing_texts(card, select, page)
     if len(days) == len(hours) > 1:  # each date has its own time
         days = [f"{day} , {hour}" for day, hour in zip(days, hours, strict=True)]
         hours = []
     yield from page.shows(
         name=re.sub("^[-–—|·•:] | [-–—|·•]$", "", first_text(card, select["name"])),
-        when=without_struck_dates(" ".join(unique(days)), card, page),
+        when=" ".join(unique(days)),
         hour=" , ".join(unique(hours)),
         url=first(page.links(card, select["url"])),
         venue=first_text(card, select["venue"]),
@@ -4837,13 +5013,31 @@ def date_texts(card: Element, path: str) -> list[str]:
     return days
 
 
-def without_struck_dates(when: str, card: Element, page: Page) -> str:
-    """A date that is struck out gives way to another, if there is one."""
-    standing = when
-    for struck in card.iter("del", "s", "strike"):
-        if page.read_dates(text := text_of(struck, " ")):
-            standing = standing.replace(text, "")
-    return standing if standing != when and page.read_dates(standing) else when
+def standing_texts(
+    node: Element, select: Mapping[str, str], page: Page
+) -> tuple[list[str], list[str]]:
+    """The texts of the dates and of the times. What is struck out gives way to what is not."""
+
+    def has_time(*parts: str) -> bool:
+        return bool(find_hours(date_tokens(" , ".join(parts), "offset", page.zone)))
+
+    def less(parts: list[str], struck: Iterable[str]) -> list[str]:
+        for text in struck:
+            parts = [re.sub(rf"(?<!\d){re.escape(text)}", "", part, count=1) for part in parts]
+        return [part for part in parts if part.strip()]
+
+    days = date_texts(node, select["date"])
+    hours = texts(node, select["time"], " ")
+    struck = unique(texts(node, STRUCK, " "))
+    old_dates = list(filter(page.read_dates, struck))
+    has_moved = old_dates and page.read_dates(" ".join(less(days + hours, old_dates)))
+    if has_moved:
+        days = less(days, old_dates)
+        hours = less(hours, old_dates)
+    old_times = [text for text in struck if text not in old_dates and has_time(text)]
+    if old_times and (has_moved or has_time(*less(days + hours, old_times))):
+        return less(days, old_times), less(hours, old_times)
+    return days, hours
 
 
 def listed_names(lists: Iterable[str]) -> tuple[str, ...]:
@@ -4900,8 +5094,9 @@ def selected_entries(page: Page) -> list[Entry]:
     select = defaultdict(lambda: NOTHING, page.source.page)
     root = page.root
     drop_hidden_statuses(root)
-    when = first(date_texts(root, select["date"])) or ""
-    hour = first_text(root, select["time"], " ")
+    days, hours = standing_texts(root, select, page)
+    when = first(days) or ""
+    hour = " ".join(hours) if select["time"].endswith("text()") else first(hours) or ""
     if not when and page.read_dates(hour):
         when = hour
     code = first_text(root, select["pulep"], " ")
@@ -4923,6 +5118,7 @@ def selected_entries(page: Page) -> list[Entry]:
 # -- Calendars and data interfaces
 
 EXPORT_EVENTS = 30
+STREET_ADDRESS = re.compile(rf"(?={STREET}).*(#|\d\D+\d)")  # "Cra. 7 #22-47", but not "Calle 13"
 LABELLED_VENUE = re.compile(  # an export may run the next line's label into it: "Sala CeibaHora:"
     r"(?i:lugar)\s*:\s*([^\n|.,]{3,80}?)(?=[\n|.,]|$|[A-ZÁÉÍÓÚ][a-záéíóúñ]+:)"
 )
@@ -4944,9 +5140,24 @@ def ical(page: Page) -> Findings:
     events = list(calendar_events(page.body, page.warnings))
     if len(events) == EXPORT_EVENTS and b"ECPv" in page.body[:1000]:
         yield CutExport(f"its export is cut at {EXPORT_EVENTS} events, so later ones are not read")
+    events = list(latest_versions(events))
     moved = (event for event in events if "RECURRENCE-ID" in event)
     changes = grouped(moved, partial(property_text, name="UID"))
     yield from each(events, partial(read_calendar_event, page, changes=changes))
+
+
+def latest_versions(events: Iterable[CalendarEvent]) -> Iterator[CalendarEvent]:
+    """Of several versions of one UID and RECURRENCE-ID, those with the highest SEQUENCE."""
+
+    def identity(event: CalendarEvent) -> object:
+        return property_text(event, "UID") or id(event), property_text(event, "RECURRENCE-ID")
+
+    def sequence(event: CalendarEvent) -> int:
+        return int(re.sub(r"[^0-9]", "", property_text(event, "SEQUENCE"))[:9] or 0)
+
+    for versions in grouped(events, identity).values():
+        by_sequence = grouped(versions, sequence)
+        yield from by_sequence[max(by_sequence)]
 
 
 def property_text(event: CalendarEvent, name: str) -> str:
@@ -4969,8 +5180,9 @@ def read_calendar_event(
         yield Unread(f"only the first date of {name[:80]!r} is read: it repeats by an unknown rule")
         rule = ""
     location = unescape(property_text(event, "LOCATION"))
-    hall = re.split(r"[,\n]", location)[0].strip()
-    is_map = "://" in hall and not is_online(hall)
+    hall = re.split(r"[,\n(\[]", location)[0].strip()
+    if STREET_ADDRESS.match(f" {fold(hall)}") or ("://" in hall and not is_online(hall)):
+        hall = ""  # an address, or a link to a map
     description = property_text(event, "DESCRIPTION")
     last_day = calendar_end(event, start)
     categories = unique(clean(unescape(one.text)) for one in property_items(event, "CATEGORIES"))
@@ -4980,7 +5192,7 @@ def read_calendar_event(
             when=moment_text(moment, page),
             until=moment_text(last_day + timedelta(moment.toordinal() - start.toordinal()), page),
             url=read_link(property_text(event, "URL"), page.url),
-            venue=labelled_venue(description) if is_map or not hall else hall,
+            venue=hall or labelled_venue(description),
             city=read_city(clean(location.replace("\n", ", "))),
             pulep=read_pulep(without_tags(description)),
             status="cancelled" if "CANCELLED" in property_text(event, "STATUS").upper() else None,
@@ -5010,6 +5222,8 @@ def calendar_starts(
     if "RECURRENCE-ID" not in event:
         gone += [one["RECURRENCE-ID"][0] for one in changes.get(property_text(event, "UID"), [])]
     taken_back = tuple(map(minute, gone))
+    if not isinstance(start, datetime):  # Outlook gives a whole day's exceptions a time and a zone
+        taken_back = tuple(f"{line.moment():%Y-%m-%d}" for line in gone)
     nights = [one for one in unique(starts) if not moment_text(one, page).startswith(taken_back)]
     return page.counted(nights) if rule or "RDATE" in event else nights
 
@@ -10317,7 +10531,6 @@ NAMING_ATTRIBUTES = ("itemprop", "data-testid", "data-hook")
 FIELD_ATTRIBUTE = re.compile(
     r"alt|datetime|content|title|data-[\w-]*(date|start|time|day|fecha)[\w-]*"
 )
-ISO_DAY = re.compile(r"20\d\d-\d\d-\d\d")
 POSITIONS = 8  # of like elements in a card; more are a list, and not its fields
 FIELD_ELEMENTS = 30  # an element that holds more is no field,
 CARD_ELEMENTS = 500  # and no card

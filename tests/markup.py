@@ -6,6 +6,7 @@ from html import escape
 
 MONTHS = "Ene Feb Mar Abr May Jun Jul Ago Sep Oct Nov Dic".split()
 WEEKDAYS = "Lun Mar Mié Jue Vie Sáb Dom".split()
+NEXT_YEAR = date.today().year + 1  # for the tests that run on the real clock
 SELECT = {
     "card": "//article",
     "name": "h3",
@@ -28,7 +29,7 @@ def json_ld(data):
     return f'<script type="application/ld+json">{text}</script>'
 
 
-def node(name, start="2040-06-09T20:00:00-05:00", venue="Sala Ceiba", **more):
+def node(name, start="2029-06-09T20:00:00-05:00", venue="Sala Ceiba", **more):
     place = {"@type": "Place", "name": venue}
     return {"@type": "MusicEvent", "name": name, "startDate": start, "location": place, **more}
 
@@ -41,9 +42,9 @@ def index(*urls):
     return document("".join(f'<a href="{url}">Más</a>' for url in urls))
 
 
-def programme(count, name="Grupo"):
+def programme(count, name="Grupo", year=2029):
     """A listing and its pages, each with a show on a day of its own."""
-    days = [date(2040, 6, 1) + timedelta(n) for n in range(count)]
+    days = [date(year, 6, 1) + timedelta(n) for n in range(count)]
     pages = {f"/e/{n}": show(f"{name} {n}", f"{day}T20:00") for n, day in enumerate(days)}
     return {"/": index(*pages), **pages}
 

@@ -10,7 +10,7 @@ from sites import Answer
 
 import oidobot
 
-ROWS = [card(f"Banda {act}", f"{n}/6/2040", f"/x/{n}") for n, act in enumerate("ABCDE", start=1)]
+ROWS = [card(f"Banda {act}", f"{n}/6/2029", f"/x/{n}") for n, act in enumerate("ABCDE", start=1)]
 SECRET = "/hooks/T0KEN"
 
 

@@ -6,7 +6,7 @@ from sites import Answer, moved
 
 
 def rows(count, folder="x"):
-    return [card(f"Grupo {n}", f"{n + 1}/6/2040", f"/{folder}/{n}") for n in range(count)]
+    return [card(f"Grupo {n}", f"{n + 1}/6/2029", f"/{folder}/{n}") for n in range(count)]
 
 
 def more(number):
@@ -25,7 +25,7 @@ BROKEN = {
 def test_a_broken_listing_withdraws_nothing_for_seven_days(bot, serve, kind):
     listing, state = BROKEN[kind]
     site = serve({"/": cards(*rows(6, "e")), "/robots.txt": "User-agent: *\nDisallow: /cerrado"})
-    site.pages |= {f"/e/{n}": show(f"Grupo {n}", f"2040-06-0{n + 1}") for n in range(6)}
+    site.pages |= {f"/e/{n}": show(f"Grupo {n}", f"2029-06-0{n + 1}") for n in range(6)}
     bot.configure(site.source(**CARDS)).run()
     site.pages["/"] = listing
     for day in (1, 7):
@@ -78,8 +78,8 @@ def test_a_second_run_with_the_cap_used_up_hides_no_trouble(bot, serve):
 @pytest.mark.parametrize(
     ("months", "last_read"),
     [
-        ({0: "1/3/2040", 3: "1/6/2040"}, 6),
-        ({0: "1/3/2040", 4: "1/6/2040"}, 3),
+        ({0: "1/3/2029", 3: "1/6/2029"}, 6),
+        ({0: "1/3/2029", 4: "1/6/2029"}, 3),
         ({n: f"{n + 1}/1/2020" for n in range(6)}, 8),
         ({n: f"{20 - n}/1/2020" for n in range(20)}, 3),
     ],
@@ -133,7 +133,7 @@ def test_a_page_refused_twice_is_left_alone_until_its_card_changes(bot, serve):
     site = serve({"/": cards(*rows(1, "e")), "/e/0": Answer(403)})
     bot.configure(site.source(**CARDS))
     assert asked_by_day(bot, site, [0, 1, 2, 7, 8, 9]) == ["0", "0", "", "", "0", ""]
-    site.pages["/"] = cards(card("Grupo 0", "2/6/2040", "/e/0"))
+    site.pages["/"] = cards(card("Grupo 0", "2/6/2029", "/e/0"))
     assert asked_by_day(bot, site, [10]) == ["0"]
 
 
@@ -166,11 +166,11 @@ def test_a_spanish_pager_is_followed_by_a_pattern_with_its_accent(bot, serve):
 @pytest.mark.parametrize(
     ("page", "warning"),
     [
-        (cards(card("Sol", "5/6/2040"), "<div>" * 3000), "rest of the page is lost"),
-        (cards(card("Sol", "5/6/2040", venue="x" * 4_000_000)), "venue 'xxx"),
-        (cards(card("Sol" * 200, "5/6/2040")), "cut at 300"),
-        (cards(card("Sol", "5/6/2040 " + "x " * 2000)), "date text"),
-        (cards(card("Sol", "5/6/2040", "/x" * 2000)), "link of over"),
+        (cards(card("Sol", "5/6/2029"), "<div>" * 3000), "rest of the page is lost"),
+        (cards(card("Sol", "5/6/2029", venue="x" * 4_000_000)), "venue 'xxx"),
+        (cards(card("Sol" * 200, "5/6/2029")), "cut at 300"),
+        (cards(card("Sol", "5/6/2029 " + "x " * 2000)), "date text"),
+        (cards(card("Sol", "5/6/2029", "/x" * 2000)), "link of over"),
         (show("Sol", body="<p itemscope>" + '<b itemprop="name">a' * 1000), "only 100 values"),
         (show("Sol", body='<b itemprop="a" itemscope>' * 20), "nested over 8"),
         (show("Sol", performer=[f"Grupo {n}" for n in range(999)]), "first 200 artists"),
@@ -184,7 +184,7 @@ def test_what_is_cut_for_its_size_gets_a_warning(bot, serve, page, warning):
 
 
 def test_a_pager_s_dead_link_does_not_blame_start(bot, serve):
-    site = serve({"/": cards(card("Sol", "5/6/2040"), '<a class="more" href="/p2">Más</a>')})
+    site = serve({"/": cards(card("Sol", "5/6/2029"), '<a class="more" href="/p2">Más</a>')})
     bot.configure(site.source(**CARDS)).run()
     problem = bot.problems[0]
     assert "/p2" in problem and "`next`" in problem and "`start`" not in problem

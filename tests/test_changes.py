@@ -14,7 +14,7 @@ ACTS = "Norte Ceiba Fuego Lluvia Cobre Niebla Arena Cedro".split()
 
 
 def gig(n, hour=20, **more):
-    return node(f"Trío {ACTS[n]}", f"2040-06-0{n + 1}T{hour}:00", url=f"/x/{n}") | more
+    return node(f"Trío {ACTS[n]}", f"2029-06-0{n + 1}T{hour}:00", url=f"/x/{n}") | more
 
 
 @pytest.fixture
@@ -54,8 +54,8 @@ def test_a_merge_leaves_its_id_and_a_move_its_date(bot, guide):
     guide.run(*shows, day=1, edits=[{"same": [kept, lost]}])
     assert pick(bot.changes[-1:], "id reason into") == [(lost, "merged", kept)]
     assert pick(bot.events, "former_ids previous_date") == [([lost], None)]
-    guide.run([gig(0, startDate="2040-07-01")], shows[1], day=2)
-    assert pick(bot.events, "former_ids previous_date") == [([], None), ([], "2040-06-01")]
+    guide.run([gig(0, startDate="2029-07-01")], shows[1], day=2)
+    assert pick(bot.events, "former_ids previous_date") == [([], None), ([], "2029-06-01")]
 
 
 def test_sellers_that_come_to_agree_merge_two_ids(bot, guide):
@@ -149,10 +149,10 @@ def test_a_chat_gets_one_line_with_nothing_of_a_seller_s(bot, guide, serve, monk
 
 
 def test_why_takes_a_date_or_a_venue_and_says_when_a_page_was_read(bot, serve):
-    listing = cards(card("Luna Brava", "9/6/2040", "/e/1"), card("Yarumo", "10/6/2040"))
+    listing = cards(card("Luna Brava", "9/6/2029", "/e/1"), card("Yarumo", "10/6/2029"))
     site = serve({"/": listing, "/e/1": show("Luna Brava")})
     bot.configure(site.source(revisit_days=7, **CARDS)).run()
     bot.run(day=3)
-    for text, read in ("sala ceiba", "2027-03-01"), ("2040-06-10", None):
+    for text, read in ("sala ceiba", "2027-03-01"), ("2029-06-10", None):
         [match] = bot.run("why", text, "--json").json["matches"]
         assert pick(match["entries"], "confirmed read") == [("2027-03-04", read)]

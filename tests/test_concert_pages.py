@@ -12,7 +12,7 @@ NAME = """Marea </script><img src=x> "Alta" <!-- $title {0}"""
 
 @pytest.fixture
 def publish(bot, serve):
-    site = serve({"/": cards(card(NAME, "9/6/2040", "/x/1"), card("Sol", "3/3/2027", "/x/2"))})
+    site = serve({"/": cards(card(NAME, "9/6/2029", "/x/1"), card("Sol", "3/3/2027", "/x/2"))})
 
     def run(day=0, **identity):
         bot.configure(site.source(**CARDS), identity={"agents": AGENTS, **identity}).run(day=day)

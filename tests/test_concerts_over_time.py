@@ -9,7 +9,7 @@ from bots import pick
 from markup import CARDS, calendar, card, cards, document, json_ld, node
 from sites import Answer
 
-OTHERS = [node(f"Trío {n}", f"2041-01-0{n}", url=f"/otro/{n}") for n in range(1, 5)]
+OTHERS = [node(f"Trío {n}", f"2030-01-0{n}", url=f"/otro/{n}") for n in range(1, 5)]
 DOWN = Answer(500)
 
 

@@ -251,3 +251,39 @@ def test_any_form_of_a_range_or_a_list_reads_back(last, length, form, case):
     one, other = write(form, first), write(form, last)
     assert read(case(f"del {one} al {other}")) == f"{short(first)} to {short(last)}"
     assert read(case(f"{one} y {other}")) == f"{short(first)}, {short(last)}"
+
+
+@pytest.mark.parametrize(
+    ("text", "time"),
+    [
+        ("Horario de atención: 10:00 a. m. a 6:00 p. m.", None),
+        ("Taquilla abierta desde las 2:00 p. m.", None),
+        ("Taquilla de 10 a 1 pm y 2 pm a 6 pm", None),
+        ("Restaurante desde las 12 m, música 9 pm", "21:00"),
+        ("Taquilla 2 pm. Show 8 pm", "20:00"),
+        ("Boletas en taquilla. Hora: 8 pm", "20:00"),
+        ("Boletas en taquilla | 8 pm", "20:00"),
+        ("Boletas en taquilla, concierto 8 pm", "20:00"),
+        ("Abrimos a las 5:00 p. m. Música en vivo desde las 9:00 p. m.", "21:00"),
+        ("De 19 a 22 h", "19:00"),
+        ("de 19 a 21:30 horas", "19:00"),
+        ("entre 20 y 23 h", "20:00"),
+        ("de 8 a 22 h", None),
+    ],
+)
+def test_the_houses_own_hours_and_the_end_of_a_span_are_not_the_shows(text, time):
+    shows = read_dates(f"12 de marzo de 2027. {text}", TODAY, ZoneInfo("America/Bogota"), "offset")
+    assert [(show.date, show.time) for show in shows] == [("2027-03-12", time)]
+
+
+@pytest.mark.parametrize(
+    ("text", "days"),
+    [
+        ("26 y 27 de marzo - 3, 4 y 5 de abril", ["03-26", "03-27", "04-03", "04-04", "04-05"]),
+        ("27 de marzo - 3 y 4 de abril", ["03-27", "04-03", "04-04"]),
+        ("27 de marzo - 3 de abril", ["03-27"]),
+    ],
+)
+def test_a_dash_between_two_months_lists_is_no_range(text, days):
+    shows = read_dates(text, TODAY, ZoneInfo("America/Bogota"), "offset")
+    assert [show.date[5:] for show in shows] == days

@@ -19,7 +19,7 @@ class Desk:
         """The next day's pass, with these sellers' shows. Returns the events."""
         for seller, site in self.sites.items():
             rows = [row | {"url": f"/x/{n}"} for n, row in enumerate(shows.get(seller, []))]
-            site.pages["/"] = document(json_ld([*rows, node(f"Fijo {seller}", "2041-01-01")]))
+            site.pages["/"] = document(json_ld([*rows, node(f"Fijo {seller}", "2030-01-01")]))
         self.day += 1
         return self.run(day=self.day)
 

@@ -43,20 +43,20 @@ def read(bot):
     ],
 )
 def test_a_hidden_badge_is_no_status_but_a_hidden_card_counts(read, badge, status):
-    page = f"<div hidden><article hidden><h3>Sol</h3><time>5/6/2040</time>{badge}</article></div>"
+    page = f"<div hidden><article hidden><h3>Sol</h3><time>5/6/2029</time>{badge}</article></div>"
     assert read(page, "status", select=SELECT | {"status": ".//b | .//@alt"}) == [(status,)]
 
 
 @pytest.mark.parametrize(
     ("when", "statuses"),
     [
-        ("5/6/2040 CANCELADO", ["cancelled"]),
-        ("5/6/2040. Aplazado, nueva fecha por confirmar", ["postponed"]),
-        ("Aplazado para el 5/6/2040", ["scheduled"]),
-        ("Aplazado del 5 de mayo al 5 de junio de 2040", ["scheduled"]),
-        ("5/6/2040 <span hidden><i></i>Cancelado</span>", ["scheduled"]),
-        ("<del>5/6/2040</del> Cancelado", ["cancelled"]),
-        ("5/6/2040 (agotado) y 6/6/2040", ["scheduled"] * 2),
+        ("5/6/2029 CANCELADO", ["cancelled"]),
+        ("5/6/2029. Aplazado, nueva fecha por confirmar", ["postponed"]),
+        ("Aplazado para el 5/6/2029", ["scheduled"]),
+        ("Aplazado del 5 de mayo al 5 de junio de 2029", ["scheduled"]),
+        ("5/6/2029 <span hidden><i></i>Cancelado</span>", ["scheduled"]),
+        ("<del>5/6/2029</del> Cancelado", ["cancelled"]),
+        ("5/6/2029 (agotado) y 6/6/2029", ["scheduled"] * 2),
     ],
 )
 def test_a_notice_in_the_date_s_field(read, when, statuses):
@@ -64,12 +64,12 @@ def test_a_notice_in_the_date_s_field(read, when, statuses):
 
 
 def test_a_date_that_is_struck_out_gives_way(read):
-    page = cards(card("Sol", "<s>5 de junio</s> 9 de julio de 2040"))
-    assert read(page, "date") == [("2040-07-09",)]
+    page = cards(card("Sol", "<s>5 de junio</s> 9 de julio de 2029"))
+    assert read(page, "date") == [("2029-07-09",)]
 
 
 def test_a_hidden_link_keeps_its_address(read):
-    page = "<article><h3>Sol</h3><time>5/6/2040</time><a hidden href='/e/1'>Comprar</a></article>"
+    page = "<article><h3>Sol</h3><time>5/6/2029</time><a hidden href='/e/1'>Comprar</a></article>"
     assert read(page, "url") == [("https://sala.example/e/1",)]
 
 
@@ -90,7 +90,7 @@ def test_a_hidden_link_keeps_its_address(read):
     ],
 )
 def test_what_stands_in_a_hall_s_place(read, name, printed, venues):
-    page = cards(card(name, "5/6/2040", venue=printed))
+    page = cards(card(name, "5/6/2029", venue=printed))
     assert read(page, "venue", venue="Sala Ceiba") == [(venue,) for venue in venues]
 
 
@@ -131,7 +131,7 @@ def days(bot, serve, *texts):
     site, seen = serve(), []
     bot.configure(site.source(**CARDS))
     for day, text in enumerate(texts):
-        site.pages["/"] = cards(card("Sol", text, "/x"), card("Mar", "5/6/2040", "/y"), str(day))
+        site.pages["/"] = cards(card("Sol", text, "/x"), card("Mar", "5/6/2029", "/y"), str(day))
         bot.run(day=day)
         seen.append(" ".join(f"{one['date'][5:]} {one['status']}" for one in bot.events[:-1]))
     return [facts.removesuffix(" scheduled") for facts in seen]
@@ -167,9 +167,9 @@ def test_past_shows_at_a_listing_s_early_end(read, printed, coming):
 
 
 def test_cards_without_their_end_tag_keep_their_own_dates(read):
-    rows = "".join(f"<div><h3>Grupo {n}</h3><p><time>{n}/6/2040</time>" for n in range(1, 30))
+    rows = "".join(f"<div><h3>Grupo {n}</h3><p><time>{n}/6/2029</time>" for n in range(1, 30))
     select = SELECT | {"card": "//div", "name": ".//h3", "date": ".//time"}
-    expected = [(f"Grupo {n}", f"2040-06-{n:02}") for n in range(1, 30)]
+    expected = [(f"Grupo {n}", f"2029-06-{n:02}") for n in range(1, 30)]
     assert read(rows, "name date", select=select) == expected
 
 
@@ -177,7 +177,7 @@ def test_cards_without_their_end_tag_keep_their_own_dates(read):
     ("name", "printed", "venue", "city"),
     [
         ("Sol", "Museo Nogal, Sala de conciertos", VENUES[0]["name"], "Cali"),
-        ("Sol", "El Guadual (Feria 2040)", "Teatro Guadua", "Cali"),
+        ("Sol", "El Guadual (Feria 2029)", "Teatro Guadua", "Cali"),
         ("Sol", "Teatro Guadua - Sala Alterna", "Teatro Guadua - Sala Alterna", None),
         ("Sol", "Teatro Guadua | Sala Ceiba", "Teatro Guadua | Sala Ceiba", None),
         ("Sol en Neiva", "Teatro Guadua", "Teatro Guadua", "Neiva"),
@@ -188,7 +188,7 @@ def test_cards_without_their_end_tag_keep_their_own_dates(read):
     ],
 )
 def test_the_hall_and_the_city(read, name, printed, venue, city):
-    page = cards(card(name, "5/6/2040", venue=printed))
+    page = cards(card(name, "5/6/2029", venue=printed))
     assert read(page, "venue city", {"venues": VENUES}) == [(venue, city)]
 
 
@@ -212,7 +212,7 @@ def test_what_is_no_concert_here(read, more):
 
 def test_what_a_whole_passes_on_to_its_parts(read):
     whole = {"performer": ["Sol", "Invitado especial"], "offers": {"availability": "SoldOut"}}
-    parts = [node("Guadua"), node("Cierre", "2040-06-10")]
+    parts = [node("Guadua"), node("Cierre", "2029-06-10")]
     assert read(show("Guadua", subEvent=parts, **whole), "name artists status") == [
         ("Guadua", ["Sol"], "sold_out"),
         ("Cierre", [], "scheduled"),
@@ -223,14 +223,14 @@ def test_what_a_whole_passes_on_to_its_parts(read):
 
 
 def test_a_schedule_carries_dates(read):
-    schedule = [{"startDate": f"2040-06-0{n}", "startTime": "20:00:00"} for n in (1, 2)]
+    schedule = [{"startDate": f"2029-06-0{n}", "startTime": "20:00:00"} for n in (1, 2)]
     page = show("Sol", None, eventSchedule=schedule)
-    assert read(page, "date time") == [("2040-06-01", "20:00"), ("2040-06-02", "20:00")]
+    assert read(page, "date time") == [("2029-06-01", "20:00"), ("2029-06-02", "20:00")]
 
 
 def test_known_artists_name_bare_titles_and_set_the_spelling(read):
     names = ["NIEBLA FINA", "Rock a la Niebla - Cali", "Tributo a Niebla Fina", "Bajo niebla fina"]
-    page = cards(*(card(name, "5/6/2040") for name in names))
+    page = cards(*(card(name, "5/6/2029") for name in names))
     assert read(page, "artists", {"artists": ["Niebla Fina", "Rock a la Niebla"]}) == [
         (["Niebla Fina"],),
         (["Rock a la Niebla"],),
@@ -239,12 +239,12 @@ def test_known_artists_name_bare_titles_and_set_the_spelling(read):
     ]
 
 
-@pytest.mark.parametrize("page", [moved("/"), show("Festival del Río", "2040-08-01")])
+@pytest.mark.parametrize("page", [moved("/"), show("Festival del Río", "2029-08-01")])
 def test_a_page_about_another_show_gives_its_card_nothing(bot, serve, page):
-    site = serve({"/agenda": cards(card("Sol", "9/6/2040", "/e/0")), "/e/0": page})
+    site = serve({"/agenda": cards(card("Sol", "9/6/2029", "/e/0")), "/e/0": page})
     site.pages["/"] = show("Festival del Río")
     bot.configure(site.source(**CARDS, start=[f"{site.url}/agenda"])).run()
-    assert pick(bot.events, "name date venue") == [("Sol", "2040-06-09", None)]
+    assert pick(bot.events, "name date venue") == [("Sol", "2029-06-09", None)]
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -253,12 +253,12 @@ def test_the_feed_depends_on_the_order_of_no_source_and_no_card(bot, serve, tmp_
 
     def any_card():
         name = chance.choice(["Luna Brava", "LUNA BRAVA | GIRA", "Luna Barva", "Yarumo - Cali"])
-        when = chance.choice(["5/6/2040", "5/6/2040 8 pm", "5/6/2040 6 pm", "5 al 6/6/2040"])
+        when = chance.choice(["5/6/2029", "5/6/2029 8 pm", "5/6/2029 6 pm", "5 al 6/6/2029"])
         url = chance.choice([None, "/x", "/y", "/e/0", "/e/1"])
         hall = chance.choice(["", "Sala Ceiba", "El Guadual"])
         return card(name, when, url, hall, chance.choice(["", "", "Agotado", "Cancelado"]))
 
-    pages = {"/e/0": show("Luna Brava", "2040-06-05T20:00"), "/e/1": show("Yarumo", "2040-06-06")}
+    pages = {"/e/0": show("Luna Brava", "2029-06-05T20:00"), "/e/1": show("Yarumo", "2029-06-06")}
     rows = {serve(pages): [any_card() for _ in range(8)] for _ in range(3)}
     sources = [site.source(f"s{n}", **CARDS) for n, site in enumerate(rows)]
     feeds = []

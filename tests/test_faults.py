@@ -11,7 +11,7 @@ import time
 
 import pytest
 from bots import midday_zone
-from markup import document, json_ld, node, programme, show
+from markup import NEXT_YEAR, document, json_ld, node, programme, show
 from scripts import kills
 from sites import Answer
 
@@ -195,7 +195,7 @@ def test_a_signal_keeps_what_was_read_and_the_next_run_resumes(bot, serve, numbe
         hanging.set()
         over.wait(60)
 
-    site = serve(programme(2) | {"/e/1": hang}, now=time.monotonic)
+    site = serve(programme(2, year=NEXT_YEAR) | {"/e/1": hang}, now=time.monotonic)
     process = bot.configure(site.source(), timeout=600, timezone=midday_zone()).spawn()
     assert hanging.wait(60)
     process.send_signal(number)
@@ -203,7 +203,7 @@ def test_a_signal_keeps_what_was_read_and_the_next_run_resumes(bot, serve, numbe
     over.set()
     if number != signal.SIGKILL:
         assert process.returncode == 1 and bot.names == ["Grupo 0"]
-    site.pages["/e/1"] = show("Grupo 1")
+    site.pages |= programme(2, year=NEXT_YEAR)
     bot.spawn().communicate(timeout=60)
     assert site.paths[4:] == ["/robots.txt", "/e/1"]
     assert bot.names == ["Grupo 0", "Grupo 1"] and min(site.rests) >= 1

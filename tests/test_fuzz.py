@@ -137,22 +137,22 @@ def test_any_json_reads_as_elements(value):
 
 
 HTML = "<li>¦</li>¦<p class='¦a¦A_b__x1Y2z¦\"¦'>¦<x:y>¦<h3>¦</h3>¦Sol¦Mar¦<b>¦</b>¦<td>"
-HTML += "¦<h2>junio 2040</h2>¦<i>5</i>¦5/6/2040¦6/6/2040¦<a href=/¦>¦<i data-date=¦<p data-hook="
-HTML += "¦<p>Sol</p><p>5/6/2040</p>"
+HTML += "¦<h2>junio 2029</h2>¦<i>5</i>¦5/6/2029¦6/6/2029¦<a href=/¦>¦<i data-date=¦<p data-hook="
+HTML += "¦<p>Sol</p><p>5/6/2029</p>"
 
 
 @given(soup(HTML), soup(HTML))
 def test_what_suggest_proposes_is_valid(bot, inside, around):
     """Two good cards make sure that there is an agenda, whatever stands in and after them."""
-    rows = [("Sol Brava", "5/6/2040"), ("Río Quieto", "7/6/2040")]
+    rows = [("Sol Brava", "5/6/2029"), ("Río Quieto", "7/6/2029")]
     page = "".join(
         f"<div class='show'><h3>{name}</h3><time>{day}</time></div>" for name, day in rows
     )
     file = bot.folder / "page.html"
     file.write_text(f"<main>{page}{page.replace('</div>', inside + '</div>')}</main>{around}")
-    hint = "--name", "Sol Brava", "--date", "2040-06-05"
+    hint = "--name", "Sol Brava", "--date", "2029-06-05"
     found = bot.configure().run("suggest", file, "--url", "https://sala.example/", "--json", *hint)
-    assert "2040-06-05" in [event["date"] for event in found.json["events"]]
+    assert "2029-06-05" in [event["date"] for event in found.json["events"]]
     assert bot.configure(found.json["source"]).run("status").status == 0
 
 

@@ -31,7 +31,7 @@ def ids(bot, serve):
 
 
 def test_an_id_survives_a_new_title_seller_and_date(ids):
-    first, moved = node("Luna Brava", url="/x"), node("Ceniza", "2040-07-01", url="/x")
+    first, moved = node("Luna Brava", url="/x"), node("Ceniza", "2029-07-01", url="/x")
     feeds = ids([listing(first)], [listing(moved)], [listing(moved), listing(moved)])
     assert feeds == [feeds[0]] * 3 and len(feeds[0]) == 1
 
@@ -40,7 +40,7 @@ def test_an_id_survives_a_new_title_seller_and_date(ids):
 def test_an_id_survives_another_spelling_of_its_address(ids, spelling):
     before, after = ids(
         [listing(node("Luna Brava", url="/x/luna"))],
-        [listing(node("Ceniza", "2040-07-01", url=spelling))],
+        [listing(node("Ceniza", "2029-07-01", url=spelling))],
     )
     assert before == after
 
@@ -56,7 +56,7 @@ def test_a_past_show_s_id_goes_to_no_other_name(bot, serve, name, is_kept):
 
 
 def test_events_on_one_page_are_told_apart(ids):
-    first, second, third = (node("Luna Brava", f"2040-06-0{n}") for n in (5, 6, 7))
+    first, second, third = (node("Luna Brava", f"2029-06-0{n}") for n in (5, 6, 7))
     before, after = ids([listing(first, second)], [listing(second | {"name": "Ceniza"}, third)])
     assert after[0] == before[1] and after[1] not in before
 
@@ -71,18 +71,18 @@ def test_the_older_id_stays_and_only_one_half_keeps_it(ids):
 
 @pytest.mark.parametrize(("name", "is_kept"), [("Luna Brava", True), ("Risas", False)])
 def test_a_withdrawn_show_s_id_waits_for_its_own_name(ids, name, is_kept):
-    other = node("Yarumo", "2040-07-01")
+    other = node("Yarumo", "2029-07-01")
     first, _, _, last = ids(
-        [listing(node("Luna Brava", "2040-06-05T19:00"), other)],
-        [listing(node("Luna Brava", "2040-06-05T20:00"), other)],
+        [listing(node("Luna Brava", "2029-06-05T19:00"), other)],
+        [listing(node("Luna Brava", "2029-06-05T20:00"), other)],
         [listing(other)],
-        [listing(node(name, "2040-06-05T20:00"), other)],
+        [listing(node(name, "2029-06-05T20:00"), other)],
     )
     assert (last[0] == first[0]) == is_kept
 
 
 def test_a_card_with_no_link_keeps_its_id_when_it_is_retitled_on_another_page(ids):
-    sol, mar, rio = (card(name, f"{n}/6/2040") for n, name in enumerate(["Sol", "Mar", "Río"], 1))
+    sol, mar, rio = (card(name, f"{n}/6/2029") for n, name in enumerate(["Sol", "Mar", "Río"], 1))
     before, after = ids(
         [{"/": cards(sol, MORE), "/2": cards(mar, rio)}],
         [{"/": cards(sol, mar.replace("Mar", "Marea Alta"), MORE), "/2": cards(rio)}],

@@ -56,15 +56,15 @@ def test_a_word_about_the_sale_undoes_a_cancellation_only_in_its_clause(label, s
 
 def test_a_night_that_is_shut_is_no_concert(rows):
     names = ["Cerrado por evento privado", "Busy", "Fiesta privada - 9 pm", "Circuito Cerrado"]
-    assert pick(rows(cards(*(card(name, "5/6/2040") for name in names))), "name") == [(names[-1],)]
+    assert pick(rows(cards(*(card(name, "5/6/2029") for name in names))), "name") == [(names[-1],)]
 
 
 def test_kinds_of_ticket_are_one_concert_that_none_of_them_sells_out(bot, serve):
     kinds = ["Entrada general", "Palco x 10 personas", "Abono 2 días", "Preventa"]
     shop = [
-        card(f"Marea Alta - {kind}", "5/6/2040", f"/x/{kind}", status="Agotado") for kind in kinds
+        card(f"Marea Alta - {kind}", "5/6/2029", f"/x/{kind}", status="Agotado") for kind in kinds
     ]
-    shop.append(card("Combo Totumo | Segunda fecha", "5/6/2040", "/x/combo", status="Agotado"))
+    shop.append(card("Combo Totumo | Segunda fecha", "5/6/2029", "/x/combo", status="Agotado"))
     bot.configure(serve({"/": cards(*shop)}).source(**CARDS)).run()
     assert pick(bot.events, "title status") == [
         ("Combo Totumo", "sold_out"),
@@ -101,7 +101,7 @@ def test_the_site_s_name_is_no_part_of_a_title(name, title):
 
 def test_cloudflare_s_mask_is_no_text_and_no_link(rows):
     mask = '<a href="/cdn-cgi/l/email-protection" data-cfemail="5a">[email&#160;protected]</a>'
-    page = f'<article><h3>Sol {mask}</h3><time>5/6/2040</time>{mask}<a href="/x">Ver</a></article>'
+    page = f'<article><h3>Sol {mask}</h3><time>5/6/2029</time>{mask}<a href="/x">Ver</a></article>'
     assert pick(rows(page), "name url") == [("Sol", "https://sala.example/x")]
 
 
@@ -126,7 +126,7 @@ def test_one_spelling_across_the_feed_but_for_an_edit_s(bot, serve):
         ("Ana Garcia", "Salon del Rio"),
     ]
     sources = [
-        serve({"/": show("Canciones", f"2040-06-0{n}", venue, performer=artist)}).source(f"s{n}")
+        serve({"/": show("Canciones", f"2029-06-0{n}", venue, performer=artist)}).source(f"s{n}")
         for n, (artist, venue) in enumerate(spellings, start=1)
     ]
     bot.configure(*sources).run()
@@ -143,12 +143,21 @@ KNOWN = {artist_key(name): name for name in ["Yarumo", "Marea Alta", "Sol & Luna
     ("title", "artists"),
     [
         ("YARUMO", ["Yarumo"]),
-        ("Yarumo Sinfónico", ["Yarumo"]),
+        ("Yarumo Sinfónico", []),
         ("Yarumo 20 años", ["Yarumo"]),
         ("Yarumo en Sala Ceiba", ["Yarumo"]),
-        ("Marea Alta Desenchufada", ["Marea Alta"]),
+        ("Marea Alta Desenchufada", []),
         ("YARUMO Y NOGAL | CALI", ["Yarumo", "Nogal"]),
-        ("Sol y Luna + Nogal, ¡y mucha fiesta!", ["Nogal"]),
+        ("Niebla Fina + Nogal + invitados", ["Niebla Fina", "Nogal"]),
+        ("Noche de jazz con Marea Alta", ["Marea Alta"]),
+        ("Marea Alta Quiroga en concierto", ["Marea Alta Quiroga"]),
+        ("Lo mejor de Marea Alta y Nogal", []),
+        ("Lo mejor de: Marea Alta", []),
+        ("Especial Marea Alta y Nogal", []),
+        ("RITA CANTA A MAREA ALTA Y NOGAL", []),
+        ("Karaoke: Marea Alta", []),
+        ("After Party - Marea Alta", []),
+        ("Marea Alta & Leyendas Experience", []),
         ("Sol & Luna x Yarumo", ["Sol & Luna", "Yarumo"]),
         ("Yarumo Eléctrico", []),
         ("Marea Alta de Verano", []),
@@ -168,7 +177,7 @@ def test_the_shipped_artists_are_each_there_once():
 
 
 def test_suggest_takes_only_the_site_s_links_for_pages_and_a_seller_s_for_tickets(bot):
-    row = '<article><h3>{0}</h3><p>{1}/6/2040</p><a href="https://perfil.example/{1}">Oír</a>'
+    row = '<article><h3>{0}</h3><p>{1}/6/2029</p><a href="https://perfil.example/{1}">Oír</a>'
     row += '<a href="https://taquilla.example/{1}">Comprar boletas</a></article>'
     file = bot.folder / "page.html"
     file.write_text(

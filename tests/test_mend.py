@@ -28,16 +28,16 @@ SHOWS = [
 FACTS = "id name date time venue status links"
 REDESIGNS = {
     "classes that say nothing, with the sale's day and the doors first": (
-        "<div class='p'><i class='a'>{kind}</i><i class='b'>1{n}/02/2040</i><a href='/x/{n}'>"
-        "<i class='c'>{name}</i><i class='d'>Gira {n}</i></a><i class='e'>{day}/06/2040</i>"
+        "<div class='p'><i class='a'>{kind}</i><i class='b'>1{n}/02/2029</i><a href='/x/{n}'>"
+        "<i class='c'>{name}</i><i class='d'>Gira {n}</i></a><i class='e'>{day}/06/2029</i>"
         "<i class='f'>18:00</i><i class='g'>{hour}:00</i><i class='h'>{venue}</i>{badge}</div>"
     ),
     "a table": (
         "<table><tr><td>{venue}</td><td>{kind}</td><td><a href='/x/{n}'>{name}</a></td>"
-        "<td>{day} de junio de 2040, {hour}:00</td><td>{badge}</td></tr></table>"
+        "<td>{day} de junio de 2029, {hour}:00</td><td>{badge}</td></tr></table>"
     ),
     "a heading for each day": (
-        "<h2>{day} de junio de 2040</h2><section class='show'><a href='/x/{n}'><h4>{name}</h4></a>"
+        "<h2>{day} de junio de 2029</h2><section class='show'><a href='/x/{n}'><h4>{name}</h4></a>"
         "<span>{hour}:00</span><p class='en'>{venue}</p><u>{kind}</u>{badge}</section>"
     ),
 }
@@ -50,7 +50,7 @@ def listing(row, shows=SHOWS):
 
 
 def old_listing(folder="/x/"):
-    row = card("{name}", "{day}/6/2040 {hour}:00", folder + "{n}", "{venue}", "{badge}", "{kind}")
+    row = card("{name}", "{day}/6/2029 {hour}:00", folder + "{n}", "{venue}", "{badge}", "{kind}")
     return listing(row)
 
 
@@ -134,7 +134,7 @@ def test_shows_that_moved_into_data_or_markup(bot, hall):
     rows = [
         {
             "t": s["name"],
-            "w": f"2040-06-{s['day']}T{s['hour']}:00",
+            "w": f"2029-06-{s['day']}T{s['hour']}:00",
             "slug": f"s{s['n']}",
             "p": s["venue"],
         }
@@ -154,7 +154,7 @@ def test_shows_that_moved_into_data_or_markup(bot, hall):
 def test_links_that_moved_mend_follow(bot, hall):
     def pages(folder):
         return {
-            f"{folder}{s['n']}": show(s["name"], f"2040-06-{s['day']}", s["venue"]) for s in SHOWS
+            f"{folder}{s['n']}": show(s["name"], f"2029-06-{s['day']}", s["venue"]) for s in SHOWS
         }
 
     one = hall(pages("/x/"), follow=["/x/"])
@@ -177,9 +177,9 @@ def test_an_event_pages_selector_is_mended_too(hall):
 
 
 def test_event_pages_that_lose_their_markup_get_selectors(hall):
-    plain = listing(card("{name}", "{day}/6/2040", "/x/{n}", "", "{badge}", "{kind}"))
+    plain = listing(card("{name}", "{day}/6/2029", "/x/{n}", "", "{badge}", "{kind}"))
     marked = {
-        f"/x/{s['n']}": show(s["name"], f"2040-06-{s['day']}T{s['hour']}:00", s["venue"])
+        f"/x/{s['n']}": show(s["name"], f"2029-06-{s['day']}T{s['hour']}:00", s["venue"])
         for s in SHOWS
     }
     one = hall(marked | {"/": plain}, follow=["/x/"])
@@ -229,8 +229,8 @@ def test_a_first_days_guess_is_saved_only_for_a_source_that_is_named(bot, hall):
         (document("<h1>Sala de espera</h1><script></script>"), "waiting room"),
         (document("<div id='root'></div><script src='/app.js'></script>"), "shell"),
         (moved("https://otro.example/agenda"), "https://otro.example/agenda"),
-        (listing("<p><b>Noticia {n} del mes</b> <i>{day}/6/2040</i></p>"), "none of the known"),
-        (listing("<p><b>{name}</b> <i>{day}/7/2040</i></p>"), "known dates"),
+        (listing("<p><b>Noticia {n} del mes</b> <i>{day}/6/2029</i></p>"), "none of the known"),
+        (listing("<p><b>{name}</b> <i>{day}/7/2029</i></p>"), "known dates"),
         (listing(REDESIGNS["a table"].replace("{hour}", "15")), "another date, time or venue"),
     ],
 )
@@ -270,7 +270,7 @@ def test_the_rest_of_the_file_keeps_its_bytes_its_mode_and_its_owner(bot, hall, 
 
 
 def test_a_dry_run_prints_what_offline_would_and_changes_nothing(bot, serve):
-    site, hook = serve({"/": document(json_ld([node("Sol"), node("Mar", "2040-07-01")]))}), serve()
+    site, hook = serve({"/": document(json_ld([node("Sol"), node("Mar", "2029-07-01")]))}), serve()
     bot.configure(site.source()).run()
     bot.configure(site.source(), exclude=["mar"], webhook=hook.url)
     before = files(bot)

@@ -19,7 +19,7 @@ def published(bot, serve):
         node(
             HOSTILE + "\ud800", location=place, url="javascript:alert(1)", offers={"url": "data:,x"}
         ),
-        node("Guadua", "2040-06-01", endDate="2040-06-03", eventStatus="EventCancelled"),
+        node("Guadua", "2029-06-01", endDate="2029-06-03", eventStatus="EventCancelled"),
         node(HOSTILE, "\x1b]0;x\x07"),
     ]
     site, mask = serve({"/": document(json_ld(shows))}), os.umask(0o077)
@@ -60,18 +60,18 @@ def test_the_calendar(bot, published):
     assert lines[-1] == b"" and all(len(line) <= 75 and b"\n" not in line for line in lines)
     assert all(line.decode() for line in lines[:-1]) and rb"\; a\,b\\c" in data
     span, timed = icalendar.Calendar.from_ical(data).walk("VEVENT")
-    assert (span["DTSTART"].dt, span["DTEND"].dt) == (date(2040, 6, 1), date(2040, 6, 4))
+    assert (span["DTSTART"].dt, span["DTEND"].dt) == (date(2029, 6, 1), date(2029, 6, 4))
     assert (span["STATUS"], timed["SUMMARY"]) == ("CANCELLED", SHOWN)
     assert span["SUMMARY"] == "Cancelado: Guadua" and "8:00" in timed["DESCRIPTION"]
-    assert timed["DTEND"].dt == datetime(2040, 6, 10, 3, tzinfo=UTC)
-    assert timed["DTSTART"].dt == datetime(2040, 6, 10, 1, tzinfo=UTC)
+    assert timed["DTEND"].dt == datetime(2029, 6, 10, 3, tzinfo=UTC)
+    assert timed["DTSTART"].dt == datetime(2029, 6, 10, 1, tzinfo=UTC)
     assert timed["UID"] == bot.events[1]["id"] + "@oidobot"
 
 
 def test_the_reader_s_page(bot, published):
     page = html.parse(bot.public / "index.html")
     days = ["Viernes 1", "Sábado 2", "Domingo 3", "Sábado 9"]
-    assert page.xpath("//h2/text()") == [f"{day} de junio de 2040" for day in days]
+    assert page.xpath("//h2/text()") == [f"{day} de junio de 2029" for day in days]
     assert page.xpath("//*[@class='title']/text()") == [*["Guadua"] * 3, SHOWN]
     assert page.xpath("//li/@id") == [f"c-{event['id']}" for event in bot.events]
     assert page.xpath("//p[@class='fact']/a/text()")[-1] == '<i>Sala</i> · "><b>'

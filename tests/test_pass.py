@@ -81,7 +81,7 @@ def test_a_broken_source_keeps_its_events_seven_days(bot, serve, answer, state):
 
 
 def test_nothing_is_withdrawn_while_one_listing_is_broken(bot, serve):
-    a, b, c = (card(name, "5/6/2040", f"/{name}") for name in ("Sol", "Mar", "Río"))
+    a, b, c = (card(name, "5/6/2029", f"/{name}") for name in ("Sol", "Mar", "Río"))
     site = serve({"/": cards(a, b, MORE), "/2": cards(c)})
     bot.configure(site.source(**CARDS)).run()
     for day, second, state in (1, Answer(500), "failed"), (2, cards(), "empty"):
@@ -102,7 +102,7 @@ def test_a_page_withdrawn_since_this_morning_is_not_requested(bot, serve):
 
 
 def test_a_last_page_that_empties_as_its_shows_move_up_is_no_fault(bot, serve):
-    a, b, c = (card(name, "5/6/2040", f"/{name}") for name in ("Sol", "Mar", "Río"))
+    a, b, c = (card(name, "5/6/2029", f"/{name}") for name in ("Sol", "Mar", "Río"))
     site = serve({"/": cards(a, b, MORE), "/2": cards(c)})
     bot.configure(site.source(**CARDS)).run()
     site.pages |= {"/": cards(b, c, MORE), "/2": cards()}
@@ -119,7 +119,7 @@ def test_one_source_by_hand_leaves_the_others_and_a_disabled_one_leaves_the_feed
 
 
 def test_a_changed_setting_applies_with_no_download(bot, serve):
-    site = serve({"/": cards(card("Grupo", "2040-06-09T20:00Z"))})
+    site = serve({"/": cards(card("Grupo", "2029-06-09T20:00Z"))})
     bot.configure(site.source(extract="cards", select=SELECT | {"card": "//li"})).run()
     assert bot.report()["state"] == "empty"
     assert (
@@ -168,19 +168,19 @@ def carded(bot, serve):
 
 def test_a_page_replaces_its_card_and_inherits_but_bad_news_stands(bot, carded):
     page = show("Luna Brava", venue="", eventStatus="EventScheduled")
-    carded(card("Luna", "8/6/2040", "/e/0", "Sala Guadua", "Agotado"), page)
+    carded(card("Luna", "8/6/2029", "/e/0", "Sala Guadua", "Agotado"), page)
     assert pick(bot.events, "name date time venue status") == [
-        ("Luna Brava", "2040-06-09", "20:00", "Sala Guadua", "sold_out")
+        ("Luna Brava", "2029-06-09", "20:00", "Sala Guadua", "sold_out")
     ]
 
 
 @pytest.mark.parametrize(
     ("when", "expected"),
     [
-        ("9 y 10 de junio de 2040", [("2040-06-09", "20:00", None), ("2040-06-10", None, None)]),
-        ("9 al 11 de junio de 2040", [("2040-06-09", "20:00", "2040-06-11")]),
-        ("9/6/2040 5 y 8 pm", [("2040-06-09", "17:00", None), ("2040-06-09", "20:00", None)]),
-        ("pronto", [("2040-06-09", "20:00", None)]),
+        ("9 y 10 de junio de 2029", [("2029-06-09", "20:00", None), ("2029-06-10", None, None)]),
+        ("9 al 11 de junio de 2029", [("2029-06-09", "20:00", "2029-06-11")]),
+        ("9/6/2029 5 y 8 pm", [("2029-06-09", "17:00", None), ("2029-06-09", "20:00", None)]),
+        ("pronto", [("2029-06-09", "20:00", None)]),
     ],
 )
 def test_a_page_with_one_of_a_card_s_dates_improves_only_that(bot, carded, when, expected):
@@ -189,44 +189,44 @@ def test_a_page_with_one_of_a_card_s_dates_improves_only_that(bot, carded, when,
 
 
 def test_a_page_s_range_replaces_the_days_that_it_covers(bot, carded):
-    carded(card("Luna", "9, 10 y 20 de junio de 2040", "/e/0"), show("Luna", endDate="2040-06-10"))
-    assert pick(bot.events, "date end_date") == [("2040-06-09", "2040-06-10"), ("2040-06-20", None)]
+    carded(card("Luna", "9, 10 y 20 de junio de 2029", "/e/0"), show("Luna", endDate="2029-06-10"))
+    assert pick(bot.events, "date end_date") == [("2029-06-09", "2029-06-10"), ("2029-06-20", None)]
 
 
 def test_a_show_on_two_listings_is_one_card(bot, serve):
-    site = serve({"/b": cards(card("LUNA", "9/6/2040", "/e/0")), "/e/0": show("Luna Brava")})
-    site.pages["/a"] = cards(card("Luna", "9 de junio de 2040", "/e/0"))
+    site = serve({"/b": cards(card("LUNA", "9/6/2029", "/e/0")), "/e/0": show("Luna Brava")})
+    site.pages["/a"] = cards(card("Luna", "9 de junio de 2029", "/e/0"))
     bot.configure(site.source(**CARDS, start=[f"{site.url}/b", f"{site.url}/a"])).run()
     assert pick(bot.events, "name time") == [("Luna Brava", "20:00")] and len(site.log) == 4
 
 
 def test_a_changed_card_wins_until_its_page_is_read(bot, carded):
-    site = carded(card("Luna", "9/6/2040", "/e/0"), show("Luna", body="PULEP ABC123"))
+    site = carded(card("Luna", "9/6/2029", "/e/0"), show("Luna", body="PULEP ABC123"))
     [before] = bot.events
-    site.pages |= {"/": cards(card("Luna", "7/7/2040", "/e/0")), "/e/0": Answer(500)}
+    site.pages |= {"/": cards(card("Luna", "7/7/2029", "/e/0")), "/e/0": Answer(500)}
     bot.run(day=1)
-    assert pick(bot.events, "id date time pulep") == [(before["id"], "2040-07-07", None, "ABC123")]
-    site.pages["/e/0"] = show("Luna", "2040-07-08T21:00")
+    assert pick(bot.events, "id date time pulep") == [(before["id"], "2029-07-07", None, "ABC123")]
+    site.pages["/e/0"] = show("Luna", "2029-07-08T21:00")
     bot.run(day=2)
-    assert pick(bot.events, "id date time") == [(before["id"], "2040-07-08", "21:00")]
+    assert pick(bot.events, "id date time") == [(before["id"], "2029-07-08", "21:00")]
 
 
 @pytest.mark.parametrize(
     "page",
     [
-        cards(card("Otro", "1/1/2041", "/e/9")),
+        cards(card("Otro", "1/1/2030", "/e/9")),
         document(json_ld([node("Luna"), node("Otro", url="/e/9")])),
     ],
 )
 def test_the_shows_that_a_page_advertises_are_not_its_own(bot, carded, page):
-    site = carded(card("Luna", "9/6/2040", "/e/0"), page)
-    assert pick(bot.events, "name date") == [("Luna", "2040-06-09")] and len(site.log) == 3
+    site = carded(card("Luna", "9/6/2029", "/e/0"), page)
+    assert pick(bot.events, "name date") == [("Luna", "2029-06-09")] and len(site.log) == 3
 
 
 def test_the_page_of_an_excluded_card_is_not_requested(bot, serve):
     listing = cards(
-        card("Sol", "9/6/2040", "/e/0", category="MÚSICA"),
-        card("Ja", "9/6/2040", "/e/1", category="Cine"),
+        card("Sol", "9/6/2029", "/e/0", category="MÚSICA"),
+        card("Ja", "9/6/2029", "/e/1", category="Cine"),
     )
     site = serve({"/": listing, "/e/0": show("Sol")})
     bot.configure(site.source(**CARDS, include=["musica"])).run()

@@ -18,7 +18,7 @@ def test_a_timer_that_stops_is_a_problem_that_only_a_plain_run_mends(bot, serve)
 
 
 def test_status_writes_nothing_and_judges_the_settings_as_they_are(bot, serve):
-    site = serve({"/": cards(card("Sol", "5/6/2040"))})
+    site = serve({"/": cards(card("Sol", "5/6/2029"))})
     bot.configure(site.source(extract="cards", select=SELECT | {"card": "//li"})).run()
     files = {file: file.read_bytes() for file in bot.state.rglob("*.*")}
     assert bot.problems[0].startswith("sala is empty")
@@ -73,7 +73,7 @@ def test_event_pages_that_mostly_fail_or_give_nothing(bot, serve, bad, count, an
     ("key", "default", "count"), [("url", {}, 1), ("venue", {}, 1), ("venue", {"venue": "Sala"}, 0)]
 )
 def test_a_selector_that_matches_in_no_card(bot, serve, key, default, count):
-    site = serve({"/": cards(card("Sol", "5/6/2040", "/x"))})
+    site = serve({"/": cards(card("Sol", "5/6/2029", "/x"))})
     bot.configure(
         site.source(extract="cards", select=SELECT | {key: "dd"}, follow=[], **default)
     ).run()
@@ -107,7 +107,7 @@ def test_the_log_says_what_it_covers_and_denies_nothing_else(bot, serve):
 
 @pytest.mark.parametrize(("follow", "count"), [(["/eventos/"], 1), (["/x"], 0), ([], 0)])
 def test_a_follow_that_matches_no_link(bot, serve, follow, count):
-    site = serve({"/": cards(card("Sol", "5/6/2040", "/x")), "/x": show("Sol", "2040-06-05")})
+    site = serve({"/": cards(card("Sol", "5/6/2029", "/x")), "/x": show("Sol", "2029-06-05")})
     bot.configure(site.source(follow=follow, **CARDS)).run()
     assert ["`follow`" in problem for problem in bot.problems] == [True] * count
 
@@ -144,9 +144,9 @@ SHOWS_AS_JSON = {
 @pytest.mark.parametrize(
     ("body", "how"),
     [
-        (calendar(["SUMMARY:Sol", "DTSTART:20400605"]), {"extract": "ical"}),
-        ('[{"n": "Sol", "d": "2040-06-05"}]', SHOWS_AS_JSON),
-        ('{"events": [{"title": "Sol", "start_date": "2040-06-05"}]}', {"extract": "tribe"}),
+        (calendar(["SUMMARY:Sol", "DTSTART:20290605"]), {"extract": "ical"}),
+        ('[{"n": "Sol", "d": "2029-06-05"}]', SHOWS_AS_JSON),
+        ('{"events": [{"title": "Sol", "start_date": "2029-06-05"}]}', {"extract": "tribe"}),
     ],
 )
 def test_the_address_of_a_calendar_or_a_json_reply_is_never_published(bot, serve, body, how):

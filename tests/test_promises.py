@@ -206,7 +206,7 @@ def test_promise_14_no_nofollow_link_and_no_session_id(bot, serve):
 
 def test_promise_14_no_pager_marked_nofollow(bot, serve):
     site = serve(
-        {"/": cards(card("Sol", "5/6/2040"), '<a class="more" rel="nofollow" href="/2">2</a>')}
+        {"/": cards(card("Sol", "5/6/2029"), '<a class="more" rel="nofollow" href="/2">2</a>')}
     )
     bot.configure(site.source(**CARDS)).run()
     assert site.paths == ["/robots.txt", "/"] and bot.names == ["Sol"]
@@ -241,7 +241,7 @@ def test_promise_09_nothing_that_only_a_forbidden_site_said_is_kept(bot, serve, 
     """Not of a past show, a withdrawn one, or one that another seller gives in other words."""
     theirs = [
         node("Dúo Guadua", "2027-03-02", "Patio Nogal", url="/x/1"),
-        node("Trío Sur", "2040-06-01", "Casa Roble", url="/x/2"),
+        node("Trío Sur", "2029-06-01", "Casa Roble", url="/x/2"),
         node("Luna Brava en vivo", venue="Sala Yarumo", url="/x/3"),
     ]
     site = serve({"/": document(json_ld(theirs))})

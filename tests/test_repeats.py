@@ -29,10 +29,16 @@ def seeded_event(chance):
     days = ",".join(ordinal + code for code in chance.sample(CODES, chance.randint(1, 3)))
     month_days = f"BYMONTHDAY={chance.choice(['1,15', '31', '-1'])}"
     parts += chance.choice([[], [f"BYDAY={days}"], [month_days] if frequency != "WEEKLY" else []])
+    if frequency == "MONTHLY" and not ordinal and len(parts) == 3 and chance.random() < 0.7:
+        parts.append(f"BYSETPOS={chance.choice(['1', '-1', '2,-2', '3'])}")
     until = f"UNTIL=202704{chance.randint(10, 28)}T{chance.choice(['005959', '045959'])}Z"
     parts += chance.choice([[], [f"COUNT={chance.randint(1, 120)}"], [until]])
     zone = chance.choice(["America/Bogota", "America/New_York"])
     skipped = datetime(2027, 3, chance.randint(1, 31), 20)
+    if chance.random() < 0.25:  # a series of whole days, which has no time to end at
+        rule = ";".join(part for part in parts if part != until)
+        days = [f"DTSTART;VALUE=DATE:{start:%Y%m%d}", f"EXDATE;VALUE=DATE:{skipped:%Y%m%d}"]
+        return [*JAM[:2], *days, f"RRULE:{rule}"]
     return [
         *JAM[:2],
         f"DTSTART;TZID={zone}:{start:%Y%m%dT%H%M%S}",
@@ -41,18 +47,23 @@ def seeded_event(chance):
     ]
 
 
+def day_and_time(start):
+    if isinstance(start, datetime):
+        return f"{start.astimezone(BOGOTA):%F}", f"{start.astimezone(BOGOTA):%R}"
+    return str(start), None
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_it_agrees_with_the_recurring_ical_events_package(bot, seed):
-    chance, nights = random.Random(seed), 0
-    for _ in range(60):
+    chance, nights, positions = random.Random(seed), 0, 0
+    for _ in range(120):
         text = calendar(seeded_event(chance))
         events = recurring_ical_events.of(icalendar.Calendar.from_ical(text))
-        starts = [
-            one.start.astimezone(BOGOTA) for one in events.between(TODAY, TODAY + timedelta(91))
-        ]
-        assert coming(bot, text) == sorted((f"{one:%F}", f"{one:%R}") for one in starts), text
+        starts = [one.start for one in events.between(TODAY, TODAY + timedelta(91))]
+        assert coming(bot, text) == sorted(map(day_and_time, starts)), text
+        positions += "BYSETPOS" in text
         nights += len(starts)
-    assert nights > 200
+    assert nights > 400 and positions > 2
 
 
 def test_a_moved_night_a_listed_one_and_a_huge_count(bot):
@@ -66,9 +77,7 @@ def test_a_moved_night_a_listed_one_and_a_huge_count(bot):
     assert len(coming(bot, calendar([*JAM, "RRULE:FREQ=DAILY;COUNT=999999999999"]))) == 91
 
 
-@pytest.mark.parametrize(
-    "rule", ["FREQ=YEARLY", "FREQ=MONTHLY;BYDAY=TH;BYSETPOS=1", "FREQ=DAILY;INTERVAL=0"]
-)
+@pytest.mark.parametrize("rule", ["FREQ=YEARLY", "FREQ=MONTHLY;BYMONTH=3", "FREQ=DAILY;INTERVAL=0"])
 def test_another_rule_gives_its_first_date_and_a_warning(bot, rule):
     found = bot.extract(calendar([*JAM, f"RRULE:{rule}"]), "--using", "ical")
     assert (
@@ -110,6 +119,72 @@ def test_a_printed_range_on_some_weekdays(bot, serve, text, days):
 
 @pytest.mark.parametrize(("count", "is_cut"), [(29, False), (30, True)])
 def test_an_export_of_thirty_events_is_said_to_be_cut(bot, count, is_cut):
-    text = calendar(*([f"SUMMARY:Banda {n}", "DTSTART:20400601"] for n in range(count)))
+    text = calendar(*([f"SUMMARY:Banda {n}", "DTSTART:20290601"] for n in range(count)))
     text = text.replace("VERSION:2.0", "PRODID:-//Sala - ECPv6.15//EN")
     assert bool(bot.extract(text, "--using", "ical")["warnings"]) == is_cut
+
+
+@pytest.mark.parametrize(
+    ("text", "days"),
+    [
+        ("Todos los jueves del 4 al 25 de marzo, excepto el 18 de marzo", [4, 11, 25]),
+        ("Todos los jueves del 4 al 25 de marzo (salvo los días 11 y 18)", [4, 25]),
+        ("Todos los jueves y viernes del 4 al 12 de marzo. Cerrado los viernes", [4, 11]),
+        ("4, 5, 6 y 7 de marzo, menos el sábado 6", [4, 5, 7]),
+        ("4, 5, 6 y 7 de marzo. No hay función del 5 al 6 de marzo", [4, 7]),
+        ("4, 5, 6 y 7 de marzo, excepto sábados y domingos", [4, 5]),
+        ("Del 4 al 14 de marzo (excepto el 8 de marzo)", [4]),
+        ("Del 4 al 14 de marzo, 8 pm. Cerrado todos los lunes", [4]),
+        ("Cerrado todos los lunes, 12 de marzo", [12]),
+        ("Lunes cerrado. 12 de marzo", [12]),
+        ("8 de marzo. Cerrado los lunes", [8]),
+        ("20 y 30 de marzo, llegue al menos 30 minutos antes", [20, 30]),
+    ],
+)
+def test_the_days_that_a_text_takes_out_are_no_shows(bot, serve, text, days):
+    bot.configure(serve().source(**CARDS))
+    found = coming(bot, cards(card("Jam", text)), "--source", "sala")
+    assert [day for day, _ in found] == [f"2027-03-{day:02}" for day in days]
+
+
+OUTLOOK = "TZID=SA Pacific Standard Time"
+WHOLE_DAYS = [*JAM[:2], "DTSTART;VALUE=DATE:20270312", "RRULE:FREQ=WEEKLY;COUNT=3"]
+
+
+@pytest.mark.parametrize(
+    ("events", "days"),
+    [
+        ([[*WHOLE_DAYS, f"EXDATE;{OUTLOOK}:20270319T000000"]], [12, 26]),
+        ([[*WHOLE_DAYS, "EXDATE:20270319T000000Z"]], [12, 26]),
+        (
+            [
+                WHOLE_DAYS,
+                [*JAM[:2], f"RECURRENCE-ID;{OUTLOOK}:20270319T000000", "DTSTART:20270320"],
+            ],
+            [12, 20, 26],
+        ),
+        ([[*JAM[:2], "DTSTART:20270319", "SEQUENCE:10"], [*WHOLE_DAYS, "SEQUENCE:9"]], [19]),
+        ([[*JAM[:2], "DTSTART:20270312"], [*JAM[:2], "DTSTART:20270319"]], [12, 19]),
+        ([[*WHOLE_DAYS[:3], "RRULE:FREQ=WEEKLY;BYDAY=MO,FR;BYSETPOS=-1;COUNT=2"]], [12, 19]),
+    ],
+)
+def test_a_calendars_exceptions_and_versions(bot, events, days):
+    assert coming(bot, calendar(*events)) == [(f"2027-03-{day}", None) for day in days]
+
+
+@pytest.mark.parametrize(
+    ("start", "more", "nights"),
+    [
+        ("2027-03-05T01:00:00Z", {"startDate": "2027-03-04"}, ["04", "11"]),
+        ("2027-03-05T01:00:00Z", {}, ["04", "11"]),
+        (None, {"startDate": "2027-03-01", "startTime": "01:00:00Z"}, ["04", "11"]),
+        ("2027-03-04T20:00", {"endDate": "2027-3-11"}, ["04", "11"]),
+        ("2027-03-04T20:00", {"exceptDate": "2027-03-12T01:00:00Z"}, ["04"]),
+        (None, {"startDate": "2027-03-01", "repeatFrequency": "P1M", "byDay": "2FR"}, []),
+        ("2027-03-04T20:00", {"repeatFrequency": "P1M", "exceptDate": "2027-03-04"}, []),
+    ],
+)
+def test_a_schedules_days_are_local_and_its_opening_is_no_show(bot, start, more, nights):
+    schedule = {"byDay": "Thursday", "endDate": "2027-03-11"} | more
+    found = coming(bot, show("Jam", start, eventSchedule=schedule), "--using", "schema")
+    assert found == [(f"2027-03-{night}", "20:00") for night in nights]

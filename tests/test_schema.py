@@ -42,7 +42,7 @@ def microdata(name, start, more=""):
 def test_json_as_sites_serve_it(bot, text):
     found = bot.extract(block(text))
     assert pick(found["events"], "name date time venue") == [
-        ("Luna Brava", "2040-06-09", "20:00", "Sala Ceiba")
+        ("Luna Brava", "2029-06-09", "20:00", "Sala Ceiba")
     ]
 
 
@@ -63,13 +63,13 @@ def test_references_and_every_field(bot):
         {"@value": "Sol &amp;amp; R&reggae"}, location={"@id": "#sala"}, url="/e?utm_x=1&a=2"
     )
     event |= {"performer": ["#sol", {"name": "Artista"}], "description": "<b>PULEP</b>: abc123"}
-    event |= {"offers": [{"availability": "https://schema.org/SoldOut"}], "endDate": "2040-06-11"}
+    event |= {"offers": [{"availability": "https://schema.org/SoldOut"}], "endDate": "2029-06-11"}
     others = [
         {"@id": "#sala", "name": "Sala Ceiba", "address": address},
         {"@id": "#sol", "name": "Sol"},
     ]
     assert bot.extract(document(json_ld(event) + json_ld({"@graph": others})))["events"] == [
-        {"name": "Sol & R&reggae", "date": "2040-06-09", "time": "20:00", "end_date": "2040-06-11"}
+        {"name": "Sol & R&reggae", "date": "2029-06-09", "time": "20:00", "end_date": "2029-06-11"}
         | {
             "title": "Sol & R&reggae",
             "venue": "Sala Ceiba",
@@ -80,7 +80,7 @@ def test_references_and_every_field(bot):
         }
         | {"status": "sold_out", "url": "https://sala.example/e?a=2", "dropped": None}
         | {
-            "printed": "2040-06-09T20:00:00-05:00 2040-06-11",
+            "printed": "2029-06-09T20:00:00-05:00 2029-06-11",
             "categories": ["MusicEvent"],
             "rule": None,
         }
@@ -106,10 +106,10 @@ def test_status(bot, more, status):
 @pytest.mark.parametrize(
     ("start", "end", "expected"),
     [
-        ("2040-06-09T21:00", "2040-06-10T05:59", ("21:00", None)),
-        ("2040-06-09", "2040-06-10T23:00", (None, "2040-06-10")),
-        ("2040-06-09T21:00", "2040-01-01", ("21:00", None)),
-        ("2040-06-09T21:00", "nunca", ("21:00", None)),
+        ("2029-06-09T21:00", "2029-06-10T05:59", ("21:00", None)),
+        ("2029-06-09", "2029-06-10T23:00", (None, "2029-06-10")),
+        ("2029-06-09T21:00", "2029-01-01", ("21:00", None)),
+        ("2029-06-09T21:00", "nunca", ("21:00", None)),
     ],
 )
 def test_the_end(bot, start, end, expected):
@@ -117,17 +117,17 @@ def test_the_end(bot, start, end, expected):
 
 
 def test_sub_events_inherit_from_their_series(bot):
-    parts = [{"@type": "Event", "startDate": day} for day in ("2040-06-09", "2040-07-09")]
-    series = node("Luna Brava", endDate="2040-07-09", subEvent=parts)
+    parts = [{"@type": "Event", "startDate": day} for day in ("2029-06-09", "2029-07-09")]
+    series = node("Luna Brava", endDate="2029-07-09", subEvent=parts)
     assert pick(bot.extract(document(json_ld(series)))["events"], "name date end_date venue") == [
-        ("Luna Brava", day, None, "Sala Ceiba") for day in ("2040-06-09", "2040-07-09")
+        ("Luna Brava", day, None, "Sala Ceiba") for day in ("2029-06-09", "2029-07-09")
     ]
 
 
 def test_microdata_goes_through_the_same_mapper(bot):
     place = '<p itemscope itemtype="http://schema.org/Place"><b itemprop="name">Sala Ceiba</b></p>'
     sold = '<p itemprop="offers" itemscope><link itemprop="availability" href="x/SoldOut"></p>'
-    found = bot.extract(document(microdata("Luna <i>Brava</i>", "2040-06-09 20:00", place + sold)))
+    found = bot.extract(document(microdata("Luna <i>Brava</i>", "2029-06-09 20:00", place + sold)))
     assert pick(found["events"], "name time venue status") == [
         ("Luna Brava", "20:00", "Sala Ceiba", "sold_out")
     ]
@@ -135,8 +135,8 @@ def test_microdata_goes_through_the_same_mapper(bot):
 
 def test_an_event_marked_up_twice_counts_once_and_another_sitting_stays(bot):
     twice = json_ld(node("Luna Brava, Sala Ceiba")) * 2
-    sittings = microdata("Luna Brava", "2040-06-09T17:00") + microdata(
-        "Luna Brava", "2040-06-09T20:00"
+    sittings = microdata("Luna Brava", "2029-06-09T17:00") + microdata(
+        "Luna Brava", "2029-06-09T20:00"
     )
     assert pick(bot.extract(document(sittings, twice))["events"], "time") == [
         ("20:00",),
@@ -158,3 +158,8 @@ def test_markup_is_found_wherever_it_stands(bot):
         ("https://base.example/a",)
     ]
     assert pick(bot.extract(document(late, head))["events"], "name") == [("Sol",), ("Mar",)]
+
+
+def test_the_gravest_of_several_statuses_counts(bot):
+    page = show("Sol", eventStatus=["EventRescheduled", "https://schema.org/EventCancelled"])
+    assert bot.extract(page)["events"][0]["status"] == "cancelled"

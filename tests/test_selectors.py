@@ -1,10 +1,11 @@
 """What settings alone can read: an event's page, JSON, artists. And what `extract` says of it."""
 
 import json
+from urllib.parse import quote
 
 import pytest
 from bots import pick
-from markup import CARDS, SELECT, card, cards, document, json_ld, node, programme
+from markup import CARDS, SELECT, card, cards, document, json_ld, node, programme, show
 
 PAGE = {key: f"//*[has-class('{key}')]" for key in "date time venue artists pulep status".split()}
 
@@ -21,20 +22,20 @@ def fields(**texts):
             fields(time="Sábado 5 y 8 pm"),
             [("09", "17:00", "A"), ("09", "20:00", "A"), ("10", None, "A")],
         ),
-        (fields(time="10 de junio de 2040, 6 pm"), [("09", None, "A"), ("10", "18:00", "A")]),
+        (fields(time="10 de junio de 2029, 6 pm"), [("09", None, "A"), ("10", "18:00", "A")]),
         (
             fields(venue="Ceiba") + fields(venue="Otra"),
             [("09", None, "Ceiba"), ("10", None, "Ceiba")],
         ),
         (
-            fields(date="9/6/2040", time="7 pm", venue="Ceiba") + json_ld(node("Sol", venue="B")),
+            fields(date="9/6/2029", time="7 pm", venue="Ceiba") + json_ld(node("Sol", venue="B")),
             [("09", "20:00", "Ceiba"), ("10", None, "A")],
         ),
-        (card("Otro", "1/1/2041", "/e/9", "B"), [("09", None, "A"), ("10", None, "A")]),
+        (card("Otro", "1/1/2030", "/e/9", "B"), [("09", None, "A"), ("10", None, "A")]),
     ],
 )
 def test_an_event_s_page_improves_its_card(bot, serve, body, expected):
-    listing = cards(card("Sol", "9 y 10 de junio de 2040", "/e/0", "A"))
+    listing = cards(card("Sol", "9 y 10 de junio de 2029", "/e/0", "A"))
     bot.configure(serve({"/": listing, "/e/0": document(body)}).source(**CARDS, page=PAGE)).run()
     assert [(one["date"][-2:], one["time"], one["venue"]) for one in bot.events] == expected
     assert set(bot.names) == {"Sol"}
@@ -43,7 +44,7 @@ def test_an_event_s_page_improves_its_card(bot, serve, body, expected):
 def test_a_page_s_artists_code_and_visible_status(bot, serve):
     body = '<p class="status" hidden>Cancelado</p>'
     body += fields(artists="Artistas: Sol, Mar y Río", pulep="abc 123", status="Agotado")
-    site = serve({"/": cards(card("Gala", "9/6/2040", "/e/0")), "/e/0": body})
+    site = serve({"/": cards(card("Gala", "9/6/2029", "/e/0")), "/e/0": body})
     bot.configure(site.source(**CARDS, page=PAGE)).run()
     assert pick(bot.events, "artists pulep status") == [
         (["Sol", "Mar", "Río"], "ABC123", "sold_out")
@@ -59,8 +60,8 @@ def test_page_selectors_that_match_nowhere_are_a_problem_until_they_are_mended(b
 
 
 ROWS = [
-    {"@name": "Sol &amp; Mar", "2nd day": 2222899200000, "a": ["Sol", "Mar"], "link": "/x"},
-    {"@name": "Río", "2nd day": 2222902800, "a": None},
+    {"@name": "Sol &amp; Mar", "2nd day": 1875744000000, "a": ["Sol", "Mar"], "link": "/x"},
+    {"@name": "Río", "2nd day": 1875747600, "a": None},
 ]
 JSON = {"name": "_name", "date": "_2nd_day", "artists": "a", "url": "link"}
 
@@ -79,8 +80,8 @@ def test_selectors_over_json(bot, serve, page, where):
     site = serve({"/": page})
     bot.configure(site.source(extract="cards", select=JSON | where)).run()
     assert pick(bot.events, "name date time artists") == [
-        ("Sol & Mar", "2040-06-09", "19:00", ["Sol", "Mar"]),
-        ("Río", "2040-06-09", "20:00", []),
+        ("Sol & Mar", "2029-06-09", "19:00", ["Sol", "Mar"]),
+        ("Río", "2029-06-09", "20:00", []),
     ]
     assert bot.events[0]["links"][0]["url"] == f"{site.url}/x"
     site.pages["/"] = page[:40] + "</script>"
@@ -88,12 +89,66 @@ def test_selectors_over_json(bot, serve, page, where):
 
 
 def test_extract_shows_the_matches_the_printed_date_the_rule_and_the_body(bot, serve):
-    page = cards(card("Sol", "9 de junio de 2040", category="Teatro"), card("Mar", "pronto", "/x"))
+    page = cards(card("Sol", "9 de junio de 2029", category="Teatro"), card("Mar", "pronto", "/x"))
     site = serve({"/": page})
     bot.configure(site.source(**CARDS, exclude=["^teatro$"])).run()
     asked = "extract", "--source", "sala", "--url", site.url
     shown = bot.run(*asked).out
-    assert "card 2, name 2, date 2, url 1" in shown and "9 de junio de 2040" in shown
+    assert "card 2, name 2, date 2, url 1" in shown and "9 de junio de 2029" in shown
     assert "exclude: ^teatro$" in shown and bot.run(*asked, "--body").out == page + "\n"
     bot.configure(site.source(extract="cards", select=SELECT | {"card": "//li"}))
     assert "`card` selector matches nothing" in bot.run(*asked).out and len(site.log) == 2
+
+
+STRUCK = [
+    ("<span style='text-decoration:line-through'>12/3/2027</span> 23/4/2027", "2027-04-23", None),
+    ("13/3/2027, <del>7:00 p. m.</del> 9:00 p. m.", "2027-03-13", "21:00"),
+    ("21 de marzo de 2027 <s>1 de marzo de 2027</s>", "2027-03-21", None),
+    ("<del>12/3/2027</del> <del>7 pm</del> 23/4/2027", "2027-04-23", None),
+    ("<del>12/3/2027</del> 23/4/2027, 8 pm", "2027-04-23", "20:00"),
+    ("<del>12/3/2027, 8 pm</del>", "2027-03-12", "20:00"),
+]
+
+
+@pytest.mark.parametrize(("text", "day", "time"), STRUCK)
+def test_what_is_struck_out_gives_way_on_a_card_and_on_a_page(bot, serve, text, day, time):
+    pages = {"/e/1": document(f"<dd>{text}</dd>")}
+    site = serve({"/": cards(card("Sol", text), card("Mar", "1/3/2027", "/e/1")), **pages})
+    bot.configure(site.source(page={"date": "//dd"}, **CARDS)).run()
+    assert pick(bot.events, "date time") == [(day, time)] * 2
+
+
+def test_a_struck_element_that_the_selector_matches_gives_way(bot, serve):
+    times = '<del><time datetime="2027-03-12"></time></del><time datetime="2027-04-23"></time>'
+    site = serve({"/": cards(card("Mar", "1/3/2027", "/e/1")), "/e/1": document(times)})
+    bot.configure(site.source(page={"date": "//time/@datetime"}, **CARDS)).run()
+    assert pick(bot.events, "date") == [("2027-04-23",)]
+
+
+@pytest.mark.parametrize(
+    ("when", "url", "day"),
+    [
+        ("12 de marzo de 2072", "/x", None),
+        ("18 de noviembre de 2029", "/x", "2029-11-18"),
+        ("15 de marzo", "/2024/02/sol/", "2024-03-15"),
+        ("15 de marzo", "/2026/12/sol/", "2027-03-15"),
+        ("15 de marzo de 2027", "/2020/02/sol/", "2027-03-15"),
+    ],
+)
+def test_a_year_far_ahead_is_a_slip_and_an_old_post_has_its_own(bot, serve, when, url, day):
+    bot.configure(serve().source(**CARDS))
+    found = bot.extract(cards(card("Sol", when, url)), "--source", "sala")["events"]
+    assert pick(found, "date") == [(day,)]
+
+
+def test_a_link_inside_a_redirector_is_that_link(bot, serve):
+    def wrapped(url):
+        return f"https://l.red.example/l.php?u={quote(url, safe='')}&h=1"
+
+    own = "/salir?url=https://boletas.example/1"
+    links = [wrapped(wrapped("https://taquilla.example/e?id=7")), wrapped("https://vieja.example/")]
+    page = show("Sol", url=own, offers=[{"url": link} for link in links])
+    site = serve({"/": page})
+    bot.configure(site.source(follow=[]), never_link=["vieja.example"]).run()
+    urls = {link["url"] for link in bot.events[0]["links"]}
+    assert urls == {site.url + own, "https://taquilla.example/e?id=7"}

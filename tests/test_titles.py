@@ -16,8 +16,8 @@ from oidobot import display_title, read_city, read_pulep, read_status, title_art
         ("Luna Brava en Bogotá D.C.", ["Luna Brava"]),
         ("Luna Brava: Gira Ceniza", ["Luna Brava"]),
         ("Luna Brava - Ceniza World Tour 2027", ["Luna Brava"]),
-        ("Entradas para Luna Brava en vivo", ["Luna Brava"]),
-        ("Luna Brava regresa a Pasto", ["Luna Brava"]),
+        ("Entradas para Luna Brava en concierto", ["Luna Brava"]),
+        ("Luna Brava regresa a Pasto", []),
         ("07 - Cuarteto Yarumo (Perú), cuerdas", ["Cuarteto Yarumo"]),
         ("Dúo Guadua y Trío Yarumo (Chile)", ["Dúo Guadua", "Trío Yarumo"]),
         ("Luna Brava + Niebla Fina + invitado sorpresa", ["Luna Brava", "Niebla Fina"]),
@@ -49,6 +49,14 @@ from oidobot import display_title, read_city, read_pulep, read_status, title_art
         ("Techno / House", []),
         ("Ivo Sauce: 100 años", []),
         ("Café con Leche", []),
+        ("Música con Sentido", []),
+        ("La Magia Llega Al Parque", []),
+        ("Veranos en Vivo 2027", []),
+        ("Niebla Fina Fin de Gira Ceiba", []),
+        ("Ana Salcedo en acústico", ["Ana Salcedo"]),
+        ("Ana Salcedo & Her Foxes", ["Ana Salcedo & Her Foxes"]),
+        ("Baile del domingo con Ana Sol y los Guácharos", []),
+        ("Niebla Fina en vivo en Cali", ["Niebla Fina"]),
         ("Guadua presenta Ceniza", []),
         ("Ceniza Tour Latam", []),
         ("El arte urbano llega al parque", []),
@@ -173,7 +181,7 @@ def test_the_venues_table_gives_one_spelling_and_the_city(bot):
         "Teatro Colón, Cali",
     ]
     source = {"id": "c", "name": "C", "start": ["https://c.example/"], "cap": 1, **CARDS}
-    page = cards(*(card("Grupo", "5/6/2040", venue=venue) for venue in spellings))
+    page = cards(*(card("Grupo", "5/6/2029", venue=venue) for venue in spellings))
     bot.configure(source, venues=shipped()["venues"])
     assert pick(bot.extract(page, "--source", "c")["events"], "venue city") == [
         ("El Corazón de Bogotá - Arena", "Bogotá"),
@@ -215,9 +223,14 @@ def test_decomposed_accents_give_the_same_feed(bot, serve):
             "/e/2": show("Cátedra de verano"),
         }
     )
-    added = {"add": {"name": decomposed("Trío Ñandú - Bogotá"), "date": "2041-01-01"}}
+    added = {"add": {"name": decomposed("Trío Ñandú - Bogotá"), "date": "2030-01-01"}}
     bot.configure(site.source(), exclude=[decomposed("cátedra")], edits=[added]).run()
     assert [(one["title"], one["city"], one["artists"]) for one in bot.events] == [
         ("Dúo Frailejón", "Medellín", ["Dúo Frailejón"]),
         ("Trío Ñandú", "Bogotá", ["Trío Ñandú"]),
     ]
+
+
+@pytest.mark.parametrize("date", [" / 6 de marzo", " el 6 de marzo", " @ 8 pm", " a las 8:00 pm"])
+def test_a_title_keeps_no_loose_end(date):
+    assert display_title(f"Rock Ceiba{date}", None) == "Rock Ceiba"

@@ -42,7 +42,7 @@ def test_every_output_is_what_the_release_wrote(upgraded):
     assert status["unused_edits"] == [1]
 
 
-def test_what_the_sellers_change_on_the_first_day_is_news(upgraded, sites):
+def test_what_the_sites_change_after_the_upgrade_is_news(upgraded, sites):
     hall, seller = shows_on(LAST_DAY)
     seller[0] = seller[0] | {"startDate": "2027-07-09T20:00"}
     hall[2] |= {"name": "Risas del Puerto en vivo", "url": "/y/risas"}  # which is hidden
@@ -55,17 +55,15 @@ def test_what_the_sellers_change_on_the_first_day_is_news(upgraded, sites):
     ]
     assert sites["ocupada"].log == []
 
+    sites["sala"].pages["/mia"] = sites["sala"].pages["/mia"].replace("Nuestra sala", "Otra salita")
+    [page] = upgraded.run("watch", "--json", day=31).json["pages"]
+    assert page["changes"] == [{"field": "title", "old": "Nuestra sala", "new": "Otra salita"}]
+
 
 def test_a_stop_erases_what_the_release_kept(upgraded):
     upgraded.config.write_text(upgraded.config.read_text()[:-1] + ', "never": ["sala.test"]}')
     upgraded.run("--offline")
     assert upgraded.files_with("Guadua", "Nogal", "Marea", "Risas", "Sur", "Cuarteto") == []
-
-
-def test_what_watch_saw_is_still_compared(upgraded, sites):
-    sites["sala"].pages["/mia"] = sites["sala"].pages["/mia"].replace("Nuestra sala", "Otra salita")
-    [page] = upgraded.run("watch", "--json", day=31).json["pages"]
-    assert page["changes"] == [{"field": "title", "old": "Nuestra sala", "new": "Otra salita"}]
 
 
 def test_the_key_of_a_calendar_that_the_release_published_is_gone(upgraded):

@@ -8,6 +8,12 @@ from second_release import FOLDER, LAST_DAY
 FACTS = "id name date time end_date venue city artists pulep status first_seen updated links"
 
 
+def facts_of(events):
+    """Less the artist of one title, which the release only guessed, and its `updated`."""
+    guessed = {"artists": [], "updated": None}
+    return pick([one | guessed if "en vivo" in one["name"] else one for one in events], FACTS)
+
+
 @pytest.fixture
 def upgraded(bot):
     return bot.inherit(FOLDER, LAST_DAY)
@@ -15,10 +21,11 @@ def upgraded(bot):
 
 def test_the_feed_and_the_status_are_what_the_release_wrote(upgraded):
     assert upgraded.run("--offline").status == 1
-    assert pick(upgraded.events, FACTS) == pick(released(FOLDER, "events")["events"], FACTS)
+    assert facts_of(upgraded.events) == facts_of(released(FOLDER, "events")["events"])
     status = upgraded.run("status", "--json").json
-    fields = "id state detail requests events last_ok since"
+    fields = "id state requests events last_ok since"
     assert pick(status["sources"], fields) == pick(released(FOLDER, "status")["sources"], fields)
+    assert status["sources"][3]["detail"].startswith("its listings give only 1 of its 6 shows.")
     assert status["unused_edits"] == [1]
 
 
@@ -28,7 +35,7 @@ def test_what_the_release_remembered_goes_on(upgraded, serve, dns):
     second_release.stock(sites, LAST_DAY + 1)
     before = released(FOLDER, "events")["events"]
     assert upgraded.run(day=LAST_DAY + 1).status == 1
-    assert pick(upgraded.events, FACTS) == pick(before, FACTS)
+    assert facts_of(upgraded.events) == facts_of(before)
 
     assert upgraded.run(day=9).status == 0
     lost = {event["name"] for event in before} - set(upgraded.names)

@@ -11,11 +11,11 @@ ACTS = "Norte Ceiba Fuego Lluvia Cobre Niebla".split()
 
 
 def nights(url=None):
-    return [card(f"Banda {act}", f"{n}/6/2040", url or f"/x/{n}") for n, act in enumerate(ACTS, 1)]
+    return [card(f"Banda {act}", f"{n}/6/2029", url or f"/x/{n}") for n, act in enumerate(ACTS, 1)]
 
 
 def luna(day=12, hour=20, venue="Sala Ceiba"):
-    return document(json_ld(node("Luna Brava", f"2040-06-{day}T{hour}:00", venue, url="/x")))
+    return document(json_ld(node("Luna Brava", f"2029-06-{day}T{hour}:00", venue, url="/x")))
 
 
 def test_a_resting_page_is_as_fresh_as_its_listing(bot, serve):
@@ -39,11 +39,11 @@ def test_a_page_rests_at_most_half_of_the_retention(bot, serve):
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        (nights(), [nights()[0], *(one.replace("/6/2040", "") for one in nights()[1:])]),
+        (nights(), [nights()[0], *(one.replace("/6/2029", "") for one in nights()[1:])]),
         (nights(CHAT), nights(CHAT)[:1]),
         (
             nights(CHAT),
-            [nights(CHAT)[0], *(one.replace("/6/2040", "") for one in nights(CHAT)[1:])],
+            [nights(CHAT)[0], *(one.replace("/6/2029", "") for one in nights(CHAT)[1:])],
         ),
     ],
     ids=["dates are lost", "cards with one link are lost", "both"],
@@ -65,7 +65,7 @@ def test_cards_with_one_link_on_a_page_that_breaks_are_held(bot, serve, second_p
 
 
 def test_a_page_that_two_cards_share_improves_only_its_own(bot, serve):
-    listing = cards(card("Luna Brava", "9/6/2040", "/e/1"), card("Yarumo", "9/6/2040", "/e/1"))
+    listing = cards(card("Luna Brava", "9/6/2029", "/e/1"), card("Yarumo", "9/6/2029", "/e/1"))
     site = serve({"/": listing, "/e/1": show("Luna Brava")})
     bot.configure(site.source(**CARDS)).run()
     assert pick(bot.events, "name time") == [("Yarumo", None), ("Luna Brava", "20:00")]
@@ -76,7 +76,7 @@ def test_a_page_that_two_cards_share_improves_only_its_own(bot, serve):
 def test_each_notice_takes_only_its_own_night(bot, serve, url):
     site = serve()
     bot.configure(site.source(**CARDS))
-    texts = ["1/6/2040", "2/6/2040", "3/6/2040"]
+    texts = ["1/6/2029", "2/6/2029", "3/6/2029"]
     for day, notice in enumerate([texts[2], "Cancelado", "Agotado", texts[2]]):
         texts[day - 1] = notice
         site.pages["/"] = cards(*(card("Luna Brava", text, url) for text in texts), f"<!--{day}-->")
@@ -124,13 +124,13 @@ def test_a_hidden_show_does_not_split(bot, sellers):
 
 def test_a_corrected_date_is_one_event_also_when_a_seller_names_a_third(bot, sellers):
     a, b, edit = sellers
-    edit(set={"date": "2040-06-19"})
+    edit(set={"date": "2029-06-19"})
     a.pages["/"] = luna(19)
     bot.run(day=1)
-    assert [(one["date"], len(one["links"])) for one in bot.events] == [("2040-06-19", 2)]
+    assert [(one["date"], len(one["links"])) for one in bot.events] == [("2029-06-19", 2)]
     b.pages["/"] = luna(26)
     bot.run(day=2)
-    assert [one["date"] for one in bot.events] == ["2040-06-26"]
+    assert [one["date"] for one in bot.events] == ["2029-06-26"]
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,10 @@ def why(bot, text):
 
 
 def test_why_tells_each_way_of_being_left_out(bot, serve):
-    rows = [card("Sol Uno", "1/1/2020"), card("Sol Dos", "pronto"), card("Sol Risas", "1/1/2040")]
-    rows.append(card("Luna", "1/1/2040"))
+    rows = [card("Sol Uno", "1/1/2020"), card("Sol Dos", "pronto"), card("Sol Risas", "1/1/2029")]
+    rows.append(card("Luna", "1/1/2029"))
     site = serve(
-        {"/": cards(*rows, card("Sol Tres", "9/6/2040", "/e/0")), "/e/0": show("Sol Tres")}
+        {"/": cards(*rows, card("Sol Tres", "9/6/2029", "/e/0")), "/e/0": show("Sol Tres")}
     )
     other = serve({"/": show("Sol Cuatro")})
     bot.configure(site.source(**CARDS), other.source("otra")).run()
@@ -36,7 +36,7 @@ def test_why_tells_each_way_of_being_left_out(bot, serve):
 
 
 def test_why_names_each_fact_s_source_by_id_address_or_words(bot, serve):
-    one = serve({"/": index("/e/0"), "/e/0": show("Luna Brava", "2040-06-09", body="PULEP ABC123")})
+    one = serve({"/": index("/e/0"), "/e/0": show("Luna Brava", "2029-06-09", body="PULEP ABC123")})
     other = serve({"/": show("LUNA BRAVA")})
     bot.configure(one.source("a"), other.source("b")).run()
     [event] = bot.events

@@ -15,7 +15,7 @@ def nights(lost=0, url="/x/{}", name="Banda {}"):
     """Eight cards, of which the first few have lost their dates."""
     return cards(
         *(
-            card(name.format(act), "Muy pronto" if n <= lost else f"{n}/6/2040", url.format(n))
+            card(name.format(act), "Muy pronto" if n <= lost else f"{n}/6/2029", url.format(n))
             for n, act in enumerate(ACTS, 1)
         )
     )
@@ -40,7 +40,7 @@ def test_a_card_that_loses_its_date_is_held_and_its_last_day_is_a_problem(bot, s
     bot.configure(site.source(follow=[], **CARDS)).run()
     site.pages["/"] = nights(1, **how)
     assert days(bot, 1, 7, 8, 9) == [(8, True), (8, True), (7, False), (7, True)]
-    assert "unreadable since 2027-03-01" in bot.run("why", "2040-06-01").out
+    assert "unreadable since 2027-03-01" in bot.run("why", "2029-06-01").out
 
 
 def test_three_unreadable_cards_are_a_problem_until_they_are_read_again(bot, serve):
@@ -54,19 +54,19 @@ def test_three_unreadable_cards_are_a_problem_until_they_are_read_again(bot, ser
 
 
 def test_a_card_that_loses_its_date_takes_its_pages(bot, serve):
-    site = serve({"/": nights(url="/e/{}"), "/e/1": show("Banda Norte", "2040-06-01")})
-    site.pages |= {f"/e/{n}": show(f"Banda {ACTS[n - 1]}", f"2040-06-0{n}") for n in range(2, 9)}
+    site = serve({"/": nights(url="/e/{}"), "/e/1": show("Banda Norte", "2029-06-01")})
+    site.pages |= {f"/e/{n}": show(f"Banda {ACTS[n - 1]}", f"2029-06-0{n}") for n in range(2, 9)}
     bot.configure(site.source(**CARDS)).run()
-    site.pages |= {"/": nights(4, "/e/{}"), "/e/1": show("Banda Norte", "2040-05-01")}
-    assert days(bot, 1, 9) == [(8, True)] * 2 and bot.events[0]["date"] == "2040-05-01"
+    site.pages |= {"/": nights(4, "/e/{}"), "/e/1": show("Banda Norte", "2029-05-01")}
+    assert days(bot, 1, 9) == [(8, True)] * 2 and bot.events[0]["date"] == "2029-05-01"
 
 
 def test_a_teaser_that_never_had_a_date_keeps_no_old_one(bot, serve):
     teaser = card("Luna Brava", "Ver más", "/x/1")
-    site = serve({"/": cards(teaser, card("Luna Brava", "1/6/2040", "/x/1"))})
+    site = serve({"/": cards(teaser, card("Luna Brava", "1/6/2029", "/x/1"))})
     bot.configure(site.source(follow=[], **CARDS)).run()
-    site.pages["/"] = cards(teaser, card("Luna Brava", "2/6/2040", "/x/1"))
-    assert days(bot, 1) == [(1, True)] and bot.events[0]["date"] == "2040-06-02"
+    site.pages["/"] = cards(teaser, card("Luna Brava", "2/6/2029", "/x/1"))
+    assert days(bot, 1) == [(1, True)] and bot.events[0]["date"] == "2029-06-02"
 
 
 @pytest.mark.parametrize("page", [Answer(410), document("Sin datos"), show("Grupo 0", "pronto")])
@@ -79,7 +79,7 @@ def test_a_show_whose_page_is_gone_leaves_after_a_week_though_its_link_lingers(b
 
 def test_a_show_in_an_item_that_can_no_longer_be_read_is_held(bot, serve):
     def listing(*numbers, broken=""):
-        blocks = [json_ld(node(f"Grupo {n}", f"2040-06-0{n}", url=f"/x/{n}")) for n in numbers]
+        blocks = [json_ld(node(f"Grupo {n}", f"2029-06-0{n}", url=f"/x/{n}")) for n in numbers]
         return document("".join(blocks) + broken)
 
     site = serve({"/": listing(1, 2, 3, 4)})
@@ -94,7 +94,7 @@ def test_a_show_in_an_item_that_can_no_longer_be_read_is_held(bot, serve):
 def test_a_cut_export_withdraws_only_the_shows_before_its_cut(bot, serve):
     def export(*numbers):
         events = (
-            [f"UID:{n}", f"SUMMARY:Grupo {n}", f"DTSTART:2040{1 + n // 20:02}{1 + n % 20:02}"]
+            [f"UID:{n}", f"SUMMARY:Grupo {n}", f"DTSTART:2029{1 + n // 20:02}{1 + n % 20:02}"]
             for n in numbers
         )
         return calendar(*events).replace("VERSION", "PRODID:-//Sala - ECPv6//ES\r\nVERSION")
@@ -142,7 +142,7 @@ def test_a_dead_listing_stops_being_a_problem_once_it_is_out_of_start(bot, serve
 def test_a_page_whose_repeats_give_too_many_nights_is_refused_by_name(bot, serve, rules, status):
     start = ["DTSTART:20270101T200000", "RRULE:FREQ=DAILY"]
     daily = [[f"UID:{n}", f"SUMMARY:Ensayo {n}", *start] for n in range(rules)]
-    site = serve({"/": calendar(*daily), "/otro": calendar(["SUMMARY:Sol", "DTSTART:20400601"])})
+    site = serve({"/": calendar(*daily), "/otro": calendar(["SUMMARY:Sol", "DTSTART:20290601"])})
     starts = [f"{site.url}/", f"{site.url}/otro"]
     bot.configure(site.source(extract="ical", start=starts, exclude=["ensayo"]))
     for day in (0, 1):

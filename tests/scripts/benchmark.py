@@ -17,7 +17,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from bots import ROOT, Bot, midday_zone
-from markup import CARDS, card, cards, document, index, json_ld, node, programme, sitemap
+from markup import CARDS, NEXT_YEAR, card, cards, document, index, json_ld, node, programme, sitemap
 from sites import Site
 
 SERVERS, PAGES, LATENCY = 20, 15, 0.1
@@ -69,7 +69,8 @@ def padded(pages, kilobytes):
 
 def two_days(program):
     sites = [
-        Site(padded(programme(PAGES, f"Grupo{n}"), 120), latency=LATENCY) for n in range(SERVERS)
+        Site(padded(programme(PAGES, f"Grupo{n}", NEXT_YEAR), 120), latency=LATENCY)
+        for n in range(SERVERS)
     ]
     bot, days = new_bot(*(site.source(f"s{n}") for n, site in enumerate(sites))), []
     for again in ([], [f"--source=s{n}" for n in range(SERVERS)]):
@@ -128,7 +129,7 @@ def events():
         costs.append(oidobot(bot)[1])
         assert len(bot.events) == count
         print(f"{count:6} events from two sellers: {costs[-1]:.1f} s of processor time")
-        site.pages |= programme(30)
+        site.pages |= programme(30, year=NEXT_YEAR)
         bot.configure(*sources, site.source(), timezone=midday_zone())
         oidobot(bot, "--source=sala")
         late = sorted(site.rests)[len(site.rests) // 2] - 1
@@ -142,7 +143,9 @@ def one_date():
     """Cards of one name on one date: all copies, and each at a venue of its own."""
     for label, venue in ("copies", "Sala"), ("venues", "Sala {}"):
         for count in (1_000, 10_000):
-            rows = [card("Yarumo", "9/6/2040", f"/x/{n}", venue.format(n)) for n in range(count)]
+            rows = [
+                card("Yarumo", f"9/6/{NEXT_YEAR}", f"/x/{n}", venue.format(n)) for n in range(count)
+            ]
             bot = new_bot(Site({"/": cards(*rows)}).source(**CARDS))
             seconds = oidobot(bot)[1]
             print(f"{count:6} {label} on one date: {len(bot.events)} event(s), {seconds:.1f} s")
@@ -161,7 +164,7 @@ def changes():
 
 def stored():
     for count in (2, 20):
-        sites = [Site(padded(programme(count, f"Grupo{n}"), 1000)) for n in range(2)]
+        sites = [Site(padded(programme(count, f"Grupo{n}", NEXT_YEAR), 1000)) for n in range(2)]
         bot = new_bot(*(site.source(f"s{n}") for n, site in enumerate(sites)))
         print(f"{2 * count + 2:3} stored pages of 1 MB: peak memory {oidobot(bot)[2]:.0f} MB")
 

@@ -14,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import third_release
 from bots import ROOT, Bot, QuickClock, midday_zone, pick, released
-from markup import programme
+from markup import NEXT_YEAR, programme
 from sites import Site
 
 KILLS_A_TRIAL, CAP = 5, 9
@@ -42,7 +42,7 @@ def torn_files(bot):
 def trial(folder, seed):
     """One installation, killed several times and then left to finish. Returns kills and faults."""
     chance, faults, killed = random.Random(seed), [], 0
-    sites = [Site(programme(CAP, f"Grupo{n}")) for n in range(3)]
+    sites = [Site(programme(CAP, f"Grupo{n}", NEXT_YEAR)) for n in range(3)]
     sources = [site.source(f"s{n}", cap=CAP) for n, site in enumerate(sites)]
     bot = Bot(folder).configure(*sources, timezone=midday_zone())
     while killed < KILLS_A_TRIAL:
