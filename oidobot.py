@@ -1286,12 +1286,12 @@ class Ledger:
 # Start at `daily_job`, the outline of a run. Data goes one way:
 # Source -> Page -> Extraction of Entries -> Event -> files. Days are ISO text.
 #
-#   Records                    Settings              Merge                 The daily job
-#   Documents                  Messages and files    Concerts over time    Source tools
-#   Dates                      The store             Changes               Why
-#   Titles and places          Entries               Reports               Site tools
-#   Two entries of one show    The pass              Outputs               Command line
-#   Extract functions          Withdrawn or held
+#   Records                    Settings              Merge                 Outputs
+#   Documents                  Messages and files    Concerts over time    The daily job
+#   Dates                      The store             Changes               Source tools
+#   Titles and places          Entries               Reports               Why
+#   Two entries of one show    The pass              Templates             Site tools
+#   Extract functions          Withdrawn or held                           Command line
 
 import argparse
 import base64
@@ -1541,6 +1541,7 @@ class CachedPage:
 class SellerLink(NamedTuple):
     seller: str
     url: str
+    source: str | None = None  # the id of the source that owns its host
 
 
 class Drop(NamedTuple):
@@ -1637,6 +1638,7 @@ class Event:
     lenders: Sequence[Entry] = ()  # ranges that lend it their links
     id: str = ""
     links: Sequence[SellerLink] = ()
+    genres: Sequence[str] = ()
     claims: Sequence[Claim] = ()  # one for each of its entries
     concert: Concert = Concert()  # its record
     is_joined: bool = False  # by a `same` edit
@@ -1656,6 +1658,11 @@ class Venue(NamedTuple):
     name: str
     city: str | None = None
     aliases: Sequence[str] = ()
+
+
+class Genre(NamedTuple):
+    words: Sequence[str] = ()  # patterns without accents
+    artists: Collection[str] = ()  # by `artist_key`
 
 
 class Identity(NamedTuple):
@@ -1697,6 +1704,7 @@ class Settings:
     sources: Mapping[str, Source]  # by id
     venues: Mapping[str, Sequence[Venue]]  # by the `venue_keys` of each spelling
     artists: Mapping[str, str]  # their spellings, by `artist_key`
+    genres: Mapping[str, Genre]  # by name
     exclude: Sequence[str]  # which every source already has among its own
     never_link: Sequence[str]
     retention_days: int
@@ -1759,6 +1767,10 @@ def differ(one: object, other: object) -> bool:
     return bool(one and other and one != other)
 
 
+def matches(patterns: Iterable[str], texts: Sequence[str], flags: int = 0) -> bool:
+    return any(re.search(pattern, text, flags) for pattern, text in product(patterns, texts))
+
+
 def nested(one: frozenset[str], other: frozenset[str]) -> bool:
     """Whether one set is within the other, and neither is empty."""
     return bool(one and other) and (one <= other or other <= one)
@@ -1795,13 +1807,16 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def without_accents(text: str) -> str:
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
+
+
 @lru_cache(maxsize=4096)
 def fold(text: str) -> str:
     """Lower case without accents, for comparing."""
     if text.isascii():
         return text.lower()
-    letters_and_accents = unicodedata.normalize("NFKD", text.replace("´", "'"))
-    return re.sub("[\u0300-\u036f]", "", letters_and_accents.casefold())
+    return without_accents(text.replace("´", "'")).casefold()
 
 
 def terms(text: str | None) -> list[str]:
@@ -3954,7 +3969,11 @@ def is_ensemble(name: str) -> bool:
     return is_named_so and bool(own) and not odd and "bandasonora" not in "".join(telling)
 
 
-# -- An entry's place and artists
+# -- An entry's place, artists and genres
+
+TRIBUTE_TO = re.compile(
+    r"(?:tributo|homenaje) a (?P<honoured>.+)|(?P<arranged>.+) (?:tributo|sinfonico|filarmonico)"
+)
 
 
 def complete(entry: Entry, source: Source, settings: Settings) -> Entry:
@@ -3971,6 +3990,20 @@ def complete(entry: Entry, source: Source, settings: Settings) -> Entry:
         title_artists=title_artists(entry.name, located.venue or "", known),
         site_names=(source.name, *located.site_names),
     )
+
+
+def genres_of(facts: Entry, genres: Mapping[str, Genre]) -> list[str]:
+    """The genres whose words or artists fit a show. A tribute has the genre of its subject."""
+    labels = list(map(fold, [facts.name, *facts.categories]))
+    artists = set(map(artist_key, facts.artists))
+    for part in title_parts(facts.name) if genres else []:
+        if tribute := TRIBUTE_TO.fullmatch(fold(part.text)):
+            artists.add(artist_key(tribute["honoured"] or tribute["arranged"]))
+    return [
+        name
+        for name, genre in genres.items()
+        if not artists.isdisjoint(genre.artists) or matches(genre.words, labels, re.IGNORECASE)
+    ]
 
 
 def locate(entry: Entry, source: Source, venues: Mapping[str, Sequence[Venue]]) -> Entry:
@@ -4473,10 +4506,6 @@ def each(items: Iterable[T], read: Callable[[T], Findings]) -> Findings:
 
 def only(kind: type[T], findings: Iterable[object]) -> list[T]:
     return [finding for finding in findings if isinstance(finding, kind)]
-
-
-def matches(patterns: Iterable[str], texts: Sequence[str], flags: int = 0) -> bool:
-    return any(re.search(pattern, text, flags) for pattern, text in product(patterns, texts))
 
 
 def extract(page: Page) -> Extraction:
@@ -5511,6 +5540,16 @@ def list_of(check_item: Check, least: int = 0) -> Check:
     return check
 
 
+def named_items(check_item: Check) -> Check:
+    """An object whose keys are names of the operator's own choosing."""
+
+    def check(value: Any, place: str) -> Any:
+        given = scalar(dict, "an object in { }")(value, place)
+        return {TEXT(key, place): check_item(item, f"{place}.{key}") for key, item in given.items()}
+
+    return check
+
+
 def table(required: Iterable[str] = (), keeps_null: bool = False, /, **fields: Check) -> Check:
     """An object with these keys, some required. A null counts as left out, unless it is kept."""
 
@@ -5578,6 +5617,11 @@ def read_xpath(path: str) -> str:
     return path
 
 
+def read_pattern(text: str) -> str:
+    """JSON makes a backspace of a \\b that is typed with one backslash, so that is put back."""
+    return re.compile(composed(text).replace("\b", r"\b")).pattern
+
+
 def read_day(text: str) -> str | None:
     is_shaped = re.fullmatch(r"(19|20|21)[0-9]{2}-[0-9]{2}-[0-9]{2}", text)
     return date.fromisoformat(text).isoformat() if is_shaped else None
@@ -5602,12 +5646,12 @@ URL = scalar(str, "an http(s) address", typed_url)
 HOST = scalar(str, "a host name", lambda text: host_of(typed_url(text)))
 ADDRESS = scalar(str, "an IP address", lambda text: str(ip_address(text)))
 PLACES = list_of(scalar(str, "a host or a URL prefix", read_place))
-PATTERNS = list_of(  # JSON makes a backspace of a \b that is typed with one backslash
-    scalar(
-        str,
-        "a regular expression",
-        lambda text: re.compile(composed(text).replace("\b", r"\b")).pattern,
-    )
+PATTERNS = list_of(scalar(str, "a regular expression", read_pattern))
+GENRE = table(
+    words=list_of(
+        scalar(str, "a regular expression", lambda text: read_pattern(without_accents(text)))
+    ),
+    artists=list_of(TEXT),
 )
 AGENT = shaped(r"[A-Za-z0-9][ -~]*(?<! )", "a user agent in plain ASCII, as in MyBot/1.0 (contact)")
 XPATH = scalar(str, "an XPath", read_xpath)
@@ -5688,6 +5732,7 @@ SETTINGS = table(
     webhook=secret_url,
     watch=list_of(URL),
     artists=list_of(TEXT),
+    genres=named_items(GENRE),
     exclude=PATTERNS,
     edits=list_of(table(event=EVENT_ID, note=scalar(str, "a text"), **EDIT_KINDS)),
     venues=list_of(table(["name"], name=TEXT, city=TEXT, aliases=list_of(TEXT))),
@@ -5734,12 +5779,19 @@ def parse_settings(typed: Any) -> Settings:
         timeout=given["timeout"],
         zone=given.get("timezone") or ZoneInfo("America/Bogota"),
     )
+    artists = {artist_key(name): name for name in given["artists"]}
+    genres = {}
+    for name, genre in given.get("genres", {}).items():
+        own_artists = {artist_key(artist): artist for artist in genre.get("artists", ())}
+        genres[name] = Genre(genre.get("words", ()), own_artists.keys() - {""})
+        artists = own_artists | artists
     return Settings(
         policy=policy,
         identity=Identity(**given["identity"]),
         sources=sources,
         venues=index_venues(Venue(**values) for values in given["venues"]),
-        artists={artist_key(name): name for name in given["artists"] if artist_key(name)},
+        artists=without([""], artists),
+        genres=genres,
         exclude=given["exclude"],
         never_link=given["never_link"],
         retention_days=given["retention_days"],
@@ -7933,7 +7985,8 @@ def links_of(event: Event, settings: Settings) -> list[SellerLink]:
         is_listing = entry.is_card and url == entry.found_on
         if (entry.is_from_file and url == entry.found_on) or (is_listing and source.reads_files):
             url = source.home  # a file's own address may hold a key
-        link = SellerLink(owner_of(url, source, settings) or source.name, url)
+        owner = owner_of(url, source, settings) or source
+        link = SellerLink(owner.name, url, owner.id)
         if is_listing:
             listings.append(link)
         elif link.seller == source.name:
@@ -7941,13 +7994,15 @@ def links_of(event: Event, settings: Settings) -> list[SellerLink]:
         else:
             pointed_to.append(link)
         for url in entry.tickets:
-            seller = owner_of(url, source, settings) or bare_host(url)
-            if seller != source.name:
-                pointed_to.append(SellerLink(seller, url))
+            seller = owner_of(url, source, settings)
+            if not seller:
+                pointed_to.append(SellerLink(bare_host(url), url))
+            elif seller.name != source.name:
+                pointed_to.append(SellerLink(seller.name, url, seller.id))
     best: dict[str, SellerLink] = {}
-    for seller, url in own_pages + pointed_to + listings:
-        if is_linkable(url, settings):
-            best.setdefault(seller, SellerLink(seller, without_tracking(url)))
+    for link in own_pages + pointed_to + listings:
+        if is_linkable(link.url, settings):
+            best.setdefault(link.seller, link._replace(url=without_tracking(link.url)))
     return sorted(best.values(), key=lambda link: digest(f"{event.id} {link.seller}"))
 
 
@@ -7966,12 +8021,10 @@ def is_internal(host: str) -> bool:
     return "." not in host or bool(re.search(r"\.(local(host|domain)?|internal|lan|\d+)$", host))
 
 
-def owner_of(url: str, finder: Source, settings: Settings) -> str | None:
-    """The name of the source on whose hosts `url` is."""
-    if is_under(url, finder.hosts):
-        return finder.name
-    owners = [source.name for source in settings.sources.values() if is_under(url, source.hosts)]
-    return min(owners, default=None)
+def owner_of(url: str, finder: Source, settings: Settings) -> Source | None:
+    """The source on whose hosts `url` is. The one that found the link comes first."""
+    by_name = sorted(settings.sources.values(), key=attrgetter("name", "id"))
+    return first(source for source in [finder, *by_name] if is_under(url, source.hosts))
 
 
 # == Concerts over time
@@ -8410,13 +8463,15 @@ class Editor:
         self.correct_and_hide(sellers)
         events = []
         for event in sorted(self.events.values(), key=feed_order):
-            event = replace(event, links=links_of(event, self.settings))
+            genres = genres_of(event.facts, self.settings.genres)
+            event = replace(event, links=links_of(event, self.settings), genres=genres)
+            links = sorted((link.seller, link.url) for link in event.links)
             facts = list(facts_of(event.facts).values())
             self.concerts[event.id] = self.concerts[event.id]._replace(
                 seen=self.today,
                 sellers_date=sellers[event.id].facts.date,
                 sellers_status=sellers[event.id].facts.status,
-                facts_hash=digest(to_json([facts, sorted(event.links)])),
+                facts_hash=digest(to_json([facts, links])),
                 former_ids=self.former_ids(event.id),
             )
             events.append(event)
@@ -9319,92 +9374,11 @@ def with_reports(feed: Feed, standings: Mapping[str, Standing], store: Store) ->
     return Build(feed, catalogues, feed.state._replace(reports=reports), problems, status)
 
 
-# == Outputs
-
-STATUS_LABELS = {"sold_out": "Agotado", "postponed": "Aplazado", "cancelled": "Cancelado"}
-NO_TIME = "Hora por confirmar"
-OWN_FILE = re.compile(rb"(PRODID:-//|<!-- Made by )oidobot")  # how each of its files starts
-
-
-def json_lines(value: Json) -> str:
-    """With each event, or each change, on a line of its own."""
-    return re.sub(r'(?=\{"(id|at)": )', "\n", to_json(value)) + "\n"
-
-
-def write_public(file: Path, text: str, sync: bool = True) -> None:
-    """Only if it has changed. The next run mends a file that was not synced before a power cut."""
-    if not file.exists() or file.read_bytes() != text.encode():
-        write_file(file, text.encode(), 0o644, sync)
-
-
-def make_public_folder(folder: Path) -> None:
-    if not folder.exists():
-        make_public_folder(folder.parent)
-        folder.mkdir()
-        folder.chmod(0o755)  # whatever the umask, the web server has to get in
-
-
-def is_own(file: Path) -> bool:
-    """Whether the program wrote a file, and so may replace or remove it."""
-    return file.is_file() and bool(OWN_FILE.search(file.read_bytes()[:200]))
-
-
-def guide_address(settings: Settings, path: str = "") -> str | None:
-    """The guide stands in the folder of the bot's own page."""
-    return settings.identity.url and urljoin(settings.identity.url, f"./{path}")
-
-
-def area_key(facts: Entry) -> str:
-    """Its area's name for a file or a filter. One with no letter or digit of ASCII has none."""
-    area = fold(area_name(facts.city) or "")
-    return "-".join(re.findall("[a-z0-9]+", area))[:60].rstrip("-")
-
-
-def site_name(settings: Settings) -> str:
-    return settings.identity.name or settings.policy.robots_name("bot")
-
-
-def headline(facts: Entry) -> str:
-    """Its title after any bad news, for where no badge can stand."""
-    return joined(": ", STATUS_LABELS.get(facts.status or ""), title_of(facts))
-
-
-def spanish_day(day: str) -> str:
-    when = date.fromisoformat(day)
-    weekday = WEEKDAY_NAMES[when.weekday()]
-    return f"{weekday} {when.day} de {MONTH_NAMES[when.month - 1]} de {when.year}"
-
-
-def spanish_time(clock: str) -> str:
-    hour, minute = clock.split(":")
-    half = "a" if int(hour) < 12 else "p"
-    return f"{int(hour) % 12 or 12}:{minute}\xa0{half}.\xa0m."
-
-
-# -- JSON
-
-
-def billboard(entry: Entry) -> Json:
-    """The facts that are published of a show."""
-    return {**facts_of(entry), "title": title_of(entry), "area": area_name(entry.city)}
-
-
-def feed_row(event: Event) -> Json:
-    return {
-        "id": event.id,
-        **billboard(event.facts),
-        "first_seen": event.concert.first_seen,
-        "updated": event.concert.updated,
-        "previous_date": event.concert.previous_date,
-        "former_ids": event.concert.former_ids,
-        "links": [link._asdict() for link in event.links],
-    }
-
+# == Templates
+# The text of the files that are written: HTML, CSS, JavaScript and the rest. Outputs fills them in.
 
 # -- Calendars
 
-CALENDAR_STATUS = {"cancelled": "CANCELLED", "postponed": "TENTATIVE"}
-CALENDAR_PIECE = re.compile(rb".{1,74}(?![\x80-\xbf])")  # never cut inside a character
 CALENDAR = (
     f"BEGIN:VCALENDAR\r\nVERSION:2.0\r\nPRODID:-//oidobot//{__version__}//ES\r\n"
     "{}END:VCALENDAR\r\n"
@@ -9413,83 +9387,6 @@ TIME_ZONE = (
     "BEGIN:VTIMEZONE\r\nTZID:{0}\r\nBEGIN:STANDARD\r\nDTSTART:19700101T000000\r\n"
     "TZOFFSETFROM:{1:%z}\r\nTZOFFSETTO:{1:%z}\r\nEND:STANDARD\r\nEND:VTIMEZONE\r\n"
 )
-SHOW_LENGTH = timedelta(hours=2)  # sellers do not say, and an event with no end lasts no time
-
-
-def publish_calendars(
-    events: Sequence[Event], entries: Mapping[str, str], settings: Settings, folder: Path
-) -> None:
-    """One of everything, and one for each area, which stays for its subscribers when empty."""
-    zone = settings.policy.zone
-    moment = datetime(2000, 1, 1, tzinfo=zone)
-    no_events = TIME_ZONE.format(zone.key, moment)  # a calendar must have a component
-
-    def write(path: str, area: str | None, chosen: Iterable[Event]) -> None:
-        name = calendar_text(joined(": ", site_name(settings), area))
-        heading = calendar_line(f"X-WR-CALNAME:{name}")
-        heading += calendar_line("REFRESH-INTERVAL;VALUE=DURATION:PT12H")
-        body = "".join(entries[event.id] for event in chosen) or no_events
-        write_public(folder / f"{path}.ics", CALENDAR.format(heading + body))
-
-    make_public_folder(folder / "calendars")
-    write("events", None, events)
-    areas = grouped(events, lambda event: area_key(event.facts))
-    for key in unique(areas):
-        city = areas[key][0].facts.city
-        write(f"calendars/{key}", area_name(city), areas[key])
-    for file in folder.glob("calendars/*.ics"):
-        if file.stem not in areas and is_own(file):
-            write(f"calendars/{file.stem}", area_name(file.stem.replace("-", " ").title()), [])
-
-
-def calendar_entry(event: Event, zone: ZoneInfo) -> str:
-    facts = event.facts
-    changed_at = re.sub(r"[-:]|\.\d+", "", event.concert.changed_at)
-    notes = [
-        f"Hora: {spanish_time(facts.time)}" if facts.time else NO_TIME,
-        f"Artistas: {', '.join(facts.artists)}" if facts.artists else None,
-        facts.pulep and f"PULEP: {facts.pulep}",
-    ]
-    properties = {
-        "UID": f"{event.id}@oidobot",
-        "DTSTAMP": changed_at,
-        "LAST-MODIFIED": changed_at,
-        "SEQUENCE": str(event.concert.revision),
-        **calendar_times(facts, zone),
-        "SUMMARY": calendar_text(headline(facts)),
-        "LOCATION": calendar_text(joined(", ", facts.venue, facts.city)),
-        "DESCRIPTION": calendar_text(joined("\n", *notes, *map(": ".join, event.links))),
-        "URL": event.links[0].url if event.links else "",
-        "STATUS": CALENDAR_STATUS.get(facts.status or "", "CONFIRMED"),
-    }
-    lines = [f"{name}:{value}" for name, value in properties.items() if value]
-    return "".join(map(calendar_line, ["BEGIN:VEVENT", *lines, "END:VEVENT"]))
-
-
-def start_of(facts: Entry, zone: ZoneInfo) -> datetime:
-    return datetime.fromisoformat(f"{facts.date}T{facts.time or '00:00'}").replace(tzinfo=zone)
-
-
-def calendar_times(facts: Entry, zone: ZoneInfo) -> dict[str, str]:
-    start = start_of(facts, zone)
-    if facts.time and not facts.end_date:
-        start = start.astimezone(UTC)
-        return {
-            "DTSTART": f"{start:%Y%m%dT%H%M%SZ}",
-            "DTEND": f"{start + SHOW_LENGTH:%Y%m%dT%H%M%SZ}",
-        }
-    day_after = add_days(facts.last_day, 1)
-    return {"DTSTART;VALUE=DATE": f"{start:%Y%m%d}", "DTEND;VALUE=DATE": day_after.replace("-", "")}
-
-
-def calendar_text(text: str) -> str:
-    return re.sub(r"[\\;,]", r"\\\g<0>", text).replace("\n", "\\n")
-
-
-def calendar_line(line: str) -> str:
-    """Folded at 75 octets."""
-    return b"\r\n ".join(CALENDAR_PIECE.findall(line.encode())).decode() + "\r\n"
-
 
 # -- What the web pages share
 
@@ -9536,82 +9433,49 @@ $body
 </body>
 </html>
 """)
-
-
-def web_page(title: str, description: str, address: str | None, body: str, style: str = "") -> str:
-    head = start_tag("link", rel="canonical", href=address)
-    head += start_tag("meta", property="og:url", content=address)
-    return PAGE.substitute(
-        title=html.escape(title),
-        description=html.escape(description),
-        head=head if address else "",
-        style=style,
-        body=body,
-    )
-
-
-def tag(name: str, text: str | None, **attributes: str | None) -> str:
-    """An element around plain text, or nothing if there is none. `data_id` is `data-id`."""
-    if not text:
-        return ""
-    return f"{start_tag(name, **attributes)}{html.escape(text)}</{name}>"
-
-
-def start_tag(name: str, /, **attributes: str | None) -> str:
-    written = ""
-    for key, value in attributes.items():
-        if value:
-            written += f' {key.strip("_").replace("_", "-")}="{html.escape(value)}"'
-    return f"<{name}{written}>"
-
-
-CONTACT = re.compile(r"([\w.+-]+@|https?://)?[\w-]+(\.[\w-]+)+(/[!-'*-~]*)?", re.ASCII)
-
-
-def contact_link(contact: str | None) -> str:
-    if not contact or not CONTACT.fullmatch(contact):
-        return html.escape(contact or "la dirección que aparece en su agente de usuario")
-    is_email = "@" in contact.split("/")[0]
-    return tag("a", contact, href=f"mailto:{contact}" if is_email else typed_url(contact))
-
-
-# -- One concert, as a row of the guide and as a page of its own
-
-CONCERT = Template("""<$heading><span class="title">$title</span> $status $news</$heading>
-<p class="$day_class">$day</p>$clock<p class="fact">$place</p>$details
-<p class="links">$links</p>""")
+FOOTER = Template("""<footer>
+<p>No vendemos boletas ni preferimos ninguna boletería: confirme los datos antes de comprar.</p>
+$contact
+<p><a href="${root}bot.html">Cómo leemos las agendas</a></p>
+</footer>""")
 CONCERT_STYLE = """
-.concert p { margin: .1rem 0 0; color: var(--soft) }
-.concert .clock { color: var(--ink); font-weight: 600 }
-.concert a, footer a, nav a {
-  display: inline-flex; align-items: center; min-width: 2.75rem; min-height: 2.75rem;
-}
-.concert .fact a { margin: -.3rem 0; color: inherit }
-.links a { margin-right: .9rem; font-weight: 600 }
-.links .quiet { color: var(--soft); font-weight: 400 }
+footer a, nav a { display: inline-flex; align-items: center; min-height: 2.75rem }
 .badge {
   display: inline-block; padding: .05rem .45rem; border-radius: 1rem;
   font: 600 .8rem/1.4 system-ui, sans-serif; vertical-align: middle;
 }
-.badge.new { color: var(--accent); background: var(--tint) }
 .badge.sold_out { color: var(--ink); border: 1px solid }
 .badge.postponed { color: var(--ink); border: 1px dashed; border-radius: 0 }
 .badge.cancelled { color: var(--paper); background: var(--ink); border-radius: 0 }
-.cancelled .title, .cancelled .clock { color: var(--soft); text-decoration: line-through }
+.concert.cancelled :is(.title, .clock) { color: var(--soft); text-decoration: line-through }
 input, select, button {
   min-height: 2.75rem; padding: 0 .6rem; font: inherit;
   color: inherit; background: var(--paper); border: 1px solid var(--edge); border-radius: .4rem;
 }
 footer { margin-top: 2.5rem; font-size: .9rem; color: var(--soft) }
 footer p { margin: .25rem 0 }"""
-CONCERT_PAGE_STYLE = """
+
+# -- One concert's page, and the pages for old links
+
+CONCERT = Template("""<h1><span class="title">$title</span> $status</h1>
+<p class="day">$day</p><p class="clock">$clock</p><p>$place</p>$details
+<p class="links">$links</p>""")
+CONCERT_PAGE_STYLE = (
+    CONCERT_STYLE
+    + """
 h1 { margin: .5rem 0 1rem; font-size: 1.75rem }
-.concert p { margin-top: .3rem; font-size: 1.1rem; color: var(--ink) }
-.concert .day, .concert .range { color: var(--accent); font-weight: 700 }
-.concert .links { display: flex; flex-wrap: wrap; gap: .5rem; margin: 1.25rem 0 .5rem }
-.links a, #share { width: 100%; margin: 0; justify-content: center; font-size: 1.1rem }
-.links a { padding: .3rem .6rem; border: 1px solid; border-radius: .4rem }
+main:first-child { margin-top: 2.75rem }
+main p { margin: .3rem 0 0; font-size: 1.1rem }
+main a { display: inline-flex; align-items: center; min-width: 2.75rem; min-height: 2.75rem }
+.day { color: var(--accent); font-weight: 700 }
+.clock { font-weight: 600 }
+main .place { color: inherit }
+main .links { display: flex; flex-wrap: wrap; gap: .5rem; margin: 1.25rem 0 .5rem }
+.links a, #share { width: 100%; justify-content: center; text-align: center; font-size: 1.1rem }
+.links a { padding: .3rem .6rem; border: 1px solid; border-radius: .4rem; font-weight: 600 }
+.links .quiet { color: var(--soft); font-weight: 400 }
 @media (min-width: 36rem) { .links a, #share { width: 14rem } }"""
+)
 CONCERT_PAGE = Template("""<nav><a href="../index.html#c-$id">← $name</a></nav>
 <main class="concert $status">
 $concert
@@ -9631,191 +9495,33 @@ button.addEventListener("click", async () => {
   document.getElementById("shared").textContent = copied ? "Enlace copiado." : "Envíe " + url;
 });
 </script>""")
-FORMER_PAGE = Template("""<!doctype html>
-<!-- Made by oidobot -->
-<html lang="es-CO">
-<meta charset="utf-8">
-<meta http-equiv="refresh" content="0; url=$id.html">
-<title>Este concierto cambió de dirección</title>
-<a href="$id.html">Este concierto cambió de dirección.</a>
-</html>
-""")
-FOOTER = Template("""<footer>
-<p>No vendemos boletas ni preferimos ninguna boletería: confirme los datos antes de comprar.</p>
-$contact
-<p><a href="${root}bot.html">Cómo leemos las agendas</a></p>
-</footer>""")
-SITEMAP = """<?xml version="1.0" encoding="UTF-8"?>
-<!-- Made by oidobot -->
-<urlset xmlns="http://www.sitemaps.org/schemas/sitemap/0.9">
-{}</urlset>
-"""
-SCHEMA_STATUS = {"cancelled": "EventCancelled", "postponed": "EventPostponed"}
-
-
-def footer(settings: Settings, root: str) -> str:
-    contact = settings.identity.contact
-    line = f"<p>¿Vio un error? Escriba a {contact_link(contact)}</p>" if contact else ""
-    return FOOTER.substitute(contact=line, root=root)
-
-
-def day_text(facts: Entry) -> str:
-    day = spanish_day(facts.date or "")
-    return f"Del {day} al {spanish_day(facts.end_date)}" if facts.end_date else day.capitalize()
-
-
-def concert_html(event: Event, root: str, news: str = "") -> str:
-    """`root` is the way to the guide: none from its own rows."""
-    facts = event.facts
-    title = title_of(facts)
-    clock = spanish_time(facts.time) if facts.time else NO_TIME
-    if facts.end_date and facts.time:
-        clock = f"Empieza: {clock}"
-    guests = [name for name in facts.artists if artist_key(name) not in artist_key(title)]
-    previous = event.concert.previous_date
-    details = [
-        tag("p", ", ".join(guests), class_="fact"),
-        tag("p", previous and f"Fecha anterior: {spanish_day(previous)}"),
-        tag("p", facts.pulep and f"PULEP {facts.pulep}", class_="fact"),
-    ]
-    links = [tag("a", link.seller, href=link.url) for link in event.links]
-    if facts.status not in CALLED_OFF:
-        links.append(tag("a", "Agendar", href=f"{root}events/{event.id}.ics", class_="quiet"))
-    if not root:
-        links.append(tag("a", "Compartir", href=f"events/{event.id}.html", class_="quiet"))
-    filters = f"lugar={quote(facts.venue or '')}&ciudad={area_key(facts)}"
-    place = joined(" · ", facts.venue, facts.city)
-    return CONCERT.substitute(
-        heading="h1" if root else "h3",
-        title=html.escape(title),
-        status=tag("span", STATUS_LABELS.get(facts.status or ""), class_=f"badge {facts.status}"),
-        news=tag("span", news, class_="badge new"),
-        day_class="range" if facts.end_date else "day",
-        day=day_text(facts),
-        clock=tag("p", clock, class_="clock"),
-        place=tag(
-            "a" if facts.venue else "span",
-            place,
-            href=facts.venue and f"{root}index.html?{filters}",
-        ),
-        details="".join(details),
-        links=" ".join(links),
-    )
-
-
-def concert_page(event: Event, settings: Settings) -> str:
-    facts = event.facts
-    clock = facts.time and spanish_time(facts.time)
-    markup = to_json(music_event(event, settings.policy.zone))
-    body = CONCERT_PAGE.substitute(
-        id=event.id,
-        name=html.escape(site_name(settings)),
-        status=facts.status,
-        concert=concert_html(event, root="../"),
-        footer=footer(settings, root="../"),
-        markup=markup.replace("<", "\\u003c"),
-    )
-    return web_page(
-        title=headline(facts),
-        description=joined(" · ", day_text(facts), clock, facts.venue, facts.city),
-        address=guide_address(settings, f"events/{event.id}.html"),
-        body=body,
-        style=CONCERT_STYLE + CONCERT_PAGE_STYLE,
-    )
-
-
-def music_event(event: Event, zone: ZoneInfo) -> Json:
-    """As schema.org has it, with only what is known."""
-
-    def thing(kind: str, **properties: Any) -> Json:
-        known = {key: value for key, value in properties.items() if value}
-        return {"@type": kind, **known} if known else {}
-
-    facts = event.facts
-    stock = "https://schema.org/SoldOut" if facts.status == "sold_out" else None
-    return {"@context": "https://schema.org"} | thing(
-        "MusicEvent",
-        name=title_of(facts),
-        startDate=start_of(facts, zone).isoformat() if facts.time else facts.date,
-        endDate=facts.end_date,
-        eventStatus=f"https://schema.org/{SCHEMA_STATUS.get(facts.status or '', 'EventScheduled')}",
-        location=thing(
-            "Place", name=facts.venue, address=thing("PostalAddress", addressLocality=facts.city)
-        ),
-        performer=[thing("PerformingGroup", name=name) for name in facts.artists],
-        identifier=facts.pulep and f"PULEP {facts.pulep}",
-        offers=[thing("Offer", url=link.url, availability=stock) for link in event.links],
-    )
-
-
-def publish_concerts(
-    events: Sequence[Event], entries: Mapping[str, str], settings: Settings, folder: Path
-) -> None:
-    """A page and a calendar for each, and the sitemap. Those of an event that has gone go too."""
-    make_public_folder(folder / "events")
-    stale = set(folder.glob("events/*"))
-    addresses = [guide_address(settings)]
-    for event in events:
-        files = {
-            f"{event.id}.html": concert_page(event, settings),
-            f"{event.id}.ics": CALENDAR.format(entries[event.id]),
-        }
-        for former_id in event.concert.former_ids:
-            files[f"{former_id}.html"] = FORMER_PAGE.substitute(id=event.id)
-        for name, text in files.items():
-            write_public(folder / "events" / name, text, sync=False)
-            stale.discard(folder / "events" / name)
-        addresses.append(guide_address(settings, f"events/{event.id}.html"))
-    sitemap = folder / "sitemap.xml"
-    if not settings.identity.url:
-        stale.add(sitemap)
-    elif is_own(sitemap) or not sitemap.exists():
-        write_public(
-            sitemap, SITEMAP.format("".join(f"<url>{tag('loc', url)}</url>\n" for url in addresses))
-        )
-    for file in filter(is_own, stale):
-        file.unlink()
-
+FORMER_PAGE = Template("""<nav><a href="../index.html">← $name</a></nav>
+<main>
+<h1>Este concierto cambió de dirección</h1>
+<p>Aparecía dos veces en la agenda, así que lo unimos en una sola página. Ahora figura como
+<b>$title</b>.</p>
+<p>$facts</p>
+<p class="links"><a href="$id.html">Ver el concierto</a></p>
+</main>""")
+MISSING_PAGE = Template("""<main>
+<h1>No encontramos esta página</h1>
+<p>Si buscaba un concierto, es posible que ya haya pasado o que ya no esté en la agenda.</p>
+<p class="links"><a href="$guide">Ver la agenda de $name</a></p>
+</main>""")
 
 # -- The guide
 
-NEW_DAYS = 14  # a concert that was added or moved is news for this long
-FESTIVAL_DAYS = 14  # a range up to this long is listed under each of its days
+GUIDE_DESCRIPTION = (
+    "Guía gratuita de música en vivo en Colombia: cada concierto con su fecha, su lugar y el "
+    "enlace a todas sus boleterías."
+)
+ROW = Template("""$opening<h3><a class="title" href="events/$id.html">$title</a> $status</h3>
+<p class="$day_class">$day</p><p class="clock">$clock</p>
+<p class="fact">$facts</p>$news<p class="links">$links</p></li>""")
 SECTION = "<section {}><h2>{}</h2><ul>\n{}\n</ul></section>"
 CALENDAR_ITEM = Template("""<li><a href="$path.ics">$area</a> &nbsp;
 <a href="$path.ics" class="subscribe" hidden
 aria-label="Suscribirse: $area">Suscribirse</a></li>""")
-GUIDE_STYLE = """
-header p, #count { margin: .25rem 0; color: var(--soft) }
-summary { padding: .7rem 0; cursor: pointer; color: var(--accent) }
-details li a { display: inline-block; min-width: 2.75rem; padding: .7rem 0 }
-.notice { margin: .75rem 0; padding: .6rem .8rem; background: var(--tint); color: var(--ink) }
-.notice p { margin: 0 0 .4rem }
-form {
-  position: sticky; top: 0; z-index: 1; display: flex; flex-wrap: wrap; gap: .4rem;
-  margin: 0 -1rem .5rem; padding: .6rem 1rem;
-  background: var(--paper); border-bottom: 1px solid var(--line);
-}
-@media (max-height: 30rem) { form { position: static } }
-select, [type=date] { flex: 1 1 auto; max-width: 100%; padding: 0 .2rem }
-[type=search] { flex: 3 1 10.5rem; width: 0 }
-form label { display: flex; align-items: center; gap: .3rem; min-height: 2.75rem; cursor: pointer }
-[type=checkbox] { width: 1.5rem; min-height: 1.5rem; margin: 0; accent-color: var(--accent) }
-::placeholder { color: var(--soft) }
-section h2 { padding-bottom: .3rem; border-bottom: 2px solid }
-section ul { margin: 0; padding: 0; list-style: none }
-li.concert { position: relative; padding: .7rem 0 0; border-bottom: 1px solid var(--line) }
-li.concert p { font-size: .95rem }
-li.concert h3 { margin: 0; font-size: 1.05rem; line-height: 1.3 }
-li.concert .day { display: none; color: var(--accent); font-weight: 700 }
-li.concert:is(.chosen, :target, :has(:target)) {
-  background: var(--tint); box-shadow: 0 0 0 .5rem var(--tint);
-}
-li.concert:is(.chosen, :target, :has(:target)) .day { display: block }
-@media (min-width: 36rem) {
-  li.concert { padding-left: 6.75rem }
-  li.concert .clock { position: absolute; left: 0; top: .6rem; width: 6.25rem }
-}"""
 GUIDE = Template("""<header>
 <h1>$name</h1>
 <p>Música en vivo en Colombia. Actualizada el $made.</p>
@@ -9830,9 +9536,10 @@ $calendars
 </ul>
 </details>
 </header>
-<form role="search" hidden>
-<input type="search" name="q" aria-label="Buscar" placeholder="Artista o lugar">
+<form id="filters" role="search" hidden>
+<input type="search" name="q" aria-label="Buscar" placeholder="Artista, género o lugar">
 <label><input type="checkbox" name="nuevo" value="1">Lo nuevo</label>
+<div id="choices">
 <select name="ciudad" aria-label="Ciudad">
 <option value="">Todo el país</option>
 $areas
@@ -9843,18 +9550,38 @@ $areas
 <option value="manana">Mañana</option>
 <option value="finde">Fin de semana</option>
 <option value="semana">Próximos 7 días</option>
+<option value="quincena">Próximas 2 semanas</option>
+<option value="mes">Próximos 30 días</option>
 <option value="dia">Elegir un día</option>
 <option value="otra" hidden>La del enlace</option>
 </select>
 <input type="date" name="dia" aria-label="Día" hidden>
+<select name="genero" aria-label="Género">
+<option value="">Todo género</option>
+$genres
+<option value="ninguno">Sin género</option>
+</select>
+<select name="lugar" aria-label="Lugar"></select>
+</div>
 <input type="hidden" name="desde">
 <input type="hidden" name="hasta">
-<input type="hidden" name="lugar">
 </form>
-<main data-made="$today" data-zone="$zone">
+<main data-new-days="$new_days" data-made="$today" data-zone="$zone">
 <p id="count" role="status">$count</p>
 <p id="gone" class="notice" hidden>El concierto de ese enlace ya no está en la agenda.</p>
 <p id="days" class="notice" hidden></p>
+<p id="near" class="notice" hidden></p>
+<div id="new" class="notice" hidden><p></p>
+<select name="dias" form="filters" aria-label="Periodo de lo nuevo">
+<option value="">Últimos $new_days días</option>
+<option value="7">Últimos 7 días</option>
+<option value="3">Últimos 3 días</option>
+<option value="1">Último día</option>
+</select>
+</div>
+<div id="genre" class="notice" hidden>
+<p></p><button type="button">Ver los que no tienen</button>
+</div>
 <div id="venue" class="notice" hidden>
 <p></p><button type="button">Ver todos los lugares</button>
 </div>
@@ -9863,11 +9590,80 @@ $days
 </main>
 $footer
 <script>$script</script>""")
+GUIDE_STYLE = (
+    CONCERT_STYLE
+    + """
+header p, #count { margin: .25rem 0; color: var(--soft) }
+summary { padding: .7rem 0; cursor: pointer; color: var(--accent) }
+details li a { display: inline-block; min-width: 2.75rem; padding: .7rem 0 }
+.notice { margin: .5rem 0; padding: .5rem .8rem; background: var(--tint); color: var(--ink) }
+div.notice { display: flex; flex-wrap: wrap; align-items: center; gap: .3rem .6rem }
+.notice p { flex: 1 1 9rem; margin: 0 }
+form {
+  position: sticky; top: 0; z-index: 3; display: flex; flex-wrap: wrap; gap: 0 .4rem;
+  margin: 0 -1rem .5rem; padding: .5rem 1rem .2rem;
+  background: var(--paper); border-bottom: 1px solid var(--line);
+}
+@media (max-height: 30rem) { form { position: static } }
+[type=search] { flex: 1 1 8rem; width: 0; text-overflow: ellipsis }
+form label { display: flex; align-items: center; gap: .3rem; min-height: 2.75rem; cursor: pointer }
+[type=checkbox] { width: 1.5rem; min-height: 1.5rem; margin: 0; accent-color: var(--accent) }
+::placeholder { color: var(--soft) }
+/* On a phone the choices are one row that slides, so that they take no more of the screen. */
+#choices {
+  display: flex; flex: 1 0 100%; gap: .4rem; margin: 0 -1rem; padding: .35rem 1rem;
+  overflow-x: auto; scroll-padding: 1rem; scrollbar-width: thin; box-sizing: content-box;
+  min-width: 0;
+}
+#choices > * { flex: 1 0 auto; padding: 0 .2rem; field-sizing: content }
+#choices [name=lugar] { max-width: 14rem }
+section h2 {
+  position: sticky; top: var(--bar, 0); z-index: 2; margin: .9rem -.5rem 0; padding: .3rem .5rem;
+  font-size: 1rem; background: var(--paper); border-bottom: 2px solid;
+}
+/* A long guide lays out only the days that are in sight, so that a search stays instant. */
+.long section {
+  margin: 0 -1rem; padding: 0 1rem; content-visibility: auto; contain-intrinsic-size: auto 40rem;
+}
+section ul { margin: 0; padding: 0; list-style: none }
+li.concert {
+  position: relative; padding: .55rem 0; font-size: .875rem; border-bottom: 1px solid var(--line);
+}
+li.concert h3 { margin: 0; font-size: 1rem; line-height: 1.3 }
+li.concert p { margin: 0; color: var(--soft) }
+/* A link is as tall as a finger, but takes only a line's room. */
+li.concert a {
+  position: relative; display: inline-block; min-width: 2.75rem;
+  margin: -.75rem 0; padding: .75rem 0;
+}
+li.concert a:focus-visible { outline-offset: -.45rem; margin-inline: -.7rem; padding-inline: .7rem }
+li.concert .title { color: var(--ink); text-decoration-color: var(--edge) }
+li.concert .clock { display: inline; margin-right: .5rem; color: var(--ink); font-weight: 600 }
+li.concert .fact { display: inline }
+li.concert .links { display: flex; flex-wrap: wrap; gap: .5rem 1rem; font-weight: 600 }
+li.concert .news { color: var(--accent) }
+li.concert .moved { font-weight: 600 }
+li.concert .day { display: none; color: var(--accent); font-weight: 700 }
+li.concert:is(.chosen, :target, :has(:target)) {
+  background: var(--tint); box-shadow: 0 0 0 .5rem var(--tint);
+}
+li.concert:is(.chosen, :target, :has(:target)) .day { display: block }
+li.concert, li.concert > span { scroll-margin-top: 2.5rem }
+.back:not(:focus) { position: absolute; clip-path: inset(50%) }
+.back { margin-top: .3rem; white-space: nowrap }
+@media (min-width: 36rem) {
+  li.concert { padding-left: 7.5rem }
+  li.concert .clock { position: absolute; left: 0; top: .55rem; width: 7rem; font-size: .95rem }
+}"""
+)
 GUIDE_SCRIPT = r"""
 const form = document.forms[0];
 const main = document.querySelector("main");
 const SEARCHED = ".title, .fact";  // and not the sellers' names or the days
 const NEXT_SHOWS = 5;  // where the chosen days have none
+const HEADING_ROOM = 40;  // pixels under the filters, where the day's heading stays
+const LONG_GUIDE = 1000;  // rows
+const NO_GENRE = "ninguno";
 const byId = (id) => document.getElementById(id);
 
 const fold = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
@@ -9880,6 +9676,7 @@ const rows = [...main.querySelectorAll("li.concert")].map((element) => {
   const section = element.closest("section");
   const facts = [...element.querySelectorAll(SEARCHED)].map((fact) => fact.textContent);
   const text = [...facts, element.dataset.also].join(" ");
+  const wordList = wordsOf(`${text} ${unpunctuated(text)}`);
   const from = element.dataset.from ?? section.dataset.day;
   return {
     element,
@@ -9889,10 +9686,13 @@ const rows = [...main.querySelectorAll("li.concert")].map((element) => {
     id: element.dataset.id,
     area: element.dataset.area,
     venue: slug(element.dataset.venue ?? ""),
-    isNew: Boolean(element.querySelector(".badge.new")),
-    words: ` ${wordsOf(`${text} ${unpunctuated(text)}`).join(" ")} `,
+    genres: element.dataset.genres?.split(" ") ?? [NO_GENRE],
+    newOn: element.dataset.news ?? "",
+    wordList,
+    words: ` ${wordList.join(" ")} `,
   };
 });
+const vocabulary = [...new Set(rows.flatMap((row) => row.wordList))];
 
 function today() {
   return new Date().toLocaleDateString("sv", { timeZone: main.dataset.zone });
@@ -9921,6 +9721,8 @@ function daysMeant(choice) {
     manana: [addDays(now, 1), addDays(now, 1)],
     finde: [addDays(sunday, -2), sunday],
     semana: [now, addDays(now, 6)],
+    quincena: [now, addDays(now, 13)],
+    mes: [now, addDays(now, 29)],
   };
   return choices[choice] ?? ["", ""];
 }
@@ -9936,6 +9738,48 @@ function hasWords(row, words) {
   return words.every(has) || has(words.join(""));
 }
 
+// How many letters were added, lost, changed or swapped, if `typed` was meant to start `word`.
+function slips(typed, word) {
+  let twoBack = [];
+  let last = Array.from({ length: word.length + 1 }, (_, n) => n);
+  for (let i = 1; i <= typed.length; i++) {
+    const line = [i];
+    for (let j = 1; j <= word.length; j++) {
+      const isSwap = i > 1 && typed[i - 1] === word[j - 2] && typed[i - 2] === word[j - 1];
+      const changed = last[j - 1] + (typed[i - 1] === word[j - 1] ? 0 : 1);
+      const swapped = isSwap ? twoBack[j - 2] + 1 : Infinity;
+      line[j] = Math.min(last[j] + 1, line[j - 1] + 1, changed, swapped);
+    }
+    [twoBack, last] = [last, line];
+  }
+  return Math.min(...last);
+}
+
+// A test for the rows that nearly have some words. Short words and numbers must be exact.
+function nearly(words) {
+  const options = words.map((typed) => {
+    const allowed = typed.length < 4 || /\d/.test(typed) ? 0 : typed.length < 8 ? 1 : 2;
+    const counts = allowed ? vocabulary.map((word) => slips(typed, word)) : [];
+    const fewest = counts.reduce((a, b) => Math.min(a, b), allowed);
+    return new Set(vocabulary.filter((_, n) => counts[n] === fewest));
+  });
+  return (row) => words.every((word, n) =>
+    hasWords(row, [word]) || row.wordList.some((own) => options[n].has(own)));
+}
+
+// The venues of the chosen area. One that a link names stays, though it has no concert.
+function listVenues(chosen) {
+  const area = form.ciudad.value;
+  const now = today();
+  const here = rows.filter((row) => row.venue && row.to >= now && (!area || row.area === area));
+  const names = new Map(here.map((row) => [row.venue, row.element.dataset.venue]));
+  if (chosen && !names.has(slug(chosen))) names.set(slug(chosen), chosen);
+  const sorted = [...names.values()].sort(new Intl.Collator("es").compare);
+  const options = sorted.map((name) => new Option(name));
+  form.lugar.replaceChildren(new Option("Todo lugar", ""), ...options);
+  form.lugar.value = names.get(slug(chosen)) ?? "";
+}
+
 function linkedRow() {
   const id = byId(location.hash.slice(1))?.closest("li")?.dataset.id;  // a former id's too
   const own = rows.filter((row) => row.id === id);
@@ -9946,6 +9790,10 @@ function linkedRow() {
 function withoutRepeats(fitting) {
   const dated = new Set(fitting.filter((row) => row.from === row.to).map((row) => row.id));
   return fitting.filter((row) => row.from === row.to || !dated.has(row.id));
+}
+
+function countOf(some) {
+  return new Set(some.map((row) => row.id)).size;
 }
 
 function say(element, text) {
@@ -9959,10 +9807,19 @@ function show() {
   const words = wordsOf(form.q.value);
   const area = form.ciudad.value;
   const venue = slug(form.lugar.value);
-  const inArea = rows.filter((row) => row.to >= now && (!area || row.area === area));
-  const wanted = inArea.filter((row) =>
-    hasWords(row, words) && (!venue || row.venue === venue) && (row.isNew || !form.nuevo.checked));
-  const fitting = wanted.filter((row) => last >= now && row.from <= last && row.to >= first);
+  const genre = form.genero.value;
+  const newSince = addDays(main.dataset.made, 1 - (form.dias.value || main.dataset.newDays));
+  const coming = rows.filter((row) => row.to >= now);
+  const isExact = coming.some((row) => hasWords(row, words));
+  const isSought = isExact ? (row) => hasWords(row, words) : nearly(words);
+  const isOnDays = (row) => last >= now && row.from <= last && row.to >= first;
+  const inArea = coming.filter((row) => !area || row.area === area);
+  const ofAnyGenre = inArea.filter((row) =>
+    isSought(row)
+    && (!venue || row.venue === venue)
+    && (!form.nuevo.checked || row.newOn >= newSince));
+  const wanted = ofAnyGenre.filter((row) => !genre || row.genres.includes(genre));
+  const fitting = wanted.filter(isOnDays);
   const later = withoutRepeats(wanted.filter((row) => row.to > last));
   const next = (later.length ? later : withoutRepeats(wanted)).slice(0, NEXT_SHOWS);
   const linked = linkedRow();
@@ -9971,17 +9828,26 @@ function show() {
 
   const sections = new Set([...shown].map((row) => row.section));
   for (const row of rows) {
-    row.element.hidden = !shown.has(row);
+    row.element.toggleAttribute("hidden", !shown.has(row));
     row.element.classList.toggle("chosen", row === linked);
-    row.section.hidden = !sections.has(row.section);
+    row.section.toggleAttribute("hidden", !sections.has(row.section));
   }
-  const count = new Set(counted.map((row) => row.id)).size;
+  const count = countOf(counted);
   byId("count").textContent = count === 1 ? "1 concierto" : `${count} conciertos`;
   byId("gone").hidden = Boolean(linked) || !location.hash.startsWith("#c-");
   byId("stale").hidden = addDays(main.dataset.made, 1) >= now;
   form.dia.hidden = form.fecha.value !== "dia";
   say(byId("venue"), form.lugar.value && `Solo en ${form.lugar.value}.`);
   say(byId("days"), daysNotice(first, last));
+  const typed = form.q.value.trim();
+  const nearNotice = `Nada coincide exactamente con «${typed}». Esto es lo más parecido.`;
+  say(byId("near"), !isExact && wanted.length && nearNotice);
+  const newNotice = `Agregados o con nueva fecha desde el ${spelled(newSince)}.`;
+  say(byId("new"), form.nuevo.checked && newNotice);
+  const unsorted = countOf(ofAnyGenre.filter((row) => isOnDays(row) && row.genres[0] === NO_GENRE));
+  const have = unsorted === 1 ? "1 concierto no tiene" : `${unsorted} conciertos no tienen`;
+  const genreNotice = `Aparte de estos, ${have} género asignado.`;
+  say(byId("genre"), genre && genre !== NO_GENRE && unsorted && genreNotice);
 
   const city = area && inArea.length ? form.ciudad.selectedOptions[0].text : "";
   const none = next.length
@@ -10000,18 +9866,31 @@ function daysNotice(first, last) {
   return form.fecha.value === "otra" ? `Este enlace muestra la agenda ${days}.` : "";
 }
 
+// On a low screen the filters scroll away, and cover nothing.
+function barHeight() {
+  return getComputedStyle(form).position === "sticky" ? form.offsetHeight : 0;
+}
+
 function scrollUnderBar(element) {
-  scrollBy(0, element.getBoundingClientRect().top - form.offsetHeight - 40);
+  scrollBy(0, element.getBoundingClientRect().top - barHeight() - HEADING_ROOM);
+}
+
+// A choice that a link names stays a choice, though its last concert has passed.
+function choose(select, name) {
+  const value = slug(name ?? "");
+  if (![...select.options].some((option) => option.value === value)) {
+    select.add(new Option(name, value));
+  }
+  select.value = value;
 }
 
 function readAddress() {
   const filters = new URLSearchParams(location.search);
-  const area = slug(filters.get("ciudad") ?? "");
-  if (area && ![...form.ciudad.options].some((option) => option.value === area)) {
-    form.ciudad.add(new Option(filters.get("ciudad"), area));  // its last concert has passed
-  }
-  for (const name of ["q", "fecha", "dia", "lugar"]) form[name].value = filters.get(name) ?? "";
-  form.ciudad.value = area;
+  choose(form.ciudad, filters.get("ciudad"));
+  choose(form.genero, filters.get("genero"));
+  listVenues(filters.get("lugar") ?? "");
+  for (const name of ["q", "fecha", "dia", "dias"]) form[name].value = filters.get(name) ?? "";
+  if (form.dias.selectedIndex < 0) form.dias.value = "";
   form.nuevo.checked = filters.has("nuevo");
   const meant = daysMeant(form.fecha.value);
   const sent = [filters.get("desde"), filters.get("hasta")];
@@ -10029,6 +9908,11 @@ let unfinished = null;
 let isUsingKeys = false;
 function writeAddress(control) {
   if (control === form.fecha) [form.desde.value, form.hasta.value] = daysMeant(control.value);
+  if (control === form.ciudad) {
+    const isHere = (row) => row.venue === slug(form.lugar.value) && row.area === control.value;
+    listVenues(!control.value || rows.some(isHere) ? form.lugar.value : "");
+  }
+  if (!form.nuevo.checked) form.dias.value = "";
   const filters = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
   if (form.fecha.value !== "dia" || !isDay(form.dia.value)) filters.delete("dia");
   const lacksDay = control === form.dia && !new URLSearchParams(location.search).has("dia");
@@ -10045,10 +9929,17 @@ function finishChoice() {
   isUsingKeys = false;
 }
 
-form.addEventListener("input", (event) => writeAddress(event.target));
-form.addEventListener("keydown", () => { isUsingKeys = true; });
-form.addEventListener("focusout", finishChoice);
-form.addEventListener("pointerdown", finishChoice);
+function backToFilters() {
+  form.q.focus({ preventScroll: barHeight() > 0 });
+}
+
+addEventListener("input", (event) => writeAddress(event.target));
+addEventListener("keydown", (event) => {
+  isUsingKeys = true;
+  if (event.key === "Escape" && !event.target.form) backToFilters();
+});
+addEventListener("focusout", finishChoice);
+addEventListener("pointerdown", finishChoice);
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   form.q.blur();  // which closes a phone's keyboard
@@ -10063,8 +9954,22 @@ byId("venue").querySelector("button").addEventListener("click", () => {
   writeAddress(null);
   form.ciudad.focus();
 });
+byId("genre").querySelector("button").addEventListener("click", () => {
+  form.genero.value = NO_GENRE;
+  writeAddress(null);
+  form.genero.focus();
+});
+for (const section of main.querySelectorAll("section")) {
+  const back = section.appendChild(document.createElement("button"));
+  back.className = "back";
+  back.textContent = "Volver a los filtros (Esc)";
+  back.addEventListener("click", backToFilters);
+}
+new ResizeObserver(() => {
+  main.style.setProperty("--bar", `${barHeight()}px`);
+}).observe(form);
 main.addEventListener("focusin", ({ target }) => {
-  const isUnderBar = target.getBoundingClientRect().top < form.getBoundingClientRect().bottom;
+  const isUnderBar = target.getBoundingClientRect().top < barHeight() + HEADING_ROOM;
   if (isUnderBar && target.matches(":focus-visible")) scrollUnderBar(target);
 });
 addEventListener("popstate", () => {
@@ -10076,94 +9981,26 @@ for (const link of document.querySelectorAll(".subscribe")) {
   link.href = link.href.replace(/^https?:/, "webcal:");
   link.hidden = false;
 }
+main.classList.toggle("long", rows.length > LONG_GUIDE);
 form.hidden = false;
 readAddress();
 """
-GUIDE_DESCRIPTION = (
-    "Guía gratuita de música en vivo en Colombia: cada concierto con su fecha, su lugar y el "
-    "enlace a todas sus boleterías."
-)
 
+# -- For search engines
 
-class Guide:
-    """A section for each day, with a row for each concert."""
+SITEMAP = """<?xml version="1.0" encoding="UTF-8"?>
+<!-- Made by oidobot -->
+<urlset xmlns="http://www.sitemaps.org/schemas/sitemap/0.9">
+{}</urlset>
+"""
+ROBOTS_TXT = """# Made by oidobot
+User-agent: *
+Disallow:
 
-    def __init__(self, build: Build, settings: Settings, today: str) -> None:
-        self.events = build.feed.events
-        self.settings = settings
-        self.today = today
-        self.aliases = {venue.name: venue.aliases for venue in chain(*settings.venues.values())}
-        days = (concert.first_seen or "" for concert in build.state.concerts.values())
-        self.first_day = min(days, default="")  # on which every concert was new, and so none was
+Sitemap: {}
+"""
 
-    def page(self) -> str:
-        name = site_name(self.settings)
-        areas = {area_key(event.facts): area_name(event.facts.city) for event in self.events}
-        calendars = [CALENDAR_ITEM.substitute(area="Todo el país", path="events")]
-        options = []
-        for key in sorted(unique(areas)):
-            area = html.escape(areas[key] or "")
-            calendars.append(CALENDAR_ITEM.substitute(area=area, path=f"calendars/{key}"))
-            options.append(tag("option", areas[key], value=key))
-        body = GUIDE.substitute(
-            name=html.escape(name),
-            made=spanish_day(self.today),
-            today=self.today,
-            zone=html.escape(self.settings.policy.zone.key),
-            calendars="\n".join(calendars),
-            areas="\n".join(options),
-            count="1 concierto" if len(self.events) == 1 else f"{len(self.events)} conciertos",
-            days="\n".join(self.sections()) or "<p>Por ahora no hay conciertos.</p>",
-            footer=footer(self.settings, root=""),
-            script=GUIDE_SCRIPT,
-        )
-        address = guide_address(self.settings)
-        style = CONCERT_STYLE + GUIDE_STYLE
-        return web_page(f"{name}: agenda de conciertos", GUIDE_DESCRIPTION, address, body, style)
-
-    def sections(self) -> Iterator[str]:
-        rows = defaultdict(list)
-        seasons = []
-        for event in self.events:
-            first_day = first_coming_day(event.facts, self.today)
-            length = days_between(first_day, event.facts.last_day) + 1
-            rows[first_day].append(self.row(event, id=f"c-{event.id}"))
-            if length > FESTIVAL_DAYS:
-                seasons.append(self.row(event, data_from=first_day, data_to=event.facts.last_day))
-            else:
-                for n in range(1, length):
-                    rows[add_days(first_day, n)].append(self.row(event))
-        if seasons:
-            yield SECTION.format("hidden", "En temporada", "\n".join(seasons))
-        for day in sorted(rows):
-            heading = spanish_day(day).capitalize()
-            yield SECTION.format(f'data-day="{day}"', heading, "\n".join(rows[day]))
-
-    def row(self, event: Event, **attributes: str) -> str:
-        facts = event.facts
-        opening = start_tag(
-            "li",
-            class_=f"concert {facts.status}",
-            data_id=event.id,
-            data_area=area_key(facts),
-            data_venue=facts.venue,
-            data_also=joined(" ", *self.aliases.get(facts.venue or "", ()), area_name(facts.city)),
-            **attributes,
-        )
-        for former_id in event.concert.former_ids if "id" in attributes else []:
-            opening += f'<span id="c-{former_id}"></span>'
-        return f"{opening}{concert_html(event, root='', news=self.news(event.concert))}</li>"
-
-    def news(self, concert: Concert) -> str:
-        """What was last news of a concert, and when."""
-        moves = [(move.day, "Cambió de fecha") for move in concert.moves]
-        day, label = max([(concert.first_seen or "", "Agregado"), *moves])
-        if day <= max(self.first_day, add_days(self.today, -NEW_DAYS)):
-            return ""
-        return f"{label} el {' '.join(spanish_day(day).split()[1:4])}"
-
-
-# -- The bot's own page. It is made from the settings and the code's own limits.
+# -- The bot's own page
 
 BOT = Template("""<main>
 <h1>$bot_name</h1>
@@ -10239,58 +10076,6 @@ WITHOUT_SOURCES = dict.fromkeys(WITH_SOURCES, "") | {
     "kept": "El registro de solicitudes y los resúmenes de páginas",
 }
 
-
-def bot_page(settings: Settings, rows: Sequence[Json], today: str) -> str:
-    identity = settings.identity
-    items = []
-    for row in rows:
-        source = settings.sources[row["id"]]
-        never = settings.policy.never
-        visited = [host for host in source.hosts if not is_under(f"//{host}", never)]
-        hosts = html.escape(", ".join(unique(host.removeprefix("www.") for host in visited)))
-        pace = f"pausa de {source.delay:g}\xa0s y máximo {source.cap} solicitudes al día"
-        if row["state"] not in ("disabled", "blocked"):
-            items.append(f"<li>{tag('b', source.name)} ({hosts}): {pace}.</li>")
-    facts = map_values(lambda fact: html.escape(str(fact)), bot_facts(settings, today))
-    facts["sources"] = "\n".join(items)
-    facts["contact"] = contact_link(identity.contact)
-    own_link = tag("a", identity.url, href=identity.url)
-    facts["address"] = f" La dirección de esta página es {own_link}." if own_link else ""
-    passages = WITH_SOURCES if settings.enabled else WITHOUT_SOURCES
-    facts |= map_values(lambda text: Template(text).substitute(facts), passages)
-    body = BOT.substitute(facts)
-    name = settings.policy.robots_name("bot")
-    description = f"Qué lee {name}, a qué ritmo, y cómo frenarlo o bloquearlo."
-    return web_page(name, description, identity.url, body)
-
-
-def bot_facts(settings: Settings, today: str) -> Json:
-    """What the bot's page says, from the settings and the code's own limits."""
-    identity = settings.identity
-    policy = settings.policy
-    start = datetime.fromisoformat(f"{today}T{identity.schedule}Z").astimezone(policy.zone)
-    origin = joined(", ", *identity.addresses, policy.bind, identity.location)
-    zone_city = policy.zone.key.split("/")[-1].replace("_", " ")
-    return {
-        **policy.agents,
-        **{f"{role}_name": policy.robots_name(role) for role in ROLES},
-        "sitemaps": SITEMAP_FILES,
-        "watch": WATCH_DAYS,
-        "llms": LLMS_PAGES,
-        "rest": MIN_REST,
-        "redirects": REDIRECTS,
-        "busy": BUSY_REST,
-        "retries": TRIES - 1,
-        "retention": settings.retention_days,
-        "name": site_name(settings),
-        "operator": (identity.operator or "el responsable de este sitio").rstrip("."),
-        "utc": identity.schedule,
-        "local": f"{start:%H:%M}",
-        "zone": read_city(zone_city) or zone_city,
-        "origin": f" Sus solicitudes salen de {origin}." if origin else "",
-    }
-
-
 # -- systemd
 
 SERVICE = Template("""[Unit]
@@ -10345,6 +10130,541 @@ OnCalendar=*-*-* $time:00 UTC
 WantedBy=timers.target
 """)  # not Persistent: a missed pass is not made up at another hour
 
+# == Outputs
+
+STATUS_LABELS = {"sold_out": "Agotado", "postponed": "Aplazado", "cancelled": "Cancelado"}
+NO_TIME = "Hora por confirmar"
+OWN_FILE = re.compile(rb"(PRODID:-//|(<!--|#) Made by )oidobot")  # how each of its files starts
+
+
+def json_lines(value: Json) -> str:
+    """With each event, or each change, on a line of its own."""
+    return re.sub(r'(?=\{"(id|at)": )', "\n", to_json(value)) + "\n"
+
+
+def write_public(file: Path, text: str, sync: bool = True) -> None:
+    """Only if it has changed. The next run mends a file that was not synced before a power cut."""
+    if not file.exists() or file.read_bytes() != text.encode():
+        write_file(file, text.encode(), 0o644, sync)
+
+
+def make_public_folder(folder: Path) -> None:
+    if not folder.exists():
+        make_public_folder(folder.parent)
+        folder.mkdir()
+        folder.chmod(0o755)  # whatever the umask, the web server has to get in
+
+
+def is_own(file: Path) -> bool:
+    """Whether the program wrote a file, and so may replace or remove it."""
+    return file.is_file() and bool(OWN_FILE.search(file.read_bytes()[:200]))
+
+
+def write_if_own(file: Path, text: str | None) -> None:
+    """Write a file, or remove it if there is no text. One that a person put there is left alone."""
+    if text and (is_own(file) or not file.exists()):
+        write_public(file, text)
+    elif is_own(file):
+        file.unlink()
+
+
+def guide_address(settings: Settings, path: str = "") -> str | None:
+    """The guide stands in the folder of the bot's own page."""
+    return settings.identity.url and urljoin(settings.identity.url, f"./{path}")
+
+
+def plain_name(name: str | None) -> str:
+    """A name for a file or a filter. One with no letter or digit of ASCII is blank."""
+    return "-".join(re.findall("[a-z0-9]+", fold(name or "")))[:60].rstrip("-")
+
+
+def area_key(facts: Entry) -> str:
+    return plain_name(area_name(facts.city))
+
+
+def site_name(settings: Settings) -> str:
+    return settings.identity.name or settings.policy.robots_name("bot")
+
+
+def headline(facts: Entry) -> str:
+    """Its title after any bad news, for where no badge can stand."""
+    return joined(": ", STATUS_LABELS.get(facts.status or ""), title_of(facts))
+
+
+def spanish_day(day: str) -> str:
+    when = date.fromisoformat(day)
+    weekday = WEEKDAY_NAMES[when.weekday()]
+    return f"{weekday} {when.day} de {MONTH_NAMES[when.month - 1]} de {when.year}"
+
+
+def spanish_time(clock: str) -> str:
+    hour, minute = clock.split(":")
+    half = "a" if int(hour) < 12 else "p"
+    return f"{int(hour) % 12 or 12}:{minute}\xa0{half}.\xa0m."
+
+
+# -- JSON
+
+
+def billboard(entry: Entry) -> Json:
+    """The facts that are published of a show."""
+    return {**facts_of(entry), "title": title_of(entry), "area": area_name(entry.city)}
+
+
+def feed_row(event: Event) -> Json:
+    return {
+        "id": event.id,
+        **billboard(event.facts),
+        "genres": event.genres,
+        "first_seen": event.concert.first_seen,
+        "updated": event.concert.updated,
+        "previous_date": event.concert.previous_date,
+        "former_ids": event.concert.former_ids,
+        "links": [link._asdict() for link in event.links],
+    }
+
+
+# -- Calendars
+
+CALENDAR_STATUS = {"cancelled": "CANCELLED", "postponed": "TENTATIVE"}
+CALENDAR_PIECE = re.compile(rb".{1,74}(?![\x80-\xbf])")  # never cut inside a character
+SHOW_LENGTH = timedelta(hours=2)  # sellers do not say, and an event with no end lasts no time
+
+
+def publish_calendars(
+    events: Sequence[Event], entries: Mapping[str, str], settings: Settings, folder: Path
+) -> None:
+    """One of everything, and one for each area, which stays for its subscribers when empty."""
+    zone = settings.policy.zone
+    moment = datetime(2000, 1, 1, tzinfo=zone)
+    no_events = TIME_ZONE.format(zone.key, moment)  # a calendar must have a component
+
+    def write(path: str, area: str | None, chosen: Iterable[Event]) -> None:
+        name = calendar_text(joined(": ", site_name(settings), area))
+        heading = calendar_line(f"X-WR-CALNAME:{name}")
+        heading += calendar_line("REFRESH-INTERVAL;VALUE=DURATION:PT12H")
+        body = "".join(entries[event.id] for event in chosen) or no_events
+        write_public(folder / f"{path}.ics", CALENDAR.format(heading + body))
+
+    make_public_folder(folder / "calendars")
+    write("events", None, events)
+    areas = grouped(events, lambda event: area_key(event.facts))
+    for key in unique(areas):
+        city = areas[key][0].facts.city
+        write(f"calendars/{key}", area_name(city), areas[key])
+    for file in folder.glob("calendars/*.ics"):
+        if file.stem not in areas and is_own(file):
+            write(f"calendars/{file.stem}", area_name(file.stem.replace("-", " ").title()), [])
+
+
+def calendar_entry(event: Event, zone: ZoneInfo) -> str:
+    facts = event.facts
+    changed_at = re.sub(r"[-:]|\.\d+", "", event.concert.changed_at)
+    notes = [
+        f"Hora: {spanish_time(facts.time)}" if facts.time else NO_TIME,
+        f"Artistas: {', '.join(facts.artists)}" if facts.artists else None,
+        facts.pulep and f"PULEP: {facts.pulep}",
+    ]
+    properties = {
+        "UID": f"{event.id}@oidobot",
+        "DTSTAMP": changed_at,
+        "LAST-MODIFIED": changed_at,
+        "SEQUENCE": str(event.concert.revision),
+        **calendar_times(facts, zone),
+        "SUMMARY": calendar_text(headline(facts)),
+        "LOCATION": calendar_text(joined(", ", facts.venue, facts.city)),
+        "DESCRIPTION": calendar_text(
+            joined("\n", *notes, *(f"{one.seller}: {one.url}" for one in event.links))
+        ),
+        "URL": event.links[0].url if event.links else "",
+        "STATUS": CALENDAR_STATUS.get(facts.status or "", "CONFIRMED"),
+    }
+    lines = [f"{name}:{value}" for name, value in properties.items() if value]
+    return "".join(map(calendar_line, ["BEGIN:VEVENT", *lines, "END:VEVENT"]))
+
+
+def start_of(facts: Entry, zone: ZoneInfo) -> datetime:
+    return datetime.fromisoformat(f"{facts.date}T{facts.time or '00:00'}").replace(tzinfo=zone)
+
+
+def calendar_times(facts: Entry, zone: ZoneInfo) -> dict[str, str]:
+    start = start_of(facts, zone)
+    if facts.time and not facts.end_date:
+        start = start.astimezone(UTC)
+        return {
+            "DTSTART": f"{start:%Y%m%dT%H%M%SZ}",
+            "DTEND": f"{start + SHOW_LENGTH:%Y%m%dT%H%M%SZ}",
+        }
+    day_after = add_days(facts.last_day, 1)
+    return {
+        "DTSTART;VALUE=DATE": f"{start:%Y%m%d}",
+        "DTEND;VALUE=DATE": day_after.replace("-", ""),
+        "TRANSP": "TRANSPARENT",  # a whole day does not mark its reader as busy
+    }
+
+
+def calendar_text(text: str) -> str:
+    return re.sub(r"[\\;,]", r"\\\g<0>", text).replace("\n", "\\n")
+
+
+def calendar_line(line: str) -> str:
+    """Folded at 75 octets."""
+    return b"\r\n ".join(CALENDAR_PIECE.findall(line.encode())).decode() + "\r\n"
+
+
+# -- What the web pages share
+
+
+def web_page(title: str, description: str, address: str | None, body: str, style: str = "") -> str:
+    head = start_tag("link", rel="canonical", href=address)
+    head += start_tag("meta", property="og:url", content=address)
+    return PAGE.substitute(
+        title=html.escape(title),
+        description=html.escape(description),
+        head=head if address else "",
+        style=style,
+        body=body,
+    )
+
+
+def tag(name: str, text: str | None, **attributes: str | None) -> str:
+    """An element around plain text, or nothing if there is none. `data_id` is `data-id`."""
+    if not text:
+        return ""
+    return f"{start_tag(name, **attributes)}{html.escape(text)}</{name}>"
+
+
+def start_tag(name: str, /, **attributes: str | None) -> str:
+    written = ""
+    for key, value in attributes.items():
+        if value:
+            written += f' {key.strip("_").replace("_", "-")}="{html.escape(value)}"'
+    return f"<{name}{written}>"
+
+
+CONTACT = re.compile(r"([\w.+-]+@|https?://)?[\w-]+(\.[\w-]+)+(/[!-'*-~]*)?", re.ASCII)
+
+
+def contact_link(contact: str | None) -> str:
+    if not contact or not CONTACT.fullmatch(contact):
+        return html.escape(contact or "la dirección que aparece en su agente de usuario")
+    is_email = "@" in contact.split("/")[0]
+    return tag("a", contact, href=f"mailto:{contact}" if is_email else typed_url(contact))
+
+
+# -- One concert, as a row of the guide and as a page of its own
+
+SCHEMA_STATUS = {"cancelled": "EventCancelled", "postponed": "EventPostponed"}
+
+
+def footer(settings: Settings, root: str) -> str:
+    contact = settings.identity.contact
+    line = f"<p>¿Vio un error? Escriba a {contact_link(contact)}</p>" if contact else ""
+    return FOOTER.substitute(contact=line, root=root)
+
+
+def day_text(facts: Entry) -> str:
+    day = spanish_day(facts.date or "")
+    return f"Del {day} al {spanish_day(facts.end_date)}" if facts.end_date else day.capitalize()
+
+
+def shared_parts(event: Event) -> dict[str, str]:
+    """The pieces of HTML that a concert's row and its page both have."""
+    facts = event.facts
+    clock = spanish_time(facts.time) if facts.time else NO_TIME
+    return {
+        "id": event.id,
+        "title": html.escape(title_of(facts)),
+        "status": tag(
+            "span", STATUS_LABELS.get(facts.status or ""), class_=f"badge {facts.status}"
+        ),
+        "day": day_text(facts),
+        "clock": f"Empieza: {clock}" if facts.end_date and facts.time else clock,
+        "links": " ".join(tag("a", link.seller, href=link.url) for link in event.links),
+    }
+
+
+def more_facts(event: Event) -> list[str | None]:
+    """The artists that its title does not name, its genres and its PULEP code."""
+    facts = event.facts
+    title = artist_key(title_of(facts))
+    guests = [name for name in facts.artists if artist_key(name) not in title]
+    genres = ", ".join(event.genres)
+    return [", ".join(guests), genres.capitalize(), facts.pulep and f"PULEP {facts.pulep}"]
+
+
+def previous_day(event: Event) -> str | None:
+    previous = event.concert.previous_date
+    return previous and f"Fecha anterior: {spanish_day(previous)}"
+
+
+def when_and_where(facts: Entry) -> str:
+    clock = facts.time and spanish_time(facts.time)
+    return joined(" · ", day_text(facts), clock, facts.venue, facts.city)
+
+
+def concert_page(event: Event, settings: Settings) -> str:
+    facts = event.facts
+    parts = shared_parts(event)
+    if facts.status not in CALLED_OFF:
+        parts["links"] += " " + tag("a", "Agendar", href=f"{event.id}.ics", class_="quiet")
+    place = joined(" · ", facts.venue, facts.city)
+    at_venue = f"../index.html?lugar={quote(facts.venue or '')}&ciudad={area_key(facts)}"
+    concert = CONCERT.substitute(
+        parts,
+        place=tag("a", place, href=at_venue, class_="place") if facts.venue else tag("span", place),
+        details="".join(tag("p", text) for text in [*more_facts(event), previous_day(event)]),
+    )
+    body = CONCERT_PAGE.substitute(
+        id=event.id,
+        name=html.escape(site_name(settings)),
+        status=facts.status,
+        concert=concert,
+        footer=footer(settings, root="../"),
+        markup=to_json(music_event(event, settings.policy.zone)).replace("<", "\\u003c"),
+    )
+    address = guide_address(settings, f"events/{event.id}.html")
+    return web_page(headline(facts), when_and_where(facts), address, body, CONCERT_PAGE_STYLE)
+
+
+def former_page(event: Event, settings: Settings) -> str:
+    """For the id of an event that was merged into this one."""
+    facts = event.facts
+    body = FORMER_PAGE.substitute(
+        shared_parts(event),
+        name=html.escape(site_name(settings)),
+        facts=html.escape(when_and_where(facts)),
+    )
+    address = guide_address(settings, f"events/{event.id}.html")
+    return web_page(headline(facts), when_and_where(facts), address, body, CONCERT_PAGE_STYLE)
+
+
+def missing_page(settings: Settings) -> str:
+    """The server gives it for a missing address at any depth, so its link is not a relative one."""
+    guide = html.escape(guide_address(settings) or "/")
+    body = MISSING_PAGE.substitute(guide=guide, name=html.escape(site_name(settings)))
+    return web_page("Página no encontrada", GUIDE_DESCRIPTION, None, body, CONCERT_PAGE_STYLE)
+
+
+def music_event(event: Event, zone: ZoneInfo) -> Json:
+    """As schema.org has it, with only what is known."""
+
+    def thing(kind: str, **properties: Any) -> Json:
+        known = {key: value for key, value in properties.items() if value}
+        return {"@type": kind, **known}
+
+    facts = event.facts
+    stock = "https://schema.org/SoldOut" if facts.status == "sold_out" else None
+    previous_date = None if facts.status in CALLED_OFF else event.concert.previous_date
+    status = SCHEMA_STATUS.get(
+        facts.status or "", "EventRescheduled" if previous_date else "EventScheduled"
+    )
+    address = thing("PostalAddress", addressLocality=facts.city, addressCountry="CO")
+    return {"@context": "https://schema.org"} | thing(
+        "MusicEvent",
+        name=title_of(facts),
+        startDate=start_of(facts, zone).isoformat() if facts.time else facts.date,
+        endDate=facts.end_date,
+        eventStatus=f"https://schema.org/{status}",
+        previousStartDate=previous_date,
+        location=(facts.venue or facts.city) and thing("Place", name=facts.venue, address=address),
+        performer=[thing("PerformingGroup", name=name) for name in facts.artists],
+        identifier=facts.pulep and f"PULEP {facts.pulep}",
+        offers=[thing("Offer", url=link.url, availability=stock) for link in event.links],
+    )
+
+
+def publish_concerts(
+    events: Sequence[Event], entries: Mapping[str, str], settings: Settings, folder: Path
+) -> None:
+    """A page and a calendar for each event. Those of an event that has gone are removed."""
+    make_public_folder(folder)
+    stale = set(os.listdir(folder))
+    for event in events:
+        files = {
+            f"{event.id}.html": concert_page(event, settings),
+            f"{event.id}.ics": CALENDAR.format(entries[event.id]),
+        }
+        for former_id in event.concert.former_ids:
+            files[f"{former_id}.html"] = former_page(event, settings)
+        for name, text in files.items():
+            write_public(folder / name, text, sync=False)
+        stale.difference_update(files)
+    for name in stale:
+        write_if_own(folder / name, None)
+
+
+def publish_for_search_engines(
+    events: Sequence[Event], settings: Settings, today: str, folder: Path
+) -> None:
+    """The sitemap, and a robots.txt that names it. Both need the guide's address."""
+    changed = {"": today}
+    for event in events:
+        changed[f"events/{event.id}.html"] = event.concert.updated or event.concert.changed_at[:10]
+    address = guide_address(settings)
+    urls = ""
+    for path, day in changed.items() if address else []:
+        urls += f"<url>{tag('loc', f'{address}{path}')}{tag('lastmod', day)}</url>\n"
+    write_if_own(folder / "sitemap.xml", address and SITEMAP.format(urls))
+    write_if_own(folder / "robots.txt", address and ROBOTS_TXT.format(f"{address}sitemap.xml"))
+
+
+# -- The guide
+
+NEW_DAYS = 14  # a concert that was added or moved is news for this long
+FESTIVAL_DAYS = 14  # a range up to this long is listed under each of its days
+
+
+class Guide:
+    """A section for each day, with a row for each concert."""
+
+    def __init__(self, build: Build, settings: Settings, today: str) -> None:
+        self.events = build.feed.events
+        self.settings = settings
+        self.today = today
+        self.aliases = {venue.name: venue.aliases for venue in chain(*settings.venues.values())}
+        days = (concert.first_seen or "" for concert in build.state.concerts.values())
+        self.first_day = min(days, default="")  # on which every concert was new, and so none was
+
+    def page(self) -> str:
+        name = site_name(self.settings)
+        areas = {area_key(event.facts): area_name(event.facts.city) for event in self.events}
+        calendars = [CALENDAR_ITEM.substitute(area="Todo el país", path="events")]
+        options = []
+        for key in sorted(unique(areas)):
+            area = html.escape(areas[key] or "")
+            calendars.append(CALENDAR_ITEM.substitute(area=area, path=f"calendars/{key}"))
+            options.append(tag("option", areas[key], value=key))
+        genres = [
+            name for name in self.settings.genres if any(name in one.genres for one in self.events)
+        ]
+        body = GUIDE.substitute(
+            genres="\n".join(
+                tag("option", name.capitalize(), value=plain_name(name)) for name in genres
+            ),
+            new_days=NEW_DAYS,
+            name=html.escape(name),
+            made=spanish_day(self.today),
+            today=self.today,
+            zone=html.escape(self.settings.policy.zone.key),
+            calendars="\n".join(calendars),
+            areas="\n".join(options),
+            count="1 concierto" if len(self.events) == 1 else f"{len(self.events)} conciertos",
+            days="\n".join(self.sections()) or "<p>Por ahora no hay conciertos.</p>",
+            footer=footer(self.settings, root=""),
+            script=GUIDE_SCRIPT,
+        )
+        address = guide_address(self.settings)
+        return web_page(
+            f"{name}: agenda de conciertos", GUIDE_DESCRIPTION, address, body, GUIDE_STYLE
+        )
+
+    def sections(self) -> Iterator[str]:
+        rows = defaultdict(list)
+        seasons = []
+        for event in self.events:
+            first_day = first_coming_day(event.facts, self.today)
+            length = days_between(first_day, event.facts.last_day) + 1
+            rows[first_day].append(self.row(event, id=f"c-{event.id}"))
+            if length > FESTIVAL_DAYS:
+                seasons.append(self.row(event, data_from=first_day, data_to=event.facts.last_day))
+            else:
+                for n in range(1, length):
+                    rows[add_days(first_day, n)].append(self.row(event))
+        if seasons:
+            yield SECTION.format("hidden", "En temporada", "\n".join(seasons))
+        for day in sorted(rows):
+            heading = spanish_day(day).capitalize()
+            yield SECTION.format(f'data-day="{day}"', heading, "\n".join(rows[day]))
+
+    def row(self, event: Event, **attributes: str) -> str:
+        facts = event.facts
+        moves = [(move.day, "Cambió de fecha") for move in event.concert.moves]
+        day, label = max([(event.concert.first_seen or "", "Agregado"), *moves])
+        is_news = day > max(self.first_day, add_days(self.today, -NEW_DAYS))
+        news = f"{label} el {' '.join(spanish_day(day).split()[1:4])}" if is_news else None
+        opening = start_tag(
+            "li",
+            class_=f"concert {facts.status}",
+            data_id=event.id,
+            data_area=area_key(facts),
+            data_venue=facts.venue,
+            data_genres=" ".join(map(plain_name, event.genres)),
+            data_news=news and day,
+            data_also=joined(" ", *self.aliases.get(facts.venue or "", ()), area_name(facts.city)),
+            **attributes,
+        )
+        for former_id in event.concert.former_ids if "id" in attributes else []:
+            opening += f'<span id="c-{former_id}"></span>'
+        return ROW.substitute(
+            shared_parts(event),
+            opening=opening,
+            day_class="range" if facts.end_date else "day",
+            facts=html.escape(joined(" · ", facts.venue, facts.city, *more_facts(event))),
+            news=tag(
+                "p",
+                joined(". ", news, previous_day(event)),
+                class_="news moved" if moves else "news",
+            ),
+        )
+
+
+# -- The bot's own page. It is made from the settings and the code's own limits.
+
+
+def bot_page(settings: Settings, rows: Sequence[Json], today: str) -> str:
+    identity = settings.identity
+    items = []
+    for row in rows:
+        source = settings.sources[row["id"]]
+        never = settings.policy.never
+        visited = [host for host in source.hosts if not is_under(f"//{host}", never)]
+        hosts = html.escape(", ".join(unique(host.removeprefix("www.") for host in visited)))
+        pace = f"pausa de {source.delay:g}\xa0s y máximo {source.cap} solicitudes al día"
+        if row["state"] not in ("disabled", "blocked"):
+            items.append(f"<li>{tag('b', source.name)} ({hosts}): {pace}.</li>")
+    facts = map_values(lambda fact: html.escape(str(fact)), bot_facts(settings, today))
+    facts["sources"] = "\n".join(items)
+    facts["contact"] = contact_link(identity.contact)
+    own_link = tag("a", identity.url, href=identity.url)
+    facts["address"] = f" La dirección de esta página es {own_link}." if own_link else ""
+    passages = WITH_SOURCES if settings.enabled else WITHOUT_SOURCES
+    facts |= map_values(lambda text: Template(text).substitute(facts), passages)
+    body = BOT.substitute(facts)
+    name = settings.policy.robots_name("bot")
+    description = f"Qué lee {name}, a qué ritmo, y cómo frenarlo o bloquearlo."
+    return web_page(name, description, identity.url, body)
+
+
+def bot_facts(settings: Settings, today: str) -> Json:
+    """What the bot's page says, from the settings and the code's own limits."""
+    identity = settings.identity
+    policy = settings.policy
+    start = datetime.fromisoformat(f"{today}T{identity.schedule}Z").astimezone(policy.zone)
+    origin = joined(", ", *identity.addresses, policy.bind, identity.location)
+    zone_city = policy.zone.key.split("/")[-1].replace("_", " ")
+    return {
+        **policy.agents,
+        **{f"{role}_name": policy.robots_name(role) for role in ROLES},
+        "sitemaps": SITEMAP_FILES,
+        "watch": WATCH_DAYS,
+        "llms": LLMS_PAGES,
+        "rest": MIN_REST,
+        "redirects": REDIRECTS,
+        "busy": BUSY_REST,
+        "retries": TRIES - 1,
+        "retention": settings.retention_days,
+        "name": site_name(settings),
+        "operator": (identity.operator or "el responsable de este sitio").rstrip("."),
+        "utc": identity.schedule,
+        "local": f"{start:%H:%M}",
+        "zone": read_city(zone_city) or zone_city,
+        "origin": f" Sus solicitudes salen de {origin}." if origin else "",
+    }
+
+
+# -- systemd
+
 
 def systemd_units(settings: Settings, config: Path, state: Path, out: Path) -> dict[str, str]:
     """A service and a timer for the pass, and a pair for `watch`, which reads only what is due."""
@@ -10386,7 +10706,9 @@ def publish(store: Store, build: Build, folder: Path) -> None:
     head = {"version": 1, "generated": stamp(store.clock.now())}
     entries = {event.id: calendar_entry(event, settings.policy.zone) for event in events}
     publish_calendars(events, entries, settings, folder)
-    publish_concerts(events, entries, settings, folder)
+    publish_concerts(events, entries, settings, folder / "events")
+    publish_for_search_engines(events, settings, store.today, folder)
+    write_if_own(folder / "404.html", missing_page(settings))
     write_public(folder / "index.html", Guide(build, settings, store.today).page())
     write_public(folder / "bot.html", bot_page(settings, build.status["sources"], store.today))
     write_public(folder / "bot.txt", decode(PROGRAM).partition("\n# PART II.")[0])
@@ -10496,6 +10818,7 @@ def preview(page: Page, settings: Settings, today: str) -> Json:
         events.append(
             {
                 **billboard(shown),
+                "genres": genres_of(shown, settings.genres),
                 "url": entry.url,
                 "printed": entry.printed,
                 "categories": entry.categories,

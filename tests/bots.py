@@ -143,6 +143,14 @@ def released(folder, name):
     return json.loads((folder / f"{name}.json").read_bytes())
 
 
+def without_link_sources(events):
+    """No release gave its links a `source`."""
+    return [
+        event | {"links": [{"seller": one["seller"], "url": one["url"]} for one in event["links"]]}
+        for event in events
+    ]
+
+
 def shipped():
     return json.loads((ROOT / "sources.json").read_bytes())
 

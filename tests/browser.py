@@ -29,6 +29,7 @@ SHOWS = [  # 1 March is a Monday
     *(concert(f"Yarumo {n}", f"06-{1 + 7 * (n % 4):02}") for n in range(100, 140)),
 ]
 TWIN = concert("Gemelo", "05-12", "Pasto")
+GENRES = {"clásica": {"words": ["orquesta"]}, "jazz": {"words": ["trío", "niebla"]}}
 
 
 class Files(dict):
@@ -50,7 +51,7 @@ def guide(browser, bot, serve):
     earlier += [SHOWS[6] | {"startDate": "2027-05-03"}, TWIN]
     seller, settings = serve({"/": document(json_ld(earlier))}), shipped()
     source = seller.source(name="Taquilla Sur", follow=[])
-    settings = {"identity": settings["identity"], "venues": settings["venues"]}
+    settings = {"identity": settings["identity"], "venues": settings["venues"], "genres": GENRES}
     bot.configure(source, **settings).run(day=-10)
     ids = {one["title"]: one["id"] for one in bot.events}
     seller.pages["/"] = document(json_ld([*SHOWS, TWIN]))
@@ -95,6 +96,7 @@ def titles(page):
         ("taquilla", ["Taquilla Loca"]),
         ("domingo", ["Orquesta de Colonia"]),
         ("julio", ["Orquesta de Colonia"]),
+        ("clasica", ["Orquesta de Colonia"]),
     ],
 )
 def test_a_search(guide, query, found):
@@ -113,6 +115,10 @@ def test_a_search(guide, query, found):
         ("ciudad=medellin&fecha=nunca", ["D'Aquí"]),
         ("ciudad=Medellín", ["D'Aquí"]),
         ("ciudad=neiva", []),
+        ("ciudad=cali&fecha=quincena&genero=jazz", ["Niebla Fina"]),
+        ("lugar=Teatro+Colón", ["Trío Sur"]),
+        ("genero=clasica", ["Orquesta de Colonia"]),
+        ("genero=tango", []),
         ("nuevo=1", ["Taquilla Loca", "Trío Sur"]),
     ],
 )
@@ -177,8 +183,9 @@ def test_a_city_can_be_subscribed_to_and_one_concert_added(guide):
     page.get_by_text("Llévela a su calendario").click()
     link = page.get_by_label("Suscribirse: Medellín").get_attribute("href")
     assert link.startswith("webcal://127.") and link.endswith("/calendars/medellin.ics")
+    page.get_by_role("link", name="D'Aquí").click()
     with page.expect_download() as download:
-        page.get_by_role("link", name="Agendar").first.click()
+        page.get_by_role("link", name="Agendar").click()
     assert "SUMMARY:D'Aquí" in download.value.path().read_text(encoding="utf-8")
 
 
@@ -188,8 +195,9 @@ def row(page, title):
 
 def test_what_is_new_says_when_beside_a_status_and_is_kept_in_the_address(guide):
     page = guide.visit()
-    page.get_by_label("Lo nuevo").check()
-    expect(row(page, "Taquilla Loca")).to_contain_text("Agotado Agregado el 1 de marzo")
+    page.get_by_role("checkbox", name="Lo nuevo").check()
+    expect(row(page, "Taquilla Loca")).to_contain_text("Agotado")
+    expect(row(page, "Taquilla Loca")).to_contain_text("Agregado el 1 de marzo")
     expect(row(page, "Trío Sur")).to_contain_text("Cambió de fecha el 1 de marzo")
     expect(row(page, "Trío Sur")).to_contain_text("Fecha anterior: lunes 3 de mayo")
     expect(titles(guide.visit(page.url))).to_have_count(2)
@@ -218,13 +226,82 @@ def test_back_takes_one_step_for_each_finished_choice(guide):
     assert page.url.endswith("index.html")
 
 
-def test_a_tap_on_a_venue_lists_what_is_on_there(guide):
-    page = guide.visit("index.html?q=teatro+colon")
-    expect(titles(page)).to_have_count(2)
-    page.get_by_role("link", name="Teatro Colón").click()
+def test_what_is_new_names_its_period_and_a_shorter_one_can_be_chosen(guide, bot):
+    page = guide.visit("index.html?nuevo=1")
+    expect(page.get_by_text("desde el martes 16 de febrero")).to_be_visible()
+    page.get_by_label("Periodo de lo nuevo").select_option("3")
+    expect(page.get_by_text("desde el sábado 27 de febrero")).to_be_visible()
+    assert page.url.endswith("nuevo=1&dias=3")
+    page.go_back()
+    expect(page.get_by_label("Periodo de lo nuevo")).to_have_value("")
+
+
+@pytest.mark.parametrize(
+    ("choice", "last_day"), [("semana", "07"), ("quincena", "14"), ("mes", "30")]
+)
+def test_a_span_of_days_goes_in_the_address(guide, choice, last_day):
+    page = guide.visit()
+    page.get_by_label("Fecha").select_option(choice)
+    assert page.url.endswith(f"desde=2027-03-01&hasta=2027-03-{last_day}")
+    expect(row(page, "Niebla Fina")).to_have_count(0 if choice == "semana" else 1)
+
+
+def test_a_genre_says_how_many_concerts_have_none_and_leads_to_them(guide):
+    page = guide.visit("index.html?ciudad=cali&fecha=quincena")
+    page.get_by_label("Género").select_option("jazz")
+    expect(titles(page)).to_have_text(["Niebla Fina"])
+    expect(page.get_by_text("3 conciertos no tienen género")).to_be_visible()
+    page.get_by_role("button", name="Ver los que no tienen").click()
+    expect(page.get_by_role("status")).to_have_text("3 conciertos")
+    page.go_back()
+    expect(titles(page)).to_have_text(["Niebla Fina"])
+    page.go_forward()
+    expect(page.get_by_label("Género")).to_have_value("ninguno")
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ("orqesta", ["Orquesta de Colonia"]),
+        ("nieblas fina", ["Niebla Fina"]),
+        ("movsitar", ["AC/DZ"]),
+    ],
+)
+def test_a_mistyped_search_gives_the_near_matches_and_says_so(guide, query, found):
+    page = guide.visit()
+    page.get_by_label("Buscar").fill(query)
+    expect(titles(page)).to_have_text(found)
+    expect(page.get_by_text("lo más parecido")).to_be_visible()
+
+
+def test_an_exact_match_hides_the_near_ones_and_a_number_is_never_near(guide):
+    page = guide.visit("index.html?q=colonia")
+    expect(titles(page)).to_have_text(["Orquesta de Colonia"])
+    expect(page.get_by_text("lo más parecido")).to_be_hidden()
+    expect(titles(guide.visit("index.html?q=yarumo+141"))).to_have_count(0)
+
+
+def test_a_venue_is_chosen_among_those_of_the_area(guide):
+    page = guide.visit("index.html?ciudad=pasto")
+    venues = page.get_by_label("Lugar")
+    expect(venues.get_by_role("option")).to_have_count(3)
+    venues.select_option("Teatro Colón")
     expect(titles(page)).to_have_text(["Trío Sur"])
+    page.get_by_label("Ciudad").select_option("cali")
+    assert page.url.endswith("?ciudad=cali")
+    page.go_back()
+    expect(venues).to_have_value("Teatro Colón")
     page.get_by_role("button", name="Ver todos los lugares").click()
     expect(titles(page)).to_have_count(2)
+
+
+def test_the_day_stays_in_sight_and_escape_goes_back_to_the_filters(guide):
+    page = guide.visit()
+    page.get_by_role("link", name="Yarumo 137").focus()
+    day = page.locator("section", has_text="Yarumo 137").get_by_role("heading", level=2)
+    assert is_clear_of_the_bar(page, day)
+    page.keyboard.press("Escape")
+    expect(page.get_by_label("Buscar")).to_be_focused()
 
 
 def test_days_with_no_show_lead_to_the_city_s_next_ones(guide):
@@ -236,9 +313,11 @@ def test_days_with_no_show_lead_to_the_city_s_next_ones(guide):
 def test_no_time_is_said_and_a_postponed_show_is_not_offered_for_a_calendar(guide):
     page = guide.visit()
     expect(row(page, "Trío Sur")).to_contain_text("Hora por confirmar")
-    expect(row(page, "Niebla Fina").get_by_role("link")).to_have_text(
-        ["Sala Ceiba · Cali", "Taquilla Sur", "Compartir"]
-    )
+    links = row(page, "Niebla Fina").get_by_role("link")
+    expect(links).to_have_text(["Niebla Fina", "Taquilla Sur"])
+    links.first.click()
+    expect(page.get_by_role("heading")).to_contain_text("Aplazado")
+    expect(page.get_by_role("link", name="Agendar")).to_have_count(0)
 
 
 def test_a_former_id_s_link_shows_the_concert_with_its_date(guide):
@@ -246,12 +325,14 @@ def test_a_former_id_s_link_shows_the_concert_with_its_date(guide):
     date = row(page, "Orquesta de Colonia").get_by_text("Miércoles 12 de mayo")
     assert is_clear_of_the_bar(page, date)
     page = guide.visit(f"events/{guide.ids['Gemelo']}.html")
+    expect(page.get_by_text("Ahora figura como Orquesta de Colonia")).to_be_visible()
+    page.get_by_role("link", name="Ver el concierto").click()
     expect(page.get_by_role("heading")).to_have_text("Orquesta de Colonia")
 
 
 def test_a_concert_s_page_can_be_shared_and_leads_back(guide):
     page = guide.visit(permissions=["clipboard-read", "clipboard-write"])
-    row(page, "D'Aquí").get_by_role("link", name="Compartir").click()
+    page.get_by_role("link", name="D'Aquí").click()
     page.get_by_role("button", name="Compartir").click()
     expect(page.get_by_role("status")).to_have_text("Enlace copiado.")
     assert page.evaluate("navigator.clipboard.readText()") == page.url
@@ -278,16 +359,26 @@ def test_on_the_smallest_phone_targets_are_large_and_no_choice_is_cut(guide, add
     page = guide.visit(address.format(guide.ids["Taquilla Loca"]), width=320)
     for target in page.locator(":is(a, button, select, summary, label):visible").all():
         assert min(target.bounding_box()["height"], target.bounding_box()["width"]) >= 44
-    for select in page.locator("select").all():
+    for select in page.locator("select:visible").all():
         width = select.bounding_box()["width"]
         select.evaluate("element => element.style.flex = 'none'")
         assert select.bounding_box()["width"] <= width
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-@pytest.mark.parametrize("address", ["index.html", "bot.html", "events/{}.html"])
+@pytest.mark.parametrize(
+    "address",
+    [
+        "index.html",
+        "index.html?nuevo=1&genero=jazz&q=tiro+sur&lugar=Teatro+Colón",
+        "bot.html",
+        "404.html",
+        "events/{Taquilla Loca}.html",
+        "events/{Gemelo}.html",
+    ],
+)
 def test_axe_finds_nothing_and_nothing_scrolls_sideways(guide, address, scheme):
-    page = guide.visit(address.format(guide.ids["Taquilla Loca"]), width=320, color_scheme=scheme)
+    page = guide.visit(address.format_map(guide.ids), width=320, color_scheme=scheme)
     results = Axe().run(page)
     assert results.violations_count == 0, results.generate_report()
     assert page.evaluate("document.documentElement.scrollWidth") == 320

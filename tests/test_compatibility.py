@@ -4,7 +4,7 @@ import json
 
 import first_release
 import pytest
-from bots import pick, released
+from bots import pick, released, without_link_sources
 from first_release import FOLDER, LAST_DAY, url
 
 FACTS = "id name date time end_date venue city pulep status links"
@@ -18,7 +18,9 @@ def upgraded(bot):
 def test_the_feed_and_the_reports_are_what_the_release_wrote(upgraded):
     assert upgraded.run().err.count("already read today") == 6
     assert len(upgraded.events) == 9
-    assert pick(upgraded.events, FACTS) == pick(released(FOLDER, "events")["events"], FACTS)
+    assert pick(without_link_sources(upgraded.events), FACTS) == pick(
+        released(FOLDER, "events")["events"], FACTS
+    )
     assert set(pick(upgraded.events, "first_seen updated")) == {("2027-03-01", None)}
     fields = "id state requests events last_ok since"
     reports = upgraded.run("status", "--json").json["sources"]
@@ -46,7 +48,9 @@ def test_what_the_sites_asked_of_the_release_still_binds(upgraded, serve, dns):
     assert sites["cerrada"].log == sites["ocupada"].log == []
 
     upgraded.run(day=LAST_DAY + 1)
-    assert pick(upgraded.events, FACTS) == pick(released(FOLDER, "events")["events"], FACTS)
+    assert pick(without_link_sources(upgraded.events), FACTS) == pick(
+        released(FOLDER, "events")["events"], FACTS
+    )
     assert [request.status for request in sites["sala"].log] == [304, 304, 302, 304, 304]
     assert sites["lenta"].paths == ["/robots.txt", "/", "/e/si"] and min(sites["lenta"].rests) >= 7
     assert sites["ocupada"].log == []

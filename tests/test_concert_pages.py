@@ -55,3 +55,47 @@ def test_the_sitemap_needs_an_address_and_replaces_no_other(bot, publish):
 def test_an_empty_calendar_has_a_time_zone(bot):
     bot.run("--offline")
     assert b"BEGIN:VTIMEZONE\r\nTZID:America/Bogota\r\n" in (bot.public / "events.ics").read_bytes()
+
+
+def test_search_engines_get_a_day_for_each_page_and_a_robots_txt_that_replaces_none(bot, publish):
+    robots = bot.public / "robots.txt"
+    publish(url="https://guia.example/bot")
+    publish(day=1, url="https://guia.example/bot")
+    days = html.parse(bot.public / "sitemap.xml").xpath("//lastmod/text()")
+    assert days == ["2027-03-02", "2027-03-01", "2027-03-01"]
+    assert "Sitemap: https://guia.example/sitemap.xml\n" in robots.read_text()
+    publish(day=1)
+    assert not robots.exists()
+    robots.write_text("User-agent: *\nDisallow: /privado\n")
+    publish(day=1, url="https://guia.example/bot")
+    assert "privado" in robots.read_text()
+
+
+@pytest.mark.parametrize(
+    ("identity", "guide"),
+    [({}, "/"), ({"url": "https://guia.example/vivo/bot"}, "https://guia.example/vivo/")],
+)
+def test_the_page_for_a_missing_address_leads_to_the_guide_from_any_depth(
+    bot, publish, identity, guide
+):
+    publish(**identity)
+    assert html.parse(bot.public / "404.html").xpath("//a/@href") == [guide]
+
+
+def test_a_moved_show_is_marked_up_as_rescheduled_in_its_country(bot, serve):
+    site = serve({"/": cards(card("Sol", "9/6/2027", "/x/1"))})
+    bot.configure(site.source(**CARDS, city="Cali")).run(day=0)
+    site.pages["/"] = cards(card("Sol", "16/6/2027", "/x/1"))
+    bot.run(day=1)
+    page = html.parse(bot.public / f"events/{bot.events[0]['id']}.html")
+    markup = json.loads(page.xpath("string(//script[@type])"))
+    assert markup["eventStatus"] == "https://schema.org/EventRescheduled"
+    assert markup["previousStartDate"] == "2027-06-09"
+    assert markup["location"]["address"]["addressCountry"] == "CO"
+
+
+def test_only_a_whole_day_entry_leaves_its_reader_free(bot, serve):
+    site = serve({"/": cards(card("Sol", "9/6/2027", "/x/1"), card("Mar", "10/6/2027 8 pm"))})
+    bot.configure(site.source(**CARDS)).run()
+    entries = [(bot.public / f"events/{event['id']}.ics").read_text() for event in bot.events]
+    assert ["TRANSP:TRANSPARENT" in entry for entry in entries] == [True, False]

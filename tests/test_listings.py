@@ -1,7 +1,7 @@
 """What venues' own agendas print: moved shows, closed nights, tickets, masks and translations."""
 
 import pytest
-from bots import pick, shipped
+from bots import pick
 from markup import CARDS, card, cards, document, index, json_ld, node, show
 
 from oidobot import artist_key, display_title, ends_abroad, read_status, title_artists
@@ -169,11 +169,6 @@ KNOWN = {artist_key(name): name for name in ["Yarumo", "Marea Alta", "Sol & Luna
 )
 def test_a_known_artist_and_an_unknown_name(title, artists):
     assert list(title_artists(title, known=KNOWN)) == artists
-
-
-def test_the_shipped_artists_are_each_there_once():
-    keys = list(map(artist_key, shipped()["artists"]))
-    assert len(set(keys)) == len(keys) > 1400 and all(keys)
 
 
 def test_suggest_takes_only_the_site_s_links_for_pages_and_a_seller_s_for_tickets(bot):

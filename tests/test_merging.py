@@ -31,7 +31,7 @@ def merged(*entries, using=None):
     """Each event's facts and links, from the two pure functions that make them."""
     using, events = using or settings(), []
     for event in merge(entries, [], TODAY):
-        links = [{"seller": seller, "url": url} for seller, url in sorted(links_of(event, using))]
+        links = [{"seller": one.seller, "url": one.url} for one in sorted(links_of(event, using))]
         events.append(vars(event.facts) | {"links": links})
     return sorted(events, key=lambda one: (one["date"], one["time"] or "", one["name"]))
 

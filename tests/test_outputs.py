@@ -35,9 +35,10 @@ def test_the_feed(bot, published):
     assert feed["generated"].startswith("2027-03-01T11:15:") and feed["generated"].endswith("Z")
     assert [event["name"] for event in feed["events"]] == ["Guadua", SHOWN]
     fields = "id name title date time end_date venue city area artists pulep status"
-    fields += " first_seen updated previous_date former_ids links"
+    fields += " genres first_seen updated previous_date former_ids links"
     assert set(feed["events"][1]) == set(fields.split())
-    assert feed["events"][1]["links"] == [{"seller": "Sala", "url": published[0].url + "/"}]
+    link = {"seller": "Sala", "source": "sala", "url": published[0].url + "/"}
+    assert feed["events"][1]["links"] == [link]
 
 
 def test_the_terminal_gets_no_control_character(bot, published):
@@ -74,7 +75,7 @@ def test_the_reader_s_page(bot, published):
     assert page.xpath("//h2/text()") == [f"{day} de junio de 2029" for day in days]
     assert page.xpath("//*[@class='title']/text()") == [*["Guadua"] * 3, SHOWN]
     assert page.xpath("//li/@id") == [f"c-{event['id']}" for event in bot.events]
-    assert page.xpath("//p[@class='fact']/a/text()")[-1] == '<i>Sala</i> · "><b>'
+    assert page.xpath("//p[@class='fact']/text()")[-1] == '<i>Sala</i> · "><b>'
     assert len(page.xpath("//script")) == 1 and not page.xpath("//@src | //link | //b | //i")
 
 

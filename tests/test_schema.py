@@ -76,6 +76,7 @@ def test_references_and_every_field(bot):
             "city": "Bogotá",
             "area": "Bogotá",
             "artists": ["Sol"],
+            "genres": [],
             "pulep": "ABC123",
         }
         | {"status": "sold_out", "url": "https://sala.example/e?a=2", "dropped": None}

@@ -287,7 +287,7 @@ def test_ticketshop_s_record_improves_its_row(bot, serve):
         {"data": ticketshop_event("Luna Brava", auditorio=hall)}
     )
     bot.configure(site.source(extract="ticketshop")).run()
-    link = {"seller": "Sala", "url": "https://ticketshop.com.co/eventos/luna"}
+    link = {"seller": "Sala", "source": "sala", "url": "https://ticketshop.com.co/eventos/luna"}
     assert pick(bot.events, "venue city pulep links") == [
         ("Sala Ceiba", "Cúcuta", "ABC123", [link])
     ]

@@ -2,7 +2,7 @@
 
 import pytest
 import second_release
-from bots import pick, released
+from bots import pick, released, without_link_sources
 from second_release import FOLDER, LAST_DAY
 
 FACTS = "id name date time end_date venue city artists pulep status first_seen updated links"
@@ -11,6 +11,7 @@ FACTS = "id name date time end_date venue city artists pulep status first_seen u
 def facts_of(events):
     """Less the artist of one title, which the release only guessed, and its `updated`."""
     guessed = {"artists": [], "updated": None}
+    events = without_link_sources(events)
     return pick([one | guessed if "en vivo" in one["name"] else one for one in events], FACTS)
 
 
