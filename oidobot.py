@@ -1860,16 +1860,18 @@ def find(node: Element, path: str) -> list[Any]:
 
 def text_of(node: Element | str, between: str = "") -> str:
     """What a reader sees: no scripts, a space between blocks, `between` between inline tags."""
-    if isinstance(node, str):
-        return clean(node)
+    return clean(node if isinstance(node, str) else raw_text(node, between, " "))
+
+
+def raw_text(node: Element, between_inline: str, between_blocks: str) -> str:
     pieces = []
     for action, element in etree.iterwalk(node, events=("start", "end")):
-        pieces.append(between if element.tag in INLINE_TAGS else " ")
+        pieces.append(between_inline if element.tag in INLINE_TAGS else between_blocks)
         if action == "start" and (element.tag not in UNSEEN_TAGS or is_data(element)):
             pieces.append(element.text or "")
         elif action == "end" and element is not node:
             pieces.append(element.tail or "")
-    return clean("".join(pieces))
+    return "".join(pieces)
 
 
 def texts(node: Element, path: str, between: str = "") -> list[str]:
@@ -6000,22 +6002,32 @@ class RobotsCopies(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """What `watch` keeps of a page."""
+    """What `watch` keeps of a page. The last three are None if version 0.3 stored it."""
 
     status: int | None
     title: str | None
     description: str | None
     findings: tuple[str, ...]
-    excerpt: str = ""  # the start of its text
-    word_hashes: Sequence[str] | None = None  # a sample of its words, if that is known
-    address: str | None = None  # where its redirects end, if that is known
+    excerpt: str = ""  # the start of its text, which version 0.3 kept in place of `line_hashes`
+    address: str | None = None  # where its redirects end
+    canonical: str | None = None  # the address that it names as canonical, or a blank
+    line_hashes: Sequence[str] | None = None  # one for each line of its text, in order
 
 
 class Watched(NamedTuple):
-    visited: str = ""  # the last visit,
-    status: int | None = None  # and its HTTP status
-    seen: str = ""  # the last good one,
-    summary: Summary | None = None  # and what it saw
+    visited: str = ""  # the day of the last visit
+    status: int | None = None  # the HTTP status of that visit
+    seen: str = ""  # the day of the last visit that succeeded
+    summary: Summary | None = None  # what that visit saw
+
+
+class Unsent(NamedTuple):
+    """A change to a watched page, kept until a notice has brought it to one receiver."""
+
+    receiver: str  # "webhook" or "chat"
+    day: str
+    url: str
+    change: Json
 
 
 class State(NamedTuple):
@@ -6028,6 +6040,7 @@ class State(NamedTuple):
     lapses: Sequence[str] = ()  # a hash of each correction that a seller's news has ended
     lost_on: str | None = None  # the day that state.json was found missing, and was rebuilt
     watch: Mapping[str, Watched] = {}  # by URL
+    unsent: Sequence[Unsent] = ()
     changes: Sequence[Json] = ()  # as `compare` gives them, oldest first
     built_at: str = ""  # the moment of the last build, which never goes back
     written_at: str = ""  # the moment of the last build whose outputs were written
@@ -6045,7 +6058,7 @@ def keys(plain: str, **others: str) -> dict[str, str]:
 
 STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a list
     State: keys(
-        "ledger robots concerts lapses lost_on watch built_at written_at last_run log_from",
+        "ledger robots concerts lapses lost_on watch unsent built_at written_at last_run log_from",
         changes="feed_changes",
         reports="sources",
     ),
@@ -6075,7 +6088,7 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
         end_date venue city url artists pulep categories changed_on addresses seen is_given
         withdrawn_on"""),
     Watched: keys("visited status seen summary"),
-    Summary: keys("status title description findings excerpt address", word_hashes="words"),
+    Summary: keys("status title description findings excerpt address canonical line_hashes"),
     CachedPage: keys(
         """url is_listing route downloaded confirmed tried_day tried_at fault
         fault_status moved_to refusals pager is_index has_end row_count read_error""",
@@ -6459,6 +6472,7 @@ def without_expired(state: State, too_old: str, today: str, watched: Collection[
         changes=[change for change in state.changes if change["day"] > oldest_change],
         robots=robots,
         watch=watch,
+        unsent=[unsent for unsent in state.unsent if unsent.day > too_old],
     )
 
 
@@ -11989,7 +12003,9 @@ def explain_event(event: Event) -> Json:
 
 # -- One page
 
-NOINDEX = re.compile(r"(?i)noindex|(?<![:\w])none")
+DIRECTIVE = re.compile(  # "max-snippet: 20", the robot that the rest is for, or "noindex"
+    r"(?:max-[\w-]+|unavailable_after)\s*:[^,;\w]*[\w-]*|(?P<robot>[a-z][\w-]*+)\s*:|[\w-]+"
+)
 TITLE_SEPARATOR = re.compile(r" [-–—|·»:]+ ")  # between a page's name and its site's
 
 
@@ -12052,17 +12068,32 @@ def head_of(page: Page) -> PageHead:
     )
 
 
+def says_noindex(directives: str) -> bool:
+    """Whether some directives keep a page out of every search engine, or out of Google."""
+    robot = "googlebot"
+    for directive in DIRECTIVE.finditer(directives.lower()):
+        robot = directive["robot"] or robot
+        if directive[0] in ("noindex", "none") and robot == "googlebot":
+            return True
+    return False
+
+
 def noindex(reply: Reply, page: Page) -> Iterator[Finding]:
-    for meta in metas(page.root, "robots"):
-        if NOINDEX.search(meta.get("content", "")):
-            message = "It asks search engines not to list it: drop noindex unless meant."
+    for meta in metas(page.root, "robots") + metas(page.root, "googlebot"):
+        if says_noindex(meta.get("content", "")):
+            message = "It asks search engines not to list it: drop noindex unless you mean it."
             yield Finding("noindex", message, meta)
-    if any(map(NOINDEX.search, reply.headers.get_all("X-Robots-Tag", []))):
-        yield Finding("noindex", "Its X-Robots-Tag header says noindex: drop it unless meant.")
+    if any(map(says_noindex, reply.headers.get_all("X-Robots-Tag", []))):
+        message = "Its X-Robots-Tag header says noindex: drop that unless you mean it."
+        yield Finding("noindex", message)
 
 
 def canonical_tags(root: Element) -> list[Element]:
     return [link for link in find(root, "//link") if link.get("rel", "").lower() == "canonical"]
+
+
+def canonical_urls(page: Page) -> tuple[str, ...]:
+    return read_links((link.get("href") for link in canonical_tags(page.root)), page.base)
 
 
 # -- Accessibility, by axe-core's rule names
@@ -12399,11 +12430,12 @@ NOT_A_PAGE = re.compile(  # a file, a feed, a search or a page's copy
     | /(feed|rss|amp|search|buscar)/?(\?|$) | [?&](s|ical|replytocom)=""",
     re.VERBOSE,
 )
-USUAL_SITEMAPS = ["/sitemap.xml", "/sitemap_index.xml", "/sitemap-index.xml", "/wp-sitemap.xml"]
+USUAL_SITEMAPS = ["sitemap.xml", "sitemap_index.xml", "sitemap-index.xml", "wp-sitemap.xml"]
+SITE_FOLDERS = 2  # a site may live this many folders below its host's front page
 
 
 class Sitemaps:
-    """A site's sitemaps, read: those that robots.txt names, else the first at a usual address."""
+    """Reads a site's sitemaps: those that robots.txt names, and those at the usual addresses."""
 
     def __init__(self, gate: Gate) -> None:
         self.gate = gate
@@ -12412,6 +12444,7 @@ class Sitemaps:
         self.errors: list[str] = []
         self.asked: list[str] = []
         self.is_found = False
+        self.kept_out = ""  # why a usual address may not be asked for, if one may not
         self.is_whole = True  # nothing that was named went unread
 
     def read(self, base: str) -> None:
@@ -12421,8 +12454,7 @@ class Sitemaps:
         except PageError as error:
             self.warnings.append(str(error))
         while self.gate.may_ask(Purpose.SITEMAP):
-            guesses = read_links([] if self.is_found else USUAL_SITEMAPS, base)
-            url = first(url for url in [*waiting, *guesses] if url not in self.asked)
+            url = first(url for url in [*waiting, *self.guesses(base)] if url not in self.asked)
             if not url:
                 break
             more = self.read_file(url, is_guess=url not in waiting)
@@ -12433,7 +12465,23 @@ class Sitemaps:
                 f"the limit of {SITEMAP_FILES} sitemap files left {len(waiting)} unread"
             )
         if not self.is_found and self.is_whole:
-            self.warnings.append("there is no sitemap in robots.txt or at the usual addresses")
+            missing = "there is no sitemap in robots.txt or at the usual addresses"
+            self.warnings.append(self.kept_out or missing)
+
+    def guesses(self, base: str) -> tuple[str, ...]:
+        """The usual addresses of a sitemap, at the host's root and in the folders of `base`.
+
+        A site may live in a folder. So a folder is tried until a page below it has been listed.
+        """
+        path = urlsplit(base).path
+        folders = [path[: slash.end()] for slash in re.finditer("/", path)][: SITE_FOLDERS + 1]
+        paths = []
+        for folder in folders:
+            if not any(folder in url.removesuffix("/") for url in self.urls):
+                paths.append(folder + USUAL_SITEMAPS[0])
+        if not self.is_found:
+            paths += map("".join, product(folders[:SITE_FOLDERS], USUAL_SITEMAPS))
+        return read_links(paths, base)
 
     def read_file(self, url: str, is_guess: bool) -> Sequence[str]:
         """Read one, and return the further sitemaps that it names."""
@@ -12444,6 +12492,8 @@ class Sitemaps:
                 return []
             sitemap = read_sitemap(body)
         except PageError as error:
+            if isinstance(error, Forbidden):
+                self.kept_out = self.kept_out or f"it could not look for a sitemap: {error}"
             if not is_guess or not (error.url or 400 <= error.status < 500):
                 self.is_whole = False
                 notes = self.warnings if error.url else self.errors
@@ -12482,7 +12532,8 @@ def linked_pages(page: Page) -> dict[str, str]:
 # -- links
 
 SUGGESTIONS = 10
-STOP_WORDS = words("html php index que sus como mas sin sobre for with from how you your our")
+SHORT_WORD = 4  # letters. Most articles and prepositions have no more,
+LONG_WORD = 7  # and hardly any has this many
 
 
 def check_links(gate: Gate, url: str, settings: Settings) -> Json:
@@ -12521,9 +12572,11 @@ def check_links(gate: Gate, url: str, settings: Settings) -> Json:
 
 
 def related_pages(page: Page, keys: Collection[str]) -> list[str]:
-    """The pages whose addresses share words with a page. A word that few have tells more."""
-    own_topics = page_topics(page)
-    shared = {key: own_topics & topics(key.partition("/")[2]) for key in keys}
+    """The pages whose addresses share words with a page. A rare word counts for more."""
+    own_names = names_of_page(page)
+    names = {key: names_in(key) for key in keys}
+    own_topics = topics([*own_names, *chain(*names.values())]).intersection(chain(*own_names))
+    shared = {key: own_topics.intersection(chain(*names[key])) for key in keys}
     counts = Counter(chain(*shared.values()))
     everywhere = {word for word, count in counts.items() if count > max(10, len(keys) / 2)}
     weights = {}
@@ -12532,19 +12585,41 @@ def related_pages(page: Page, keys: Collection[str]) -> list[str]:
     return sorted(filter(weights.get, keys), key=lambda key: -weights[key])
 
 
-def page_topics(page: Page) -> set[str]:
-    """The words of its address, title and heading, less those of its site's name."""
-    heading = " ".join(texts(page.root, "//h1"))
-    in_path = topics(unquote(urlsplit(page.url).path))
-    pieces = TITLE_SEPARATOR.split(first_content(titles(page.root)))
-    own_part = max(pieces, key=lambda part: len(topics(part) & (in_path | topics(heading))))
-    site = [first_text(page.root, SITE_NAME), bare_host(page.url)]
-    site += [part for part in pieces if part != own_part]
-    return in_path | topics(f"{own_part} {heading}") - topics(" ".join(site))
+def names_in(key: str) -> list[list[str]]:
+    """The words of each folder and file name in a `page_key`."""
+    _, _, path = key.partition("/")
+    segments = re.split(r"[/?&]|\.(?:html?|php|aspx?)\b", path)
+    return list(filter(None, map(terms, segments)))
 
 
-def topics(text: str) -> set[str]:
-    return set(re.findall("[a-z]{3,}", fold(text))) - CONNECTORS - STOP_WORDS
+def names_of_page(page: Page) -> list[list[str]]:
+    """The words of its address, of its title and of its heading, less those of its site's name."""
+    in_path = names_in(page_key(page.url.partition("?")[0]))
+    heading = terms(" ".join(texts(page.root, "//h1")))
+    pieces = list(map(terms, TITLE_SEPARATOR.split(first_content(titles(page.root)))))
+    title = max(pieces, key=lambda piece: len(set(piece).intersection(chain(heading, *in_path))))
+    pieces.remove(title)
+    site = {*terms(first_text(page.root, SITE_NAME)), *bare_host(page.url).split(".")}
+    site.update(*pieces)
+    return in_path + [[word for word in name if word not in site] for name in (title, heading)]
+
+
+def topics(names: Sequence[Sequence[str]]) -> set[str]:
+    """The words in some names that are no article or preposition, in whatever language.
+
+    Those are short, and they hardly ever end a name. So a short word is a topic only if it often
+    ends one. A word of middle length is also a topic if it mostly opens one, as in a series.
+    """
+    uses = Counter(chain(*names))
+    openings = Counter(chain(*(name[:1] for name in names)))
+    endings = Counter(chain(*(name[-1:] for name in names)))
+    found = set()
+    for word, count in uses.items():
+        is_series = len(word) > SHORT_WORD and openings[word] > count / 2
+        is_topic = len(word) >= LONG_WORD or is_series or endings[word] > count / 10
+        if is_topic and len(word) > 2 and word.isalpha():
+            found.add(word)
+    return found
 
 
 # -- llms
@@ -12559,6 +12634,8 @@ MINOR_PAGE = re.compile(  # a pager's later pages, a blog's archives, and the sm
 )
 
 
+MENU_LINKS = """//a[not(ancestor::footer)][ancestor::*[self::nav or self::header
+    or @role='navigation' or has-class('menu') or has-class('nav') or @id='menu']]/@href"""
 INTRODUCTIONS = {"es": "Lo esencial de {host}.", "en": "The main pages of {host}."}
 GENERAL_SECTIONS = {"es": "Páginas", "en": "Pages"}  # in another language it adds no word
 
@@ -12581,7 +12658,10 @@ class Outline:
             if (target := refresh_target(self.front)) and (opened := self.open(target)):
                 self.front_reply, self.front = opened
             self.sitemaps.read(self.front.url)
-            for section, url in by_section(self.candidates()):
+            menu = own_pages(self.front.links(self.front.root, MENU_LINKS), self.front.url)
+            menu = menu or linked_pages(self.front)
+            in_turn = by_section(self.candidates())
+            for section, url in sorted(in_turn, key=lambda one: page_key(one[1]) not in menu):
                 if self.gate.may_ask(Purpose.PAGE) and page_key(url) not in self.known:
                     self.add(section, url)
         except (PageError, StopSource) as error:
@@ -12602,7 +12682,10 @@ class Outline:
     def candidates(self) -> list[str]:
         """The pages that may be read, in the front page's language if any are."""
         listed = read_links(self.sitemaps.urls, self.front.url)
-        allowed = self.allowed([*linked_pages(self.front).values(), *listed])
+        every = own_pages([*linked_pages(self.front).values(), *listed], self.front.url).values()
+        allowed = self.allowed(every)
+        if forbidden := len(every) - len(allowed):
+            self.warnings.append(f"robots.txt or `never` keeps it out of {forbidden} page(s)")
         major = [url for url in allowed if not MINOR_PAGE.search(fold(unquote(urlsplit(url).path)))]
         allowed = major or allowed
         language = language_in(self.front.url) or language_of(self.front)
@@ -12627,8 +12710,7 @@ class Outline:
         if not opened or any(noindex(*opened)) or refresh_target(opened.page):
             return
         page = opened.page
-        stated = read_links((link.get("href") for link in canonical_tags(page.root)), page.base)
-        head = llms_head(page)._replace(url=first(self.allowed(stated)) or page.url)
+        head = llms_head(page)._replace(url=first(self.allowed(canonical_urls(page))) or page.url)
         key = page_key(head.url)
         if key != page_key(page.url) and key in self.known:
             return  # it is a copy of a page that has been read
@@ -12728,11 +12810,15 @@ def llms_inline(text: str) -> str:
 
 # -- watch
 
-WORD_SAMPLE = 300  # how many of a page's words are remembered, as hashes
+UNSENT_LENGTH = 1000  # the most of a page's new text that is stored while its notice is unsent
+WATCHED_FIELDS = ("status", "address", "canonical", "title", "description", "findings")
 
 
-def watch_page(store: Store, url: str) -> Json:
-    """Visit a page if it is due, and hold what it is now against its last good summary."""
+def watch_page(store: Store, url: str, receivers: Iterable[str]) -> Json:
+    """Visit a page if it is due, and compare it with its last good summary.
+
+    The changes are saved with the new summary, so that no failure loses them before their notice.
+    """
     last = store.state.watch.get(url, Watched())
     gate = Gate(store.ledger, "reader", last_day=last.visited)
     report: Json = {
@@ -12740,6 +12826,7 @@ def watch_page(store: Store, url: str) -> Json:
         "due": gate.is_due(),
         "first": False,
         "expired": False,
+        "partly_compared": False,
         "noindex": False,
         "changes": [],
         "error": None,
@@ -12749,69 +12836,96 @@ def watch_page(store: Store, url: str) -> Json:
     if last.seen < add_days(store.today, -store.settings.retention_days):
         last = last._replace(summary=None)
     try:
-        page = open_page(gate, url, store.settings, Purpose.TYPED)
-        report["noindex"] = any(noindex(*page))
-        visit = Watched(
-            visited=store.today,
-            status=page.reply.status,
-            seen=store.today,
-            summary=summarise(*page),
-        )
+        reply, page = open_page(gate, url, store.settings, Purpose.TYPED)
+        report["noindex"] = any(noindex(reply, page))
+        summary = summarise(reply, page)
+        visit = Watched(store.today, reply.status, seen=store.today, summary=summary)
+        if last.summary:
+            report["partly_compared"] = last.summary.line_hashes is None
+            report["changes"] = list(
+                differences(last.summary._replace(status=last.status), summary)
+            )
+            report["changes"] += text_change(last.summary, page)
     except (PageError, StopSource) as error:
         report["error"] = clean(str(error))
         visit = last._replace(visited=store.today, status=error.status or None)
+        if last.summary and visit.status != last.status:
+            report["changes"] = [{"field": "status", "old": last.status, "new": visit.status}]
+    unsent = list(store.state.unsent)
+    for receiver, change in product(receivers, report["changes"]):
+        if change["field"] == "text":
+            change = change | {"new": change["new"][:UNSENT_LENGTH]}
+        unsent.append(Unsent(receiver, store.today, url, change))
     if gate.servers:  # a request was made
-        store.save(store.state._replace(watch={**store.state.watch, url: visit}))
+        store.save(store.state._replace(watch={**store.state.watch, url: visit}, unsent=unsent))
     report["first"] = not last.summary
     report["expired"] = bool(last.seen) and not last.summary
-    report["changes"] = list(changes(last, visit))
     return report
+
+
+def lines_of(page: Page) -> list[str]:
+    """The text of each paragraph, heading, list item and table cell of a page."""
+    bodies = find(page.root, "/*/*[not(self::head)]")  # markup after </html> makes another
+    text = "\0".join(raw_text(body, "", "\0") for body in bodies)
+    return list(filter(None, map(clean, text.split("\0"))))
+
+
+def hash_of_line(line: str) -> str:
+    return digest(line)[:8]
 
 
 def summarise(reply: Reply, page: Page) -> Summary:
     head = head_of(page)
     counts = Counter(finding.rule for finding in check_page(reply, page))
     del counts["slow"]  # it comes and goes
-    text = first_text(page.root, "//main") or first_text(page.root, "//body")
     return Summary(
         status=reply.status,
         title=head.title,
         description=head.description,
         findings=tuple(f"{rule} ({count})" for rule, count in sorted(counts.items())),
         address=without_tracking(page.url),
-        excerpt=textwrap.shorten(text[:1000], 160, placeholder="…"),
-        word_hashes=sorted({digest(word)[:6] for word in set(terms(text))})[:WORD_SAMPLE],
+        canonical=" ".join(canonical_urls(page)),
+        line_hashes=list(map(hash_of_line, lines_of(page))),
     )
 
 
-def changes(before: Watched, after: Watched) -> Iterator[Json]:
-    if not (before.summary and after.summary):
-        return
-    old = before.summary._replace(status=before.status)
-    new = after.summary._replace(status=after.status)
-    old = old._replace(address=old.address or new.address)
-    for name in ("status", "address", "title", "description", "findings"):
+def differences(old: Summary, new: Summary) -> Iterator[Json]:
+    """How two summaries differ, apart from the text."""
+    if old.line_hashes is None:  # version 0.3 kept fewer fields, and found noindex by another rule
+        findings = [finding for finding in old.findings if not finding.startswith("noindex")]
+        findings += [finding for finding in new.findings if finding.startswith("noindex")]
+        old = old._replace(
+            address=old.address or new.address,
+            canonical=new.canonical,
+            findings=tuple(sorted(findings)),
+        )
+    for name in WATCHED_FIELDS:
         if getattr(old, name) != getattr(new, name):
-            yield {
-                "field": name,
-                "old": getattr(old, name),
-                "new": getattr(new, name),
-            }
-    if old.word_hashes is not None and most_words_differ(old.word_hashes, new.word_hashes or []):
-        yield {
-            "field": "text",
-            "old": old.excerpt,
-            "new": new.excerpt,
-        }
+            yield {"field": name, "old": getattr(old, name), "new": getattr(new, name)}
 
 
-def most_words_differ(sample: Sequence[str], other: Sequence[str]) -> bool:
-    """A sample is a page's lowest hashes, so two are compared as far as the full ones reach."""
-    full = [one for one in (sample, other) if len(one) == WORD_SAMPLE]
-    reach = min(map(max, full), default="~")
-    old = {word for word in sample if word <= reach}
-    new = {word for word in other if word <= reach}
-    return len(old & new) < max(len(old), len(new)) / 2
+def text_change(old: Summary, page: Page) -> Iterator[Json]:
+    """The lines of a page that are new, and the number of those that are gone, if there are any."""
+    if old.line_hashes is None:
+        text = first_text(page.root, "//main") or first_text(page.root, "//body")
+        excerpt = textwrap.shorten(text[:1000], 160, placeholder="…")
+        if differ(old.excerpt, excerpt):
+            yield {"field": "text", "old": old.excerpt, "new": excerpt}
+        return
+    lines = lines_of(page)
+    unmatched = Counter(old.line_hashes)
+    new = []
+    for line in lines:
+        if unmatched[hash_of_line(line)]:
+            unmatched[hash_of_line(line)] -= 1
+        else:
+            new.append(line)
+    gone = unmatched.total()
+    if not new and not gone:  # the same lines may have changed places, as two prices in a table
+        in_place = zip(lines, old.line_hashes, strict=True)
+        new = [line for line, old_hash in in_place if hash_of_line(line) != old_hash]
+    if new or gone:
+        yield {"field": "text", "old": "", "new": "\n".join(new), "gone": gone}
 
 
 # -- Notices
@@ -12828,15 +12942,15 @@ class Notice(NamedTuple):
     data: Json
 
 
-def notify(ledger: Ledger, url: str, command: str, notice: Notice) -> None:
-    """Send one notice, signed as Standard Webhooks. Its failure is reported and costs nothing."""
+def notify(ledger: Ledger, url: str, command: str, notice: Notice) -> bool:
+    """Send one notice, signed as Standard Webhooks. If that fails, warn and return False."""
     secret = os.environ.get(SECRET_VARIABLE, "").strip()
     encoded = secret.removeprefix("whsec_").rstrip("=")
     try:
         key = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
     except ValueError:
         say(f"warning: the webhook was not sent: {SECRET_VARIABLE} is not `whsec_` and base64")
-        return
+        return False
     if not secret:
         say(f"warning: the webhook is unsigned, as {SECRET_VARIABLE} is not set")
     notice_id = f"msg_{os.urandom(12).hex()}"
@@ -12860,19 +12974,21 @@ def notify(ledger: Ledger, url: str, command: str, notice: Notice) -> None:
             headers["webhook-signature"] = f"v1,{base64.b64encode(signature).decode()}"
         return headers
 
-    post(ledger, "the webhook", url, body, signed)
+    return post(ledger, "the webhook", url, body, signed)
 
 
 def post(
     ledger: Ledger, name: str, url: str, body: bytes, sign: Callable[[], dict[str, str]]
-) -> None:
+) -> bool:
     try:
         url = secret_url(url, name)
         Gate(ledger, "webhook").get(Request(url, Purpose.TYPED, notice=body, sign=sign))
+        return True
     except BadUsage as error:
         say(f"warning: {error}")
     except (PageError, StopSource) as error:
         say(f"warning: {name} to {host_of(url)} failed: {error}")
+    return False
 
 
 def notice_body(message: Json) -> bytes:
@@ -12904,6 +13020,7 @@ class Call:
         self.args = args
         self.clock = Clock()
         self.notice: Notice | None = None  # to send when its job has ended
+        self.receivers: dict[str, str] = {}  # the addresses of the "webhook" and the "chat"
         local = Path("sources.json")
         usual = local if os.path.exists(local) else shipped_settings()
         self.config = Path(args.config or usual).resolve()
@@ -12933,6 +13050,7 @@ class Call:
         if self.args.webhook:
             webhook = secret_url(self.args.webhook, "--webhook")
         chat = os.environ.get(CHAT_VARIABLE, "").strip() if tells_chat else ""
+        self.receivers = without_blanks({"webhook": webhook, "chat": chat})
         bind = self.settings.policy.bind
         if requests and bind and not has_address(bind):
             raise BadUsage(
@@ -12952,34 +13070,31 @@ class Call:
                 cause = clean(explain(error))
                 is_local = isinstance(error, CommandError | OSError)  # others may quote a site
                 text = f"could not go on. {cause}" if is_local else "failed. Its output says why."
-                self.notice = Notice(
-                    ok=False,
-                    text=text,
-                    data={"error": cause},
-                )
-                self.tell(webhook, chat, store)
+                self.notice = Notice(ok=False, text=text, data={"error": cause})
+                self.tell_all(store)
                 raise
-            self.tell(webhook, chat, store)
+            self.tell_all(store)
 
-    def tell(self, webhook: str | None, chat: str, store: Store | None) -> None:
-        """Send the notice, on a ledger and a clock of its own: the job's may be what failed."""
-        if self.notice and (webhook or chat):
-            checkpoint = store.ledger.checkpoint() if store else Checkpoint()
-            clock = copy.copy(self.clock)
-            clock.stopping = threading.Event()
-            ledger = Ledger(
-                folder=self.state / "log",
-                saved=checkpoint,
-                policy=self.settings.policy,
-                clock=clock,
-                lock_file=None,
-            )
-            text = clean(f"oidobot {self.args.command}: {self.notice.text}").replace("`", "")
-            text = textwrap.shorten(text, LINE_LENGTH, placeholder="…")
-            if webhook:
-                notify(ledger, webhook, self.args.command, self.notice._replace(text=text))
-            if chat:
-                post(ledger, CHAT_VARIABLE, chat, to_json({"text": text}).encode(), dict)
+    def tell_all(self, store: Store | None) -> None:
+        for receiver in self.receivers:
+            if self.notice:
+                self.tell(receiver, self.notice, store)
+
+    def tell(self, receiver: str, notice: Notice, store: Store | None) -> bool:
+        """Send a notice, and return whether it arrived.
+
+        It has a ledger and a clock of its own, because the job's may be what failed.
+        """
+        checkpoint = store.ledger.checkpoint() if store else Checkpoint()
+        clock = copy.copy(self.clock)
+        clock.stopping = threading.Event()
+        ledger = Ledger(self.state / "log", checkpoint, self.settings.policy, clock, lock_file=None)
+        text = clean(f"oidobot {self.args.command}: {notice.text}").replace("`", "")
+        text = textwrap.shorten(text, LINE_LENGTH, placeholder="…")
+        url = self.receivers[receiver]
+        if receiver == "chat":
+            return post(ledger, CHAT_VARIABLE, url, to_json({"text": text}).encode(), dict)
+        return notify(ledger, url, self.args.command, notice._replace(text=text))
 
     def show(self, report: Json, lines: Iterable[str]) -> None:
         """Print a result, as JSON or in words."""
@@ -13486,6 +13601,7 @@ WATCH_NEWS = {
     "changes": "changed",
     "noindex": "noindex",
     "expired": "not compared",
+    "partly_compared": "compared only in part",
     "error": "failed",
 }
 LINK_HEADINGS = {
@@ -13583,22 +13699,35 @@ def command_watch(call: Call) -> int:
     if settings.watch and settings.retention_days < WATCH_DAYS:
         say(f"warning: `retention_days` is under {WATCH_DAYS}, so there will be nothing to compare")
     with call.job(requests=bool(settings.watch), tells_chat=True) as store:
-        pages = [watch_page(store, url) for url in settings.watch]
+        earlier = store.state.unsent
+        pages = [watch_page(store, url, call.receivers) for url in settings.watch]
         store.save(store.expire())
-        if any(page["due"] for page in pages):
-            call.notice = watch_notice(pages)
+        for receiver in call.receivers:
+            notice = watch_notice(pages, [one for one in earlier if one.receiver == receiver])
+            if notice and call.tell(receiver, notice, store):
+                unsent = [one for one in store.state.unsent if one.receiver != receiver]
+                store.save(store.state._replace(unsent=unsent))
     lines = list(chain(*map(watch_lines, pages)))
     call.show({"pages": pages}, lines or ["`watch` lists no page."])
     return int(any(page["error"] for page in pages))
 
 
-def watch_notice(pages: Sequence[Json]) -> Notice:
+def watch_notice(visited: Sequence[Json], unsent: Sequence[Unsent]) -> Notice | None:
+    """The notice of today's visits, with the changes that earlier notices failed to bring."""
+    pages = []
+    for page in visited:
+        earlier = [one.change for one in unsent if one.url == page["url"]]
+        pages.append(page | {"changes": earlier + page["changes"]})
+    if not any(page["due"] or page["changes"] for page in pages):
+        return None
     news = []
     for key, label in WATCH_NEWS.items():
         if count := sum(bool(page[key]) for page in pages):
             news.append(f"{count} {label}")
     visits = sum(page["due"] for page in pages)
     text = f"{visits} page(s) visited: {', '.join(news) or 'no change'}."
+    if unsent:
+        text += f" This includes the changes of {unsent[0].day}, whose notice failed."
     return Notice(not any(page["error"] for page in pages), text, {"pages": pages})
 
 
@@ -13614,6 +13743,8 @@ def watch_lines(page: Json) -> Iterator[str]:
     else:
         news = "changed" if page["changes"] else "no change"
     yield f"{page['url']}: {news}"
+    if page["partly_compared"]:
+        yield "  An earlier version stored its summary, so most of its text could not be compared."
     if page["noindex"]:
         yield "  It asks search engines not to list it (noindex)."
     for change in page["changes"]:
@@ -13622,6 +13753,9 @@ def watch_lines(page: Json) -> Iterator[str]:
         if change["field"] == "findings":
             yield from (f"  no longer: {finding}" for finding in old if finding not in new)
             yield from (f"  now: {finding}" for finding in new if finding not in old)
+        elif "gone" in change:
+            yield f"  text: {len(new.splitlines())} new or moved line(s), {change['gone']} gone"
+            yield from (f"    + {line}" for line in new.splitlines())
         else:
             yield f"  {change['field']}: {to_json(old)} -> {to_json(new)}"
 

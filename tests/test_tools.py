@@ -5,6 +5,7 @@ import gzip
 import json
 import re
 import time
+from urllib.parse import quote
 
 import pytest
 from bots import pick
@@ -258,18 +259,121 @@ def test_watch_reports_old_beside_new_and_survives_a_failed_visit(bot, serve):
     assert "image-alt (1)" in report["changes"][2]["new"] and len(site.log) == 3
 
 
-def text(first, count=1000):
-    return page("Sala", " ".join(f"palabra{n}" for n in range(first, first + count)))
+def prices(*lines):
+    return page("Sala", "<main>Clases de tiple</main>" + "".join(f"<p>{one}</p>" for one in lines))
 
 
 @pytest.mark.parametrize(
-    ("after", "changed"), [(text(300), 0), (text(700), 1), (text(0, 50), 1)], ids=range(3)
+    ("after", "new", "gone"),
+    [
+        (prices("Tiple", "$990.000", "Bandola", "$60.000"), "$990.000", 1),
+        (prices("Tiple", "$80.000"), "", 2),
+        (prices("Tiple", "$80.000", "Bandola", "$60.000", "$80.000"), "$80.000", 0),
+        (prices("Tiple", "$60.000", "Bandola", "$80.000"), "$60.000\n$80.000", 0),
+    ],
+    ids=["changed", "removed", "repeated", "swapped"],
 )
-def test_watch_counts_a_text_as_changed_when_most_of_its_words_have(bot, serve, after, changed):
-    site = serve({"/": text(0)})
+def test_watch_shows_new_lines_and_counts_those_that_are_gone(bot, serve, after, new, gone):
+    site = serve({"/": prices("Tiple", "$80.000", "Bandola", "$60.000")})
     bot.configure(watch=[site.url]).run("watch")
     site.pages["/"] = after
-    assert bot.run("watch", day=30).out.count('text: "palabra0 ') == changed
+    [report] = bot.run("watch", "--json", day=30).json["pages"]
+    assert report["changes"] == [{"field": "text", "old": "", "new": new, "gone": gone}]
+    assert bot.files_with("Bandola", "Clases") == []
+
+
+def test_watch_takes_new_markup_around_the_same_text_for_no_change(bot, serve):
+    site = serve({"/": prices("Tiple y bandola")})
+    bot.configure(watch=[site.url]).run("watch")
+    site.pages["/"] = prices("\n Tiple <b>y</b>\n bandola<script>nonce = 7</script>")
+    assert bot.run("watch", day=30).out.endswith(": no change\n")
+
+
+def test_watch_tells_of_a_new_canonical_address(bot, serve):
+    site = serve({"/": page("Sala", '<link rel="canonical" href="https://uno.example/">')})
+    bot.configure(watch=[site.url]).run("watch")
+    site.pages["/"] = site.pages["/"].replace("uno", "otro")
+    assert '"https://uno.example/" -> "https://otro.example/"' in bot.run("watch", day=30).out
+
+
+def test_a_change_whose_notice_failed_reaches_each_receiver_once(bot, serve, monkeypatch):
+    site, hook, chat = serve({"/": page("Antes")}), serve(), serve({"/": Answer(204)})
+    monkeypatch.setenv("OIDOBOT_CHAT", chat.url)
+    bot.configure(watch=[site.url], webhook=hook.url).run("watch")
+    site.pages["/"] = page("Luego")
+    bot.run("watch", day=30)
+    hook.pages["/"] = Answer(204)
+    bot.run("watch", day=31)
+    bot.run("watch", day=32)
+    assert [notice.status for notice in hook.log] == [404, 404, 204]
+    assert b"Luego" in hook.log[-1].body and b"whose notice failed" in hook.log[-1].body
+    assert len(chat.log) == len(site.log) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "directives", "is_noindex"),
+    [
+        ("robots", "index, max-image-preview: none", False),
+        ("robots", "max-snippet:-1, NOINDEX", True),
+        ("robots", "max-image-preview:large noindex", True),
+        ("robots", "nonoindex", False),
+        ("Googlebot", "none", True),
+        ("X-Robots-Tag", "googlebot: noindex", True),
+        ("X-Robots-Tag", "otherbot: noindex", False),
+        ("X-Robots-Tag", "unavailable_after: 25 Jun 2030 15:00:00 PST, noindex", True),
+    ],
+)
+def test_noindex_is_found_by_whole_directives(bot, serve, name, directives, is_noindex):
+    body = page("Sala", f'<meta name="{name}" content="{directives}">')
+    site = serve({"/": Answer(200, body, {name: directives})})
+    assert bot.run("read", site.url, "--fail-on", "noindex").status == is_noindex
+
+
+@pytest.mark.parametrize("has_own_sitemap", [False, True])
+def test_links_finds_the_sitemap_of_a_site_in_a_folder(bot, serve, has_own_sitemap):
+    site = serve({"/coro/notas/una": page("Una", '<a href="../">Coro</a><a href="dos">Dos</a>')})
+    site.pages["/coro/sitemap.xml"] = sitemap(f"{site.url}/coro/", f"{site.url}/coro/notas/una")
+    if has_own_sitemap:
+        site.pages["/sitemap.xml"] = sitemap(f"{site.url}/", f"{site.url}/coro/")
+    report = bot.run("links", f"{site.url}/coro/notas/una", "--json").json
+    assert report["not_in_sitemap"] == [f"{site.url}/coro/notas/dos"]
+
+
+@pytest.mark.parametrize(
+    ("own", "related", "unrelated"),
+    [
+        ("den-lille-smedje-med-esse", "en-ny-smedje", "den-nye-politik suppe-med-porrer"),
+        ("une-chanson-pour-le-jazz", "atelier-jazz", "soupe-pour-tous une-histoire"),
+        ("charla-sobre-el-tiple", "clases-de-tiple.html", "nota-sobre-precios"),
+        ("урок-для-скрипки", "струны-для-скрипки", "суп-для-детей"),
+    ],
+)
+def test_links_suggests_no_page_for_an_article_or_a_preposition(
+    bot, serve, own, related, unrelated
+):
+    site = serve({f"/{quote(own)}": page(own.replace("-", " "))})
+    names = [own, related, *unrelated.split()]
+    site.pages["/sitemap.xml"] = sitemap(*(f"{site.url}/{quote(name)}" for name in names))
+    report = bot.run("links", f"{site.url}/{own}", "--json").json
+    assert report["suggestions"] == [f"{site.url}/{quote(related)}"]
+
+
+def test_llms_takes_the_menu_s_pages_first(bot, serve):
+    deep = [f"/{folder}/{n}" for folder in "abcdefgh" for n in range(3)]
+    site = serve({path: page(path) for path in [*deep, "/equipo", "/contacto"]})
+    links = "".join(f'<a href="{path}">Ver</a>' for path in deep)
+    menu = '<nav><a href="/equipo">Equipo</a><a href="/contacto">Contacto</a></nav>'
+    site.pages["/"] = page("Sala", links + menu)
+    outline = bot.run("llms", site.url).out
+    assert "/equipo" in outline and "/contacto" in outline
+
+
+def test_llms_says_that_robots_txt_kept_it_out(bot, serve):
+    site = serve(
+        {"/": page("Sala", '<a href="/a">A</a>'), "/robots.txt": "User-agent: *\nDisallow: /"}
+    )
+    said = bot.run("llms", site.url).err
+    assert "robots.txt forbids" in said and "out of 1 page" in said and "no sitemap" not in said
 
 
 def test_watch_prints_only_the_findings_that_changed_and_tells_of_noindex_at_once(bot, serve):

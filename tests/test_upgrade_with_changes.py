@@ -60,6 +60,13 @@ def test_what_the_sites_change_after_the_upgrade_is_news(upgraded, sites):
     assert page["changes"] == [{"field": "title", "old": "Nuestra sala", "new": "Otra salita"}]
 
 
+def test_a_watched_page_that_is_as_the_release_saw_it_has_no_change(upgraded, sites):
+    [page] = upgraded.run("watch", "--json", day=31).json["pages"]
+    assert page["changes"] == [] and page["partly_compared"]
+    sites["sala"].pages["/mia"] += "<p>Cerramos en abril.</p>"
+    assert "+ Cerramos en abril." in upgraded.run("watch", day=61).out
+
+
 def test_a_stop_erases_what_the_release_kept(upgraded):
     upgraded.config.write_text(upgraded.config.read_text()[:-1] + ', "never": ["sala.test"]}')
     upgraded.run("--offline")

@@ -3,11 +3,13 @@
 benchmark.py [scrapy] [events] [date] [changes] [stored] [sitemap] [mend]
 """
 
+import functools
 import itertools
 import json
 import os
 import random
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -44,8 +46,17 @@ def measure(*command):
     return time.monotonic() - began, ended[2].ru_utime + ended[2].ru_stime, peak / 1024
 
 
+@functools.cache
+def installed():
+    """The program as the timer runs it: installed by pip, which compiles it once."""
+    folder = Path(SCRATCH.name, "installed")
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder, ROOT]
+    subprocess.run(pip, check=True, capture_output=True)
+    return Path(shutil.copy(folder / "bin/oidobot", folder / "start.py"))  # beside the module
+
+
 def oidobot(bot, *args):
-    return measure(ROOT / "oidobot.py", *args, "--config", bot.config)
+    return measure(installed(), *args, "--config", bot.config)
 
 
 def padded(pages, kilobytes):
@@ -91,6 +102,7 @@ def two_days(program):
 
 
 def scrapy():
+    installed()
     with ThreadPoolExecutor() as pool:
         ours, theirs = pool.map(two_days, ["oidobot", "scrapy"])
     print(f"{'':28}{'oidobot':>9}{'Scrapy':>9}{'ratio':>7}")
