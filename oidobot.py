@@ -299,11 +299,10 @@ class Gate:
         if self.role == "webhook":  # the one POST
             headers |= {"Content-Type": "application/json", **request.sign()}
             message = urllib.request.Request(request.url, request.notice, headers)
-        # Promises 2 and 6: with our one handler, it follows no redirect, keeps no cookie, knows no
-        # proxy, connects to a vetted address only, and sends from `bind`.
-        opener = urllib.request.OpenerDirector()
-        opener.add_handler(PinnedHandler(addresses, self.policy.bind, self.policy.timeout))
-        return read_reply(partial(opener.open, message), request, self.policy.timeout)
+        # Promises 2 and 6: urllib's usual handlers follow redirects, keep cookies and use proxies.
+        # None of them is used. Ours connects only to a vetted address, and sends from `bind`.
+        handler = PinnedHandler(addresses, self.policy.bind, self.policy.timeout)
+        return read_reply(partial(handler.open, message), request, self.policy.timeout)
 
 
 # == What it asks of an address
@@ -647,6 +646,7 @@ def without_dots(path: str) -> str:
     return "/" + "/".join(kept)
 
 
+@lru_cache(maxsize=4096)
 def host_of(url: str) -> str:
     return urlsplit(url).hostname or ""
 
@@ -790,7 +790,9 @@ class PinnedHandler(urllib.request.AbstractHTTPHandler):
         self.source_address = (bind, 0) if bind else None
         self.deadline = time.monotonic() + timeout
 
-    def http_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
+    def open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
+        request.timeout = None  # `do_open` reads it, but the deadline takes its place
+        request.add_header("Host", request.host)
         connection: Any = http.client.HTTPConnection(request.host)
         connection.response_class = partial(Response, deadline=self.deadline)
         parts = urlsplit(request.full_url)
@@ -799,9 +801,6 @@ class PinnedHandler(urllib.request.AbstractHTTPHandler):
         if parts.scheme == "https":
             connection.sock = tls().wrap_socket(connection.sock, server_hostname=parts.hostname)
         return self.do_open(lambda *_, **__: connection, request)
-
-    https_open = http_open
-    http_request = https_request = urllib.request.AbstractHTTPHandler.do_request_
 
     def connect(self, addresses: Sequence[str], port: int) -> socket.socket:
         """The first address that answers. Each leaves half of the time to those after it."""
@@ -1354,8 +1353,7 @@ class CutExport(str):
     """A warning that a calendar stops at its limit, so that it says nothing of later shows."""
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     id: str
     name: str
     start: Sequence[str]
@@ -1365,8 +1363,8 @@ class Source:
     follow: Sequence[str] = ()
     hosts: Sequence[str] = ()
     home: str = ""  # for readers, in place of a calendar's or a JSON reply's own address
-    select: Mapping[str, str] = field(default_factory=dict)
-    page: Mapping[str, str] = field(default_factory=dict)
+    select: Mapping[str, str] = {}
+    page: Mapping[str, str] = {}
     venue: str | None = None
     city: str | None = None
     times: str = "offset"
@@ -1403,8 +1401,7 @@ def blank_source(
     return Source(source_id, name="", start=[], extract=extract, cap=0, exclude=exclude)
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     """One source's record of one show. Unknown is None."""
 
     name: str
@@ -1463,15 +1460,14 @@ class Entry:
         return self.spans(other.date) or other.spans(self.date)
 
 
-@dataclass(frozen=True)
-class Extraction:
+class Extraction(NamedTuple):
     """What one page gave."""
 
     entries: Sequence[Entry] = ()
     pages: Sequence[str] = ()  # links to shows
     listings: Sequence[str] = ()  # links to more listings
     warnings: Sequence[str] = ()
-    matches: Mapping[str, int] = field(default_factory=dict)  # how often each selector matched
+    matches: Mapping[str, int] = {}  # how often each selector matched
     spanish: Sequence[str] = ()  # the other pages that it names as its Spanish version
     repeats: bool = False  # a show of it does, so it is read anew each day
     unread_items: int = 0  # how many of its items could not be read
@@ -1491,8 +1487,7 @@ class ListedShow(NamedTuple):
     may_be_unread: bool = False  # it has gone from a listing, but perhaps from an unread part of it
 
 
-@dataclass(frozen=True)
-class CachedPage:
+class CachedPage(NamedTuple):
     """What is known of one page. It is stored beside its newest body."""
 
     url: str
@@ -1519,9 +1514,9 @@ class CachedPage:
     row_count: int = 0  # the body's entries, with or without a date
     read_error: str = ""  # why the body was refused as a whole, if it was
     last_good_day: str = ""  # the last day that it gave something,
-    last_result: Extraction = field(default_factory=Extraction)  # what that was,
+    last_result: Extraction = Extraction()  # what that was,
     cards_hash: str = ""  # and how its cards stood on that day
-    held_over: Mapping[str, ListedShow] = field(default_factory=dict)  # gone, and not ruled out
+    held_over: Mapping[str, ListedShow] = {}  # gone, and not ruled out
 
     @property
     def addresses(self) -> tuple[str, ...]:
@@ -1628,8 +1623,7 @@ class Claim(NamedTuple):
     news: tuple[str, ...] = ()  # the facts that its source has changed since the last build
 
 
-@dataclass(frozen=True)
-class Event:
+class Event(NamedTuple):
     """One concert, and the entries that it was made from."""
 
     facts: Entry
@@ -1680,13 +1674,12 @@ class Identity(NamedTuple):
 EDIT = "(edit)"  # stands for a source in what the operator has typed
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(NamedTuple):
     """One of the operator's corrections: a `set`, a `hide`, a `same`, an `apart` or an `add`."""
 
     position: int  # in `edits`
     event: str = ""  # the id that `facts` or `hide` is for
-    facts: Mapping[str, Any] = field(default_factory=dict)
+    facts: Mapping[str, Any] = {}
     hide: bool = False
     same: Sequence[str] = ()
     apart: Sequence[str] = ()
@@ -1697,8 +1690,7 @@ class Edit:
         return f"edits[{self.position}]"
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     policy: Policy
     identity: Identity
     sources: Mapping[str, Source]  # by id
@@ -2842,8 +2834,7 @@ def a_year_earlier(entry: Entry) -> Entry:
     def earlier(day: str | None) -> str | None:
         return day and f"{int(day[:4]) - 1}{day[4:]}".replace("-02-29", "-02-28")
 
-    return replace(
-        entry,
+    return entry._replace(
         date=earlier(entry.date),
         end_date=earlier(entry.end_date),
         is_year_guessed=False,
@@ -3154,9 +3145,9 @@ def has_its_position(parts: Mapping[str, str], day: date) -> bool:
 
 # -- PULEP codes
 
-PULEP_LABEL = re.compile(r"p\.?\s*+u\.?\s*+l\.?\s*+e\.?\s*+p")
+PULEP_LABEL = r"p\.?[\s\xa0]*+u\.?[\s\xa0]*+l\.?[\s\xa0]*+e\.?[\s\xa0]*+p"
 PULEP = re.compile(
-    rf"""\b {PULEP_LABEL.pattern} \b
+    rf"""\b {PULEP_LABEL} \b
     (?> (?: [\W_º] | (?:c[oó]digo|cod|n[uú]mero|nro|no?|del?|evento|es)\b ){{0,12}} )
     (?P<letters> [a-z]{{3}} ) [ .-]{{0,3}} (?P<digits> [0-9]{{3}} ) (?!\w)""",
     re.VERBOSE,
@@ -3165,11 +3156,11 @@ PULEP = re.compile(
 
 def read_pulep(text: str) -> str | None:
     """The one labelled code in a text. With two, either could be another show's."""
-    text = text.lower()
-    label = PULEP_LABEL.search(text)
+    # The text may be a whole page's, and bytes are much quicker to put in lower case.
+    label = re.search(PULEP_LABEL.encode(), text.encode("latin-1", "replace").lower())
     if not label:
         return None
-    from_label = clean(text[max(0, label.start() - 1) :])
+    from_label = clean(text[max(0, label.start() - 1) :]).lower()
     codes = {match["letters"] + match["digits"] for match in PULEP.finditer(from_label)}
     return codes.pop().upper() if len(codes) == 1 else None
 
@@ -3786,6 +3777,7 @@ FAMILIAR = (
 )  # after a name, these leave no doubt that its owner plays
 
 
+@lru_cache(maxsize=4096)
 def artist_key(name: str) -> str:
     return "".join(terms(name))
 
@@ -3942,7 +3934,7 @@ def is_name(text: str) -> bool:
     if is_ensemble(text):
         return True
     telling = set(terms(text)) - CONNECTORS
-    of_the_trade = telling & (NO_ACT | HALL_WORDS)
+    of_the_trade = telling & NO_ACT or telling & HALL_WORDS
     return 0 < len(telling) <= 4 and not of_the_trade and not telling <= ENSEMBLES
 
 
@@ -3967,7 +3959,7 @@ def is_ensemble(name: str) -> bool:
         return False
     is_named_so = telling[0] in ENSEMBLES or telling[-1] in ENSEMBLES - {"sonora", "banda"}
     own = set(telling) - ENSEMBLES - {"filarmonico", "sinfonico", "jazz", "colombia"}
-    odd = own & (NO_ACT | {*INSTRUMENTS, "cuerdas"})
+    odd = own & NO_ACT or own.intersection([*INSTRUMENTS, "cuerdas"])
     return is_named_so and bool(own) and not odd and "bandasonora" not in "".join(telling)
 
 
@@ -3985,8 +3977,7 @@ def complete(entry: Entry, source: Source, settings: Settings) -> Entry:
     is_ticket = entry.status == "sold_out" and any(
         part.kind is Kind.TICKET for part in title_parts(entry.name)
     )
-    return replace(
-        located,
+    return located._replace(
         status=None if is_ticket else entry.status,  # the show may have other tickets
         artists=unique(known.get(artist_key(name), name) for name in entry.artists),
         title_artists=title_artists(entry.name, located.venue or "", known),
@@ -4011,23 +4002,22 @@ def genres_of(facts: Entry, genres: Mapping[str, Genre]) -> list[str]:
 def locate(entry: Entry, source: Source, venues: Mapping[str, Sequence[Venue]]) -> Entry:
     """Settle venue and city: the page's, as the table spells them, else the source's."""
     if unfit := why_not_here(entry, source):
-        return replace(entry, unfit=unfit)
+        return entry._replace(unfit=unfit)
     city = stated_city(entry) or source.city or title_city(entry.name)
     stated = re.sub(r"(?i)^(lugar|sede|ubicaci[oó]n) ?: ?", "", entry.venue or "")
     venue = source.venue if re.fullmatch(NO_VENUE, fold(stated)) else stated
     known = find_venue(venue, city, venues)
     spellings = [venue, known.name, *known.aliases] if known else [venue]
     if all(has_left(entry.name, spelling) for spelling in spellings):
-        return replace(entry, venue=None, city=city)
+        return entry._replace(venue=None, city=city)
     if known:
-        return replace(
-            entry,
+        return entry._replace(
             venue=known.name,
             city=known.city or city,
             is_known_venue=True,
             site_names=tuple(known.aliases),
         )
-    return replace(entry, venue=venue, city=city)
+    return entry._replace(venue=venue, city=city)
 
 
 def stated_city(entry: Entry) -> str | None:
@@ -4205,7 +4195,7 @@ def choose_facts(ranks: Ranks) -> Event:
     known = {fact: entry for fact, entry in origins.items() if entry and getattr(entry, fact)}
     facts = {fact: getattr(entry, fact) for fact, entry in known.items()}
     facts["categories"] = unique(chain(*(entry.categories for entry in chain(*ranks))))
-    return Event(replace(ranks[0][0], **facts), known, ranks[0])
+    return Event(ranks[0][0]._replace(**facts), known, ranks[0])
 
 
 def stating(fact: str, ranks: Ranks) -> list[Entry]:
@@ -4231,11 +4221,11 @@ def overlay(trusted: Iterable[Entry], others: Sequence[Entry]) -> list[Entry]:
                 shows.append(filled(card, sitting))
             continue
         if not other.spans(entry.date) and len({one.status for one in others}) > 1:
-            other = replace(other, status=None)  # it is about another date
+            other = other._replace(status=None)  # it is about another date
         if not entry.is_card:
-            entry = replace(entry, status=gravest([entry.status, other.status]))
+            entry = entry._replace(status=gravest([entry.status, other.status]))
         if other.is_card:
-            entry = replace(entry, card_name=other.name, card_url=other.url)
+            entry = entry._replace(card_name=other.name, card_url=other.url)
         shows.append(filled(entry, other))
     return shows
 
@@ -4251,8 +4241,8 @@ def sittings_under(card: Entry, others: Sequence[Entry]) -> list[tuple[Entry, En
     """A card on each sitting that still fits it. One night does not stand for a range."""
     fitting = [one for one in others if card.spans(one.date) and card.time in (None, one.time)]
     if len(fitting) < (2 if card.end_date else 1):
-        return [(card, replace(others[0], time=None, status=None))]
-    return [(replace(card, date=one.date, end_date=one.end_date), one) for one in fitting]
+        return [(card, others[0]._replace(time=None, status=None))]
+    return [(card._replace(date=one.date, end_date=one.end_date), one) for one in fitting]
 
 
 def on_dates(undated: Entry, others: Iterable[Entry], keeps_times: bool) -> Iterator[Entry]:
@@ -4264,7 +4254,7 @@ def on_dates(undated: Entry, others: Iterable[Entry], keeps_times: bool) -> Iter
         if other.date and not (keeps_times and other.time):
             times = clock_times(hours_on(date.fromisoformat(other.date), tokens))
         for clock in times or [other.time]:
-            yield replace(other, **page_facts, time=clock, is_card=False)
+            yield other._replace(**page_facts, time=clock, is_card=False)
 
 
 def without_repeats(entries: Iterable[Entry]) -> list[Entry]:
@@ -4572,7 +4562,7 @@ def with_page_pulep(entries: list[Entry], page: Page) -> list[Entry]:
     if any(entry.pulep for entry in entries):
         return entries
     code = read_pulep(page_text(page.root))
-    return [replace(entry, pulep=code) for entry in entries]
+    return [entry._replace(pulep=code) for entry in entries]
 
 
 def is_followed(url: str, source: Source) -> bool:
@@ -5113,7 +5103,7 @@ def with_page_selectors(entries: Sequence[Entry], page: Page) -> list[Entry]:
         timed = []
         for entry in selected:
             own_times = unique(one.time for one in own if one.date == entry.date)
-            timed += [replace(entry, time=clock) for clock in own_times or [entry.time]]
+            timed += [entry._replace(time=clock) for clock in own_times or [entry.time]]
     else:
         timed = list(on_dates(selected[0], own, keeps_times=True))
     others = [entry for entry in marked_up if entry not in own]
@@ -5414,7 +5404,7 @@ def latiquetera(page: Page) -> Findings:
     show = first(only(Entry, schema(page))) or unmarked
     is_cancelled = "/events/view_canceled/" in page.url
     if is_cancelled:
-        show = replace(show, status="cancelled")
+        show = show._replace(status="cancelled")
     blocks = find(page.root, classed("event-date-details"))
     if not blocks and find(page.root, classed("event-tip-date")):
         blocks = [page.root]
@@ -5823,8 +5813,7 @@ def read_sources(rows: Sequence[Json], shared_exclude: Sequence[str]) -> dict[st
         if source.page and not source.follow and source.extract in GENERIC_EXTRACTORS:
             raise BadUsage(f"sources[{n}] ({source.id}): `page` needs `follow`, to reach the pages")
         starts = source.start_urls("2000-01-01")
-        sources[source.id] = replace(
-            source,
+        sources[source.id] = source._replace(
             hosts=unique(chain(*map(site_hosts, starts), source.hosts)),
             home=source.home or urljoin(starts[0], "/"),
             exclude=unique([*shared_exclude, *source.exclude]),
@@ -5870,7 +5859,7 @@ def read_edit(position: int, row: Json) -> Edit:
 
 
 def without_early_end(entry: Entry) -> Entry:
-    return entry if entry.last_day > (entry.date or "") else replace(entry, end_date=None)
+    return entry if entry.last_day > (entry.date or "") else entry._replace(end_date=None)
 
 
 def index_venues(venues: Iterable[Venue]) -> dict[str, list[Venue]]:
@@ -5923,6 +5912,15 @@ def to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, ensure_ascii=False, indent=indent)
 
 
+def contents(path: Path) -> bytes | None:
+    """A file's bytes, or None if it is missing or cannot be read."""
+    try:
+        with io.FileIO(path) as file:
+            return file.readall()
+    except OSError:
+        return None
+
+
 def write_file(
     path: Path,
     data: bytes,
@@ -5971,8 +5969,7 @@ class PassRecord(NamedTuple):
     warnings: Sequence[str] = ()  # those that no stored page holds
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(NamedTuple):
     """How a source is doing."""
 
     state: str = "waiting"
@@ -5992,7 +5989,7 @@ class Report:
     lost_on: str | None = None  # the day that robots.txt took all its events, or several
     expired_on: str | None = None  # the day that it last lost a show that it was only holding
     was_cautious: bool = False  # its last pass put the pages that had answered well first
-    refused_hosts: Mapping[str, str] = field(default_factory=dict)  # when robots.txt was refused
+    refused_hosts: Mapping[str, str] = {}  # when robots.txt was refused
 
 
 class RobotsCopies(NamedTuple):
@@ -6111,6 +6108,7 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
     Entry: keys("""name url found_on printed page date time end_date venue city artists pulep status
         categories tickets unfit is_part is_card uid is_from_file lost_after source seen"""),
 }
+VISIT_FIELDS = ("tried_day", "tried_at", "confirmed", "last_good_day", "last_end_day")
 RECORD_CHECK = b', "check": "'
 PLAIN_TYPES = {str, int, float, bool, Any}
 DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -6127,7 +6125,12 @@ def dump(value: Any) -> Any:
         return map_values(dump, value)
     if type(value) not in STORED_KEYS:
         return list(map(dump, value))
-    return {key: dump(getattr(value, name)) for name, key in STORED_KEYS[type(value)].items()}
+    row = {}
+    for name, key in STORED_KEYS[type(value)].items():
+        item = getattr(value, name)
+        if item or item != value._field_defaults.get(name, ...):  # a blank default is left out
+            row[key] = item if type(item) in PLAIN_TYPES else dump(item)
+    return row
 
 
 def load(kind: Any, stored: Any) -> Any:
@@ -6138,9 +6141,10 @@ def load(kind: Any, stored: Any) -> Any:
         return stored.encode("latin-1")
     if kind in STORED_KEYS:
         fields = {}
+        types = field_types(kind)
         for name, key in STORED_KEYS[kind].items():
             if key in stored:
-                fields[name] = load(field_types(kind)[name], stored[key])
+                fields[name] = load(types[name], stored[key])
         return kind(**fields)
     inner = get_args(kind)
     if not inner:
@@ -6153,7 +6157,7 @@ def load(kind: Any, stored: Any) -> Any:
 
 
 def dump_state(state: State) -> bytes:
-    text = json.dumps(dump(state), sort_keys=True)
+    text = json.dumps(dump(state), sort_keys=True, check_circular=False)
     return f'{{"version": {STATE_VERSION}, "check": "{digest(text)}", {text[1:]}'.encode()
 
 
@@ -6196,11 +6200,11 @@ def upgrade(state: State, old: Json, pages_of: Callable[[str], PageCache]) -> St
             stored[source_id, hash_of_name(entry.name), entry.date, entry.time] = entry
         if report.state == "empty" and not report.last_pass:  # so that a mend of it shows at once
             urls = [page.url for page in last_listings(report, pages)]
-            report = replace(report, last_pass=PassRecord(urls, "", report.scope_hash))
+            report = report._replace(last_pass=PassRecord(urls, "", report.scope_hash))
         if report.state == "waiting" and report.ended:
-            report = replace(report, waiting_since=report.waiting_since or report.since)
+            report = report._replace(waiting_since=report.waiting_since or report.since)
         if old["sources"][source_id].get("lost_to_robots"):
-            report = replace(report, lost_on=report.since)
+            report = report._replace(lost_on=report.since)
         reports[source_id] = report
 
     concerts = {event_id: load(Concert, history) for event_id, history in histories.items()}
@@ -6273,7 +6277,7 @@ def last_listings(report: Report, pages: Iterable[CachedPage]) -> list[CachedPag
 def dump_page(page: CachedPage) -> bytes:
     """With a checksum of what stands before it, as damage may leave the JSON valid."""
     row = dump(page)
-    row["tried"] = f"{row.pop('tried_day')} {row.pop('tried_at')}"
+    row["tried"] = f"{row.pop('tried_day', '')} {row.pop('tried_at', '')}"
     text = to_json(row).removesuffix("}").encode()
     return text + RECORD_CHECK + f'{digest(text)}"}}'.encode()
 
@@ -6289,21 +6293,47 @@ def load_page(data: bytes) -> CachedPage:
     return page
 
 
+def dump_visit(page: CachedPage, record_hash: str) -> bytes:
+    """A line with a page's newest dates, for the record that has that hash, and their checksum."""
+    dates = ",".join(getattr(page, name) for name in VISIT_FIELDS)
+    return f"\n{record_hash} {digest(dates)} {dates}".encode()
+
+
+def load_visits(data: bytes) -> dict[str, Json]:
+    """The newest dates for each record, by the record's hash. A damaged line is skipped."""
+    visits = {}
+    for line in decode(data).splitlines():
+        with suppress(ValueError):
+            record_hash, check, dates = line.split()
+            if check == digest(dates):
+                visits[record_hash] = dict(zip(VISIT_FIELDS, dates.split(","), strict=True))
+    return visits
+
+
 # -- The folder
 
 
 class PageCache:
-    """One source's stored pages. Only that source's thread uses it during a pass."""
+    """One source's stored pages. Only that source's thread uses it during a pass.
+
+    Each page has a file for its body and one for its record. Most visits to an event's page change
+    only the record's dates. Those are appended to the file `visits`, which costs much less.
+    """
 
     def __init__(self, folder: Path, is_read_only: bool) -> None:
         self.folder = folder
         self.is_read_only = is_read_only  # then what is saved or removed is so in memory alone
         self.pages: dict[str, CachedPage] = {}  # by URL
+        self.record_hashes: dict[str, str] = {}  # of their files, by URL
+        self.visits = folder / "visits"
+        visits = load_visits(contents(self.visits) or b"")
         damaged = []
         for file in folder.glob("*.json"):
             try:
-                page = load_page(file.read_bytes())
+                record = file.read_bytes()
+                page = load_page(record)._replace(**visits.get(digest(record), {}))
                 self.pages[page.url] = page
+                self.record_hashes[page.url] = digest(record)
             except FileNotFoundError:
                 pass  # a pass that is under way has just removed it
             except DAMAGE:
@@ -6320,25 +6350,32 @@ class PageCache:
 
     def packed_body(self, page: CachedPage) -> bytes | None:
         """The stored body in gzip, unless it is missing or damaged."""
-        try:
-            packed = self.file(page.url, ".gz").read_bytes()
-        except OSError:
-            return None
-        return packed if digest(packed) == page.file_hash else None
+        packed = contents(self.file(page.url, ".gz"))
+        return packed if packed and digest(packed) == page.file_hash else None
 
     def body(self, page: CachedPage) -> bytes | None:
         packed = self.packed_body(page)
         return packed and gzip.decompress(packed)
 
     def save(self, page: CachedPage, body: bytes | None = None) -> None:
-        """Neither file is synced: if a power cut damages one, the page is downloaded again."""
-        if not self.is_read_only:
-            self.folder.mkdir(parents=True, exist_ok=True)
+        """Nothing is synced. If a power cut damages a file, the page is asked for again."""
+        dates = {name: getattr(page, name) for name in VISIT_FIELDS}
+        is_only_visited = page.url in self.pages and page == self.pages[page.url]._replace(**dates)
+        if self.is_read_only:
+            pass
+        elif is_only_visited and body is None and not page.lists_shows:
+            with io.FileIO(self.visits, "a") as visits:
+                visits.write(dump_visit(page, self.record_hashes[page.url]))
+        else:
+            if not self.pages:
+                self.folder.mkdir(parents=True, exist_ok=True)
             if body is not None:
                 packed = gzip.compress(body, compresslevel=1, mtime=0)
                 write_file(self.file(page.url, ".gz"), packed, sync=False)
-                page = replace(page, file_hash=digest(packed))
-            write_file(self.file(page.url, ".json"), dump_page(page), sync=False)
+                page = page._replace(file_hash=digest(packed))
+            record = dump_page(page)
+            write_file(self.file(page.url, ".json"), record, sync=False)
+            self.record_hashes[page.url] = digest(record)
         self.pages[page.url] = page
 
     def keep(self, pages: Iterable[CachedPage]) -> None:
@@ -6354,11 +6391,16 @@ class PageCache:
                 self.save(page)
 
     def tidy(self) -> None:
-        """Delete what belongs to no page: damaged records, and the leavings of a kill."""
+        """Delete what belongs to no page: damaged records, old visits and what a kill left."""
         wanted = set(map(digest, self.pages))
-        for file in self.folder.glob("*"):
-            if file.stem not in wanted:
-                file.unlink()
+        for name in os.listdir(self.folder):
+            if name == self.visits.name:
+                lines = (
+                    dump_visit(one, self.record_hashes[url]) for url, one in self.pages.items()
+                )
+                write_file(self.visits, b"".join(lines))
+            elif name.rpartition(".")[0] not in wanted:
+                (self.folder / name).unlink(missing_ok=True)
 
 
 class Store:
@@ -6447,7 +6489,7 @@ def unexpired_pages(
         is_forbidden = any(is_under(url, policy.never) for url in page.addresses)
         if last_confirmed > too_old and not is_forbidden:
             held = seen_after(too_old, page.held_over)
-            yield page if held == page.held_over else replace(page, held_over=held)
+            yield page if held == page.held_over else page._replace(held_over=held)
 
 
 def seen_after(day: str, records: Mapping[str, Any]) -> Json:
@@ -6593,8 +6635,7 @@ def with_earlier_dates(cards: Sequence[Entry], earlier: Sequence[Entry]) -> Iter
             sources = replaced_by_notice(card, cards, dated)
             is_lost = True
         for one in sources:
-            yield replace(
-                card,
+            yield card._replace(
                 date=one.date,
                 end_date=one.end_date,
                 time=card.time if card.date else one.time,
@@ -6716,7 +6757,7 @@ def without_needless_dates(entries: list[Entry], of_show: Iterable[Entry]) -> li
     """A date that an entry has lost is not held if another page still gives the show a date."""
     dating = {one.found_on for one in of_show if has_own_date(one)}
     return [
-        replace(one, date=None, end_date=None, time=None, lost_after="")
+        one._replace(date=None, end_date=None, time=None, lost_after="")
         if one.lost_after and dating - {one.found_on}
         else one
         for one in entries
@@ -6755,7 +6796,7 @@ def own_entries(show: ListedShow, entries: list[Entry]) -> tuple[list[Entry], li
     parts = filter(attrgetter("is_part"), entries)
     taken = set(own)
     others = [entry for entry in unique([*here, *parts]) if entry not in taken]
-    return [replace(entry, page=show.url) for entry in own], [] if show.shares_page else others
+    return [entry._replace(page=show.url) for entry in own], [] if show.shares_page else others
 
 
 def has_in_common(card: Entry, entry: Entry) -> bool:
@@ -6778,7 +6819,7 @@ def with_untold_cards(shows: list[Entry], cards: Sequence[Entry]) -> list[Entry]
     if len(shows) > 1:  # the day's sittings
         return shows + [card for card in cards if not card.spans(show.date)]
     if nearest.date == show.date:
-        show = replace(show, end_date=show.end_date or nearest.end_date)
+        show = show._replace(end_date=show.end_date or nearest.end_date)
     untold = []
     for card in cards:
         if show.end_date:
@@ -6786,7 +6827,7 @@ def with_untold_cards(shows: list[Entry], cards: Sequence[Entry]) -> list[Entry]
         else:
             is_told = card is nearest and not card.end_date
         if not is_told:
-            untold.append(replace(card, categories=unique(show.categories + card.categories)))
+            untold.append(card._replace(categories=unique(show.categories + card.categories)))
     return [*untold, show]
 
 
@@ -6843,7 +6884,7 @@ def is_worth_reading(show: ListedShow, source: Source) -> bool:
     if not show.is_followed:
         return False
     for card in show.cards:
-        judge = source if card.categories else replace(source, include=())
+        judge = source if card.categories else source._replace(include=())
         if not why_unwanted(locate(card, source, venues={}), judge):
             return True
     return not show.cards
@@ -6890,9 +6931,9 @@ class Catalogue:
         cards: defaultdict[str, list[Entry]] = defaultdict(list)
         for page in self.pages.values():
             for key, own in cards_by_show(page.last_result.entries).items():
-                cards[key] += [replace(card, seen=page.last_good_day) for card in own]
+                cards[key] += [card._replace(seen=page.last_good_day) for card in own]
             for key, show in page.held_over.items():
-                cards[key] += [replace(card, seen=show.seen) for card in show.cards]
+                cards[key] += [card._replace(seen=show.seen) for card in show.cards]
         return cards
 
     def read(self, page: CachedPage, body: bytes, before: Mapping[str, ListedShow]) -> CachedPage:
@@ -6907,8 +6948,7 @@ class Catalogue:
         if read_error:
             result = Extraction(warnings=[read_error])
         extractor_hash = self.extractor_hash + (self.today if result.repeats else "")
-        page = replace(
-            page,
+        page = page._replace(
             extractor_hash="" if read_error else extractor_hash,  # then the next build tries again
             read_error=read_error,
             row_count=len(result.entries),
@@ -6918,14 +6958,14 @@ class Catalogue:
             has_end=any(body.rfind(end) >= 0 for end in (b"</html", b"</HTML", b"END:VCALENDAR")),
         )
         if gives_nothing(page, result):
-            return replace(page, is_blank=True)
+            return page._replace(is_blank=True)
         dated: list[Entry] = []
         for key, cards in cards_by_show(result.entries).items():
             dated += with_earlier_dates(cards, self.earlier_of(key, cards[0]))
         unread_before = page.last_result.unread_items
-        page = replace(page, is_blank=False, last_result=replace(result, entries=dated))
+        page = page._replace(is_blank=False, last_result=result._replace(entries=dated))
         held = held_over(page, before, unread_before, self.today)
-        return confirmed(replace(page, held_over=held))
+        return confirmed(page._replace(held_over=held))
 
     def extract(self, page: CachedPage, body: bytes) -> Extraction:
         if redirects_home(page, self.source, self.today):
@@ -6951,7 +6991,7 @@ class Catalogue:
     def entries_of(self, show: ListedShow) -> list[Entry]:
         """A listed show's entries: its cards, as far as its page does not know better."""
         source = self.source
-        cards = [replace(one, source=source.id, seen=show.seen, is_card=True) for one in show.cards]
+        cards = [one._replace(source=source.id, seen=show.seen, is_card=True) for one in show.cards]
         page = self.pages.get(show.url)
         if not (show.is_followed and page and page.last_good_day) or page.lists_shows:
             return without_needless_dates(cards, cards)
@@ -6960,8 +7000,7 @@ class Catalogue:
             seen = min(seen, page.last_good_day)  # nothing says that the page's facts still hold
         is_lost = page.is_broken and not any(map(has_own_date, cards))
         entries = [
-            replace(
-                entry,
+            entry._replace(
                 source=source.id,
                 seen=seen,
                 read=page.last_good_day,
@@ -6974,13 +7013,13 @@ class Catalogue:
         cards = sorted(
             without_needless_dates(cards, both), key=repr
         )  # whatever the listings' order
-        cards = [replace(card, read=page.last_good_day) for card in without_repeats(cards)]
+        cards = [card._replace(read=page.last_good_day) for card in without_repeats(cards)]
         is_newer = show.cards_hash != page.cards_hash
         shows = combine(show, cards, without_needless_dates(entries, both), is_newer)
         if any(map(has_own_date, both)):
             return shows
         lost_after = max((one.lost_after for one in both), default="")
-        return [replace(one, lost_after=lost_after) for one in shows]
+        return [one._replace(lost_after=lost_after) for one in shows]
 
     def rows_of(self, shows: Iterable[ListedShow]) -> Iterator[Row]:
         for show in shows:
@@ -6994,7 +7033,7 @@ class Catalogue:
             for entry in self.entries_of(show):
                 listed = entry.lost_after or show.seen
                 seen = min(entry.seen, listed)
-                entry = replace(entry, addresses=addresses, listed=listed, seen=seen)
+                entry = entry._replace(addresses=addresses, listed=listed, seen=seen)
                 entry = complete(entry, self.source, self.settings)
                 yield Row(entry, why_dropped(entry, self.source, self.today) or translation)
 
@@ -7029,7 +7068,7 @@ def confirmed(page: CachedPage) -> CachedPage:
     if page.is_blank:
         return page
     last_end_day = page.confirmed if page.has_end else page.last_end_day
-    return replace(page, last_good_day=page.confirmed, last_end_day=last_end_day)
+    return page._replace(last_good_day=page.confirmed, last_end_day=last_end_day)
 
 
 def catalogue_of(source: Source, store: Store) -> Catalogue:
@@ -7288,7 +7327,7 @@ class Pass:
             (self.forbidden if is_listing else self.forbidden_pages).append(error)
             return None
         except PageError as error:
-            self.watch_for_trouble(replace(before, is_listing=is_listing), error)
+            self.watch_for_trouble(before._replace(is_listing=is_listing), error)
         self.warnings += page_warnings(self.cache.pages[url], self.source)
         return self.cache.pages[url]
 
@@ -7305,8 +7344,7 @@ class Pass:
 
     def download(self, before: CachedPage, is_listing: bool, cards_hash: str, day: str) -> None:
         """Store a page as its site now gives it, or store why that failed and raise."""
-        page = replace(
-            before,
+        page = before._replace(
             is_listing=is_listing,
             tried_day=day,
             tried_at=self.store.moment(),
@@ -7320,8 +7358,7 @@ class Pass:
         except (PageError, StopSource) as error:
             is_stop = isinstance(error, StopSource) and (error.robots_host or not error.status)
             if not is_stop and not isinstance(error, Forbidden):  # it is the page's own failure
-                failed = replace(
-                    page,
+                failed = page._replace(
                     fault=clean(str(error)),
                     fault_status=error.status,
                     moved_to=error.url if isinstance(error, OffSite) else "",
@@ -7331,8 +7368,7 @@ class Pass:
                 self.cache.save(failed)
             raise
         route = (*reply.route, reply.url)
-        page = replace(
-            page,
+        page = page._replace(
             route=route,
             confirmed=self.today,
             fault="",
@@ -7342,12 +7378,12 @@ class Pass:
         body = None
         if reply.status != NOT_MODIFIED and reply.body_hash != stored_hash:
             body = reply.body
-            page = replace(page, body_hash=reply.body_hash, downloaded=self.today)
+            page = page._replace(body_hash=reply.body_hash, downloaded=self.today)
         if body is not None or route != before.route or is_listing != before.is_listing:
             whole = self.cache.body(before) if body is None else body
             page = self.catalogue.read(page, whole or b"", listed_shows(before))
         if not page.is_broken:
-            page = replace(page, cards_hash=cards_hash)
+            page = page._replace(cards_hash=cards_hash)
         self.cache.save(confirmed(page), body)
 
     def request(self, page: CachedPage, stored_hash: str) -> Reply:
@@ -7378,7 +7414,7 @@ class Pass:
             before = self.catalogue.but(pages=pages).count_events()
             after = self.catalogue.but(pages=reached).count_events()
             if before - after >= min(LOST_EVENTS, before) > 0:
-                self.report = replace(self.report, lost_on=self.today)
+                self.report = self.report._replace(lost_on=self.today)
 
     def with_record(self, stop: StopSource | None) -> Report:
         """The source's report with what this pass read, and what stopped it."""
@@ -7405,8 +7441,7 @@ class Pass:
             if self.report.state in BAD_STATES:
                 return self.report  # a second pass that could not read leaves the bad news standing
             record = self.report.last_pass or record
-        return replace(
-            self.report,
+        return self.report._replace(
             seen=self.today,
             ended=self.today,
             last_pass=record._replace(stop=state, stop_cause=clean(str(stop or ""))),
@@ -7605,10 +7640,10 @@ def without_withdrawn(
     kept = {}
     for url, page in pages.items():
         if page.is_listing and page.is_broken and page.last_good_day:
-            page = replace(page, last_result=Extraction(), last_good_day="")
+            page = page._replace(last_result=Extraction(), last_good_day="")
         if url in reached or not page.lists_shows:
             unsure = {key: show for key, show in page.held_over.items() if show.may_be_unread}
-            kept[url] = page if unsure == page.held_over else replace(page, held_over=unsure)
+            kept[url] = page if unsure == page.held_over else page._replace(held_over=unsure)
     return kept
 
 
@@ -7822,10 +7857,10 @@ def make_event(group: Group, lenders: Sequence[Entry]) -> Event:
     entries = [profile.entry for profile in plainest_first]
     by_trust = grouped(entries, lambda entry: (entry.source == EDIT, entry.seen))
     ranks = [by_trust[trust] for trust in sorted(by_trust, reverse=True)]
-    ranks.append([replace(profile.entry, artists=profile.artists) for profile in plainest_first])
+    ranks.append([profile.entry._replace(artists=profile.artists) for profile in plainest_first])
     choice = choose_facts(ranks)
     event = Event(
-        facts=replace(choice.facts, status=choice.facts.status or "scheduled"),
+        facts=choice.facts._replace(status=choice.facts.status or "scheduled"),
         origins=choice.origins,
         entries=[profile.entry for profile in group],
         lenders=lenders,
@@ -7840,8 +7875,8 @@ def with_bad_news(event: Event, entries: Iterable[Entry]) -> Event:
     for entry in entries:
         is_graver = gravest([entry.status, event.facts.status]) != event.facts.status
         if entry.status in CALLED_OFF and is_graver:
-            facts = replace(event.facts, status=entry.status)
-            event = replace(event, facts=facts, origins={**event.origins, "status": entry})
+            facts = event.facts._replace(status=entry.status)
+            event = event._replace(facts=facts, origins={**event.origins, "status": entry})
     return event
 
 
@@ -8174,7 +8209,7 @@ def show_order(statement: Statement) -> tuple[bool, str, str]:
 
 
 def profile_as(entry: Entry, name: str) -> Profile:
-    return Profile(replace(entry, name=name))
+    return Profile(entry._replace(name=name))
 
 
 def with_claims(
@@ -8192,7 +8227,7 @@ def with_claims(
         for n, claim in matched([claims[n] for n in own], remembered[source_id], today):
             claims[own[n]] = with_news(claim, settings, today)
     in_order = iter(claims)
-    return [replace(event, claims=list(islice(in_order, len(event.entries)))) for event in events]
+    return [event._replace(claims=list(islice(in_order, len(event.entries)))) for event in events]
 
 
 # -- What has a source changed?
@@ -8301,7 +8336,7 @@ def remade(*events: Event) -> Event:
     claims = list(chain(*(event.claims for event in events)))
     entries = sorted({claim.entry for claim in claims}, key=repr)
     lenders = unique(chain(*(event.lenders for event in events)))
-    return replace(make_event(list(map(Profile, entries)), lenders), claims=claims)
+    return make_event(list(map(Profile, entries)), lenders)._replace(claims=claims)
 
 
 def latest_words(fact: str, statements: Iterable[Statement]) -> list[Statement]:
@@ -8330,9 +8365,8 @@ def with_latest_words(event: Event, statements: Sequence[Statement], today: str)
         if latest and all(contradicts(word, event.facts, fact) for word in latest):
             word = latest[0]
             taken = [fact, "city"] if fact == "venue" and word.city else [fact]
-            event = replace(
-                event,
-                facts=replace(event.facts, **{name: getattr(word, name) for name in taken}),
+            event = event._replace(
+                facts=event.facts._replace(**{name: getattr(word, name) for name in taken}),
                 origins={**event.origins, **dict.fromkeys(taken, word)},
             )
     return event
@@ -8348,14 +8382,14 @@ def on_date(event: Event, dated: Entry, today: str) -> Event:
     """An event on a new date. An entry with another gives only its link and what the rest lack."""
     current = [entry for entry in event.entries if not is_other_day(entry, dated, today)]
     lagging = [
-        replace(entry, date=dated.date, end_date=None, time=None, status=None, seen="")
+        entry._replace(date=dated.date, end_date=None, time=None, status=None, seen="")
         for entry in event.entries
         if entry not in current
     ]
     # The word of the source that moved it stands even if that source gives no entry today.
-    current = current or [replace(dated, site_names=event.facts.site_names)]
+    current = current or [dated._replace(site_names=event.facts.site_names)]
     moved = make_event(list(map(Profile, current + lagging)), event.lenders)
-    return replace(event, facts=moved.facts, origins=moved.origins)
+    return event._replace(facts=moved.facts, origins=moved.origins)
 
 
 def new_id(facts: Entry, taken: Collection[str]) -> str:
@@ -8478,7 +8512,7 @@ class Editor:
         events = []
         for event in sorted(self.events.values(), key=feed_order):
             genres = genres_of(event.facts, self.settings.genres)
-            event = replace(event, links=links_of(event, self.settings), genres=genres)
+            event = event._replace(links=links_of(event, self.settings), genres=genres)
             links = sorted((link.seller, link.url) for link in event.links)
             facts = list(facts_of(event.facts).values())
             self.concerts[event.id] = self.concerts[event.id]._replace(
@@ -8556,7 +8590,7 @@ class Editor:
             if not edit.added:
                 continue
             entry = complete(
-                replace(edit.added, listed=self.today), blank_source(EDIT), self.settings
+                edit.added._replace(listed=self.today), blank_source(EDIT), self.settings
             )
             if self.has_lapsed(addition_key(entry)):
                 self.unused[edit.position] = "it has lapsed: its seller has moved the show"
@@ -8581,7 +8615,7 @@ class Editor:
                     self.absorbed[granted[n]].append(claim.id)
             elif not holder or claim.id in self.hidden:  # an event does not split while hidden
                 event = remade(holder, waiting.pop(n)) if holder else waiting.pop(n)
-                self.events[claim.id] = replace(event, id=claim.id)
+                self.events[claim.id] = event._replace(id=claim.id)
                 granted[n] = claim.id
         is_age_known = self.state.concerts or not self.state.lost_on
         unrecorded = Concert()
@@ -8590,7 +8624,7 @@ class Editor:
             unrecorded = Concert(created=created, first_seen=self.today, updated=self.today)
         for event in waiting.values():
             event_id = new_id(event.facts, self.events)
-            self.events[event_id] = replace(event, id=event_id)
+            self.events[event_id] = event._replace(id=event_id)
             self.concerts.setdefault(event_id, unrecorded)
 
     def precedence(self, claim: Claim) -> tuple[object, ...]:
@@ -8646,7 +8680,7 @@ class Editor:
                 self.joined_to[event.id] = ids[0]
                 self.absorbed[ids[0]] += [event.id, *self.absorbed[event.id]]
         self.concerts.setdefault(ids[0], self.concerts[together[0].id]._replace(statements=()))
-        self.events[ids[0]] = replace(as_one(together), id=ids[0])
+        self.events[ids[0]] = as_one(together)._replace(id=ids[0])
 
     def current_id(self, event_id: str) -> str:
         while event_id in self.joined_to:
@@ -8661,7 +8695,7 @@ class Editor:
                 self.correct(edit, sellers.get(edit.event))
         for event in list(self.events.values()):
             facts = without_early_end(event.facts)
-            self.events[event.id] = replace(event, facts=facts, dropped=why_past(facts, self.today))
+            self.events[event.id] = event._replace(facts=facts, dropped=why_past(facts, self.today))
         for edit in self.edits:
             target = self.events.get(edit.event)
             if edit.event in self.joined_to:
@@ -8670,7 +8704,7 @@ class Editor:
             elif edit.event and (not target or target.facts.last_day < self.today):
                 self.unused[edit.position] = NO_MATCH
             elif target and edit.hide:
-                self.events[target.id] = replace(target, dropped=Drop("hidden", edit.place))
+                self.events[target.id] = target._replace(dropped=Drop("hidden", edit.place))
 
     def correct(self, edit: Edit, sellers: Event | None) -> None:
         holding = {}
@@ -8682,9 +8716,9 @@ class Editor:
             self.unused[edit.position] = f"a seller's later news has ended its {', '.join(lapsed)}"
         if sellers:
             event = self.events[edit.event]
-            facts = replace(event.facts, **holding)
-            origins = {**event.origins, **dict.fromkeys(holding, replace(facts, source=EDIT))}
-            self.events[edit.event] = replace(event, facts=facts, origins=origins)
+            facts = event.facts._replace(**holding)
+            origins = {**event.origins, **dict.fromkeys(holding, facts._replace(source=EDIT))}
+            self.events[edit.event] = event._replace(facts=facts, origins=origins)
 
     def has_news(self, event: Event, fact: str, value: Any) -> bool:
         """Whether a seller's news since the last build ends the `set` of a fact."""
@@ -8729,7 +8763,7 @@ def with_one_spelling(events: Sequence[Event], settings: Settings) -> list[Event
             "artists": unique(best[fold(name)] for name in event.facts.artists),
             "venue": best[fold(event.facts.venue or "")] or None,
         }
-        respelled.append(replace(event, facts=replace(event.facts, **without(event.edited, facts))))
+        respelled.append(event._replace(facts=event.facts._replace(**without(event.edited, facts))))
     return respelled
 
 
@@ -8815,8 +8849,8 @@ def with_changes(before: State, feed: Feed, today: str) -> Feed:
     if before.concerts or not before.lost_on:  # else nobody knows what the last feed had
         changes += sorted(news.values(), key=itemgetter("date", "title"))
     return feed._replace(
-        events=[replace(event, concert=concerts[event.id]) for event in feed.events],
-        withheld=[replace(event, concert=concerts[event.id]) for event in feed.withheld],
+        events=[event._replace(concert=concerts[event.id]) for event in feed.events],
+        withheld=[event._replace(concert=concerts[event.id]) for event in feed.withheld],
         state=feed.state._replace(concerts=concerts, changes=changes),
     )
 
@@ -8943,27 +8977,26 @@ def judge(report: Report, standing: Standing) -> Report:
     source = standing.catalogue.source
     today = standing.catalogue.today
     never = standing.catalogue.settings.policy.never
-    unread = replace(report, last_pass=None, lost_on=None)
+    unread = report._replace(last_pass=None, lost_on=None)
     if not source.enabled:
         return in_state(unread, "disabled", source.note, today)
     if all(is_under(url, never) for url in source.start_urls(today)):
         return in_state(unread, "blocked", "its listings are under `never`.", today)
     if report.state == "disabled" and not report.last_pass:
-        return in_state(unread, Report.state, Report.detail, today)
+        return in_state(unread, Report().state, Report().detail, today)
     record = report.last_pass
     if not record:
-        return replace(report, seen=today)
+        return report._replace(seen=today)
     outcome = outcome_of(record, standing.fault, report, standing.current)
     report = with_outcome(report, record, outcome, standing.current)
     if standing.is_read_well:
-        report = replace(report, scope_hash=record.scope_hash)
+        report = report._replace(scope_hash=record.scope_hash)
     return in_state(report, outcome.state, detail_of(outcome, record, standing.held), today)
 
 
 def in_state(report: Report, state: str, detail: str, today: str) -> Report:
     since = report.since if report.state == state and report.since else today
-    return replace(
-        report,
+    return report._replace(
         state=state,
         detail=clean(detail),
         since=since,
@@ -9020,8 +9053,7 @@ def with_outcome(
 ) -> Report:
     """The days that a report keeps count of. Judging a pass again changes none of them."""
     is_good = outcome.state == "ok" or (outcome.state == "capped" and current.listed)
-    return replace(
-        before,
+    return before._replace(
         last_ok=before.ended if is_good else before.last_ok,
         last_show=last_show(current) if current.count_events() else before.last_show,
         waiting_since=waiting_since(before, record),
@@ -9354,10 +9386,10 @@ def with_reports(feed: Feed, standings: Mapping[str, Standing], store: Store) ->
         report = judge(reports.get(source.id, Report()), standings[source.id])
         is_same_recipe = report.recipe_hash in (None, catalogue.recipe_hash)
         if is_same_recipe and has_moved_most(feed.claims.get(source.id, []), store.today):
-            report = replace(report, moved_on=store.today)
+            report = report._replace(moved_on=store.today)
         if feed.lost[source.id]:
-            report = replace(report, expired_on=store.today)
-        report = replace(report, events=events[source.id], recipe_hash=catalogue.recipe_hash)
+            report = report._replace(expired_on=store.today)
+        report = report._replace(events=events[source.id], recipe_hash=catalogue.recipe_hash)
         reports[source.id] = report
         rows = []
         if source.enabled:
@@ -10157,8 +10189,8 @@ def json_lines(value: Json) -> str:
 
 
 def write_public(file: Path, text: str, sync: bool = True) -> None:
-    """Only if it has changed. The next run mends a file that was not synced before a power cut."""
-    if not file.exists() or file.read_bytes() != text.encode():
+    """Write a file if it has changed. If a power cut damages it, the next run writes it again."""
+    if contents(file) != text.encode():
         write_file(file, text.encode(), 0o644, sync)
 
 
@@ -10171,7 +10203,7 @@ def make_public_folder(folder: Path) -> None:
 
 def is_own(file: Path) -> bool:
     """Whether the program wrote a file, and so may replace or remove it."""
-    return file.is_file() and bool(OWN_FILE.search(file.read_bytes()[:200]))
+    return bool(OWN_FILE.search(contents(file) or b"", 0, 200))
 
 
 def write_if_own(file: Path, text: str | None) -> None:
@@ -10828,7 +10860,7 @@ def preview(page: Page, settings: Settings, today: str) -> Json:
     events = []
     for entry in result.entries:
         entry = complete(entry, source, settings)
-        shown = replace(entry, artists=Profile(entry).artists, status=entry.status or "scheduled")
+        shown = entry._replace(artists=Profile(entry).artists, status=entry.status or "scheduled")
         events.append(
             {
                 **billboard(shown),
@@ -10978,10 +11010,7 @@ NEIGHBOURS = "preceding-sibling::*[1] | following-sibling::*[1] | ../following-s
 
 def is_same_name(example: Entry, name: str) -> bool:
     """Whether a name is an example's, or has it within. An example may have no name."""
-    return name_letters(example.name) in name_letters(name)
-
-
-name_letters = lru_cache(maxsize=4096)(artist_key)
+    return artist_key(example.name) in artist_key(name)
 
 
 def worth(example: Entry, name: str, shows: Sequence[Show | Entry]) -> float:
@@ -10989,7 +11018,7 @@ def worth(example: Entry, name: str, shows: Sequence[Show | Entry]) -> float:
     dated = [show for show in shows if example.date in (None, show.date)]
     if not dated or not is_same_name(example, name):
         return 0
-    lacks = float(name_letters(example.name) not in ("", name_letters(name)))
+    lacks = float(artist_key(example.name) not in ("", artist_key(name)))
     if example.end_date:
         lacks += all(show.end_date != example.end_date for show in dated)
     if example.time:  # another time is worse than none
@@ -11121,7 +11150,7 @@ class CardFinder:
         """Those that may be the examples' cards."""
         named = []
         for example in self.examples:
-            letters = name_letters(example.name)
+            letters = artist_key(example.name)
             named += [card for card in cards if letters in self.letters(card)][:SAMPLE_CARDS]
         return named
 
@@ -11132,7 +11161,7 @@ class CardFinder:
         held = [example.url in links for example in self.examples if example.url]
         for example in self.examples:
             facts = unique([example.venue, example.city, *example.categories])
-            held += [name_letters(fact) in letters for fact in facts]
+            held += [artist_key(fact) in letters for fact in facts]
         return 0.7 + 0.3 * mean(held)
 
     def dates(self, cards: Sequence[Element], paths: list[str]) -> list[Field]:
@@ -11229,8 +11258,8 @@ class CardFinder:
             quality *= 0.75
         if NOT_NAME_HINT.search(path) or ":" in os.path.commonprefix(given):  # nor "Evento: "
             quality /= 2
-        letters = set(map(name_letters, given))
-        quality *= self.weight(name_letters(example.name) in letters for example in self.examples)
+        letters = set(map(artist_key, given))
+        quality *= self.weight(artist_key(example.name) in letters for example in self.examples)
         return Field(path, names, quality)
 
     def pieces(self, card: Element, path: str) -> int:
@@ -11516,7 +11545,7 @@ ASSIGNMENT = re.compile(r"""(?P<variable>[\w$.]{3,60}) \s*=\s* [\[{]+ \s* \"\w""
 
 def entries_by(how: Json, page: Page) -> list[Entry]:
     """The dated entries that a page gives with other settings."""
-    source = replace(page.source, **how)
+    source = page.source._replace(**how)
     trial = replace(page, source=source, repeats=Counter(), warnings=[], matches={})
     return [entry for entry in extract(trial).entries if entry.date]
 
@@ -11661,7 +11690,7 @@ class Mender:
     def mend(self, typed: Json) -> Mend:
         """`typed` is the source as the settings file has it."""
         changes = self.listing_changes()
-        changes |= self.follow_changes(replace(self.source, **changes)) | self.page_changes()
+        changes |= self.follow_changes(self.source._replace(**changes)) | self.page_changes()
         mended = typed | changes
         mended = without([key for key in changes if not changes[key]], mended)
         old = by_dotted_key(typed)
@@ -11675,7 +11704,7 @@ class Mender:
             return failed._replace(cause=self.cause() or other)
 
         [source] = read_sources([SOURCE(mended, "the mend")], self.settings.exclude).values()
-        settings = replace(self.settings, sources={**self.settings.sources, source.id: source})
+        settings = self.settings._replace(sources={**self.settings.sources, source.id: source})
         trial = Store(self.store.folder, settings, self.store.clock)
         news = [change for change in dry_build(trial).news if source.id in change["sources"]]
         rows = standing_of(self.report, catalogue_of(source, trial)).current.rows
@@ -11694,10 +11723,10 @@ class Mender:
             return f"the best selectors read only {found} of its {len(self.examples)} known shows."
         if all(row.dropped for row in rows):
             return "the best selectors give no row that the feed would keep."
-        by_name = grouped(rows, lambda row: name_letters(row.entry.name))
+        by_name = grouped(rows, lambda row: artist_key(row.entry.name))
         verdicts = []
         for example in self.examples:
-            named = by_name.get(name_letters(example.name))
+            named = by_name.get(artist_key(example.name))
             if named := named or [row for row in rows if is_same_name(example, row.entry.name)]:
                 verdicts.append(any(self.agrees(example, row) for row in named))
         if (wrong := verdicts.count(False)) > WRONG_SHARE * len(verdicts):
@@ -11722,7 +11751,7 @@ class Mender:
         for stored in sorted(self.listings, key=attrgetter("is_blank"), reverse=True):
             if page := self.opened(stored, self.source):
                 letters = all_letters(page.root) + page_data_letters(page)
-                named = [one for one in self.examples if name_letters(one.name) in letters]
+                named = [one for one in self.examples if artist_key(one.name) in letters]
                 unread = len(named) - count_given(named, entries_by({}, page))
                 pages[unread, len(named), -len(pages)] = page, named
         if not pages:
@@ -11837,7 +11866,7 @@ class Mender:
             return f"{stored.url} redirects to {page.url}, which lacks the known shows."
         if len(text) < SHELL_LENGTH and find(page.root, "//script") and not page_data_letters(page):
             return f"{stored.url} seems to be a shell that scripts fill, and the bot runs none."
-        if not any(name_letters(one.name) in all_letters(page.root) for one in self.examples):
+        if not any(artist_key(one.name) in all_letters(page.root) for one in self.examples):
             lacking = "none of the known shows" if self.examples else "no agenda"
             return f"{stored.url} has {lacking}. Look at it with `extract --body`."
         if not stored.is_listing:
@@ -11858,7 +11887,7 @@ def known_shows(state: State, source_id: str, today: str) -> list[Entry]:
         is_coming = statement.last_day >= today and not statement.withdrawn_on
         if statement.source == source_id and statement.name and is_coming:
             more = {key: getattr(statement, key) for key in ("name", "url", *KEPT_FACTS)}
-            shows.append(replace(as_entry(statement), **more))
+            shows.append(as_entry(statement)._replace(**more))
     return sorted(set(shows), key=lambda show: (show.date, repr(show)))
 
 
@@ -11923,7 +11952,7 @@ def stored_events(store: Store, build: Build) -> Iterator[Event]:
     for folder in sorted(store.folder.glob("pages/*/")):
         for entry, drop in unique(left_out(folder.name, store, build)):
             if entry not in used:
-                yield replace(choose_facts([[entry]]), dropped=drop)
+                yield choose_facts([[entry]])._replace(dropped=drop)
 
 
 def left_out(source_id: str, store: Store, build: Build) -> Iterator[Row]:
@@ -13357,7 +13386,7 @@ def saved_page(call: Call, url: str, source: Source) -> Page:
     for kept in map(store.cache, [source.id] if source.id else call.settings.sources):
         for page in sorted(kept.pages.values(), key=lambda page: url not in page.addresses):
             if is_at(page, url) and (stored := kept.body(page)) is not None:
-                page = replace(page, downloaded=call.args.today or page.downloaded)
+                page = page._replace(downloaded=call.args.today or page.downloaded)
                 return open_cached(page, stored, source, zone, call.today())
     raise CommandError(
         f"{call.state} holds no whole copy of {url}: save the page and name its FILE"
@@ -13861,6 +13890,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parse_arguments(sys.argv[1:] if argv is None else argv)
     # A build makes many records and few cycles, so the collector's usual pace only costs time.
     gc.set_threshold(50_000, 20, 100)
+    gc.freeze()  # nor need it ever look at what the imports made
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -216,3 +216,31 @@ def test_kills_at_random_moments(tmp_path):
 
 def test_kills_during_an_upgrade(tmp_path):
     assert kills.upgrade_trial(tmp_path, seed=1) == (kills.KILLS_A_TRIAL, [])
+
+
+def test_a_confirmed_page_keeps_its_record_and_its_visit_is_remembered(bot, serve):
+    site = serve(programme(3))
+    bot.configure(site.source(), retention_days=5).run(day=0)
+    records = [file for file in bot.state.glob("pages/*/*.json") if "/e/" in file.read_text()[:60]]
+    inodes = [file.stat().st_ino for file in records]
+    for day in range(1, 9):
+        bot.run(day=day)
+    assert [file.stat().st_ino for file in records] == inodes and len(inodes) == 3
+    assert [request.status for request in site.log[-3:]] == [304] * 3
+    assert (
+        bot.run("why", "Grupo 1", "--json").json["matches"][0]["entries"][0]["read"] == "2027-03-09"
+    )
+    assert len((bot.state / "pages/sala/visits").read_text().split("\n")) <= 5
+
+
+@pytest.mark.parametrize("damage", [b"", b"\0\xff" * 50, "2027-03", "2027-99"], ids=range(4))
+def test_damaged_visits_cost_no_event(bot, serve, damage):
+    site = serve(programme(3))
+    bot.configure(site.source()).run(day=0)
+    bot.run(day=20)
+    visits = bot.state / "pages/sala/visits"
+    whole = visits.read_bytes()
+    if isinstance(damage, str):
+        damage = whole.replace(b"2027-03", damage.encode())[:-3]
+    visits.write_bytes(damage)
+    assert bot.run("--offline").status == 0 and len(bot.events) == 3

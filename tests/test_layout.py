@@ -48,8 +48,8 @@ def test_one_function_connects_and_one_place_calls_it():
     functions = [node for node in ast.walk(TREE) if isinstance(node, ast.FunctionDef)]
     callers = [one.name for one in functions if "self.send" in names_in(ast.walk(one))]
     assert callers == ["attempt"]
-    assert TEXT.count("create_connection(") == TEXT.count("OpenerDirector(") == 1
-    assert "urlopen" not in TEXT and "build_opener" not in TEXT
+    assert TEXT.count("create_connection(") == TEXT.count("do_open(") == 1
+    assert not re.search("urlopen|build_opener|OpenerDirector", TEXT)
 
 
 def test_part_two_can_only_ask():

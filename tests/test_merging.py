@@ -32,7 +32,7 @@ def merged(*entries, using=None):
     using, events = using or settings(), []
     for event in merge(entries, [], TODAY):
         links = [{"seller": one.seller, "url": one.url} for one in sorted(links_of(event, using))]
-        events.append(vars(event.facts) | {"links": links})
+        events.append(event.facts._asdict() | {"links": links})
     return sorted(events, key=lambda one: (one["date"], one["time"] or "", one["name"]))
 
 
