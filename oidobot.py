@@ -12,7 +12,7 @@ In every role
  2. It only reads. It uses GET, with no cookies or credentials. The one POST is a webhook.
         Gate.send, normalise
  3. It makes one request at a time to a server, and then rests for at least a second.
-        Gate.attempt, turn, least_rest, locked, Ledger.wait
+        Gate.attempt, rested_server, least_rest, locked, Ledger.wait
  4. After a 429 or 503 it waits as long as the server asks, and tries at most twice more.
         Gate.ask, Gate.attempt, retry_after, Ledger
  5. It follows at most three redirects, and checks each new address like the first.
@@ -93,7 +93,7 @@ from protego import Protego
 
 MIN_REST = 1  # seconds from the end of a reply to the next request
 BUSY_REST = 10  # after a 429 or 503 that does not say how long
-LONG_WAIT = 600  # a longer rest is not sat out: the job ends, and the rest is saved
+LONG_WAIT = 600  # if a server asks for a longer rest, the job ends and the rest is saved
 TRIES = 3
 REDIRECTS = 3
 SOURCE_SECONDS = 2 * 3600
@@ -116,7 +116,7 @@ class Purpose(Enum):
     TYPED = auto()  # an address that a person typed, which is opened as a browser would
 
 
-ROLES: dict[str, dict[Purpose, float]] = {  # what one job may ask for, besides robots.txt
+ROLES: dict[str, dict[Purpose, float]] = {  # how many of each one job may ask for
     "bot": {Purpose.PAGE: math.inf, Purpose.SITEMAP: math.inf},  # the daily pass, within its cap
     "reader": {Purpose.TYPED: 1, Purpose.SITEMAP: SITEMAP_FILES},  # read, watch and links
     "check": {Purpose.TYPED: 1, Purpose.SITEMAP: SITEMAP_FILES, Purpose.PAGE: LLMS_PAGES - 1},
@@ -129,13 +129,18 @@ ROBOTS_ROLES = ("bot", "check")  # the daily pass and the llms.txt tool obey rob
 
 @dataclass
 class Gate:
-    """One job's only way to the network. Each hop and retry goes through `follow` and `attempt`."""
+    """The only way to the network. Each job has one: a source's daily pass, or one site tool.
+
+    A request goes down these methods in order: `get`, `follow` (once for each redirect), `ask`
+    (once for each retry), `attempt` and `send`. Each of them can refuse it.
+    """
 
     ledger: Ledger
     role: str
-    source: str = ""  # its id, in the daily pass
-    last_day: str | None = None  # of its last pass or `watch` visit, unless a person asks again
-    robots_copies: dict[str, bytes] = field(default_factory=dict)  # as last seen, by URL
+    source: str = ""  # the id of the source, if this job is a daily pass
+    # The day of this job's last visit. It is None if a person has asked for another visit.
+    last_day: str | None = None
+    robots_copies: dict[str, bytes] = field(default_factory=dict)  # each as last seen, by URL
     closed: dict[str, str] = field(default_factory=dict)  # by host: why its robots.txt is unknown
 
     def __post_init__(self) -> None:
@@ -144,12 +149,12 @@ class Gate:
         self.bounds = self.policy.sources.get(self.source, Bounds())
         self.deadline = self.clock.now() + SOURCE_SECONDS
         self.left = dict(ROLES[self.role])
-        self.robots: dict[str, Rules] = {}  # those read in this job, by URL
-        self.crawl_delays: dict[str, float] = {}  # those read in this job, by host
-        self.servers: dict[str, list[str]] = {}  # those asked so far, by host
+        self.robots: dict[str, Rules] = {}  # the robots.txt files read in this job, by URL
+        self.crawl_delays: dict[str, float] = {}  # the delays that they ask for, by host
+        self.servers: dict[str, list[str]] = {}  # each host asked so far, with its addresses
 
     def is_due(self) -> bool:
-        """Promise 8: a pass comes once a day. `watch` comes every 30."""
+        """Promise 8: a pass comes once a day. `watch` visits a page once in 30 days."""
         days = 1 if self.source else WATCH_DAYS
         return not self.last_day or not 0 <= days_between(self.last_day, self.ledger.today()) < days
 
@@ -157,7 +162,7 @@ class Gate:
         return self.left.get(purpose, 0) > 0 and self.is_due()
 
     def get(self, request: Request) -> Reply:
-        """A whole page, a 304 where it is still the stored one, or the answer to a notice."""
+        """Fetch one page, or send one notice. A 304 means that the stored copy is still right."""
         if not self.may_ask(request.purpose):
             raise StopSource("capped", "this job may ask for no more")
         self.left[request.purpose] -= 1
@@ -166,12 +171,12 @@ class Gate:
             raise PageError(f"HTTP {reply.status} instead of a page", reply.status)
         if len(reply.body) > request.limit:
             raise PageError(TOO_LARGE[request.limit])
-        if request.purpose is Purpose.TYPED:  # a tool goes on only within that page's site
+        if request.purpose is Purpose.TYPED:  # from here, a tool stays on this site
             self.bounds = Bounds(site_hosts(reply.url))
         return reply
 
     def follow(self, request: Request) -> Reply:
-        """Go through its redirects to a 2xx, or to a 304 that was asked for."""
+        """Request an address, and follow its redirects. Each new address is checked again."""
         url = normalise(request.url)  # promises 2 and 6: only http(s), and no credentials
         route: list[str] = []
         while True:
@@ -192,7 +197,10 @@ class Gate:
             url = normalise(reply.location, url)
 
     def rules(self, url: str) -> Rules:
-        """Promise 10: the robots.txt over `url`, asked for once in each job, or nothing more."""
+        """The rules in the robots.txt that covers `url`. It is requested once in each job.
+
+        Promise 10: if it gives no clear answer, the host is closed for the rest of the job.
+        """
         address = robots_address(url)
         host = host_of(url)
         if address not in self.robots and host not in self.closed:
@@ -208,6 +216,7 @@ class Gate:
         return self.robots[address]
 
     def read_rules(self, address: str, host: str) -> None:
+        """Request a robots.txt, and remember its rules and its delay."""
         data = self.robots_copies.get(address, b"")
         try:
             reply = self.follow(Request(address, Purpose.ROBOTS, digest(data)))
@@ -236,12 +245,16 @@ class Gate:
         return is_under(url, self.policy.never) or bool(rules.objection(url))
 
     def pace(self, host: str) -> float:
-        """Promise 9: robots.txt can only slow it. Until it is read, its last known pace binds."""
+        """The seconds to rest between requests to a host.
+
+        Promise 9: robots.txt can only lengthen the rest. Until today's robots.txt has been read,
+        the delay in the last one applies.
+        """
         crawl_delay = self.crawl_delays.get(host, self.ledger.crawl_delay(f"{self.role} {host}"))
         return max(least_rest(host, self.policy), self.bounds.delay, crawl_delay)
 
     def ask(self, request: Request) -> Reply:
-        """A whole reply from one URL, asked for again while the server says that it is busy."""
+        """Request one address. If the server says that it is busy, wait and try again."""
         for _ in range(TRIES):  # promise 4
             reply = self.attempt(request)
             answer = f"{request.shown} answered {reply.status}"
@@ -258,11 +271,14 @@ class Gate:
         raise StopSource("failed", f"{answer} {TRIES} times", reply.status)
 
     def attempt(self, request: Request) -> Reply:
-        """One request: refusal, cap, address, rest, log, send, log."""
+        """Make one request, unless a refusal, the cap or the time limit forbids it.
+
+        It waits for the server's rest, logs the request, sends it and logs the reply.
+        """
         ledger = self.ledger
         ledger.today()  # a new day lifts the refusals and the counts
         if not (ledger.lock_file or request.notice):  # promise 3
-            raise StopSource("failed", "the state folder is not held")
+            raise StopSource("failed", "this job does not have the state folder's lock")
         if self.source in ledger.refused:  # promise 12
             raise StopSource("refused", ledger.refused[self.source])
         if ledger.counts[self.source] >= self.bounds.cap:  # promise 11
@@ -271,7 +287,7 @@ class Gate:
         addresses = resolve(host, self.policy)
         server = list(dict.fromkeys([host, *addresses]))
         rest = self.pace(host)
-        with turn(ledger, server, rest):
+        with rested_server(ledger, server, rest):
             if self.source and (refusal := ledger.refusal_by(request.url)):  # promise 12
                 raise StopSource("refused", refusal)
             if self.clock.now() > self.deadline:
@@ -280,7 +296,7 @@ class Gate:
                 )
             self.servers[host] = server
             ledger.write(server, rest, role=self.role, source=self.source, url=request.shown)
-            reply = self.send(request, addresses)  # promise 11: only once the log has it
+            reply = self.send(request, addresses)  # promise 11: it is logged first
             if reply.status in BUSY:  # promise 4
                 rest = max(rest, retry_after(reply.headers, self.clock.now()))
             ledger.write_reply(server, rest, self.source, request.shown, reply)
@@ -288,12 +304,12 @@ class Gate:
         return reply
 
     def send(self, request: Request, addresses: Sequence[str]) -> Reply:
-        """The one request. Nothing else in this file connects to anything."""
+        """Send the request. No other code in this file connects to anything."""
         headers = {
             "User-Agent": self.policy.agents[self.role],  # promise 1
             "Accept": "*/*",
-            "Accept-Encoding": "gzip",  # promise 13, and the next line
-            **self.ledger.conditions(request.stored_hash, request.url),
+            "Accept-Encoding": "gzip",  # promise 13
+            **self.ledger.conditions(request.stored_hash, request.url),  # promise 13
         }
         message = urllib.request.Request(request.url, headers=headers)  # promise 2: a GET
         if self.role == "webhook":  # the one POST
@@ -322,17 +338,21 @@ PRIVATE_AREAS = frozenset(
 
 
 def check_address(url: str, purpose: Purpose, hosts: Collection[str], policy: Policy) -> None:
+    """Raise an error if an address may not be requested, whatever robots.txt says."""
     if purpose is not Purpose.TYPED and is_private(url):  # promise 14
         raise PageError(f"{url} is a sign-in, a purchase or a queue")
     if purpose in (Purpose.PAGE, Purpose.SITEMAP) and host_of(url) not in hosts:  # promise 14
         raise OffSite(f"{url} is on another site", url=url)
     if is_under(url, policy.never):  # promise 7
-        shown = "it" if purpose is Purpose.TYPED else url  # a webhook's may be a secret
+        shown = "it" if purpose is Purpose.TYPED else url  # a webhook's address is secret
         raise Forbidden(f"{shown} is listed under `never`", url=url)
 
 
 def is_under(url: str, places: Iterable[str]) -> bool:
-    """Whether `url` is in one of `places`: hosts, with those below them, or URL prefixes."""
+    """Whether `url` is under one of `places`. A place is a URL prefix, or a host.
+
+    A host also covers its subdomains.
+    """
     for place in places:
         if "/" in place:
             if bare_address(url).startswith(bare_address(place)):
@@ -355,7 +375,7 @@ def is_private(url: str) -> bool:
 
 
 def resolve(host: str, policy: Policy) -> list[str]:
-    """Promise 6: look a host up once. A single internal answer refuses them all."""
+    """Promise 6: look a host up once, and refuse it if any of its addresses is internal."""
     try:
         answers = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
     except (OSError, ValueError) as error:
@@ -364,7 +384,7 @@ def resolve(host: str, policy: Policy) -> list[str]:
     for ip in map(ip_address, addresses):
         is_excepted = ip.is_loopback and any(ip in network for network in policy.allow_networks)
         if not (is_excepted or is_public(str(ip))):
-            raise PageError(f"{host} is at an internal address, {ip}. {INTERNAL_MEND}")
+            raise PageError(f"{host} is at an internal address, {ip}. {INTERNAL_REMEDY}")
     return list(dict.fromkeys(addresses))
 
 
@@ -384,12 +404,12 @@ def is_public(address: str) -> bool:
 
 
 class Rules(NamedTuple):
-    groups: Sequence[RobotsGroup] = ()  # the one with the bot's name, and `*`
-    delay: float = 0  # the slowest pace that either asks for
+    groups: Sequence[RobotsGroup] = ()  # the group with the bot's name, and the `*` group
+    delay: float = 0  # the longest rest that either group asks for
     sitemaps: Sequence[str] = ()
 
     def objection(self, url: str) -> str | None:
-        """Promise 9: both groups must allow a page. The line of the first that does not."""
+        """Promise 9: the line that forbids a page, in either group. None if both allow it."""
         return next(filter(None, (group.objection(url) for group in self.groups)), None)
 
     def check(self, url: str) -> None:
@@ -401,14 +421,17 @@ class Rules(NamedTuple):
 
 
 def least_rest(host: str, policy: Policy) -> float:
-    """Promise 3: a second, or the longest `delay` of a source on the host, whoever asks."""
+    """Promise 3: the rest is a second, or the longest `delay` of any source on the host."""
     delays = [source.delay for source in policy.sources.values() if host in source.hosts]
     return max([MIN_REST, *delays])
 
 
 @contextmanager
-def turn(ledger: Ledger, server: Sequence[str], pace: float) -> Iterator[None]:
-    """Promise 3: hold a server, which is a host name and all its addresses, once it has rested."""
+def rested_server(ledger: Ledger, server: Sequence[str], pace: float) -> Iterator[None]:
+    """Promise 3: wait until a server has rested, and let no other request reach it meanwhile.
+
+    A server is a host name and all its addresses. So names that share an address share a rest.
+    """
     with ExitStack() as stack:
         for lock in ledger.locks_of(server):
             stack.enter_context(lock)
@@ -423,7 +446,7 @@ def turn(ledger: Ledger, server: Sequence[str], pace: float) -> Iterator[None]:
 
 @contextmanager
 def locked(folder: Path, on_wait: Callable[[str], None]) -> Iterator[IO[str]]:
-    """Promise 3: one process at a time uses a state folder, with its counts and rests."""
+    """Promise 3: only one process at a time may use a state folder's counts and rests."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
     with (folder / "lock").open("a") as lock:
         try:
@@ -439,7 +462,7 @@ def locked(folder: Path, on_wait: Callable[[str], None]) -> Iterator[IO[str]]:
 # Some of them keep a promise. The summary at the top names those under the promise's number.
 # ==================================================================================================
 
-# == What the gate is told, and tells
+# == The gate's records and errors
 
 MOVED = (301, 302, 303, 307, 308)
 NOT_MODIFIED = 304
@@ -447,13 +470,13 @@ TOO_LARGE = {
     PAGE_BYTES: "too large: over the limit of 10 MB",
     SITEMAP_BYTES: "too large: over the limit of 50 MiB",
 }
-INTERNAL_MEND = "Only a loopback one, as of a local build, can be listed in `allow_networks`"
+INTERNAL_REMEDY = "To read a build on this machine, list its loopback range in `allow_networks`"
 Json = dict[str, Any]
 Headers = Mapping[str, str]
 
 
 class Bounds(NamedTuple):
-    """Where a job may go beyond an address that someone typed, how far and how fast."""
+    """The hosts that a job may visit, its daily cap, and its rest between requests."""
 
     hosts: Collection[str] = ()
     cap: float = math.inf
@@ -462,7 +485,7 @@ class Bounds(NamedTuple):
 
 @dataclass(frozen=True)
 class Policy:
-    """All that the settings may tell the gate."""
+    """The only settings that the gate sees."""
 
     agents: Mapping[str, str]  # by role
     sources: Mapping[str, Bounds]  # the enabled ones, by id
@@ -480,9 +503,9 @@ class Policy:
 class Request(NamedTuple):
     url: str
     purpose: Purpose
-    stored_hash: str = ""  # of the body that a 304 would confirm
-    notice: bytes = b""  # a webhook's body,
-    sign: Callable[[], dict[str, str]] = dict  # and its headers, made anew for each try
+    stored_hash: str = ""  # the hash of the stored copy, which a 304 would confirm
+    notice: bytes = b""  # the body, if this is a webhook
+    sign: Callable[[], dict[str, str]] = dict  # makes a webhook's headers, anew for each try
 
     @property
     def limit(self) -> int:
@@ -491,19 +514,19 @@ class Request(NamedTuple):
 
     @property
     def shown(self) -> str:
-        """As it is logged and printed. All but the host of a webhook's address may be a secret."""
+        """The address as it is logged and printed. A webhook's is cut to its host."""
         return urljoin(self.url, "/") if self.notice else self.url
 
 
 @dataclass(frozen=True)
 class Reply:
     url: str
-    status: int  # 0 where none came
+    status: int  # 0 if no reply came
     headers: Message
-    body: bytes  # unpacked; more than the limit only by the byte that shows it
-    size: int  # bytes as they came
+    body: bytes  # unpacked, and cut one byte after the limit
+    size: int  # in bytes, before unpacking
     seconds: float
-    fault: str  # why the reply is not whole
+    fault: str  # why the reply is incomplete, if it is
     route: tuple[str, ...] = ()  # the addresses that redirected here
 
     @cached_property
@@ -517,16 +540,16 @@ class Reply:
 
 
 class PageError(Exception):
-    """One page could not be had. `status` is set where the server refused it in a whole reply."""
+    """One page could not be read. `status` is set if the server answered with an error."""
 
     def __init__(self, message: str, status: int = 0, url: str = "") -> None:
         super().__init__(message)
         self.status = status
-        self.url = url  # the one that may not be requested
+        self.url = url  # the address that may not be requested, if that is the cause
 
 
 class NoAnswer(PageError):
-    """The server gave no whole reply."""
+    """The server gave no complete reply."""
 
 
 class Forbidden(PageError):
@@ -538,17 +561,17 @@ class OffSite(PageError):
 
 
 class StopSource(Exception):
-    """Nothing more may be requested in this job. `status` is set where a reply said so."""
+    """Nothing more may be requested in this job. `status` is set if a reply caused that."""
 
     def __init__(self, state: str, message: str, status: int = 0) -> None:
         super().__init__(message)
         self.state = state
         self.status = status
-        self.robots_host = ""  # whose robots.txt was being asked for, if that is where it stopped
+        self.robots_host = ""  # set if the job stopped while asking for this host's robots.txt
 
 
 class Clock:
-    """The time of day, read once and counted on from there, so that no reset shortens a rest."""
+    """Reads the time of day once, and then counts on, so that no clock change shortens a rest."""
 
     def __init__(self) -> None:
         self.origin = time.time() - time.monotonic()
@@ -587,7 +610,7 @@ def digest(data: str | bytes) -> str:
 
 PORTS = {"http": 80, "https": 443}
 GLOBAL_IPV6 = IPv6Network("2000::/3")
-NOT_PUBLIC: list[IPv4Network | IPv6Network] = [  # which Python may take for global
+NOT_PUBLIC: list[IPv4Network | IPv6Network] = [  # ranges that Python may wrongly call global
     IPv4Network("192.0.0.0/24"),  # protocol assignments
     IPv6Network("2002::/16"),  # 6to4 tunnels
     IPv6Network("3fff::/20"),  # documentation
@@ -595,7 +618,7 @@ NOT_PUBLIC: list[IPv4Network | IPv6Network] = [  # which Python may take for glo
 
 
 def normalise(url: str, base: str = "") -> str:
-    """The one spelling of an http(s) URL that is checked, logged and sent."""
+    """Spell an http(s) URL in the one way that is checked, logged and sent."""
     try:
         parts = urlsplit(urljoin(base, url.strip()))
         if parts.scheme not in PORTS or "@" in parts.netloc or "%" in parts.netloc:
@@ -685,14 +708,14 @@ DAY = 24 * 3600
 YEAR_SECONDS = 366 * DAY
 LONGEST_REST = 1e10  # three centuries: still a date that can be written
 UNKNOWN_ISSUER = 20  # OpenSSL's code
-CERTIFICATE_MEND = (
+CERTIFICATE_REMEDY = (
     "the site's certificate may lack its intermediate, which browsers fetch: ask its owner to send "
     "it, or set SSL_CERT_FILE to a file with the system's bundle and that certificate"
 )
 CHUNK_BYTES = 65536
 GZIP_MAGIC = b"\x1f\x8b"
 HEAD_BYTES = 256 * 1024
-USED_HEADER = re.compile(  # its name, then the rest, with the lines that continue it
+USED_HEADER = re.compile(  # the name, then the value with any continuation lines
     rb"""^( content-(?:length|type|encoding) | transfer-encoding | location | retry-after | date
         | etag | last-modified | x-robots-tag ) [ \t]* ( : .*\n (?: [ \t].*\n )* )""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
@@ -700,7 +723,7 @@ USED_HEADER = re.compile(  # its name, then the rest, with the lines that contin
 
 
 def time_left(deadline: float) -> float:
-    """A whole request has one time limit. A socket's own starts again with each byte."""
+    """The seconds left for a request. A socket's own timeout would restart with each byte."""
     left = deadline - time.monotonic()
     if left <= 0:
         raise TimeoutError
@@ -708,7 +731,7 @@ def time_left(deadline: float) -> float:
 
 
 class DeadlineReader(io.RawIOBase):
-    """A socket's incoming bytes, until the deadline, however slowly they drip."""
+    """Reads a socket until a deadline, however slowly its bytes arrive."""
 
     def __init__(self, sock: socket.socket, deadline: float) -> None:
         self.sock = sock
@@ -733,12 +756,12 @@ class Response(http.client.HTTPResponse):
     def __init__(self, sock: socket.socket, method: str, deadline: float) -> None:
         super().__init__(sock, method=method)
         self.stream: Any = io.BufferedReader(DeadlineReader(sock, deadline), CHUNK_BYTES)
-        self.fault: Exception | None = None  # why its head is not whole
+        self.fault: Exception | None = None  # why its headers are incomplete, if they are
         self.fp.close()
         self.fp = self.stream
 
     def begin(self) -> None:
-        """Hand http.client only the headers that are used: at an odd one it loses all the rest."""
+        """Give http.client only the headers that we use. An odd one would make it lose the rest."""
         head = self.read_head()
         while re.match(rb"\r?\n|HTTP/\S+ +1", head):  # a blank line or 103 Early Hints is no answer
             head = self.read_head()
@@ -750,7 +773,10 @@ class Response(http.client.HTTPResponse):
         self.fp = self.stream
 
     def read_head(self) -> bytes:
-        """As much as comes of the status line and the headers: a cut refusal is still a refusal."""
+        """Read the status line and the headers, even if they are cut short.
+
+        A 403 or a 429 must be obeyed even when its reply is incomplete.
+        """
         head = bytearray()
         try:
             while line := self.stream.readline(HEAD_BYTES - len(head)):
@@ -781,7 +807,7 @@ def tls() -> ssl.SSLContext:
 
 
 class PinnedHandler(urllib.request.AbstractHTTPHandler):
-    """Opens http and https at addresses that were vetted, never by looking the name up again."""
+    """Connects to addresses that `resolve` has checked. It never looks the name up again."""
 
     def __init__(self, addresses: Sequence[str], bind: str | None, timeout: float) -> None:
         super().__init__()
@@ -803,7 +829,7 @@ class PinnedHandler(urllib.request.AbstractHTTPHandler):
         return self.do_open(lambda *_, **__: connection, request)
 
     def connect(self, addresses: Sequence[str], port: int) -> socket.socket:
-        """The first address that answers. Each leaves half of the time to those after it."""
+        """Connect to the first address that answers. Each may use half of the time left."""
         address, *others = addresses
         seconds = time_left(self.deadline)
         if others:
@@ -817,7 +843,7 @@ class PinnedHandler(urllib.request.AbstractHTTPHandler):
 
 
 def read_reply(open_response: Callable[[], Any], request: Request, timeout: float) -> Reply:
-    """As much as comes, up to the request's limit, and why that is not all."""
+    """Read a reply up to the request's size limit. If it is incomplete, `fault` says why."""
     began = time.monotonic()
     status = 0
     headers = Message()
@@ -843,7 +869,7 @@ def describe_fault(error: object, timeout: float) -> str:
     if isinstance(error, urllib.error.URLError):
         error = error.reason
     if isinstance(error, ssl.SSLCertVerificationError) and error.verify_code == UNKNOWN_ISSUER:
-        return CERTIFICATE_MEND
+        return CERTIFICATE_REMEDY
     if isinstance(error, TimeoutError):
         return f"timed out: no whole reply within {timeout:g} s"
     if isinstance(error, http.client.IncompleteRead | EOFError):
@@ -856,7 +882,7 @@ def describe_fault(error: object, timeout: float) -> str:
 
 
 def unpack(data: bytes, limit: int, encoding: str = "") -> bytes:
-    """Undo gzip, known by its bytes (a `.gz` file may be packed again), up to the limit."""
+    """Unpack data that starts like gzip, up to the limit. A `.gz` file may be packed twice."""
     says_packed = re.search("gzip|deflate|compress|br|zstd", encoding.lower())
     if says_packed and data and not data.startswith(GZIP_MAGIC):
         raise ValueError(f"it is marked as {encoding}, and is not gzip")
@@ -867,7 +893,7 @@ def unpack(data: bytes, limit: int, encoding: str = "") -> bytes:
 
 
 def gunzip(data: bytes, limit: int) -> bytes:
-    """Every gzip member in `data`. Other bytes after them are ignored, as a browser does."""
+    """Unpack each gzip member in `data`. Other bytes after them are ignored, as in a browser."""
     unpacked = bytearray()
     rest = io.BytesIO(data)
     while data.startswith(GZIP_MAGIC, rest.tell()) and len(unpacked) <= limit:
@@ -890,7 +916,7 @@ codecs.register_error("oidobot-windows-1252", read_stray_bytes)
 
 
 def decode(data: bytes) -> str:
-    """Any file as text: by its BOM, else as UTF-8 with each stray byte read as Windows-1252."""
+    """Decode a file by its BOM, or else as UTF-8. A stray byte is read as Windows-1252."""
     return data.decode(json.detect_encoding(data), "oidobot-windows-1252")
 
 
@@ -903,7 +929,7 @@ def http_date(text: str) -> float | None:
 
 
 def retry_after(headers: Message, now: float) -> float:
-    """The seconds that a busy server asks for. A date is measured on the server's own clock."""
+    """The seconds that a busy server asks us to wait. A date is read on the server's clock."""
     server_now = http_date(headers.get("Date", "")) or now
     waits = []
     for header in headers.get_all("Retry-After", []):
@@ -926,14 +952,14 @@ def seconds_asked(text: str, now: float) -> float:
 
 def conditions(headers: Message) -> Headers:
     """The headers that ask whether a reply has changed. Only plain text is ever sent back."""
-    tag = headers.get("ETag", "").strip()
+    etag = headers.get("ETag", "").strip()
     modified = headers.get("Last-Modified", "").strip()
-    if tag.endswith('-gzip"'):
-        # Apache does not know the tag that it gives a packed reply, and a cache in front of it
-        # knows no other. Both answer a date that comes alone.
-        plain_tag = tag.removesuffix('-gzip"') + '"'
-        tag = "" if modified else f"{tag}, {plain_tag}"
-    both = {"If-None-Match": tag, "If-Modified-Since": modified}
+    if etag.endswith('-gzip"'):
+        # Apache adds "-gzip" to a packed reply's tag, and then does not recognise that tag. A cache
+        # in front of it recognises only that one. Both understand a date, if it is sent alone.
+        plain_tag = etag.removesuffix('-gzip"') + '"'
+        etag = "" if modified else f"{etag}, {plain_tag}"
+    both = {"If-None-Match": etag, "If-Modified-Since": modified}
     return {name: value for name, value in both.items() if re.fullmatch(r"[ -~]{1,500}", value)}
 
 
@@ -957,21 +983,21 @@ UNIT_SECONDS = {"ms": 0.001, "mil": 0.001, "": 1, "m": 60, "h": 3600, "d": DAY}
 
 
 class RobotsGroup:
-    """One group's rules. Of those that match, the longest wins, and `Allow` wins a tie.
+    """One group's rules. Of the rules that match, the longest wins, and `Allow` wins a tie.
 
-    protego says which match, but it miscounts their lengths.
+    protego decides which rules match. We rank them here, because it miscounts their lengths.
     """
 
     def __init__(self) -> None:
         self.ranks: defaultdict[tuple[int, bool], dict[str, str]] = defaultdict(dict)
 
     def add(self, line: re.Match[str], agent_line: str) -> None:
-        """Under its length and its verdict, with the words in which it is quoted."""
+        """File a rule under its length and its verdict, with the text that messages quote."""
         path = line["value"].strip()
         allows = line["rule"].lower() == "allow"
         quoted = f'"{line.string[:200]}" under "{agent_line[:200]}"'
         self.ranks[len(quote(path, safe=punctuation)), allows][path] = quoted
-        if allows and path.endswith("/index.html"):  # which allows its folder too
+        if allows and path.endswith("/index.html"):  # this also allows its folder
             folder = path.removesuffix("index.html") + "$"
             self.ranks[len(folder), allows][folder] = quoted
 
@@ -994,7 +1020,7 @@ def robots_address(url: str) -> str:
 
 
 def robots_lines(data: bytes) -> Iterator[re.Match[str]]:
-    """The known lines among the first ROBOTS_BYTES."""
+    """The lines that we understand, within the first ROBOTS_BYTES of a robots.txt."""
     lines = re.split(r"[\r\n]", decode(data[:ROBOTS_BYTES]))
     if len(data) > ROBOTS_BYTES:
         lines.pop()  # half a rule could allow more than the whole one
@@ -1012,9 +1038,10 @@ def agent_names(value: str) -> set[str]:
 
 
 def read_robots(data: bytes, name: str) -> Rules:
-    """Pick the groups of `name` and `*` by exact name."""
+    """Read the group for `name` and the `*` group. A name must match exactly."""
     groups = {name.lower(): RobotsGroup(), "*": RobotsGroup()}
-    addressed: dict[str, str] = {}  # those of the two that the lines now speak to, by which line
+    # The groups that the next rules are for, each with its agent line.
+    addressed: dict[str, str] = {}
     follows_agent = False
     delay = 0.0
     sitemaps = []
@@ -1053,7 +1080,7 @@ def robots_delay(value: str) -> float:
 
 # == The ledger
 
-CLOCK_SKEW = 1  # by how much an earlier process's clock may have been behind this one's
+CLOCK_SKEW = 1  # seconds by which an earlier process's clock may have been behind this one's
 
 
 class Rest(NamedTuple):
@@ -1062,19 +1089,19 @@ class Rest(NamedTuple):
 
 
 class LogEntry(NamedTuple):
-    """A line of the day's log. A request makes two: one before it is sent, and one after."""
+    """A line of the day's log. A request writes two: one before it is sent, and one after."""
 
     time: float
-    server: Sequence[str]  # a host name and its addresses,
-    rest: float  # which rest this long from that time
+    server: Sequence[str]  # a host name and its addresses
+    rest: float  # how long that server rests, counted from `time`
     source: str = ""
     url: str = ""
-    role: str = ""  # only before
-    status: int | None = None  # only after, as are the next three
+    role: str = ""  # only in the line before a request
+    status: int | None = None  # this and the next three are only in the line after it
     bytes: int = 0
     fault: str = ""
     validators: Mapping[str, Headers] = {}
-    crawl_delays: Mapping[str, float] = {}  # in a line of its own
+    crawl_delays: Mapping[str, float] = {}  # these are written in a line of their own
 
     def line(self) -> str:
         blanks = LogEntry._field_defaults
@@ -1088,7 +1115,7 @@ def log_files(folder: Path) -> list[Path]:
 
 
 def read_log(file: Path) -> Iterator[LogEntry]:
-    """A day's entries. A torn line is skipped: its request was not sent, as it was not logged."""
+    """Read a day's log. A torn line is skipped: a request is sent only once it is fully logged."""
     for line in file.read_bytes().splitlines():
         with suppress(ValueError, TypeError):
             entry = LogEntry(**json.loads(line))
@@ -1100,14 +1127,17 @@ class Checkpoint(NamedTuple):
 
     day: str = ""
     counts: Mapping[str, int] = {}  # by source
-    refused: Mapping[str, str] = {}  # who answered what, by source and by host
+    refused: Mapping[str, str] = {}  # today's 401s and 403s, by source and by host
     rests: Mapping[str, Rest] = {}  # by host name or address
     validators: Mapping[str, Headers] = {}  # by a body's hash and URL
     crawl_delays: Mapping[str, Rest] = {}  # by role and host, as last read
 
 
 class Ledger:
-    """Rests, counts and stops. Each is first a line in the day's log, which outlives any kill."""
+    """Keeps the rests, the counts and the refusals.
+
+    Each is first written to the day's log, so it survives even if the program is killed.
+    """
 
     def __init__(
         self,
@@ -1120,8 +1150,9 @@ class Ledger:
         self.folder = folder
         self.policy = policy
         self.clock = clock
-        self.lock_file = lock_file  # without it, only a notice is sent,
-        self.excused = () if lock_file else (OSError,)  # which may have to tell of a failing disk
+        self.lock_file = lock_file  # without the lock, only a notice may be sent
+        # A notice may have to report a failing disk, so it is sent even if it cannot be logged.
+        self.excused = () if lock_file else (OSError,)
         self.opened = clock.now()
         self.lock = threading.RLock()
         self.turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
@@ -1136,7 +1167,7 @@ class Ledger:
             self.replay(saved)
 
     def replay(self, saved: Checkpoint) -> None:
-        """Bring a checkpoint up to date with the log from its day on."""
+        """Apply the log entries that were written since a checkpoint's day began."""
         files = log_files(self.folder)
         if files:
             self.day = files[-1].stem
@@ -1146,7 +1177,7 @@ class Ledger:
                 continue
             for entry in read_log(file):
                 latest_end = entry.time + CLOCK_SKEW
-                if entry.role:  # until its reply is read, it lasted as long as it could
+                if entry.role:  # assume that it took the whole timeout, until its reply is read
                     latest_end += self.policy.timeout
                 self.apply(entry._replace(time=min(latest_end, self.opened)), file.stem)
         if saved.day == self.day:
@@ -1154,7 +1185,7 @@ class Ledger:
             self.refused |= saved.refused
 
     def today(self) -> str:
-        """The day that requests count against. A clock set back does not bring a new one."""
+        """The day that requests count against. Setting the clock back starts no new day."""
         with self.lock:
             day = self.clock.day(self.policy.zone)
             if day > self.day:
@@ -1182,7 +1213,7 @@ class Ledger:
         return self.refused.get(f"host {bare_host(url)}")
 
     def write(self, server: Sequence[str], rest: float, **facts: Any) -> None:
-        """Log an entry, and rest `server` from now. A request is on the disk when this returns."""
+        """Log an entry, and start `server`'s rest. A request is on the disk when this returns."""
         entry = LogEntry(self.clock.now(), server, rest, **facts)
         with suppress(*self.excused):
             with self.lock:
@@ -1222,28 +1253,28 @@ class Ledger:
             log = io.FileIO(self.folder / f"{day}.jsonl", "a+")
             if log.tell() and os.pread(log.fileno(), 1, log.tell() - 1) != b"\n":
                 line = b"\n" + line  # the last one was left torn
-        while line:  # a full disk takes a part, then raises, and the file is opened anew
+        while line:  # a full disk may take only a part, and raises an error on the next write
             line = line[log.write(line) :]
         self.logs[day] = log
         return log
 
     def crawl_delay(self, key: str) -> float:
-        """The last one known. It is a day at most: then robots.txt alone may be read again."""
+        """The last known delay. It is a day at most, so that robots.txt can be read again."""
         known = self.crawl_delays.get(key)
         return known.seconds if known else 0
 
     def note_crawl_delay(self, key: str, server: Sequence[str], delay: float, pace: float) -> None:
-        """Remember what robots.txt now asks for, and fit the rest that `server` is in to `pace`."""
+        """Remember the delay that robots.txt now asks for, and apply it to the current rest."""
         with self.lock:
             before = self.crawl_delay(key)
             names = [name for name in server if self.rests[name].seconds < pace]
-            if before > LONG_WAIT:  # that rest would end the job, and may no longer be asked for
+            if before > LONG_WAIT:  # the site may have withdrawn a long delay, so replace the rest
                 names = list(server)
             if delay or before:
                 self.write(names, min(pace, DAY), crawl_delays={key: min(delay, DAY)})
 
     def wait(self, server: Sequence[str], pace: float = 0) -> float:
-        """The seconds of rest still owed. A rest dated in the future starts again with this run."""
+        """The seconds of rest that are still owed. A rest dated in the future restarts now."""
         now = self.clock.now()
         end = now
         for name in server:
@@ -1253,7 +1284,7 @@ class Ledger:
         return end - now
 
     def forget(self, last_day: str, bodies: Collection[str]) -> None:
-        """Drop what was logged up to a day, and all validators but some, by key or by hash."""
+        """Delete the log up to a day, and the validators of all but some stored bodies."""
         for file in log_files(self.folder):
             if file.stem <= last_day:
                 file.unlink()
@@ -1281,9 +1312,32 @@ class Ledger:
 # END OF PART I. Nothing in Part II opens a connection: it can only ask a Gate.
 # ==================================================================================================
 
-# PART II. Each section has one job and uses only what stands above it; `grep '^# =='` lists them.
-# Start at `daily_job`, the outline of a run. Data goes one way:
-# Source -> Page -> Extraction of Entries -> Event -> files. Days are ISO text.
+# PART II. Each section has one job, and uses only what stands above it. `grep '^# =='` lists them.
+# Start reading at `daily_job`, which is the outline of a run. Data goes one way: a source's pages
+# give entries, the entries are merged into events, and the events are written to files.
+# A day is always ISO text, such as "2027-03-05".
+#
+# Glossary. Each of these words has only this meaning here:
+#
+# source     One seller or venue in the settings, with the addresses to read and how to read them.
+# listing    A page or file that lists a source's shows, such as its agenda or its sitemap.
+# card       The part of a listing that describes one show.
+# show       A performance in the real world, which the sites describe.
+# sitting    One of a show's starting times on one day, such as its 5 pm and its 8 pm.
+# entry      What one source says of one sitting, on a card or on the show's own page.
+# row        An entry, with the reason why the feed leaves it out, if it does.
+# event      One item of the feed: the merged entries of every source that has that sitting.
+# concert    The stored record of an event. It keeps the event's id from day to day.
+# statement  What one source last said of a concert, as that record has it.
+# pass       One source's daily visit: its robots.txt, its listings, then its shows' pages.
+# build      Making the feed from the stored pages. It requests nothing.
+# withdraw   A source withdraws a show when its listings were read well and none of them has it.
+# hold       To keep a show in the feed for up to seven days, while its source cannot be read.
+# edit       A correction that the operator has typed in the settings.
+# lapse      An edit lapses when a seller later changes the fact that it corrected.
+# mend       New selectors for a source whose site has changed, as the `mend` command finds them.
+#
+# The sections, from the top:
 #
 #   Records                    Settings              Merge                 Outputs
 #   Documents                  Messages and files    Concerts over time    The daily job
@@ -1338,7 +1392,7 @@ Element = etree._Element
 
 
 class CommandError(Exception):
-    """The command cannot go on. The message names the cause and the mend."""
+    """The command cannot go on. The message names the cause and what to do."""
 
 
 class BadUsage(CommandError):
@@ -1346,11 +1400,11 @@ class BadUsage(CommandError):
 
 
 class Unread(str):
-    """A warning that a part of a page was not read. A show that has gone may be in that part."""
+    """A warning that a part of a page was not read. A missing show may be in that part."""
 
 
 class CutExport(str):
-    """A warning that a calendar stops at its limit, so that it says nothing of later shows."""
+    """A warning that a calendar stops at its size limit, so later shows may be missing."""
 
 
 class Source(NamedTuple):
@@ -1362,7 +1416,7 @@ class Source(NamedTuple):
     delay: float = 2
     follow: Sequence[str] = ()
     hosts: Sequence[str] = ()
-    home: str = ""  # for readers, in place of a calendar's or a JSON reply's own address
+    home: str = ""  # the link for readers, if a calendar or a JSON reply gives a show none
     select: Mapping[str, str] = {}
     page: Mapping[str, str] = {}
     venue: str | None = None
@@ -1376,7 +1430,7 @@ class Source(NamedTuple):
 
     @property
     def reads_files(self) -> bool:
-        """Whether its listings are calendars or JSON replies, whose addresses may hold a key."""
+        """Whether its listings are calendars or JSON replies, whose addresses may be secret."""
         is_json = self.select.get("json", "").strip() == "."
         return is_json or self.extract in ("ical", "tribe", "ticketshop")
 
@@ -1395,20 +1449,20 @@ def fill_years(url: str, today: str) -> str:
 
 
 def blank_source(
-    source_id: str = "", extract: str = "schema", exclude: Sequence[str] = ()
+    source_id: str = "", extractor_name: str = "schema", exclude: Sequence[str] = ()
 ) -> Source:
-    """Stands in for one that the settings do not have."""
-    return Source(source_id, name="", start=[], extract=extract, cap=0, exclude=exclude)
+    """An empty source, for a page that belongs to none in the settings."""
+    return Source(source_id, name="", start=[], extract=extractor_name, cap=0, exclude=exclude)
 
 
 class Entry(NamedTuple):
-    """One source's record of one show. Unknown is None."""
+    """One source's record of one show. A fact that is not known is None."""
 
     name: str
     url: str  # where a reader goes
     found_on: str
     printed: str = ""  # the date as the page has it
-    page: str = ""  # the page that tells more, mostly `url`; ids are remembered under it
+    page: str = ""  # the show's own page, usually `url`; its id is remembered under this
     date: str | None = None
     time: str | None = None
     end_date: str | None = None
@@ -1419,24 +1473,24 @@ class Entry(NamedTuple):
     status: str | None = None
     categories: tuple[str, ...] = ()
     tickets: tuple[str, ...] = ()
-    unfit: str | None = None  # why the markup itself rules it out
-    is_part: bool = False  # of a larger event on the same page
-    is_card: bool = False  # it stands on a listing
+    unfit: str | None = None  # "online", "abroad" or "not music", if its page says so
+    is_part: bool = False  # it is part of a larger event on the same page
+    is_card: bool = False  # it is on a listing
     uid: str = ""  # its identifier in a calendar
     is_from_file: bool = False  # it was found in a calendar or a JSON reply
-    lost_after: str = ""  # if it can no longer be read: the last day that its page gave its date
+    lost_after: str = ""  # if its date can no longer be read: the last day that it could
     # The rest is filled in on the way to the feed.
     source: str = ""
-    seen: str = ""  # the last day that its source vouched for it
+    seen: str = ""  # the last day that its source confirmed its facts
     listed: str = ""  # the last day that a listing led to it, and its date could be read
     read: str | None = None  # the day that its own page was last read
     addresses: tuple[str, ...] = ()  # of the stored pages that gave it, redirects included
-    card_name: str = ""  # the name and link of the card that it replaced
-    card_url: str = ""
+    card_name: str = ""  # the name of the card that this entry replaced
+    card_url: str = ""  # that card's link
     is_known_venue: bool = False
-    is_year_guessed: bool = False  # from the day of the download alone
+    is_year_guessed: bool = False  # its year was chosen only by the day of the download
     title_artists: tuple[str, ...] = ()
-    site_names: tuple[str, ...] = ()  # its source's, and its hall's other ones
+    site_names: tuple[str, ...] = ()  # its source's name and its hall's aliases
     added_links: tuple[SellerLink, ...] = ()  # of a show that the operator added
 
     @property
@@ -1445,7 +1499,7 @@ class Entry(NamedTuple):
 
     @property
     def is_only_listed(self) -> bool:
-        """Whether it stands on a listing and has no page of its own."""
+        """Whether it is on a listing and has no page of its own."""
         return self.is_card and not self.has_own_page
 
     @property
@@ -1453,7 +1507,7 @@ class Entry(NamedTuple):
         return self.end_date or self.date or ""
 
     def spans(self, day: str | None) -> bool:
-        """Whether `day` is one of its days. Without a date, any day may be."""
+        """Whether `day` is one of its days. An entry with no date may be on any day."""
         return not self.date or self.date <= (day or "") <= self.last_day
 
     def overlaps(self, other: Entry) -> bool:
@@ -1469,7 +1523,7 @@ class Extraction(NamedTuple):
     warnings: Sequence[str] = ()
     matches: Mapping[str, int] = {}  # how often each selector matched
     spanish: Sequence[str] = ()  # the other pages that it names as its Spanish version
-    repeats: bool = False  # a show of it does, so it is read anew each day
+    repeats: bool = False  # it has a repeating show, so it is read again each day
     unread_items: int = 0  # how many of its items could not be read
     cut_at: str = ""  # for an export that was cut: the last day that it reaches
     missed_pager: str = ""  # its next page, if the source's `next` selector does not take that
@@ -1482,9 +1536,9 @@ class ListedShow(NamedTuple):
     seen: str
     cards: tuple[Entry, ...] = ()
     is_followed: bool = False
-    cards_hash: str = ""  # of all the cards that link to its page,
-    shares_page: bool = False  # which may be other shows' too
-    may_be_unread: bool = False  # it has gone from a listing, but perhaps from an unread part of it
+    cards_hash: str = ""  # a hash of all the cards that link to its page
+    shares_page: bool = False  # other shows' cards link to the same page
+    may_be_unread: bool = False  # it is missing from a listing, but may be in an unread part
 
 
 class CachedPage(NamedTuple):
@@ -1492,31 +1546,32 @@ class CachedPage(NamedTuple):
 
     url: str
     is_listing: bool = False  # a start page, or named by a pager or a sitemap index
-    route: Sequence[str] = ()  # through its redirects, to where the body is
+    route: Sequence[str] = ()  # the addresses that its redirects lead through
     body_hash: str = ""
-    file_hash: str = ""  # of the body as it is packed on the disk
+    file_hash: str = ""  # a hash of the packed body on the disk
     downloaded: str = ""  # the day that this body first came
     confirmed: str = ""  # the day of its last 200 or 304
-    tried_day: str = ""  # its last request
+    tried_day: str = ""  # the day of its last request
     tried_at: str = ""
-    fault: str = ""  # why that failed, if it did
+    fault: str = ""  # why that request failed, if it did
     fault_status: int = 0
     moved_to: str = ""  # the other site that it redirects to
-    refusals: int = 0  # how many times running it was refused,
-    refused_cards_hash: str = ""  # and how its cards stood then
-    extractor_hash: str = ""  # of the program and settings that last read the body
-    warnings: Sequence[str] = ()  # of that reading
+    refusals: int = 0  # how many times in a row it was refused
+    refused_cards_hash: str = ""  # the hash of its cards at the last refusal
+    extractor_hash: str = ""  # a hash of the program and the settings that last read the body
+    warnings: Sequence[str] = ()  # the warnings of that reading
     pager: Sequence[str] = ()  # the listings that the body names, whether or not it gives a show
-    is_index: bool = False  # the body is a sitemap, so what it names is no pager's
+    is_index: bool = False  # the body is a sitemap index, and not a page with a pager
     has_end: bool = False  # the body has its </html>
-    last_end_day: str = ""  # the last day that it had, and gave something
+    last_end_day: str = ""  # the last day that it had its </html> and gave something
     is_blank: bool = False  # the body gave nothing
     row_count: int = 0  # the body's entries, with or without a date
     read_error: str = ""  # why the body was refused as a whole, if it was
-    last_good_day: str = ""  # the last day that it gave something,
-    last_result: Extraction = Extraction()  # what that was,
-    cards_hash: str = ""  # and how its cards stood on that day
-    held_over: Mapping[str, ListedShow] = {}  # gone, and not ruled out
+    last_good_day: str = ""  # the last day that it gave something
+    last_result: Extraction = Extraction()  # what it gave on that day
+    cards_hash: str = ""  # the hash of its cards on that day
+    # The shows that it no longer lists. They are kept until a complete pass confirms that.
+    held_over: Mapping[str, ListedShow] = {}
 
     @property
     def addresses(self) -> tuple[str, ...]:
@@ -1528,7 +1583,7 @@ class CachedPage(NamedTuple):
 
     @property
     def lists_shows(self) -> bool:
-        """A page without a card lists shows too, if it is about no one show and leads on."""
+        """Whether it is a listing, or works as one: no card led to it, and it links onwards."""
         leads_on = self.last_result.pages or self.last_result.listings
         return self.is_listing or bool(leads_on and not self.cards_hash)
 
@@ -1555,12 +1610,13 @@ class Statement(NamedTuple):
 
     source: str
     date: str
-    # These tell the show again. They are hashes, so that they can stay when its texts are erased.
+    # These recognise the show later. They are hashes, so they can stay if its texts are erased.
     name_hash: str
     page_hash: str
     uid_hash: str = ""
     is_only_listed: bool = False  # the page is a listing, so the show may move to another listing
-    sitting: str | None = None  # its own time, else the time of the event that it was in
+    # Its own time, or else the time of the event that it was merged into.
+    sitting: str | None = None
     # These are the source's facts.
     name: str = ""
     time: str | None = None
@@ -1572,7 +1628,7 @@ class Statement(NamedTuple):
     pulep: str | None = None
     categories: Sequence[str] = ()
     changed_on: Mapping[str, str] = {}  # by fact: the day that the source last changed it
-    addresses: Sequence[str] = ()  # of the stored pages that said so
+    addresses: Sequence[str] = ()  # of the stored pages that gave these facts
     seen: str = ""  # the last day that a listing had the show
     is_given: bool = True  # the source gave the show to the last build
     withdrawn_on: str = ""  # the day that the source took the show off, if that was before its date
@@ -1593,10 +1649,10 @@ class Concert(NamedTuple):
     """The one record of a concert: what its sources last said, and how it was last published."""
 
     statements: Sequence[Statement] = ()
-    created: str = ""  # the day that its id was made, then the moment
+    created: str = ""  # the day and the moment that its id was made
     seen: str = ""  # the last day that a build had it, published or not
-    sellers_date: str | None = None  # its date and status in that build, before any `set`
-    sellers_status: str | None = None
+    sellers_date: str | None = None  # its date in that build, before any `set` edit
+    sellers_status: str | None = None  # likewise its status
     is_published: bool = False  # it is in the last feed
     published: Json = {}  # its facts, title and sources in the last feed that had it
     first_seen: str | None = None
@@ -1629,13 +1685,13 @@ class Event(NamedTuple):
     facts: Entry
     origins: Mapping[str, Entry]  # for each known fact, the entry that gave it
     entries: Sequence[Entry]
-    lenders: Sequence[Entry] = ()  # ranges that lend it their links
+    lenders: Sequence[Entry] = ()  # entries for a range of days, which add their links to it
     id: str = ""
     links: Sequence[SellerLink] = ()
     genres: Sequence[str] = ()
     claims: Sequence[Claim] = ()  # one for each of its entries
     concert: Concert = Concert()  # its record
-    is_joined: bool = False  # by a `same` edit
+    is_joined: bool = False  # it was joined by a `same` edit
     dropped: Drop | None = None  # why an edit keeps it out of the feed
 
     @property
@@ -1671,7 +1727,7 @@ class Identity(NamedTuple):
     schedule: str = "11:15"
 
 
-EDIT = "(edit)"  # stands for a source in what the operator has typed
+EDIT = "(edit)"  # the `source` of a fact or a show that the operator has typed
 
 
 class Edit(NamedTuple):
@@ -1697,7 +1753,7 @@ class Settings(NamedTuple):
     venues: Mapping[str, Sequence[Venue]]  # by the `venue_keys` of each spelling
     artists: Mapping[str, str]  # their spellings, by `artist_key`
     genres: Mapping[str, Genre]  # by name
-    exclude: Sequence[str]  # which every source already has among its own
+    exclude: Sequence[str]  # each source's own `exclude` already includes these
     never_link: Sequence[str]
     retention_days: int
     webhook: str | None
@@ -1759,12 +1815,12 @@ def differ(one: object, other: object) -> bool:
     return bool(one and other and one != other)
 
 
-def matches(patterns: Iterable[str], texts: Sequence[str], flags: int = 0) -> bool:
+def any_match(patterns: Iterable[str], texts: Sequence[str], flags: int = 0) -> bool:
     return any(re.search(pattern, text, flags) for pattern, text in product(patterns, texts))
 
 
 def nested(one: frozenset[str], other: frozenset[str]) -> bool:
-    """Whether one set is within the other, and neither is empty."""
+    """Whether one set contains the other, and neither is empty."""
     return bool(one and other) and (one <= other or other <= one)
 
 
@@ -1795,7 +1851,7 @@ def clean(text: str) -> str:
 
 
 def composed(text: str) -> str:
-    """With each accented letter as one character. Not for an address, whose bytes matter."""
+    """Make each accented letter one character. Do not use it on an address, whose bytes matter."""
     return unicodedata.normalize("NFC", text)
 
 
@@ -1866,13 +1922,13 @@ def raw_text(node: Element, between_inline: str, between_blocks: str) -> str:
     return "".join(pieces)
 
 
-def texts(node: Element, path: str, between: str = "") -> list[str]:
+def texts_at(node: Element, path: str, between: str = "") -> list[str]:
     """The text of each match that has any."""
     return list(filter(None, (text_of(match, between) for match in find(node, path))))
 
 
 def first_text(node: Element, path: str, between: str = "") -> str:
-    """The first match that has text. The pieces that `text()` selects count as one."""
+    """The text of the first match that has any. The pieces that `text()` selects are joined."""
     matches = find(node, path)
     if all(getattr(match, "is_attribute", True) is False for match in matches):
         return clean(" ".join(matches))
@@ -1880,9 +1936,9 @@ def first_text(node: Element, path: str, between: str = "") -> str:
 
 
 def page_text(root: Element) -> str:
-    """A whole page's text as it comes, for finding one label: `text_of` takes much longer."""
+    """All the text of a page, untidied. It is for finding a label, and faster than `text_of`."""
     unseen: set[str | None] = set()
-    for top in find(root, "/*"):  # markup after </html> makes a second one
+    for top in find(root, "/*"):  # markup after </html> makes a second top element
         unseen.update(element.text for element in top.iter(*UNSEEN_TAGS))
     pieces = as_list(root.xpath("/descendant::text()", smart_strings=False))
     return " ".join([piece for piece in pieces if piece not in unseen])
@@ -1898,7 +1954,7 @@ def is_hidden(element: Element) -> bool:
 
 SESSION_KEY = (
     r"(j|php|asp|asp\.net_)sess(ion)?id\w*|cfid|cftoken|oscsid|zenid|cakephp|(ci|laravel)_session"
-    r"|sess(ion)?[_-]?id(?!=\d{1,9}\b)"  # a small number may name a sitting
+    r"|sess(ion)?[_-]?id(?!=\d{1,9}\b)"  # but "session_id=12" may name a sitting
 )
 TRACKING = re.compile(
     r"(amp;)?"  # what is left of an & that was escaped twice
@@ -1925,7 +1981,7 @@ def read_link(href: object, base: str) -> str | None:
         return None
     if len(href) >= LINK_LENGTH or "/cdn-cgi/" in href:
         return None
-    if PLAIN_PATH.fullmatch(href):  # most links, and nothing to mend
+    if PLAIN_PATH.fullmatch(href):  # most links are like this, and need no normalising
         site = base[: base.index("/", len("https://"))]
         return site + href
     try:
@@ -1940,7 +1996,7 @@ def read_links(hrefs: Iterable[object], base: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=4096)
 def page_key(url: str) -> str:
-    """The same for every spelling of one page's address. A folder is its index.html too."""
+    """A key that is the same for every spelling of a page's address, with or without index.html."""
     return re.sub(r"(/(index|default)\.(html?|php|aspx?)|/+)$", "", bare_address(url))
 
 
@@ -1978,39 +2034,39 @@ JSON_PIECE = re.compile(
     re.DOTALL | re.VERBOSE,
 )
 JSON_ESCAPE = re.compile(r"""(?P<valid>\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\'?|\"""")
-MENDED_ESCAPES = {'"': '\\"', "\\'": "'", "\\": ""}
+REPAIRED_ESCAPES = {'"': '\\"', "\\'": "'", "\\": ""}
 JSON_START = re.compile(r"[{\[]")
 MICRODATA_DEPTH = 8
 MICRODATA_VALUES = 100  # of one property
 MICRODATA_REFERENCES = 10
 
 
-def mend_json(text: str) -> str:
+def repair_json(text: str) -> str:
     """Repair what sites really serve: wrappers, comments, stray commas, quotes and backslashes."""
     if '"' not in text:
         text = html.unescape(text)
     text = re.sub(r"<!\[CDATA\[|<!--", "", text)
-    text = JSON_PIECE.sub(mend_json_piece, text)
-    return JSON_PIECE.sub(mend_json_piece, text)  # a comment may have hidden a stray comma
+    text = JSON_PIECE.sub(repair_json_piece, text)
+    return JSON_PIECE.sub(repair_json_piece, text)  # a comment may have hidden a stray comma
 
 
-def mend_json_piece(piece: re.Match[str]) -> str:
+def repair_json_piece(piece: re.Match[str]) -> str:
     if piece["comment"] or piece["last_comma"]:
         return ""
     if piece["lacks_value"]:
         return ":null"
     if piece["commas"]:
         return ","
-    string = JSON_ESCAPE.sub(lambda one: one["valid"] or MENDED_ESCAPES[one[0]], piece["string"])
+    string = JSON_ESCAPE.sub(lambda one: one["valid"] or REPAIRED_ESCAPES[one[0]], piece["string"])
     return f'"{string}"' if piece["lacks_comma"] is None else f'"{string}",'
 
 
 def read_json_ld(text: str) -> list[Any]:
-    """The values in one block, whatever junk stands around them. Raises ValueError for none."""
+    """The JSON values in one block, ignoring junk around them. Raises ValueError if it has none."""
     decoder = json.JSONDecoder(strict=False)
     with suppress(ValueError, RecursionError):
         return [decoder.decode(text)]
-    text = mend_json(text)
+    text = repair_json(text)
     values = []
     position = 0
     try:
@@ -2021,12 +2077,12 @@ def read_json_ld(text: str) -> list[Any]:
         if not values:
             raise ValueError(str(error)) from None
     if not values and text.strip():
-        raise ValueError("it holds no JSON")
+        raise ValueError("it contains no JSON")
     return values
 
 
 def unescape(text: str) -> str:
-    """Decode the entities left in JSON text, even doubled. `R&reggae` holds none."""
+    """Decode the HTML entities left in JSON text, even doubled ones. `R&reggae` has none."""
     return re.sub(r"&(?:amp;)*(#?\w{1,30};)", lambda match: html.unescape(f"&{match[1]}"), text)
 
 
@@ -2066,8 +2122,10 @@ def json_as_elements(values: Iterable[Any]) -> Element:
             value = {"item": value}
         if isinstance(value, dict):
             for key, item in value.items():
-                tag = re.sub(r"[^A-Za-z0-9À-ÖØ-öø-ÿ_.-]|^(?=[\d.-]|$)", "_", key)  # _type, _2nd_day
-                todo += [(etree.SubElement(element, tag), one) for one in as_list(item)]
+                name = re.sub(
+                    r"[^A-Za-z0-9À-ÖØ-öø-ÿ_.-]|^(?=[\d.-]|$)", "_", key
+                )  # _type, _2nd_day
+                todo += [(etree.SubElement(element, name), one) for one in as_list(item)]
         elif isinstance(value, str):
             element.text = clean(unescape(value))
         elif value is not None:
@@ -2076,7 +2134,7 @@ def json_as_elements(values: Iterable[Any]) -> Element:
 
 
 def is_data(element: Element) -> bool:
-    """Whether an element stands for JSON."""
+    """Whether an element was made from JSON by `json_as_elements`."""
     return element.getroottree().getroot().tag == "json"
 
 
@@ -2101,7 +2159,7 @@ def read_microdata(scope: Element, warnings: list[str], depth: int = 0) -> Json:
 
 
 def scope_members(scope: Element, warnings: list[str], with_references: bool) -> Iterator[Element]:
-    """The elements that can hold an item's properties: not those inside another item."""
+    """The elements that can be an item's properties: not those inside another item."""
     todo = deque(scope)
     if with_references:
         referred = find(scope, "id(@itemref)")
@@ -2234,16 +2292,16 @@ def read_sitemap(data: bytes) -> Extraction:
 
 
 def sitemap_links(text: str) -> Iterator[Link]:
-    """The XML is read in pieces, to keep no tree."""
+    """The links in an XML sitemap. It is parsed in pieces, so that no whole tree is kept."""
     parser: Any = etree.XMLPullParser(
         tag=SITEMAP_TAGS,
         encoding="utf-8",
         resolve_entities=False,
     )
     for piece in SITEMAP_PIECE.finditer(text):
-        mended = BARE_AMPERSAND.sub(lambda match: match["cdata"] or "&amp;", piece[0])
+        repaired = BARE_AMPERSAND.sub(lambda match: match["cdata"] or "&amp;", piece[0])
         try:
-            parser.feed(mended.encode(errors="replace"))
+            parser.feed(repaired.encode(errors="replace"))
             if piece.end() == len(text):
                 parser.close()
         except etree.XMLSyntaxError as error:
@@ -2270,15 +2328,15 @@ UNTIL = ">"
 AND = "&"
 PAUSE = ","
 BETWEEN = "b"
-DOORS = "d"  # a label for the time at which the doors open,
-SHOWTIME = "s"  # for the show's own,
-END = "e"  # and for its end
+DOORS = "d"  # a label for the time at which the doors open
+SHOWTIME = "s"  # a label for the time at which the show starts
+END = "e"  # a label for the time at which it ends
 NEW_DATE = "n"  # the date that follows replaces those before it
 OTHER_DATE = "o"  # the date that follows is not the show's
 CHANGE = "c"  # a word of change that introduces no date
 HOUSE = "h"  # the time that follows is the box office's or the restaurant's, and not the show's
 FULL_STOP = "f"  # the end of the sentence that an OTHER_DATE or a HOUSE stands in
-MAR = "m"  # martes or marzo, until its neighbours tell
+MAR = "m"  # "mar", which is martes or marzo: `settle_mar` decides
 UNKNOWN = "x"
 SKIPPED = ""
 
@@ -2289,7 +2347,7 @@ MONTH_NAMES = """enero febrero marzo abril mayo junio julio agosto septiembre oc
 WEEKDAY_NAMES = "lunes martes miércoles jueves viernes sábado domingo".split()
 
 
-def numbered(spellings: str) -> dict[str, int]:
+def number_words(spellings: str) -> dict[str, int]:
     """From "uno one, dos two": uno and one are 1, dos and two are 2."""
     numbers = {}
     for number, group in enumerate(spellings.split(","), start=1):
@@ -2298,14 +2356,16 @@ def numbered(spellings: str) -> dict[str, int]:
     return numbers
 
 
-MONTHS = numbered("""enero ene january jan, febrero feb febr february, marzo mar mzo march,
+MONTHS = number_words("""enero ene january jan, febrero feb febr february, marzo mar mzo march,
     abril abr april apr, mayo may, junio jun june, julio jul july, agosto ago agto august aug,
     septiembre setiembre sept sep set september, octubre oct october, noviembre nov november,
     diciembre dic december dec""")
-WEEKDAYS = numbered("""lunes lun monday mon, martes mar tuesday tue tues, miercoles mie mier mierc
-    wednesday wed, jueves jue juev thursday thu thur thurs, viernes vie vier friday fri,
-    sabado sab saturday sat, domingo dom sunday sun""")
-HOUR_WORDS = numbered("una, dos, tres, cuatro, cinco, seis, siete, ocho, nueve, diez, once, doce")
+WEEKDAYS = number_words("""lunes lun monday mon, martes mar tuesday tue tues,
+    miercoles mie mier mierc wednesday wed, jueves jue juev thursday thu thur thurs,
+    viernes vie vier friday fri, sabado sab saturday sat, domingo dom sunday sun""")
+HOUR_WORDS = number_words(
+    "una, dos, tres, cuatro, cinco, seis, siete, ocho, nueve, diez, once, doce"
+)
 MINUTE_WORDS = {"cuarto": 15, "media": 30}
 ANY_MONTH = f"(?:{'|'.join(MONTHS)})"
 DATE_TEXT_LENGTH = 2000
@@ -2379,7 +2439,7 @@ WORD_TOKENS = {
 
 
 def clock_times(hours: Iterable[Hour]) -> Sequence[str | None]:
-    """Midnight is a filler, and a bare "8:00" could be in either half of the day."""
+    """The times that are certain. Sites use midnight as a filler, and a bare "8:00" is unclear."""
     sure = []
     for minutes, dial in hours:
         if minutes and dial not in (Dial.BARE, Dial.UNTRUSTED):
@@ -2452,7 +2512,7 @@ EMAIL_DATE = re.compile(r"[\w, ]{8,20} \d\d:\d\d:\d\d (GMT|UTC|[+-]\d{4})")
 ANY_WEEKDAY = f"(?:{'|'.join(WEEKDAYS)})"
 CHANGE_WORD = r"\b(?:(?:aplaza|pospuest|pospon|posterga|reprograma|traslada)\w*|cambio de fecha)"
 THEN_DATE = rf"(?=(?: el| dia| proximo)*(?: {ANY_WEEKDAY}\W?)? (?:\d|{ANY_MONTH}\b))"
-REWORDINGS = {  # to the labels of a new date and of an old one
+REWORDINGS = {  # "nueva" labels a new date, and "antes" an old one
     rf"{CHANGE_WORD} del [^;]{{0,20}}?\b{ANY_MONTH}\b.{{0,20}}? (?:al|para el)\b": "nueva",
     rf"{CHANGE_WORD}:? (?:del?|desde){THEN_DATE}": "antes",
     rf"{CHANGE_WORD}(?: [a-z ]{{1,30}}?)? (?:para|al?|hasta):?{THEN_DATE}": "nueva",
@@ -2482,7 +2542,7 @@ DATE_AFTER_MAR = re.compile(
 
 
 def with_plain_labels(text: str) -> str:
-    """Folded, with "aplazado para el" as "nueva" and "reprogramado del" as "antes"."""
+    """Fold a text, and shorten "aplazado para el" to "nueva" and "reprogramado del" to "antes"."""
     folded = fold(clean(text[:DATE_TEXT_LENGTH]))[:DATE_TEXT_LENGTH]
     for wording, label in REWORDINGS.items() if re.search(CHANGE_WORD, folded) else []:
         folded = re.sub(wording, label, folded)
@@ -2575,7 +2635,7 @@ def numeric_tokens(match: re.Match[str]) -> list[Token]:
 
 
 def number_token(match: re.Match[str]) -> Token:
-    """A small number is a time where something says so, and otherwise a day."""
+    """A small number is a time if a word or a sign beside it says so. Otherwise it is a day."""
     number = HOUR_WORDS.get(match["number"]) or int(match["number"])
     before = match.string[: match.start()][-8:]
     has_month = re.match(rf" (de )?{ANY_MONTH}\b", match.string[match.end() :])  # "Hora 1 de mayo"
@@ -2677,7 +2737,7 @@ class Mention:
 
 
 def find_mentions(tokens: Sequence[Token]) -> list[Mention]:
-    """The show's days in a text: not a presale's, nor those that a new date replaces."""
+    """The show's days in a text, without a presale's days or those that a new date replaces."""
     kinds = kinds_of(tokens)
     days: list[Mention] = []
     for clause in DATE_CLAUSE.finditer(kinds):
@@ -2706,8 +2766,9 @@ def read_clause(clause: re.Match[str], tokens: Sequence[Token]) -> list[Mention]
     for n in positions[DAY_NUMBER]:
         days.append(Mention(start=n, end=n + 1, day=tokens[n].value, month=month))
     for position in positions.get(WEEKDAY, []):
+        # A weekday belongs to the day just before it, or else to the next day.
         beside = first(day for day in days if day.end == position or day.start > position)
-        (beside or days[-1]).weekday = tokens[position].value  # the one it touches, else the next
+        (beside or days[-1]).weekday = tokens[position].value
     cross_month_ends(days, month_leads=month_position < days[0].start)
     days[0].start = clause.start()
     if TIME not in kinds_of(tokens[days[-1].end : clause.end()]):
@@ -2749,21 +2810,24 @@ def range_starts(kinds: str, days: Sequence[Mention]) -> set[int]:
     return starts
 
 
-# -- Years. Why this year? A printed one stands. Otherwise, each of these overrules the one before:
-# the day of the download and a weekday (`guess_year`), the text's other days (`choose_dates`), the
-# listing's order (`with_listing_years`), and the year that the card already had (`lingering`).
+# -- Years
+# A printed year is always used. A missing one is chosen in four steps, and a later step wins:
+# 1. `guess_year` goes by the day of the download, and by a weekday if one is printed.
+# 2. `choose_dates` goes by the other days in the same text.
+# 3. `with_listing_years` goes by the order of the listing's cards.
+# 4. `lingering` keeps the year that the card was given on an earlier day.
 
-DAYS_BACK = 30  # how far past a date without a year may be,
+DAYS_BACK = 30  # a date without a year may be this far in the past
 DAYS_BACK_WITH_WEEKDAY = 366
-DAYS_AHEAD = 458  # and how far ahead: fifteen months
+DAYS_AHEAD = 458  # it may be up to fifteen months ahead
 SLIP_DAYS = 1096  # a printed year that puts a show further ahead than three years is a slip
-ORDERED_CARDS = 4  # fewer say nothing by their order
+ORDERED_CARDS = 4  # the order of fewer cards says nothing about their years
 FAR_AHEAD_DAYS = 183
-LEAD_DAYS = 60  # the most from a listing's last past card to its next one
+LEAD_DAYS = 60  # the largest gap between a listing's last past card and the card after it
 
 
 def choose_dates(days: Sequence[Mention], ranges: set[int], today: date) -> list[date | None]:
-    """Date the last day that is surest of its year, and the others from their neighbours."""
+    """Give a year to the day whose year is surest, and date the others from their neighbours."""
 
     def years_after(n: int) -> int:
         """1 if the next day is in a new year. A list may step back a few months within one."""
@@ -2817,7 +2881,10 @@ def with_listing_years(entries: list[Entry], today: date) -> list[Entry]:
 
 
 def count_last_years(cards: Sequence[Entry], today: str, far_ahead: str) -> int:
-    """How many cards stand before the place where a listing's dates seem to step a year back."""
+    """How many cards at a listing's start are last year's.
+
+    They are those before the place where the guessed dates jump back by about a year.
+    """
     days = [card.date or "" for card in cards]
     steps = [days_between(day, following) for day, following in pairwise(days)]
     turn = first(n for n, step in enumerate(steps, start=1) if step <= LEAD_DAYS - 365)
@@ -2842,7 +2909,7 @@ def a_year_earlier(entry: Entry) -> Entry:
 
 
 def lingering(card: Entry, earlier: Iterable[Entry]) -> list[Entry]:
-    """The earlier reading whose year a card keeps, as it may stay listed long after its date."""
+    """The earlier entry whose year a card keeps. A card may stay listed long after its date."""
 
     def yearless(entry: Entry) -> tuple[str, ...]:
         return entry.printed, (entry.date or "")[5:], (entry.end_date or "")[5:]
@@ -2854,7 +2921,7 @@ def lingering(card: Entry, earlier: Iterable[Entry]) -> list[Entry]:
 
 
 def with_halves(tokens: Sequence[Token]) -> dict[int, Hour]:
-    """The times by position. In "de 7 a 9 pm" the first takes its half of the day from the next."""
+    """The times in some tokens, by position. In "de 7 a 9 pm", the 7 is also pm."""
     hours = {n: token.value for n, token in enumerate(tokens) if token.kind == TIME}
     pairs = re.finditer(f"(?=[{DAY_NUMBER}{TIME}]{JOINER}{TIME})", kinds_of(tokens))
     for position in reversed([pair.start() for pair in pairs]):
@@ -2868,7 +2935,10 @@ def with_halves(tokens: Sequence[Token]) -> dict[int, Hour]:
 
 
 def find_hours(tokens: Sequence[Token]) -> list[Hour]:
-    """The starting times in a stretch of tokens: the show's, else unlabelled, else the doors'."""
+    """The starting times in some tokens.
+
+    Times labelled as the show's are preferred, then times with no label, then those of the doors.
+    """
     kinds = kinds_of(tokens)
     times_and_labels = re.sub(f"[^{TIME}{DOORS}{SHOWTIME}]", "", kinds)
     labels_follow = re.fullmatch(f"{TIME}.*[{DOORS}{SHOWTIME}]", times_and_labels)  # "8 pm show"
@@ -2885,14 +2955,15 @@ def find_hours(tokens: Sequence[Token]) -> list[Hour]:
         own_label = first(kind for kind in (END, DOORS, SHOWTIME) if kind in beside)
         if own_label or not continues_list:  # a list keeps its first time's label
             label = own_label
+        # Take only each label's first list of times, and never the 9 of "de 7 a 9 pm".
         if (label or not is_end) and (continues_list or not by_label[label]):
-            by_label[label].append(hour)  # of a label's first list, and not the 9 of "de 7 a 9 pm"
+            by_label[label].append(hour)
         previous = position
     return by_label[SHOWTIME] or by_label[None] or by_label[DOORS]
 
 
 def hours_by_day(tokens: Sequence[Token], days: Sequence[Mention]) -> list[list[Hour]]:
-    """The times that stand by each day: after it, unless the text puts times before dates."""
+    """The times that belong to each day. They follow it, unless the text puts times first."""
 
     def hours_between(start: int, end: int) -> list[Hour]:
         own_kinds = kinds[start:end].split(OTHER_DATE)[0]
@@ -2916,7 +2987,7 @@ NAMED_DAYS = re.compile(  # "1 de mayo", "sábado 2", "jueves a sábado", but no
 
 
 def hours_on(day: date, tokens: Sequence[Token]) -> list[Hour]:
-    """The times in some tokens that are for `day`. A time that names its day belongs to it."""
+    """The times in some tokens that apply to `day`. A time that names a day applies only to it."""
     spans = [match.span() for match in NAMED_DAYS.finditer(kinds_of(tokens))]
     labels = [Mention(start, end, day=0, month=0) for start, end in spans]
     hours = hours_by_day(tokens, labels) if labels else []
@@ -2951,12 +3022,12 @@ class Day(NamedTuple):
     """A day that a text names, or a range."""
 
     start: date
-    hours: list[Hour]  # those that stand by it
+    hours: list[Hour]  # the times printed beside it
     end: date | None = None
     closing_hours: list[Hour] = []
 
     def last_day(self) -> date | None:
-        """Its end, unless that is only the morning after."""
+        """The last day of a range. None if the show only ends on the morning after it starts."""
         if not self.end or self.end <= self.start:
             return None
         if self.end - self.start > timedelta(days=1) or not self.closing_hours:
@@ -2982,7 +3053,7 @@ def read_dates(text: str, today: date, zone: ZoneInfo, times: str, hour: str = "
     is_year_guessed = not any(mention.year or mention.weekday for mention in mentions)
     days = list(read_days(tokens, mentions, today))
     if CHANGE in kinds and NEW_DATE not in kinds and len({day.start for day in days}) > 1:
-        return []  # either may be the old one
+        return []  # the text speaks of a change, and either date may be the old one
     time_field = date_tokens(hour, times, zone) if hour else []
     shows = []
     hours = shared_hours(days, tail=tokens[mentions[-1].end :])
@@ -3019,9 +3090,10 @@ def read_days(tokens: Sequence[Token], mentions: Sequence[Mention], today: date)
 
 
 def shared_hours(days: Sequence[Day], tail: Sequence[Token]) -> Iterator[list[Hour] | None]:
-    """Each day's times: in "5 y 6 de marzo, 8 pm" they are for both.
+    """The times of each day. In "5 y 6 de marzo, 8 pm", the time applies to both days.
 
-    None for a day that is named again with times of its own. `tail` follows the last date.
+    It gives None for a day that is named again later, with times of its own. `tail` is the tokens
+    after the last date.
     """
     kinds = kinds_of(tail)
     is_timetable = re.search(f"{WEEKDAY}.*{TIME}", kinds) and DAY_NUMBER + MONTH not in kinds
@@ -3039,7 +3111,7 @@ def shared_hours(days: Sequence[Day], tail: Sequence[Token]) -> Iterator[list[Ho
 
 
 def next_hours(later: Sequence[Day], listed: Collection[date]) -> list[Hour]:
-    """The first times after a day, unless they come after a listed day is named again."""
+    """The first times after a day. They do not apply if an earlier day is named again first."""
     new = takewhile(lambda day: day.start not in listed, later)
     return first(day.hours or day.closing_hours for day in new) or []
 
@@ -3078,7 +3150,7 @@ def is_taken_out(show: Show, text: str, zone: ZoneInfo) -> bool:
 
 HORIZON_DAYS = 90
 WEEKDAY_CODES = "MO TU WE TH FR SA SU".split()
-KNOWN_RULE = re.compile(  # of iCalendar's RRULE, which the other ways to repeat are written as
+KNOWN_RULE = re.compile(  # the RRULEs that are understood; other repeats are rewritten as one
     r"""(?=.*FREQ) (?: (?: FREQ=(?:DAILY|WEEKLY|MONTHLY) | (?:INTERVAL|COUNT)=[1-9]\d{0,11}
       | BYDAY=(?:[+-]?[1-5]?(?:MO|TU|WE|TH|FR|SA|SU),?)+ | BY(?:MONTHDAY|SETPOS)=[-+,\d]+
       | UNTIL=[\dTZ]+ | WKST=\w\w ) (?:;|$) )+""",
@@ -3088,7 +3160,7 @@ EVERY_WEEK = re.compile(rf"\b(?:todos los|cada)((?:(?:,| y| a)? (?:los )?{ANY_WE
 
 
 def repeated_days(first_day: date, rule: str, today: date) -> Iterator[date]:
-    """A KNOWN_RULE's days from a week ago to the horizon. UNTIL is the caller's to apply."""
+    """The days of a KNOWN_RULE, from a week ago to the horizon. The caller applies UNTIL."""
     parts = dict(re.findall(r"(\w+)=([^;]+)", rule.replace("+", "")))
     frequency = parts["FREQ"]
     if not parts.keys() & {"BYDAY", "BYMONTHDAY"} and frequency == "MONTHLY":
@@ -3098,7 +3170,8 @@ def repeated_days(first_day: date, rule: str, today: date) -> Iterator[date]:
     earliest = max(first_day, today - timedelta(7))
     last = max(first_day, today) + timedelta(HORIZON_DAYS)
     left = float(parts.get("COUNT", math.inf))
-    day = first_day if left <= (last - first_day).days else earliest  # only a count needs the past
+    # Only a rule with a COUNT has to be followed from its first day.
+    day = first_day if left <= (last - first_day).days else earliest
     while day <= last and left:
         periods = {
             "DAILY": (day - first_day).days,
@@ -3114,7 +3187,7 @@ def repeated_days(first_day: date, rule: str, today: date) -> Iterator[date]:
 
 
 def is_named_by(parts: Mapping[str, str], day: date) -> bool:
-    """A rule may count from the month's end: -1FR is its last Friday."""
+    """Whether a rule's BYDAY and BYMONTHDAY name a day. -1FR is the month's last Friday."""
     from_end = day.day - monthrange(day.year, day.month)[1] - 1
     code = WEEKDAY_CODES[day.weekday()]
     names = {
@@ -3155,7 +3228,7 @@ PULEP = re.compile(
 
 
 def read_pulep(text: str) -> str | None:
-    """The one labelled code in a text. With two, either could be another show's."""
+    """The labelled code in a text. None if there are two, as either could be another show's."""
     # The text may be a whole page's, and bytes are much quicker to put in lower case.
     label = re.search(PULEP_LABEL.encode(), text.encode("latin-1", "replace").lower())
     if not label:
@@ -3165,11 +3238,11 @@ def read_pulep(text: str) -> str | None:
     return codes.pop().upper() if len(codes) == 1 else None
 
 
-# -- Status. Why this status?
-# On a page, the gravest of the markup's (`schema_status`), a status field's (`read_status`), a
-# title's notice (`title_status`) and a notice beside the date (`date_field_status`) stands.
-# Between a card and its page the gravest stands too, unless the card is the newer (`overlay`).
-# Between sellers, those read last decide, by `agreed_status`. A `set` edit comes after them all.
+# -- Status
+# A page may give a status in its markup (`schema_status`), a status field (`read_status`), its
+# title (`title_status`) or its date (`date_field_status`). The gravest of these is used.
+# The gravest also wins between a card and its page, unless the card is newer (`overlay`).
+# Between sellers, `agreed_status` decides among those read last. A `set` edit overrules them all.
 
 CANCELLED = r"cancelad[oa]s?|cancell?ed"
 POSTPONED = r"aplazad[oa]s?|pospuest[oa]s?|postergad[oa]s?|suspendid[oa]s?|postponed"
@@ -3188,10 +3261,11 @@ CLAUSE_END = re.compile(r"[.,;|()!·]| [-–—/] |(?<=ad[oa]):")
 
 
 def read_status(label: str) -> str | None:
-    """The status in a field that is meant for one. Data may have SOLD_OUT or EventCancelled.
+    """The status in a field that is meant for one. Data may spell it SOLD_OUT or EventCancelled.
 
-    A word about a sale phase, a section or a condition undoes a sale's status anywhere in the
-    field, and cancelled or postponed only in its own clause.
+    "Preventa agotada" does not mean that the show is sold out. Such a word about a sale phase, a
+    section or a condition rules out "sold out" anywhere in the field. It rules out "cancelled" and
+    "postponed" only in its own clause.
     """
     label = fold(re.sub("_|(?<=[a-z])(?=[A-Z])", " ", label))
     said = []
@@ -3207,7 +3281,7 @@ def gravest(statuses: Iterable[str | None]) -> str | None:
 
 
 def agreed_status(statuses: Collection[str | None]) -> str | None:
-    """The gravest, but a show is not sold out while someone still sells it."""
+    """The gravest status, except that a show is not sold out while someone still sells it."""
     status = gravest(statuses)
     if status == "sold_out" and "scheduled" in statuses:
         return "scheduled"
@@ -3215,7 +3289,7 @@ def agreed_status(statuses: Collection[str | None]) -> str | None:
 
 
 def date_field_status(text: str, shows: Sequence[Show]) -> str | None:
-    """A notice beside a date counts if it can only be about that date."""
+    """The status in a date text. It counts only if the text has no new date, and only one date."""
     folded = with_plain_labels(text)
     if NEW_DATE_NOTICE.search(folded) or not re.search(BAD_NEWS, folded):
         return None
@@ -3283,7 +3357,7 @@ NO_VENUE = rf"{CITY}(, ?\w+)?|{UNSAID}|https?://\S+"
 
 
 def read_city(text: str | None) -> str | None:
-    """A known city that stands by itself in a text, in its usual spelling."""
+    """The known city that a text names on its own, in the city's usual spelling."""
     alone = rf"(?:^|[,(|/] ?|[-–] ){CITY}(?= ?(?:[-–,(|/).]|20\d\d$|colombia$|$))"
     names = re.findall(alone, fold(text or ""))
     return CITIES[names[-1]] if names else None
@@ -3296,7 +3370,7 @@ def area_name(city: str | None) -> str | None:
 
 
 def area_of(city: str | None) -> str | None:
-    """What the cities of one area have in common, however they are spelled."""
+    """A key that is the same for all the cities of one area, however they are spelled."""
     return fold(area_name(city) or "") or None
 
 
@@ -3309,7 +3383,7 @@ def venue_terms(name: str | None) -> tuple[str, ...]:
 
 
 def venue_keys(name: str) -> tuple[str, ...]:
-    """The same for a venue's name however it is spaced, and in any word order."""
+    """Keys that are the same for a venue's name however it is spaced, and in any word order."""
     name_terms = venue_terms(name)
     return unique(["".join(name_terms), " ".join(sorted(name_terms))])
 
@@ -3317,7 +3391,7 @@ def venue_keys(name: str) -> tuple[str, ...]:
 def find_venue(
     text: str | None, city: str | None, venues: Mapping[str, Sequence[Venue]]
 ) -> Venue | None:
-    """The known venue that a text names, whole or in one of its parts. Not a namesake elsewhere."""
+    """The known venue that a text, or one part of it, names. It must be in the city's area."""
 
     def called(name: str) -> Venue | None:
         namesakes = chain(*(venues.get(key, ()) for key in venue_keys(name)))
@@ -3339,7 +3413,7 @@ def find_venue(
 
 
 def is_online(place: str) -> bool:
-    """ "Transmisión por YouTube" and a link to Zoom are. "Sala Ceiba y online" is not."""
+    """Whether a place is only online: "Transmisión por YouTube", but not "Sala Ceiba y online"."""
     if link := re.fullmatch(r"https?://([^/\s]+)\S*", place):
         return not ONLINE_WORDS.isdisjoint(link[1].split("."))
     telling = set(terms(fold(place).replace("en linea", "online"))) - CONNECTORS - BESIDE_ONLINE
@@ -3347,9 +3421,10 @@ def is_online(place: str) -> bool:
 
 
 def ends_abroad(place: str, home: str | None = None) -> bool:
-    """ "Cartagena, España" does, and "Plaza España" does not.
+    """Whether a place ends with somewhere abroad: "Cartagena, España", but not "Plaza España".
 
-    In a source with a `home` city, one foreign name is a district: "Parque del Guadual, Cuba".
+    If the source has a `home` city, one foreign name is taken for a district of that city, as in
+    "Parque del Guadual, Cuba".
     """
     folded = fold(place)
     if home:
@@ -3422,7 +3497,7 @@ NO_SHOW = re.compile(  # a place's own calendar says that it is shut, hired out 
     ( \ (por|para|for|al\ publico|hoy|hasta|el|los)\b .* )?""",
     re.VERBOSE,
 )
-NO_ONE = re.compile(  # what stands where an artist has yet to be named
+NO_ONE = re.compile(  # placeholders for an artist who has not been named yet
     r"""organi[sz]ation | performer | amigos | friends | proximamente | boletas,\ .*
     | n/?a | tb[adc] | null | undefined | \W*
     | (.*\ )? por\ (confirmar|definir|anunciar|revelar)
@@ -3438,7 +3513,7 @@ NO_ONE = re.compile(  # what stands where an artist has yet to be named
 
 
 class Kind(Enum):
-    NAME = auto()  # of an act or of a show: its neighbours may tell which
+    NAME = auto()  # of an act or of a show; the parts beside it may tell which
     NUMBERING = auto()  # "02 - "
     TOUR = auto()  # "Gira Ceniza", "10 años"
     APPEARS = auto()  # "en concierto", "llega al Teatro Colón", "presenta su disco"
@@ -3495,7 +3570,7 @@ MOVE_NOTICE = (
 LABEL_NOTICE = r"(?:reprogramad[oa]|pulep)\b.*"
 NATIONALITY = rf"(?:colombia|{COUNTRIES})(?:(?: ?[/,-]| y )[\w /,-]+)?"
 INSTRUMENT = rf"(?:{'|'.join(INSTRUMENTS)})"
-WHOLE_PARTS = {  # what a part is, if it is all this
+WHOLE_PARTS = {  # a part is of this kind if the pattern matches all of it
     Kind.NOTICE: rf"{STATUS_NOTICE}(?: (?:por|hasta) .*)?|{MOVE_NOTICE}|{LABEL_NOTICE}",
     Kind.ONLINE: r"(?:(?:evento|concierto|funcion) )?(?:online|en linea|virtual|streaming)",
     Kind.SALE_PHASE: SALE_PHASE,
@@ -3508,7 +3583,7 @@ WHOLE_PARTS = {  # what a part is, if it is all this
     Kind.APPEARS: r"en (?:concierto|vivo)|live(?: in concert)?",
     Kind.INTRODUCES: r"(?:directora?|direccion|solistas?)(?: titular| invitad[oa]| musical)?",
 }
-LAST_WORDS = {  # what a part's ending is, if it is this
+LAST_WORDS = {  # an ending of this kind is cut off a part
     Kind.NOTICE: rf"{MOVE_NOTICE}|pulep\W*\w+",
     Kind.SALE_PHASE: SALE_PHASE,
     Kind.TICKET: TICKET_PHASE,
@@ -3543,7 +3618,7 @@ APPEARING = re.compile(
 
 
 def title_parts(title: str, venue: str = "") -> tuple[Part, ...]:
-    """A title is cut once for all its uses: its venue can only matter after an "en"."""
+    """The parts of a title. The venue matters only after an "en", so most titles are cut once."""
     return cut_title(title, venue if " en " in fold_in_place(title) else "")
 
 
@@ -3569,7 +3644,7 @@ def cut_title(title: str, venue: str) -> tuple[Part, ...]:
 
 
 def fold_in_place(text: str) -> str:
-    """Folded, and of the same length, so that a match can be cut from the text itself."""
+    """Fold a text without changing its length, so that a match's position fits the original."""
     if text.isascii():
         return text.lower()
     return "".join(fold(letter)[:1] or " " for letter in text)
@@ -3590,7 +3665,7 @@ def kind_of_piece(piece: Part, before: Sequence[Part]) -> Kind:
 
 
 def split_at(part: Part, match: re.Match[str], before: Kind, after: Kind) -> list[Part]:
-    """The part before and after the gap that a match names."""
+    """Split a part in two at the match's `gap` group, and give each half its kind."""
     start, end = match.span("gap")
     return [
         Part(before, part.lead, part.written[:start]),
@@ -3599,7 +3674,7 @@ def split_at(part: Part, match: re.Match[str], before: Kind, after: Kind) -> lis
 
 
 def split_piece(piece: Part, venue: str, has_case: bool) -> list[Part]:
-    """A piece as its opening words, the phrases at its heart, and its endings."""
+    """Split a piece of a title into its opening words, its main phrases and its endings."""
     if opening := find_opening(piece, has_case):
         label, rest = opening
         return [label, *split_piece(rest, venue, has_case)]
@@ -3635,14 +3710,14 @@ def find_ending(piece: Part, has_case: bool) -> list[Part] | None:
 
 
 def stands_out(notice: str, has_case: bool) -> bool:
-    """By its signs, its capitals or its noun. In "Amor cancelado" the word is part of a name."""
+    """Whether signs, capitals or a noun mark a notice as one. "Amor cancelado" is only a name."""
     has_noun = re.search(r"(?i)(evento|concierto|boleter[ií]a|boletas|entradas) ", notice)
     has_signs = re.search("[¡!*/]", notice)
     return bool(has_noun or has_signs) or (has_case and notice.isupper())
 
 
 def split_phrases(piece: Part, venue: str) -> list[Part]:
-    """ "X llega a Cali", "Noche de jazz con X", "X Tour Ceniza"."""
+    """Split phrases such as "X llega a Cali", "Noche de jazz con X" and "X Tour Ceniza"."""
     folded = fold_in_place(piece.written)
     is_tribute = bool(TRIBUTE.intersection(terms(folded)))
     introduces = "por|con" if is_tribute else "con|presentan?(?: a)?"
@@ -3663,7 +3738,7 @@ def split_phrases(piece: Part, venue: str) -> list[Part]:
 
 
 def at_own_hall(folded: str, venue: str) -> re.Match[str] | None:
-    """The "en" before the entry's own venue, as in "X en Casa Ceiba"."""
+    """Find the "en" before the entry's own venue, as in "X en Casa Ceiba"."""
     hall = venue_terms(venue)[:2]
     for match in re.finditer("(?P<gap> )en ", folded):
         if hall and venue_terms(folded[match.end() :])[: len(hall)] == hall:
@@ -3672,7 +3747,7 @@ def at_own_hall(folded: str, venue: str) -> re.Match[str] | None:
 
 
 def introduces_act(before: str, word: str) -> bool:
-    """ "Concierto con X" names an act. "Café con leche" does not, nor "X presenta Ceniza"."""
+    """Whether an act follows the word: "Concierto con X", but not "Café con leche"."""
     occasion = set(terms(before))
     if word.startswith("presenta"):
         return word.endswith(" a") or bool(occasion & {"festival", "fest", "ciclo"})
@@ -3720,7 +3795,7 @@ def display_title(title: str, city: str | None, *site_names: str) -> str:
     kept: list[Part] = []
     is_appended = False
     for part in parts:
-        if fold(part.text) != "colombia":  # which goes as the city before it does
+        if fold(part.text) != "colombia":  # "Colombia" is dropped if the city before it is
             is_appended = bool(kept) and is_appended_city(part, kept[-1], city)
         if part.kind not in NOT_FOR_DISPLAY and not is_appended:
             kept.append(part)
@@ -3738,7 +3813,7 @@ def display_title(title: str, city: str | None, *site_names: str) -> str:
 
 
 def is_appended_city(part: Part, before: Part, city: str | None) -> bool:
-    """In "Una noche en Cartagena" the city is part of the name."""
+    """Whether a part is a city that the seller appended. In "Una noche en Cartagena" it is not."""
     if not part.city or differ(area_of(part.city), area_of(city)):
         return False
     follows_en = fold(part.text).startswith("en ")
@@ -3746,7 +3821,7 @@ def is_appended_city(part: Part, before: Part, city: str | None) -> bool:
 
 
 def title_terms(title: str, entry: Entry) -> list[str]:
-    """A title's distinctive words, in order: not its entry's date or place, nor filler."""
+    """A title's distinctive words, in order. Filler and the entry's own date and place are not."""
     parts = title_parts(title)
     telling = [part for part in parts if part.kind not in NOT_FOR_COMPARING] or parts
     every_term = terms(" ".join(part.text for part in telling))
@@ -3767,14 +3842,15 @@ def title_terms(title: str, entry: Entry) -> list[str]:
 ALWAYS_BETWEEN_ACTS = re.compile(r"(?i) ?\+ | ?/ |(?<=\w{3})/(?=\w{3})|, (?!the )| (?:ft|feat)\.? ")
 MAYBE_BETWEEN_ACTS = re.compile(r"(?i) (?:y|&|and) ")
 BETWEEN_KNOWN_ACTS = re.compile(r"(?i)[+/,]| (?:x|vs|con|ft|feat|b2b|junto a)\.? ")
-NOT_LIVE = TRIBUTE | words("karaoke party afterparty fiesta recordando")  # it plays others' songs
+# Titles with these words name the artist whose songs are played, and not who plays them.
+NOT_LIVE = TRIBUTE | words("karaoke party afterparty fiesta recordando")
 FAMILIAR = (
     NO_ACT
     - NOT_LIVE
     - words("""
     sinfonico sinfonica filarmonico filarmonica experience experiencia fest festival musical legado
     historia leyenda leyendas""")
-)  # after a name, these leave no doubt that its owner plays
+)  # words that may follow a known artist's name, and leave no doubt that the artist plays
 
 
 @lru_cache(maxsize=4096)
@@ -3787,18 +3863,16 @@ def is_someone(name: str) -> bool:
 
 
 def performs(name: str, title: str) -> bool:
-    """Whether one whom a page names as an artist is one, and not the subject of a tribute."""
+    """Whether an artist that a page names really plays, and is not a tribute's subject."""
     subject = rf"\b({'|'.join(TRIBUTE)}) (al?|to) {' '.join(terms(name))}\b"
     is_tribute = not TRIBUTE.isdisjoint(terms(title))
     return is_someone(name) and not (is_tribute and re.search(subject, " ".join(terms(title))))
 
 
 def title_artists(title: str, venue: str = "", known: Mapping[str, str] = {}) -> tuple[str, ...]:
-    """The `known` artists (by `artist_key`) that it bills, and the parts that are surely acts."""
+    """The artists in a title: the `known` ones, and others that are surely acts."""
     parts = [part for part in title_parts(title, venue) if part.kind not in NOT_FOR_DISPLAY]
-    is_live = NOT_LIVE.isdisjoint(
-        terms(title)
-    )  # else a name may be of the one whose songs it plays
+    is_live = NOT_LIVE.isdisjoint(terms(title))
     artists: list[str] = []
     for position, part in enumerate(parts):
         before = parts[position - 1] if position else Part(Kind.OTHER, "", "")
@@ -3818,7 +3892,7 @@ def title_artists(title: str, venue: str = "", known: Mapping[str, str] = {}) ->
 
 
 def known_acts(text: str, known: Mapping[str, str]) -> list[str]:
-    """The known artist that a text is about, or those among its items if they are all names."""
+    """The known artist that opens a text, or else the known artists in a list of names."""
     if name := known_opening(text, known):
         return [name]
     items = []
@@ -3848,13 +3922,16 @@ def known_opening(text: str, known: Mapping[str, str]) -> str | None:
 
 
 def is_introduced(name: Part, before: Part) -> bool:
-    """ "con Ana Sol", "Piano: Ana Sol". But "Ana Sol, piano: Nocturnos" goes on to the works."""
+    """Whether the part before a name introduces it: "con Ana Sol", "Piano: Ana Sol".
+
+    In "Ana Sol, piano: Nocturnos", what follows the instrument is a work, and not a name.
+    """
     is_label = before.kind is Kind.INSTRUMENT and ":" in name.lead and "," not in before.lead
     return before.kind is Kind.INTRODUCES or (is_label and " " in name.text)
 
 
 def introduced_acts(text: str) -> list[str]:
-    """After "con" come acts if they are written as names: "la Orquesta Ceiba", not "los éxitos"."""
+    """The acts after "con", if they look like names: "la Orquesta Ceiba", but not "los éxitos"."""
     without_article = re.sub("^(el|la) ", "", text)
     if is_ensemble(without_article):
         return [without_article]
@@ -3863,7 +3940,7 @@ def introduced_acts(text: str) -> list[str]:
 
 
 def is_billed(parts: Sequence[Part], position: int) -> bool:
-    """Whether what follows a name says that it is an act's."""
+    """Whether the parts after a name show that it is an act's name."""
     for following in parts[position + 1 :]:
         text = fold(following.text)
         if following.kind in (Kind.COUNTRY, Kind.INSTRUMENT):
@@ -3878,7 +3955,10 @@ def is_billed(parts: Sequence[Part], position: int) -> bool:
 
 
 def is_headliner(name: str, following: Part) -> bool:
-    """Sellers write "Act - Tour" and "ACT | SHOW". Any show may stand before "| City"."""
+    """Whether a title is "Act - Tour" or "ACT | SHOW".
+
+    "Name | City" says nothing about the name.
+    """
     show = set(terms(following.text))
     if following.kind is Kind.TOUR:
         return True
@@ -3899,14 +3979,14 @@ def is_lineup(text: str, acts: Sequence[str]) -> bool:
 
 
 def read_bill(text: str) -> list[str]:
-    """The acts that a text would name. None at all if one of them cannot be an act."""
+    """The acts in a text that may be a line-up. It gives none if any of them cannot be an act."""
     items = (split_pair(item.strip()) for item in ALWAYS_BETWEEN_ACTS.split(text))
     acts = list(filter(is_someone, chain(*items)))
     return acts if all(map(is_name, acts)) else []
 
 
 def split_pair(text: str) -> list[str]:
-    """ "Ana Sol y Yarumo" are two acts; "Ana Sol y Los Yarumos" and "Sol & Luna" are one."""
+    """Split "Ana Sol y Yarumo" into two acts. "Ana Sol y Los Yarumos" and "Sol & Luna" are one."""
     halves = MAYBE_BETWEEN_ACTS.split(text)
     if len(halves) != 2:
         return [text]
@@ -3951,7 +4031,7 @@ def is_person(name: str) -> bool:
 
 
 def is_ensemble(name: str) -> bool:
-    """ "Cuarteto Nogal" is. "Cuarteto para el fin del invierno" and "Trío de Piano" are not."""
+    """Whether a name is an ensemble's: "Cuarteto Nogal", but not "Trío de Piano"."""
     telling = [term for term in terms(name) if term not in CONNECTORS]
     if not 2 <= len(telling) <= 5 or not is_capitalised(name):
         return False
@@ -3995,12 +4075,15 @@ def genres_of(facts: Entry, genres: Mapping[str, Genre]) -> list[str]:
     return [
         name
         for name, genre in genres.items()
-        if not artists.isdisjoint(genre.artists) or matches(genre.words, labels, re.IGNORECASE)
+        if not artists.isdisjoint(genre.artists) or any_match(genre.words, labels, re.IGNORECASE)
     ]
 
 
 def locate(entry: Entry, source: Source, venues: Mapping[str, Sequence[Venue]]) -> Entry:
-    """Settle venue and city: the page's, as the table spells them, else the source's."""
+    """Settle an entry's venue and city. The page's come first, and then the source's defaults.
+
+    A venue that is in the `venues` setting takes its spelling and its city from there.
+    """
     if unfit := why_not_here(entry, source):
         return entry._replace(unfit=unfit)
     city = stated_city(entry) or source.city or title_city(entry.name)
@@ -4021,7 +4104,7 @@ def locate(entry: Entry, source: Source, venues: Mapping[str, Sequence[Venue]]) 
 
 
 def stated_city(entry: Entry) -> str | None:
-    """A town that is not known stays as it is written, less its department: "Guatapé"."""
+    """The city that an entry states. An unknown town stays as written, without its department."""
     town = (entry.city or "").split(",")[0].strip()
     if re.fullmatch(UNSAID, fold(town)):
         town = ""
@@ -4029,7 +4112,7 @@ def stated_city(entry: Entry) -> str | None:
 
 
 def why_not_here(entry: Entry, source: Source) -> str | None:
-    """The title speaks only where the page names no place."""
+    """Whether a show is "online" or "abroad". Its title counts only if its page names no place."""
     title_says_online = any(part.kind is Kind.ONLINE for part in title_parts(entry.name)[1:])
     if entry.unfit == "online" or (is_online(entry.venue) if entry.venue else title_says_online):
         return "online"
@@ -4045,7 +4128,7 @@ def why_not_here(entry: Entry, source: Source) -> str | None:
 # Wherever two entries meet (on a page, as a card and its page, from two sellers), `same_show` says
 # whether they are one show, and `choose_facts` says whose facts count.
 
-CROWD = 100  # more look-alikes than this are not each compared with each
+CROWD = 100  # if more entries than this look alike, not every pair of them is compared
 
 
 class Profile:
@@ -4063,8 +4146,8 @@ class Profile:
         if entry.time:
             self.minutes = int(entry.time[:2]) * 60 + int(entry.time[3:])
         self.slot = f"{entry.venue} {entry.time}" if entry.is_known_venue and entry.time else None
-        self.addresses_apart: set[str] = set()  # in `apart` edits: its own addresses,
-        self.kept_from: set[str] = set()  # and those that it is kept from
+        self.addresses_apart: set[str] = set()  # its own addresses that an `apart` edit names
+        self.kept_from: set[str] = set()  # the addresses that those edits keep it apart from
 
     @cached_property
     def title_terms(self) -> list[str]:
@@ -4090,7 +4173,7 @@ class Profile:
 
 
 def same_name(a: Profile, b: Profile) -> bool:
-    """Two tellings of one page's show need no more: one title's words within the other's."""
+    """On one page, a title that contains the other's words is the same show."""
     return a.name == b.name or nested(a.words, b.words)
 
 
@@ -4106,7 +4189,7 @@ def same_code(a: Profile, b: Profile) -> bool:
 
 
 def all_one_show(entries: Iterable[Entry]) -> bool:
-    """Whether a page's rows are all dates of one show. There, a like name is another show."""
+    """Whether a page's entries are all dates of one show. Their names must be equal for that."""
     return len({fold(entry.name) for entry in entries}) == 1
 
 
@@ -4132,7 +4215,10 @@ def same_acts(a: Profile, b: Profile) -> bool:
 
 
 def shares_enough(a: Profile, b: Profile) -> bool:
-    """For one title within another: two telling words, or one in the same hall or with a tour."""
+    """Whether a title that is within another is long enough to mean the same show.
+
+    It needs two distinctive words. One is enough in the same hall, or if the other adds a tour.
+    """
     shorter, longer = sorted((a, b), key=lambda profile: len(profile.words))
     is_on_tour = bool({"tour", "gira"}.intersection(terms(longer.name)))
     return len(shorter.words - COMMON) >= (1 if same_venue(a, b) or is_on_tour else 2)
@@ -4168,12 +4254,12 @@ def places_conflict(a: Profile, b: Profile) -> bool:
 
 # -- Whose facts count
 
-Ranks = Sequence[Sequence[Entry]]  # entries in order of trust; those of one rank are equals
+Ranks = Sequence[Sequence[Entry]]  # groups of entries, the most trusted group first
 PAGE_FACTS = ("venue", "city", "artists", "pulep", "status", "categories", "tickets", "unfit")
 
 
 def choose_facts(ranks: Ranks) -> Event:
-    """One entry from several. Each fact comes from the most trusted that states it."""
+    """Make one entry from several. Each fact comes from the most trusted entry that states it."""
     dated = min(ranks[0], key=lambda entry: entry.date or "")
     that_day = [[entry for entry in rank if entry.date == dated.date] for rank in ranks]
     hall = max(stating("venue", ranks), key=attrgetter("is_known_venue"), default=None)
@@ -4209,9 +4295,11 @@ def filled(entry: Entry, other: Entry) -> Entry:
 
 
 def overlay(trusted: Iterable[Entry], others: Sequence[Entry]) -> list[Entry]:
-    """One show as two tellings have it: pair each trusted entry by date, then fill it.
+    """Combine two descriptions of one show, such as its page's and its card's.
 
-    The other's bad news stands, except under a card, which is trusted only for being newer.
+    Each trusted entry takes what it lacks from the other entry of its date. If that one says
+    cancelled, postponed or sold out, so does the result. The exception is a trusted card: it is
+    trusted because it is newer, so its status is used.
     """
     shows = []
     for entry in trusted:
@@ -4238,7 +4326,7 @@ def nearest_in_time(entry: Entry, others: Sequence[Entry]) -> Entry:
 
 
 def sittings_under(card: Entry, others: Sequence[Entry]) -> list[tuple[Entry, Entry]]:
-    """A card on each sitting that still fits it. One night does not stand for a range."""
+    """Pair a card with each sitting that fits it. A single night does not replace a range."""
     fitting = [one for one in others if card.spans(one.date) and card.time in (None, one.time)]
     if len(fitting) < (2 if card.end_date else 1):
         return [(card, others[0]._replace(time=None, status=None))]
@@ -4246,7 +4334,7 @@ def sittings_under(card: Entry, others: Sequence[Entry]) -> list[tuple[Entry, En
 
 
 def on_dates(undated: Entry, others: Iterable[Entry], keeps_times: bool) -> Iterator[Entry]:
-    """What a page that gives no date says, on each of the others' dates and at its own times."""
+    """Put the facts and times of a page that gives no date on each of the other entries' dates."""
     tokens = date_tokens(undated.printed, "none", ZoneInfo("UTC"))
     page_facts = {fact: getattr(undated, fact) for fact in PAGE_FACTS}
     for other in others:
@@ -4258,7 +4346,7 @@ def on_dates(undated: Entry, others: Iterable[Entry], keeps_times: bool) -> Iter
 
 
 def without_repeats(entries: Iterable[Entry]) -> list[Entry]:
-    """Entries with the repeats folded, each into the record with the plainest link of its own."""
+    """Merge entries that repeat each other. The one with the shortest link of its own is kept."""
     telling = ("venue", "city", "pulep", "status", "end_date")
     sittings: defaultdict[object, list[Entry]] = defaultdict(list)
     for entry in entries:
@@ -4298,12 +4386,12 @@ SPANISH_VERSIONS = "/descendant::link[starts-with(translate(@hreflang, 'ES', 'es
 
 
 class TooManyNights(PageError):
-    """A page is refused as a whole, before its repeats can fill the memory."""
+    """A page's repeating shows give too many nights. It is refused before they fill the memory."""
 
 
 def extractor(function: Extractor) -> Extractor:
-    """Let a source name this function in its `extract` setting."""
-    EXTRACTORS[function.__name__] = function
+    """Let a source use this function: `"extract": "ical"` names `extract_ical`."""
+    EXTRACTORS[function.__name__.removeprefix("extract_")] = function
     return function
 
 
@@ -4316,7 +4404,7 @@ class Page:
     zone: ZoneInfo
     is_listing: bool = False
     now: date | None = None  # the day that it is read on, if that is a later one
-    repeats: Counter[str] = field(default_factory=Counter)  # its "rules" and their "nights" so far
+    repeats: Counter[str] = field(default_factory=Counter)  # counts of "rules" and "nights"
     warnings: list[str] = field(default_factory=list)  # what was cut or skipped for its size
     matches: dict[str, int] = field(default_factory=dict)  # how often each selector matched
 
@@ -4334,11 +4422,11 @@ class Page:
 
     @cached_property
     def anchors(self) -> tuple[str, ...]:
-        """Its links, but for those marked `nofollow`."""
+        """The page's links, except those marked `nofollow`."""
         return self.links(self.root, f"//a[not({NOFOLLOW})]/@href")
 
     def links(self, node: Element, path: str) -> tuple[str, ...]:
-        """The addresses that a path selects, as attributes or as elements that hold links."""
+        """The addresses that a path selects, as attributes or as elements that contain links."""
         hrefs = []
         for match in find(node, path):
             if isinstance(match, str):
@@ -4412,7 +4500,7 @@ class Page:
         return repeated_days(first_day, rule, self.now or self.today)
 
     def counted(self, nights: Sequence[T]) -> Sequence[T]:
-        """The nights of one repeating show, once they are counted against the page's limit."""
+        """Count one repeating show's nights against the page's limit, and return them."""
         today = str(self.now or self.today)
         self.repeats.update(rules=1, nights=sum(str(night) >= today for night in nights))
         if self.repeats["nights"] > PAGE_NIGHTS:
@@ -4435,7 +4523,7 @@ class Page:
         times: str = "",
         posted: date | None = None,
     ) -> list[Show]:
-        """The shows in a date text, with the end that a field of its own may give.
+        """The shows in a date text. `until` is the text of a separate field for the end, if any.
 
         A missing year is chosen as on the day that the text was `posted`, or else downloaded.
         """
@@ -4453,7 +4541,7 @@ class Page:
         ]
         if weekly:
             shows = list(chain(*(self.nights(show, weekday_tokens(weekly[1])) for show in shows)))
-        for days in taken_out:  # a range stays whole, and so does a list that would be emptied
+        for days in taken_out:  # no day is taken out of a range, and a list is never emptied
             shows = [
                 one for one in shows if one.end_date or not is_taken_out(one, days, self.zone)
             ] or shows
@@ -4471,7 +4559,7 @@ class Page:
         return first(self.read_dates(text, times=times)) or Show("")
 
     def posted_on(self, url: str) -> date | None:
-        """The first day of an earlier month, where an address has one as a post's does."""
+        """The first of the month in a blog post's address (/2027/01/), if that month is past."""
         match = POST_MONTH.search(url)
         day = match and date(int(match["year"]), int(match["month"]), 1)
         return day if day and day < self.today.replace(day=1) else None
@@ -4486,7 +4574,7 @@ class Page:
 
 
 def each(items: Iterable[T], read: Callable[[T], Findings]) -> Findings:
-    """Read items so that a bad one costs only itself."""
+    """Read each item. One that raises an error gives a warning, and the others are still read."""
     for item in items:
         try:
             yield from list(read(item))
@@ -4508,8 +4596,12 @@ def extract(page: Page) -> Extraction:
         wanted = [url for url in pages if not page.source.follow or is_followed(url, page.source)]
         return Extraction(pages=wanted, listings=read_links(sitemap.listings, page.url))
     function = EXTRACTORS[page.source.extract]
-    if function in (ical, tribe) and not page.is_listing and page.text.lstrip().startswith("<"):
-        function = schema  # an event's page that a calendar or a data interface has led to
+    if (
+        function in (extract_ical, extract_tribe)
+        and not page.is_listing
+        and page.text.lstrip().startswith("<")
+    ):
+        function = extract_schema  # an event's page that a calendar or a data interface has led to
     elif page.is_listing and page.source.select and page.source.extract not in GENERIC_EXTRACTORS:
         function = linked_cards
     findings = unique(each([page], function))
@@ -4552,7 +4644,7 @@ def extract(page: Page) -> Extraction:
 
 
 def is_about_one_show(entries: Sequence[Entry], page: Page) -> bool:
-    """A listing with one card is still a listing."""
+    """Whether a page is one show's own page. A listing with only one card is not."""
     if not all_one_show(entries):
         return False
     return entries[0].page == page.url or not (page.is_listing or entries[0].is_card)
@@ -4566,7 +4658,7 @@ def with_page_pulep(entries: list[Entry], page: Page) -> list[Entry]:
 
 
 def is_followed(url: str, source: Source) -> bool:
-    return matches(source.follow, [url, unquote(url)])
+    return any_match(source.follow, [url, unquote(url)])
 
 
 def followed_links(page: Page, entries: Sequence[Entry]) -> Iterator[Link]:
@@ -4649,13 +4741,13 @@ class Graph:
         self.times = times
         nodes = list(json_objects(data))
         self.by_id: dict[str, Json] = {}
-        for node in sorted(nodes, key=len):  # of several with one id, the fullest is kept
+        for node in sorted(nodes, key=len):  # if several nodes have one id, the fullest is kept
             if node_id := json_text(node.get("@id")):
                 self.by_id[node_id] = node
         events = [node for node in nodes if any(map(EVENT_TYPE.fullmatch, types_of(node)))]
         self.parents: dict[int, Json] = {}  # these three go by each node's `id()`
         self.parts: defaultdict[int, list[Json]] = defaultdict(list)
-        only_named: set[int] = set()  # the wholes that stand only in a `superEvent`
+        only_named: set[int] = set()  # the events that are only named in a `superEvent`
         for event in events:
             relations = [(event, part) for part in self.get(event, "subEvent")]
             relations += [(whole, event) for whole in self.get(event, "superEvent")]
@@ -4681,13 +4773,13 @@ class Graph:
     def read_event(self, node: Json) -> Findings:
         parent = self.parents.get(id(node), {})
         name = json_text(node.get("name")) or json_text(parent)
-        if self.only_holds_dates(node, name):
+        if self.only_groups_dates(node, name):
             return
         place = self.place(node if node.get("location") else parent)
-        same_name = parent if fold(json_text(parent)) == fold(name) else {}
+        namesake = parent if fold(json_text(parent)) == fold(name) else {}
         offers = []
-        for offer in self.get(node, "offers") or self.get(same_name, "offers"):
-            offers += self.get(offer, "offers") or [offer]  # an AggregateOffer holds the real ones
+        for offer in self.get(node, "offers") or self.get(namesake, "offers"):
+            offers += self.get(offer, "offers") or [offer]  # an AggregateOffer has the real ones
         tickets = read_links((json_text(offer.get("url")) for offer in offers), self.page.base)
         for start, end in self.schedule(node):
             yield from self.page.shows(
@@ -4698,7 +4790,7 @@ class Graph:
                 url=read_link(json_text(node.get("url"), "@id"), self.page.base),
                 venue=place.venue,
                 city=place.city,
-                artists=self.artists(node, place) or self.artists(same_name, place),
+                artists=self.artists(node, place) or self.artists(namesake, place),
                 pulep=read_pulep(own_text(node)),
                 status=gravest([schema_status(node, offers), *self.called_off_above(node)]),
                 categories=unique([*types_of(node), *json_texts(node.get("genre"))]),
@@ -4708,7 +4800,10 @@ class Graph:
             )
 
     def schedule(self, node: Json) -> Iterator[tuple[str, str]]:
-        """The start and the end of each of an event's dates. A weekly schedule beats its own."""
+        """The start and the end of each of an event's dates.
+
+        A weekly schedule overrules `startDate`.
+        """
         start = json_text(node.get("startDate"))
         schedules = self.get(node, "eventSchedule")
         taken_back = set()
@@ -4753,14 +4848,14 @@ class Graph:
         return self.page.counted(nights)
 
     def called_off_above(self, node: Json) -> Iterator[str | None]:
-        """Cancelled or postponed, where a whole that it belongs to is."""
+        """The status of each larger event that this one is part of, if cancelled or postponed."""
         for _ in range(MICRODATA_DEPTH):
             node = self.parents.get(id(node), {})
             if node and (status := schema_status(node, offers=[])) != "scheduled":
                 yield status
 
-    def only_holds_dates(self, node: Json, name: str) -> bool:
-        """Whether an event is no show itself, but what holds its parts together."""
+    def only_groups_dates(self, node: Json, name: str) -> bool:
+        """Whether an event only groups its parts, as a series does, and is no show itself."""
         parts = self.parts.get(id(node))
         if not parts:
             return False
@@ -4783,7 +4878,10 @@ class Graph:
         return Place(venue, city, is_abroad, is_virtual=bool(places) and not place)
 
     def artists(self, node: Json, place: Place) -> tuple[str, ...]:
-        """Templates fill `performer` with the hall, the seller or the show's own title."""
+        """The real performers.
+
+        Site templates fill that field with the hall, seller or title too.
+        """
         performers = self.get(node, "performer") + self.get(node, "performers")
         if not performers:
             return ()
@@ -4809,7 +4907,10 @@ def weekly_rule(schedule: Json) -> str:
 
 
 def address_city(address: Json) -> str:
-    """Its locality, else a known city in its other lines. Bogotá's localities are districts."""
+    """An address's city: its locality, or else a known city in its other lines.
+
+    In Bogotá, a locality is a district.
+    """
     locality = json_text(address.get("addressLocality"))
     region = read_city(json_text(address.get("addressRegion")))
     if region == "Bogotá" and not read_city(locality):
@@ -4858,7 +4959,7 @@ def own_text(node: Json) -> str:
 
 
 @extractor
-def schema(page: Page, times: str = "") -> Findings:
+def extract_schema(page: Page, times: str = "") -> Findings:
     """Any schema.org Event. One that is marked up in both syntaxes counts once."""
     blocks = []
     for script in find(page.root, JSON_LD):
@@ -4876,12 +4977,13 @@ def schema(page: Page, times: str = "") -> Findings:
     )
     dated_names = {entry.name for entry in entries if entry.date}
     for entry in entries:
-        if entry.printed or entry.name not in dated_names:  # else it only mentions a show
+        # Otherwise it only mentions a dated show.
+        if entry.printed or entry.name not in dated_names:
             yield entry
 
 
 def join_syntaxes(json_ld: list[Entry], microdata: list[Entry]) -> list[Entry]:
-    """Each JSON-LD entry over its microdata twin, and the microdata that has none."""
+    """Merge each JSON-LD entry with the same show's microdata, and keep the other microdata too."""
     is_only_event = len(json_ld) == len(microdata) == 1
 
     def are_twins(entry: Entry, other: Entry) -> bool:
@@ -4893,19 +4995,19 @@ def join_syntaxes(json_ld: list[Entry], microdata: list[Entry]) -> list[Entry]:
     shows = []
     for entry in json_ld:
         others = unpaired.get(written_day(entry), [])
-        twins = []
+        counterparts = []
         for other in others:
             is_free = other.time == entry.time or (other.date, other.time) not in sittings
             if is_free and are_twins(entry, other):
-                twins.append(other)
-        if twins:
-            others.remove(nearest_in_time(entry, twins))
-        shows += overlay([entry], twins) if twins else [entry]
+                counterparts.append(other)
+        if counterparts:
+            others.remove(nearest_in_time(entry, counterparts))
+        shows += overlay([entry], counterparts) if counterparts else [entry]
     return shows + list(chain(*unpaired.values()))
 
 
 def written_day(entry: Entry) -> tuple[int, ...]:
-    """The day before any change of zone, as one syntax may state a zone that the other lacks."""
+    """An entry's day before any change of time zone. One syntax may lack the other's zone."""
     match = MACHINE_PARTS.match(entry.printed) or MACHINE_PARTS.match(entry.date or "")
     return tuple(map(int, match.group("year", "month", "day"))) if match else ()
 
@@ -4924,8 +5026,8 @@ BREAKPOINT = re.compile(
 
 
 @extractor
-def cards(page: Page) -> Findings:
-    """A listing's cards. A show's own page, which may have cards of others, reads as `schema`."""
+def extract_cards(page: Page) -> Findings:
+    """Read a listing's cards. A show's own page is read as `schema`, even if it has other cards."""
     select = page.source.select
     is_followed_page = not page.is_listing and is_followed(page.url, page.source)
     root = page.root
@@ -4933,14 +5035,14 @@ def cards(page: Page) -> Findings:
         root = json_root(page, select["json"])
         page.matches["json"] = int(len(root) > 0)
     elements = only(Element, find(root, select["card"]))
-    marked_up = [] if elements and page.is_listing else list(schema(page))
+    marked_up = [] if elements and page.is_listing else list(extract_schema(page))
     own = (entry for entry in only(Entry, marked_up) if not entry.has_own_page)
     if not page.is_listing and all_one_show(own):
         yield from marked_up
         return
     tidy_cards(elements, select["name"])
     yield from each(elements, partial(read_card, page)) if elements else marked_up
-    for key, path in select.items():  # the cards found, and in how many the others match
+    for key, path in select.items():  # count the cards, and the cards in which each path matches
         if key in ("card", "next"):
             page.matches[key] = len(find(root, path))
         elif key != "json":
@@ -4951,14 +5053,14 @@ def cards(page: Page) -> Findings:
 
 def linked_cards(page: Page) -> Findings:
     """A seller's listing as `select` reads it. The seller's own function reads the linked pages."""
-    for finding in cards(page):
+    for finding in extract_cards(page):
         yield finding
         if isinstance(finding, Entry):
             yield Link(finding.page)
 
 
 def tidy_cards(cards: Sequence[Element], name_path: str) -> None:
-    """Make each card what a visitor sees of it: not the cards that a missing end tag put inside."""
+    """Move out the cards that a missing end tag put inside another, and drop hidden statuses."""
     outermost: dict[Element, Element] = {}
     for card in cards:
         around = (outermost[one] for one in card.iterancestors() if one in outermost)
@@ -4970,7 +5072,7 @@ def tidy_cards(cards: Sequence[Element], name_path: str) -> None:
 
 
 def drop_hidden_statuses(card: Element) -> None:
-    """A template may print every badge on every card, and hide those that do not apply."""
+    """Remove hidden status words. A template may print every badge, and hide those not in use."""
     for element in filter(is_invisible, find(card, MAY_BE_HIDDEN)):
         for inner in element.iter():
             inner.text = without_status(inner.text)
@@ -4986,7 +5088,7 @@ def without_status(text: str | None) -> str:
 
 
 def is_invisible(element: Element) -> bool:
-    """Hidden, by a style sheet's class too. `d-none d-md-block` hides it on some screens only."""
+    """Whether an element is hidden, by its markup or a class. `d-none d-md-block` is visible."""
     classes = element.get("class", "")
     has_class = not HIDING_CLASSES.isdisjoint(classes.split()) and not BREAKPOINT.search(classes)
     return has_class or is_hidden(element)
@@ -5010,16 +5112,16 @@ def read_card(page: Page, card: Element) -> Findings:
         venue=first_text(card, select["venue"]),
         city=first_text(card, select["city"]),
         pulep=read_pulep(text_of(card, " ")),
-        status=read_status(" | ".join(texts(card, select["status"]))),
-        categories=unique(texts(card, select["category"])),
+        status=read_status(" | ".join(texts_at(card, select["status"]))),
+        categories=unique(texts_at(card, select["category"])),
         tickets=page.links(card, select["tickets"]),
-        artists=listed_names(texts(card, select["artists"])),
+        artists=listed_names(texts_at(card, select["artists"])),
         is_card=True,
     )
 
 
 def date_texts(card: Element, path: str) -> list[str]:
-    """A card's dates. One that its markup calls an end closes a range."""
+    """The texts of a card's dates. One that the markup calls an end is joined to the one before."""
     days: list[str] = []
     for match in find(card, path):
         element = match.getparent() if hasattr(match, "is_attribute") else match
@@ -5037,7 +5139,10 @@ def date_texts(card: Element, path: str) -> list[str]:
 def standing_texts(
     node: Element, select: Mapping[str, str], page: Page
 ) -> tuple[list[str], list[str]]:
-    """The texts of the dates and of the times. What is struck out gives way to what is not."""
+    """The texts of the dates and the times.
+
+    One that is struck out is dropped if another is left.
+    """
 
     def has_time(*parts: str) -> bool:
         return bool(find_hours(date_tokens(" , ".join(parts), "offset", page.zone)))
@@ -5048,8 +5153,8 @@ def standing_texts(
         return [part for part in parts if part.strip()]
 
     days = date_texts(node, select["date"])
-    hours = texts(node, select["time"], " ")
-    struck = unique(texts(node, STRUCK, " "))
+    hours = texts_at(node, select["time"], " ")
+    struck = unique(texts_at(node, STRUCK, " "))
     old_dates = list(filter(page.read_dates, struck))
     has_moved = old_dates and page.read_dates(" ".join(less(days + hours, old_dates)))
     if has_moved:
@@ -5090,7 +5195,7 @@ def json_root(page: Page, path: str) -> Element:
 
 
 def with_page_selectors(entries: Sequence[Entry], page: Page) -> list[Entry]:
-    """What the selectors find comes before the markup, except the markup's own times."""
+    """Apply the source's `page` selectors. They overrule the markup, except for its times."""
     marked_up = [entry for entry in entries if not entry.is_card]
     own = [entry for entry in marked_up if not entry.has_own_page] or marked_up
     selected = selected_entries(page)
@@ -5111,7 +5216,10 @@ def with_page_selectors(entries: Sequence[Entry], page: Page) -> list[Entry]:
 
 
 def selected_entries(page: Page) -> list[Entry]:
-    """Entries with no name. Without a date, `printed` is the text of the time."""
+    """What the `page` selectors find, as entries with no name.
+
+    If they find no date, the entry's `printed` is the text of the time.
+    """
     select = defaultdict(lambda: NOTHING, page.source.page)
     root = page.root
     drop_hidden_statuses(root)
@@ -5127,7 +5235,7 @@ def selected_entries(page: Page) -> list[Entry]:
         hour="" if hour == when else hour,
         venue=first_text(root, select["venue"]),
         city=first_text(root, select["city"]),
-        artists=listed_names(texts(root, select["artists"])),
+        artists=listed_names(texts_at(root, select["artists"])),
         pulep=read_pulep(code) or read_pulep(f"PULEP {code}"),
         status=read_status(first_text(root, select["status"])),
         categories=unique([first_text(root, select["category"], " ")]),
@@ -5153,7 +5261,7 @@ def labelled_venue(description: str) -> str:
 
 
 @extractor
-def ical(page: Page) -> Findings:
+def extract_ical(page: Page) -> Findings:
     """An iCalendar file."""
     if not is_calendar(page.body):
         yield "it is not an iCalendar file"
@@ -5250,7 +5358,7 @@ def calendar_starts(
 
 
 def property_items(event: CalendarEvent, name: str) -> list[Property]:
-    """The items of each line with that name, which are lists."""
+    """The comma-separated items in all the lines that have this name."""
     items = []
     for line in event.get(name, []):
         items += [Property(item, line.zone) for item in re.split(r"(?<!\\),", line.value)]
@@ -5258,7 +5366,10 @@ def property_items(event: CalendarEvent, name: str) -> list[Property]:
 
 
 def calendar_end(event: CalendarEvent, start: date) -> date:
-    """An end that cannot be read is left out. That of whole days is the day after the last."""
+    """When an event ends, or its start if the end cannot be read.
+
+    A calendar ends a whole-day event on the day after its last, so a day is taken off.
+    """
     with suppress(ValueError, OverflowError):
         end = start
         if lasts := CALENDAR_DURATION.fullmatch(property_text(event, "DURATION").strip().upper()):
@@ -5273,19 +5384,19 @@ def calendar_end(event: CalendarEvent, start: date) -> date:
 
 
 def moment_text(moment: date, page: Page) -> str:
-    """In the guide's zone, where a midnight in UTC is a true time."""
+    """A moment as text, in the guide's time zone. Midnight in UTC is a real time there."""
     if isinstance(moment, datetime) and moment.tzinfo and page.source.times != "local":
         return moment.astimezone(page.zone).isoformat()
     return moment.isoformat()
 
 
 @extractor
-def tribe(page: Page) -> Findings:
+def extract_tribe(page: Page) -> Findings:
     """A page of The Events Calendar's REST interface."""
     data = json.loads(page.text, strict=False)
     yield from each(data.get("events", [data]), partial(read_tribe_event, page))
-    if next_page := read_link(data.get("next_rest_url"), page.url):
-        yield Link(next_page, is_listing=True)
+    if following := read_link(data.get("next_rest_url"), page.url):
+        yield Link(following, is_listing=True)
 
 
 def read_tribe_event(page: Page, event: Json) -> Findings:
@@ -5314,7 +5425,7 @@ TICKETSHOP_CITIES = {"176": "Cartagena", "773": "Cúcuta"}
 
 
 @extractor
-def ticketshop(page: Page) -> Findings:
+def extract_ticketshop(page: Page) -> Findings:
     """Ticketshop's back end: a numbered list of events, and a record for each with its venue."""
     data = json.loads(page.text, strict=False)["data"]
     yield from each(data.get("data", [data]), partial(read_ticketshop_event, page))
@@ -5352,17 +5463,17 @@ def classed(name: str) -> str:
 
 
 @extractor
-def tuboleta(page: Page) -> Findings:
+def extract_tuboleta(page: Page) -> Findings:
     """TuBoleta's cards and performances. Its JSON-LD has a false time, except on `eventos.`."""
     has_true_times = host_of(page.url).startswith("eventos.")
-    marked_up = list(schema(page, page.source.times if has_true_times else "none"))
+    marked_up = list(extract_schema(page, page.source.times if has_true_times else "none"))
     title = first_text(page.root, "//h1")
     show = first(only(Entry, marked_up)) or Entry(title, url=page.url, found_on=page.url)
     blocks = find(page.root, classed("paragraph-performance-design") + "[@data-date]")
     tidy_cards(blocks, ".")
     if blocks:
         performances = each(blocks, partial(read_tuboleta_performance, page, show))
-        yield from without_repeats(only(Entry, performances))  # each is there for desk and phone
+        yield from without_repeats(only(Entry, performances))  # the page has each twice
     elif show.printed and not page.is_listing:
         yield from marked_up
     else:
@@ -5375,7 +5486,7 @@ def read_tuboleta_card(page: Page, card: Element) -> Findings:
     url = page.links(card, "@href")[0]
     yield from page.shows(
         name=first_text(card, f"({lines})[1]"),
-        when=" hasta ".join(texts(card, classed("content-date"), " ")),
+        when=" hasta ".join(texts_at(card, classed("content-date"), " ")),
         url=url,
         venue=first_text(card, f"({lines})[2]"),
         city=first_text(card, f"({lines})[3]"),
@@ -5397,11 +5508,11 @@ def read_tuboleta_performance(page: Page, show: Entry, block: Element) -> Findin
 
 
 @extractor
-def latiquetera(page: Page) -> Findings:
+def extract_latiquetera(page: Page) -> Findings:
     """La Tiquetera's cards and dates. Its JSON-LD covers only an event's first day."""
     title = first_text(page.root, classed("event-header") + "//h2")
     unmarked = Entry(title, url=page.url, found_on=page.url, page=page.url)
-    show = first(only(Entry, schema(page))) or unmarked
+    show = first(only(Entry, extract_schema(page))) or unmarked
     is_cancelled = "/events/view_canceled/" in page.url
     if is_cancelled:
         show = show._replace(status="cancelled")
@@ -5411,7 +5522,7 @@ def latiquetera(page: Page) -> Findings:
     if blocks and show.name:
         yield from each(blocks, partial(read_latiquetera_date, page, show, len(blocks) == 1))
     elif is_cancelled or (show.date and not page.is_listing):
-        yield show  # a cancelled event's page may say no more than that; its card has the rest
+        yield show  # the page may only say that it is cancelled; its card gives the other facts
     else:
         boxes = find(page.root, f"{classed('item-box-event')} | {classed('item-big-box-event')}")
         tidy_cards(boxes, classed("item-box-content-title"))
@@ -5421,7 +5532,7 @@ def latiquetera(page: Page) -> Findings:
 def read_latiquetera_card(page: Page, card: Element) -> Findings:
     kind = first_text(card, classed("item-box-balloon-extra"))
     may_be_music = not kind or re.search("concierto|festival|ticketmaster", fold(kind))
-    cities = unique(texts(card, classed("item-box-tags") + "/span"))
+    cities = unique(texts_at(card, classed("item-box-tags") + "/span"))
     url = page.links(card, ".//a")[-1]
     yield from page.shows(
         name=first_text(card, classed("item-box-content-title")),
@@ -5444,9 +5555,9 @@ def read_latiquetera_date(page: Page, show: Entry, is_only_date: bool, block: El
     else:
         sections = [block]
     is_sold_out = any(map(shows_sold_out_badge, sections))
-    acts = texts(page.root, classed("event-main-artists") + "//text()[not(ancestor::strong)]")
-    tips = " , ".join(unique(texts(block, classed("event-tip-date"))))
-    hours = texts(block, f"{classed('event-tips-hour')} | {classed('event-tips-open')}")
+    acts = texts_at(page.root, classed("event-main-artists") + "//text()[not(ancestor::strong)]")
+    tips = " , ".join(unique(texts_at(block, classed("event-tip-date"))))
+    hours = texts_at(block, f"{classed('event-tips-hour')} | {classed('event-tips-open')}")
     yield from page.shows(
         name=show.name,
         when=first_text(block, classed("event-date-details-date")) or tips or show.date or "",
@@ -5456,12 +5567,12 @@ def read_latiquetera_date(page: Page, show: Entry, is_only_date: bool, block: El
         artists=listed_names(acts) or show.artists,
         pulep=read_pulep(text_of(block, " ")),
         status=gravest([show.status, "sold_out" if is_sold_out else None]),
-        categories=unique(texts(page.root, classed("event-category") + "/strong")),
+        categories=unique(texts_at(page.root, classed("event-category") + "/strong")),
     )
 
 
 def shows_sold_out_badge(section: Element) -> bool:
-    """A date's section may be a closed tab, so only what is hidden within it is unseen."""
+    """Whether a date's section shows "sold out". The section itself may be a closed tab."""
     for badge in find(section, "descendant-or-self::*[has-class('event-date-sold-out')]"):
         around = set(badge.iterancestors()).intersection(section.iterdescendants())
         if not any(map(is_invisible, [badge, *around])):
@@ -5476,7 +5587,7 @@ def shows_sold_out_badge(section: Element) -> bool:
 Check = Callable[[Any, str], Any]
 
 
-def nearest(word: str, choices: Iterable[str]) -> str:
+def suggestion_for(word: str, choices: Iterable[str]) -> str:
     choices = sorted(choices)
     if close := difflib.get_close_matches(word.lower(), choices, n=1):
         return f"did you mean {close[0]!r}?"
@@ -5484,7 +5595,10 @@ def nearest(word: str, choices: Iterable[str]) -> str:
 
 
 def scalar(kind: Any, expected: str, read: Callable[[Any], Any] = lambda value: value) -> Check:
-    """A value of one JSON type. `read` converts it, and refuses it by raising or with None."""
+    """A check for one JSON type.
+
+    `read` converts the value, and raises or gives None to refuse it.
+    """
 
     def check(value: Any, place: str) -> Any:
         has_type = isinstance(value, kind) and isinstance(value, bool) == (kind is bool)
@@ -5492,7 +5606,7 @@ def scalar(kind: Any, expected: str, read: Callable[[Any], Any] = lambda value: 
         try:
             if has_type and (result := read(value)) is not None:
                 return result
-        except Exception as error:  # re, lxml and zoneinfo each have their own
+        except Exception as error:  # re, lxml and zoneinfo each have errors of their own
             cause = f" ({error})"
         shown = json.dumps(value, ensure_ascii=False)[:80]
         raise BadUsage(f"{place} must be {expected}, not {shown}{cause}")
@@ -5504,7 +5618,7 @@ def shaped(pattern: str, expected: str) -> Check:
     return scalar(str, expected, lambda text: text if re.fullmatch(pattern, text) else None)
 
 
-def between(low: float, high: float, expected: str, kind: Any = int) -> Check:
+def number_between(low: float, high: float, expected: str, kind: Any = int) -> Check:
     expected += f" from {low:g} to {high:g}"
     return scalar(kind, expected, lambda number: number if low <= number <= high else None)
 
@@ -5512,7 +5626,7 @@ def between(low: float, high: float, expected: str, kind: Any = int) -> Check:
 def one_of(choices: Collection[str]) -> Check:
     def check(value: Any, place: str) -> Any:
         if scalar(str, "a text")(value, place) not in choices:
-            raise BadUsage(f"{place}: {value!r} is unknown; {nearest(value, choices)}")
+            raise BadUsage(f"{place}: {value!r} is unknown; {suggestion_for(value, choices)}")
         return value
 
     return check
@@ -5542,8 +5656,13 @@ def named_items(check_item: Check) -> Check:
     return check
 
 
-def table(required: Iterable[str] = (), keeps_null: bool = False, /, **fields: Check) -> Check:
-    """An object with these keys, some required. A null counts as left out, unless it is kept."""
+def object_with(
+    required: Iterable[str] = (), keeps_null: bool = False, /, **fields: Check
+) -> Check:
+    """A check for an object with these keys.
+
+    A null counts as a missing key, unless `keeps_null`.
+    """
 
     def check(value: Any, place: str) -> Any:
         given = scalar(dict, "an object in { }")(value, place)
@@ -5551,7 +5670,7 @@ def table(required: Iterable[str] = (), keeps_null: bool = False, /, **fields: C
             place += f" ({given['id']})"
         for key in given:
             if key not in fields:
-                raise BadUsage(f"{place}: unknown key {key!r}; {nearest(key, fields)}")
+                raise BadUsage(f"{place}: unknown key {key!r}; {suggestion_for(key, fields)}")
         for key in required:
             if given.get(key) is None:
                 raise BadUsage(f"{place} lacks {key!r}: add it")
@@ -5594,7 +5713,7 @@ def read_start(url: str) -> str:
 
 
 def read_xpath(path: str) -> str:
-    """lxml finds an unknown name only when it gets there, so each is tried by itself."""
+    """Check an XPath. lxml notices an unknown function only when it runs it, so try each alone."""
     empty_page = etree.Element("html")
     xpath(path)(empty_page)
     without_strings = re.sub("'[^']*'|\"[^\"]*\"", "''", path)
@@ -5610,7 +5729,7 @@ def read_xpath(path: str) -> str:
 
 
 def read_pattern(text: str) -> str:
-    """JSON makes a backspace of a \\b that is typed with one backslash, so that is put back."""
+    """Check a pattern. JSON turns a typed \\b into a backspace, so that is turned back."""
     return re.compile(composed(text).replace("\b", r"\b")).pattern
 
 
@@ -5625,7 +5744,7 @@ def read_loopback(text: str) -> IPv4Network | IPv6Network | None:
 
 
 def secret_url(value: Any, place: str) -> str:
-    """An address that is not repeated when it is refused."""
+    """Check an address that may be a secret. The error message does not repeat it."""
     with suppress(PageError, AttributeError):
         return typed_url(value)
     raise BadUsage(f"{place} must be an http(s) address without a user name or password")
@@ -5639,7 +5758,7 @@ HOST = scalar(str, "a host name", lambda text: host_of(typed_url(text)))
 ADDRESS = scalar(str, "an IP address", lambda text: str(ip_address(text)))
 PLACES = list_of(scalar(str, "a host or a URL prefix", read_place))
 PATTERNS = list_of(scalar(str, "a regular expression", read_pattern))
-GENRE = table(
+GENRE = object_with(
     words=list_of(
         scalar(str, "a regular expression", lambda text: read_pattern(without_accents(text)))
     ),
@@ -5650,31 +5769,31 @@ XPATH = scalar(str, "an XPath", read_xpath)
 CLOCK_TIME = r"([01][0-9]|2[0-3]):[0-5][0-9]"
 SELECT_KEYS = "json card name date url time venue city artists status category tickets next".split()
 PAGE_KEYS = "date time venue city artists pulep status category tickets".split()
-SOURCE = table(
+SOURCE = object_with(
     ["id", "name", "start", "extract", "cap"],
     id=shaped(r"\w[\w.-]{0,63}", "a short name of letters, digits, - and _"),
     name=TEXT,
     start=list_of(scalar(str, "an http(s) address", read_start), least=1),
     extract=one_of(EXTRACTORS),
-    cap=between(1, 999_999, "a whole number of requests"),
-    delay=between(MIN_REST, LONG_WAIT, "a number of seconds", int | float),
+    cap=number_between(1, 999_999, "a whole number of requests"),
+    delay=number_between(MIN_REST, LONG_WAIT, "a number of seconds", int | float),
     follow=PATTERNS,
     hosts=list_of(HOST),
     home=URL,
-    select=table(["card", "name", "date"], **dict.fromkeys(SELECT_KEYS, XPATH)),
-    page=table(**dict.fromkeys(PAGE_KEYS, XPATH)),
+    select=object_with(["card", "name", "date"], **dict.fromkeys(SELECT_KEYS, XPATH)),
+    page=object_with(**dict.fromkeys(PAGE_KEYS, XPATH)),
     venue=TEXT,
     city=TEXT,
     times=one_of(["offset", "local", "utc", "none"]),
     include=PATTERNS,
     exclude=PATTERNS,
-    revisit_days=between(1, 365, "a whole number of days"),
+    revisit_days=number_between(1, 365, "a whole number of days"),
     enabled=scalar(bool, "true or false"),
     note=scalar(str, "a text"),
 )
-IDENTITY = table(
+IDENTITY = object_with(
     ["agents"],
-    agents=table(ROLES, **dict.fromkeys(ROLES, AGENT)),
+    agents=object_with(ROLES, **dict.fromkeys(ROLES, AGENT)),
     name=TEXT,
     operator=TEXT,
     contact=TEXT,
@@ -5700,23 +5819,23 @@ FACTS = {
     "status": one_of(STATUS_WORDS),
 }
 EDIT_KINDS = {
-    "set": table([], True, **FACTS),  # where a null clears a fact
+    "set": object_with([], True, **FACTS),  # where a null clears a fact
     "hide": scalar(bool, "true, or the edit taken away", lambda value: value or None),
     "same": list_of(EVENT_ID),
     "apart": list_of(LINK),
-    "add": table(
+    "add": object_with(
         ["name", "date"],
         **FACTS,
-        links=list_of(table(["seller", "url"], seller=TEXT, url=LINK)),
+        links=list_of(object_with(["seller", "url"], seller=TEXT, url=LINK)),
     ),
 }
-SETTINGS = table(
+SETTINGS = object_with(
     ["identity", "sources"],
     identity=IDENTITY,
     sources=list_of(SOURCE),
     timezone=scalar(str, 'a time zone that this machine knows, as in "America/Bogota"', ZoneInfo),
-    timeout=between(0.1, LONG_WAIT, "a number of seconds", int | float),
-    retention_days=between(1, 3650, "a whole number of days"),
+    timeout=number_between(0.1, LONG_WAIT, "a number of seconds", int | float),
+    retention_days=number_between(1, 3650, "a whole number of days"),
     bind=ADDRESS,
     allow_networks=list_of(scalar(str, "a loopback range such as 127.0.0.0/8", read_loopback)),
     never=PLACES,
@@ -5726,8 +5845,8 @@ SETTINGS = table(
     artists=list_of(TEXT),
     genres=named_items(GENRE),
     exclude=PATTERNS,
-    edits=list_of(table(event=EVENT_ID, note=scalar(str, "a text"), **EDIT_KINDS)),
-    venues=list_of(table(["name"], name=TEXT, city=TEXT, aliases=list_of(TEXT))),
+    edits=list_of(object_with(event=EVENT_ID, note=scalar(str, "a text"), **EDIT_KINDS)),
+    venues=list_of(object_with(["name"], name=TEXT, city=TEXT, aliases=list_of(TEXT))),
 )
 LISTS = words("never never_link allow_networks watch venues artists exclude edits")
 DEFAULTS: Json = {
@@ -5797,7 +5916,7 @@ def refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> Json:
     values: Json = {}
     for key, value in pairs:
         if key in values:
-            raise BadUsage(f"the key {key!r} stands twice in one object: keep one")
+            raise BadUsage(f"the key {key!r} appears twice in one object: keep one")
         values[key] = value
     return values
 
@@ -5846,7 +5965,9 @@ def read_edit(position: int, row: Json) -> Edit:
     )
     kinds = row.keys() & EDIT_KINDS.keys()
     if len(kinds) != 1:
-        raise BadUsage(f"{edit.place} needs just one of {', '.join(EDIT_KINDS)}: an edit for each")
+        raise BadUsage(
+            f"{edit.place} needs just one of {', '.join(EDIT_KINDS)}; make an edit for each"
+        )
     if bool(edit.event) != bool(kinds & {"set", "hide"}):
         raise BadUsage(f"{edit.place}: `event` goes with `set` and `hide`, and with nothing else")
     if "set" in row and not edit.facts:
@@ -5872,11 +5993,11 @@ def index_venues(venues: Iterable[Venue]) -> dict[str, list[Venue]]:
 
 # == Messages and files
 
-CONSOLE = ThreadPoolExecutor(1)  # so that a reader who has stopped reading holds up no job
+CONSOLE = ThreadPoolExecutor(1)  # a thread, so that a blocked terminal or pipe stops no job
 
 
 def write_stderr(text: str) -> None:
-    """Write over the progress line, where there is one."""
+    """Write to stderr. On a terminal, the text replaces the progress line."""
 
     def write(stream: Any) -> None:
         with suppress(OSError):
@@ -5899,7 +6020,7 @@ def explain(error: BaseException) -> str:
     if isinstance(error, OSError):
         return (
             f"cannot use {error.filename or 'the state folder'}: {error.strerror}. Free some "
-            "disk space or mend the permissions, and run again: the old feed is still whole."
+            "disk space or correct the permissions, and run again: the old feed is still whole."
         )
     return f"unexpected {type(error).__name__}: {error}. Please report it."
 
@@ -5928,7 +6049,7 @@ def write_file(
     sync: bool = True,
     owner: tuple[int, int] | None = None,  # a user and a group, if not the program's own
 ) -> None:
-    """Replace a file whole or not at all. With `sync`, that holds through a power cut too."""
+    """Replace a file whole or not at all. With `sync`, that is so even after a power cut."""
     draft = f"{path.parent}/.{path.name}.tmp"
     try:
         with io.FileIO(draft, "w") as file:
@@ -5947,26 +6068,26 @@ def write_file(
 
 
 # == The store
-# The state folder holds `state.json`, the request log in `log/` and each source's pages in
-# `pages/`. Only STORED_KEYS and the functions below it know the format's keys, and only `upgrade`
-# knows of the older format. A field that is renamed keeps its key.
+# The state folder has `state.json`, the request log in `log/` and each source's pages in
+# `pages/`. Only STORED_KEYS and the functions below it know the format's keys. Only `upgrade` and
+# `watch` know of the older format. If you rename a field, keep its stored key.
 
 STATE_VERSION = 2
-CHANGE_DAYS = 30  # for which a change to the feed is kept
+CHANGE_DAYS = 30  # how long a change to the feed is kept
 
 
 class PassRecord(NamedTuple):
     """What a source's last pass read, and what stopped it. `judge` says what that means."""
 
-    listings: Sequence[str]  # those that it asked for, in order
+    listings: Sequence[str]  # the listings that it asked for, in order
     ended_at: str
-    scope_hash: str | None  # of `start` and `follow`
-    stop: str = ""  # the state that the gate or the server's trouble stopped it in,
-    stop_cause: str = ""  # and why
+    scope_hash: str | None  # a hash of the source's `start` and `follow`
+    stop: str = ""  # if the gate or a failing server stopped it: the source's state
+    stop_cause: str = ""  # why it stopped
     is_whole: bool = True  # no listing was left unread
     is_starved: bool = False  # the cap left a listing unread, or a page that was never read
-    forbidden: Sequence[str] = ()  # why, for each listing that may not be read
-    warnings: Sequence[str] = ()  # those that no stored page holds
+    forbidden: Sequence[str] = ()  # the reason for each listing that may not be read
+    warnings: Sequence[str] = ()  # the warnings that belong to no stored page
 
 
 class Report(NamedTuple):
@@ -5975,21 +6096,22 @@ class Report(NamedTuple):
     state: str = "waiting"
     detail: str = "not read yet; `run` reads it."
     since: str = ""  # the day that this state began
-    seen: str = ""  # the day that it was last noted
+    seen: str = ""  # the last day that this report was brought up to date
     ended: str | None = None  # the day of the last pass that came to its end
     last_pass: PassRecord | None = None
     last_ok: str | None = None
     events: int = 0
     last_show: str | None = None  # the last day of the latest show that it gave
-    scope_hash: str | None = None  # as it was when its listings were last all read well
-    recipe_hash: str | None = None  # of the settings that its pages were last read with
+    scope_hash: str | None = None  # that of the last pass which read all its listings well
+    recipe_hash: str | None = None  # a hash of the settings that its pages were last read with
     waiting_since: str | None = None
     starved_since: str | None = None
     moved_on: str | None = None  # the day that a pass moved most of its events
     lost_on: str | None = None  # the day that robots.txt took all its events, or several
     expired_on: str | None = None  # the day that it last lost a show that it was only holding
     was_cautious: bool = False  # its last pass put the pages that had answered well first
-    refused_hosts: Mapping[str, str] = {}  # when robots.txt was refused
+    # By host: the day that it refused to give its robots.txt.
+    refused_hosts: Mapping[str, str] = {}
 
 
 class RobotsCopies(NamedTuple):
@@ -6048,32 +6170,32 @@ class State(NamedTuple):
 # -- The format
 
 
-def keys(plain: str, **others: str) -> dict[str, str]:
-    """A record's stored keys by field: those that are the field's own name, then the others."""
+def key_names(plain: str, **others: str) -> dict[str, str]:
+    """A record's stored keys, by field. The `plain` fields are stored under their own names."""
     return {name: name for name in plain.split()} | others
 
 
 STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a list
-    State: keys(
+    State: key_names(
         "ledger robots concerts lapses lost_on watch unsent built_at written_at last_run log_from",
         changes="feed_changes",
         reports="sources",
     ),
-    Checkpoint: keys("day counts refused rests crawl_delays validators"),
-    Report: keys(
+    Checkpoint: key_names("day counts refused rests crawl_delays validators"),
+    Report: key_names(
         """state detail since seen ended last_pass last_ok events last_show waiting_since
         starved_since moved_on lost_on expired_on refused_hosts recipe_hash""",
         scope_hash="scope",
         was_cautious="cautious",
     ),
-    PassRecord: keys(
+    PassRecord: key_names(
         "listings ended_at stop stop_cause forbidden warnings",
         scope_hash="pass_scope",
         is_whole="whole",
         is_starved="starved",
     ),
-    RobotsCopies: keys("seen copies asked"),
-    Concert: keys(
+    RobotsCopies: key_names("seen copies asked"),
+    Concert: key_names(
         """statements created seen is_published published first_seen updated changed_at moves
         former_ids""",
         sellers_date="date",
@@ -6081,12 +6203,12 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
         facts_hash="facts",
         revision="changes",
     ),
-    Statement: keys("""source date name_hash page_hash uid_hash is_only_listed sitting name time
-        end_date venue city url artists pulep categories changed_on addresses seen is_given
+    Statement: key_names("""source date name_hash page_hash uid_hash is_only_listed sitting name
+        time end_date venue city url artists pulep categories changed_on addresses seen is_given
         withdrawn_on"""),
-    Watched: keys("visited status seen summary"),
-    Summary: keys("status title description findings excerpt address canonical line_hashes"),
-    CachedPage: keys(
+    Watched: key_names("visited status seen summary"),
+    Summary: key_names("status title description findings excerpt address canonical line_hashes"),
+    CachedPage: key_names(
         """url is_listing route downloaded confirmed tried_day tried_at fault
         fault_status moved_to refusals pager is_index has_end row_count read_error""",
         body_hash="body",
@@ -6101,12 +6223,12 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
         cards_hash="mark",
         held_over="former",
     ),
-    Extraction: keys(
+    Extraction: key_names(
         "entries pages listings warnings matches spanish unread_items cut_at missed_pager"
     ),
-    ListedShow: keys("url seen cards may_be_unread", is_followed="followed"),
-    Entry: keys("""name url found_on printed page date time end_date venue city artists pulep status
-        categories tickets unfit is_part is_card uid is_from_file lost_after source seen"""),
+    ListedShow: key_names("url seen cards may_be_unread", is_followed="followed"),
+    Entry: key_names("""name url found_on printed page date time end_date venue city artists pulep
+        status categories tickets unfit is_part is_card uid is_from_file lost_after source seen"""),
 }
 VISIT_FIELDS = ("tried_day", "tried_at", "confirmed", "last_good_day", "last_end_day")
 RECORD_CHECK = b', "check": "'
@@ -6116,7 +6238,7 @@ field_types = cache(get_type_hints)
 
 
 def dump(value: Any) -> Any:
-    """For `json.dumps`: a record, or whatever holds records."""
+    """For `json.dumps`: a record, or whatever contains records."""
     if value is None or type(value) in PLAIN_TYPES:
         return value
     if isinstance(value, bytes):
@@ -6134,7 +6256,7 @@ def dump(value: Any) -> Any:
 
 
 def load(kind: Any, stored: Any) -> Any:
-    """What `dump` was given, by its declared type. A missing key takes the field's default."""
+    """The reverse of `dump`, guided by the declared type. A missing key takes its default."""
     if stored is None or kind in PLAIN_TYPES:
         return stored
     if kind is bytes:
@@ -6198,7 +6320,7 @@ def upgrade(state: State, old: Json, pages_of: Callable[[str], PageCache]) -> St
         for entry in chain(*(page.last_result.entries for page in pages)):
             stored[source_id, hash_of_name(entry.name)] = entry
             stored[source_id, hash_of_name(entry.name), entry.date, entry.time] = entry
-        if report.state == "empty" and not report.last_pass:  # so that a mend of it shows at once
+        if report.state == "empty" and not report.last_pass:  # so that a mend shows at once
             urls = [page.url for page in last_listings(report, pages)]
             report = report._replace(last_pass=PassRecord(urls, "", report.scope_hash))
         if report.state == "waiting" and report.ended:
@@ -6233,7 +6355,7 @@ def upgrade(state: State, old: Json, pages_of: Callable[[str], PageCache]) -> St
                 addresses=unique(chain([url], *listings)),
                 seen=page["seen"],
                 is_given=show in page["shows"],
-                withdrawn_on="" if show in page["shows"] else str(date.min),  # it is no news now
+                withdrawn_on="" if show in page["shows"] else str(date.min),  # an old withdrawal
             )
             unrecorded = Concert(seen=page["seen"], first_seen=created[:10] or None)
             concert = concerts.get(event_id, unrecorded)
@@ -6275,7 +6397,7 @@ def last_listings(report: Report, pages: Iterable[CachedPage]) -> list[CachedPag
 
 
 def dump_page(page: CachedPage) -> bytes:
-    """With a checksum of what stands before it, as damage may leave the JSON valid."""
+    """A page's record, ending with a checksum. Damage may leave the JSON valid."""
     row = dump(page)
     row["tried"] = f"{row.pop('tried_day', '')} {row.pop('tried_at', '')}"
     text = to_json(row).removesuffix("}").encode()
@@ -6283,7 +6405,7 @@ def dump_page(page: CachedPage) -> bytes:
 
 
 def load_page(data: bytes) -> CachedPage:
-    """A record without a checksum is taken as it is."""
+    """Read a page's record. One that an early release wrote has no checksum."""
     row = json.loads(data)
     text, _, _ = data.rpartition(RECORD_CHECK)
     if "check" in row and row["check"] != digest(text):
@@ -6322,7 +6444,7 @@ class PageCache:
 
     def __init__(self, folder: Path, is_read_only: bool) -> None:
         self.folder = folder
-        self.is_read_only = is_read_only  # then what is saved or removed is so in memory alone
+        self.is_read_only = is_read_only  # if so, pages are saved and removed only in memory
         self.pages: dict[str, CachedPage] = {}  # by URL
         self.record_hashes: dict[str, str] = {}  # of their files, by URL
         self.visits = folder / "visits"
@@ -6379,7 +6501,7 @@ class PageCache:
         self.pages[page.url] = page
 
     def keep(self, pages: Iterable[CachedPage]) -> None:
-        """Make these the only pages."""
+        """Save these pages, and delete all the others."""
         kept = {page.url: page for page in pages}
         for url in self.pages.keys() - kept.keys():
             del self.pages[url]
@@ -6404,7 +6526,7 @@ class PageCache:
 
 
 class Store:
-    """The state folder. A step returns the next `state`, and only `save` replaces it."""
+    """The state folder. Each step returns a new state, and only `save` replaces the stored one."""
 
     def __init__(
         self, folder: Path, settings: Settings, clock: Clock, lock: IO[str] | None = None
@@ -6457,9 +6579,10 @@ class Store:
         return min(unique(days), default=None)
 
     def expire(self) -> State:
-        """Delete what has not been confirmed for `retention_days`. Returns the state without it.
+        """Delete the pages and logs that are older than `retention_days`, and return the new state.
 
-        The concerts' records are left to `without_forgotten`, as a build must compare them first.
+        Old records of concerts are deleted later, by `without_forgotten`. A build needs them first,
+        to tell what has changed.
         """
         too_old = self.too_old
         log_from = max(self.log_from() or self.today, add_days(too_old, 1))
@@ -6468,13 +6591,13 @@ class Store:
         for robots in state.robots.values():
             bodies.update(map(digest, robots.copies.values()))  # at whatever address
         for folder in self.folder.glob("pages/*/"):
-            cache = self.cache(folder.name)
-            cache.keep(unexpired_pages(cache.pages.values(), too_old, self.settings.policy))
-            for page in cache.pages.values():
+            stored = self.cache(folder.name)
+            stored.keep(unexpired_pages(stored.pages.values(), too_old, self.settings.policy))
+            for page in stored.pages.values():
                 if page.route:
                     bodies.add(f"{page.body_hash} {page.route[-1]}")
             if not self.is_read_only:
-                cache.tidy()
+                stored.tidy()
         if not self.is_read_only:
             self.ledger.forget(too_old, bodies)
         return state._replace(log_from=log_from)
@@ -6483,7 +6606,7 @@ class Store:
 def unexpired_pages(
     pages: Iterable[CachedPage], too_old: str, policy: Policy
 ) -> Iterator[CachedPage]:
-    """Nor those that `never` forbids."""
+    """The pages to keep: those that have not expired, and that `never` does not forbid."""
     for page in pages:
         last_confirmed = page.last_good_day or page.confirmed or page.tried_day
         is_forbidden = any(is_under(url, policy.never) for url in page.addresses)
@@ -6502,7 +6625,7 @@ def without_expired(state: State, too_old: str, today: str, watched: Collection[
         if last.seen > too_old:
             watch[url] = last
         elif url in watched or days_between(last.visited, today) < WATCH_DAYS:
-            watch[url] = last._replace(summary=None)  # it still says when the next is due
+            watch[url] = last._replace(summary=None)  # this says when the next visit is due
     robots = {}
     for source_id, known in state.robots.items():
         if asked := {url: day for url, day in known.asked.items() if day > too_old}:
@@ -6519,7 +6642,7 @@ def without_expired(state: State, too_old: str, today: str, watched: Collection[
 
 
 def prepare_folder(store: Store) -> None:
-    """Make what the folder lacks, and say what bears on its counts."""
+    """Create what the state folder lacks. If its counts are new or rebuilt, say so."""
     log = store.ledger.folder
     if store.is_new:
         if log.exists():
@@ -6547,7 +6670,7 @@ def name_key(card: Entry) -> str:
 
 
 def cards_by_show(cards: Iterable[Entry]) -> dict[str, list[Entry]]:
-    """By link. Those with none, and those that share theirs with another name, go by name too."""
+    """Group cards by their link. Those with no link, or a shared one, are grouped by name too."""
     shows: dict[str, list[Entry]] = {}
     for url, linked in grouped(cards, attrgetter("page")).items():
         named = grouped(linked, name_key)
@@ -6556,7 +6679,7 @@ def cards_by_show(cards: Iterable[Entry]) -> dict[str, list[Entry]]:
 
 
 def listed_shows(page: CachedPage) -> dict[str, ListedShow]:
-    """What a page listed when it was last good: links, and cards as `cards_by_show` has them."""
+    """The shows that a page listed when it was last good, keyed as in `cards_by_show`."""
     if not page.lists_shows:
         return {}
     seen = page.last_good_day
@@ -6571,7 +6694,7 @@ def listed_shows(page: CachedPage) -> dict[str, ListedShow]:
 
 
 def newest_shows(listings: Iterable[Mapping[str, ListedShow]]) -> Iterator[ListedShow]:
-    """What some listings have, each show as those that gave it last have it."""
+    """The shows on some listings. For each show, only the listings that gave it last count."""
     shows: dict[str, ListedShow] = {}
     for listing in listings:
         for key, show in listing.items():
@@ -6586,7 +6709,7 @@ def newest_shows(listings: Iterable[Mapping[str, ListedShow]]) -> Iterator[Liste
                     is_followed=known.is_followed or show.is_followed,
                 )
     for linked in grouped(shows.values(), attrgetter("url")).values():
-        texts = set()  # which change when the cards do, and not with the settings that read them
+        texts = set()  # these change with the cards, and not with the settings
         for card in chain(*(show.cards for show in linked)):
             texts.add(str([card.name, card.printed, card.venue, card.city, card.status]))
         cards_hash = digest("".join(sorted(texts))) if texts else ""
@@ -6601,7 +6724,7 @@ def is_recent(show: ListedShow, today: str) -> bool:
 
 # -- Reading a body
 
-PARSER = ThreadPoolExecutor(1)  # one page's tree in memory at a time, however many sources are read
+PARSER = ThreadPoolExecutor(1)  # one thread, so that one page's tree is in memory at a time
 PROGRAM = Path(__file__).read_bytes()
 PROGRAM_HASH = digest(PROGRAM)
 
@@ -6619,29 +6742,29 @@ def open_cached(page: CachedPage, body: bytes, source: Source, zone: ZoneInfo, t
 
 
 def with_earlier_dates(cards: Sequence[Entry], earlier: Sequence[Entry]) -> Iterator[Entry]:
-    """One show's cards, with the dates that they had where their own texts are less sure."""
+    """One show's cards. A card whose own date is missing or unsure keeps its earlier date."""
     dated = [one for one in earlier if one.date]
     read_before = {one.printed for one in earlier if not one.lost_after}
     for card in cards:
-        sources: list[Entry] = []
+        origins: list[Entry] = []
         is_lost = False  # its date can no longer be read, so the former one is held for a while
         if not card.date and card.status not in (None, "scheduled"):
-            sources = replaced_by_notice(card, cards, dated)
+            origins = replaced_by_notice(card, cards, dated)
         elif card.date and RELATIVE_DAY.match(fold(card.printed)):
-            sources = stale_today(card, cards, dated)
+            origins = stale_today(card, cards, dated)
         elif card.is_year_guessed:
-            sources = lingering(card, dated)
+            origins = lingering(card, dated)
         elif not card.date and card.printed not in read_before:
-            sources = replaced_by_notice(card, cards, dated)
+            origins = replaced_by_notice(card, cards, dated)
             is_lost = True
-        for one in sources:
+        for one in origins:
             yield card._replace(
                 date=one.date,
                 end_date=one.end_date,
                 time=card.time if card.date else one.time,
                 lost_after=(one.lost_after or one.seen) if is_lost else "",
             )
-        if not sources:
+        if not origins:
             yield card
 
 
@@ -6652,7 +6775,10 @@ def reworded(cards: Iterable[Entry], others: Iterable[Entry]) -> list[Entry]:
 
 
 def replaced_by_notice(notice: Entry, cards: Sequence[Entry], earlier: list[Entry]) -> list[Entry]:
-    """The dates that a notice stands for: its show's former ones that no other card prints."""
+    """The earlier dates that a notice such as "Aplazado" has replaced.
+
+    They are the show's former dates that none of its other cards prints.
+    """
     own = [one for one in earlier if one.printed == notice.printed]
     new_dates = {card.date for card in reworded(cards, earlier)}
     if own and None in new_dates:
@@ -6661,7 +6787,7 @@ def replaced_by_notice(notice: Entry, cards: Sequence[Entry], earlier: list[Entr
 
 
 def stale_today(card: Entry, cards: Sequence[Entry], earlier: Sequence[Entry]) -> list[Entry]:
-    """The entry whose date a "Hoy" keeps, as a cache may serve yesterday's page."""
+    """The earlier entry whose date a "Hoy" card keeps. A cache may serve yesterday's page."""
     if re.search(rf"\b{ANY_MONTH}\b|\d/\d", fold(card.printed)):
         return []  # it has a date of its own too
     if any(one.date == card.date for one in reworded(earlier, cards)):
@@ -6683,7 +6809,7 @@ def redirects_home(page: CachedPage, source: Source, today: str) -> bool:
 
 
 def gives_nothing(page: CachedPage, result: Extraction) -> bool:
-    """Whether a body is no use. An event's page that loses its show is none, whatever its links."""
+    """Whether a body gives nothing useful. An event's page needs its show; links are not enough."""
     if page.is_listing:
         return not (any(entry.date for entry in result.entries) or result.pages or page.is_index)
     had_show = any(not entry.has_own_page for entry in page.last_result.entries)
@@ -6721,7 +6847,7 @@ def held_over(
 
 
 def is_cut(page: CachedPage) -> bool:
-    """Whether a listing lacks the </html> that it had. No header tells of some cuts."""
+    """Whether a listing lacks the </html> that it had. A cut reply's headers may look complete."""
     had_end = page.last_end_day and days_between(page.last_end_day, page.confirmed) <= KEEP_DAYS
     return bool(had_end) and page.is_listing and not page.has_end and not page.fault
 
@@ -6733,7 +6859,7 @@ def is_not_there_yet(page: CachedPage, source: Source) -> bool:
 
 
 def page_warnings(page: CachedPage, source: Source) -> Iterator[str]:
-    """What there is to say of a page as it was last found."""
+    """The warnings about a page, from its last visit."""
     if page.fault:
         if not is_not_there_yet(page, source):
             yield f"{page.url}: {page.fault}"
@@ -6741,9 +6867,9 @@ def page_warnings(page: CachedPage, source: Source) -> Iterator[str]:
     for warning in page.warnings:
         yield f"{page.url}: {warning}"
     if is_cut(page):
-        yield f"{page.url} lacks its </html>, so nothing is taken as withdrawn"
+        yield f"{page.url} lacks its </html> and may be cut, so missing shows are kept"
     if page.is_broken and not page.is_listing:
-        yield f"{page.url} suddenly gives nothing, so what it last gave stays"
+        yield f"{page.url} suddenly gives nothing, so its last known facts are kept"
 
 
 # -- A card and its page
@@ -6754,7 +6880,7 @@ def has_own_date(entry: Entry) -> bool:
 
 
 def without_needless_dates(entries: list[Entry], of_show: Iterable[Entry]) -> list[Entry]:
-    """A date that an entry has lost is not held if another page still gives the show a date."""
+    """Drop an entry's held date, if another page still gives the show a date."""
     dating = {one.found_on for one in of_show if has_own_date(one)}
     return [
         one._replace(date=None, end_date=None, time=None, lost_after="")
@@ -6767,7 +6893,10 @@ def without_needless_dates(entries: list[Entry], of_show: Iterable[Entry]) -> li
 def combine(
     show: ListedShow, cards: list[Entry], entries: list[Entry], is_newer: bool
 ) -> list[Entry]:
-    """The shows at a link, from its cards and its page's entries. `is_newer`: the cards are."""
+    """The shows at one link, from its cards and its page's entries.
+
+    `is_newer` says that the cards have changed since the page was read.
+    """
     own, others = own_entries(show, entries)
     dated = [entry for entry in own if entry.date]
     if not cards or not own:
@@ -6784,7 +6913,7 @@ def combine(
 
 
 def own_entries(show: ListedShow, entries: list[Entry]) -> tuple[list[Entry], list[Entry]]:
-    """A page's entries of its cards' show, then its other shows. Not those that it advertises."""
+    """A page's entries for the cards' show, and its other shows. Advertised shows are left out."""
     key = page_key(show.url)
     here = [entry for entry in entries if not entry.has_own_page or key in addresses_of(entry)]
     own = here or entries
@@ -6800,7 +6929,7 @@ def own_entries(show: ListedShow, entries: list[Entry]) -> tuple[list[Entry], li
 
 
 def has_in_common(card: Entry, entry: Entry) -> bool:
-    """A date or a distinctive word. A page with neither is about another show."""
+    """Whether a card and its page share a date or a distinctive word, and so are of one show."""
     if not entry.name or (card.date and entry.date and card.overlaps(entry)):
         return True
     a = Profile(card)
@@ -6810,7 +6939,11 @@ def has_in_common(card: Entry, entry: Entry) -> bool:
 
 
 def with_untold_cards(shows: list[Entry], cards: Sequence[Entry]) -> list[Entry]:
-    """A page replaces its cards. With only one of their dates, it improves only that one."""
+    """A page's shows, plus the cards for dates that the page does not give.
+
+    A page normally replaces its cards. But one that gives only one of their dates replaces only
+    that card.
+    """
     show = shows[0]
     nearest = nearest_in_time(show, cards)
     has_several_dates = len({(one.date, one.end_date) for one in shows}) > 1
@@ -6852,16 +6985,16 @@ def why_unwanted(entry: Entry, source: Source) -> Drop | None:
     if any(NO_SHOW.fullmatch(fold(part.text)) for part in title_parts(entry.name)[:1]):
         return Drop("not music", "its title says that the place is shut, hired out or busy")
     for pattern in source.exclude:
-        if matches([pattern], labels, re.IGNORECASE):
+        if any_match([pattern], labels, re.IGNORECASE):
             return Drop("not music", f"exclude: {pattern}")
-    if source.include and not matches(source.include, labels, re.IGNORECASE):
+    if source.include and not any_match(source.include, labels, re.IGNORECASE):
         return Drop("not music", f"include: it matches none of {', '.join(source.include)}")
     return UNFIT.get(entry.unfit or "")
 
 
 def why_dropped(entry: Entry, source: Source, today: str) -> Drop | None:
     if not entry.name:
-        return Drop("no date", "it has no name of its own, so it can only improve its card")
+        return Drop("no date", "it has no name, so it only adds facts to its card")
     if not entry.date:
         return Drop("no date", f"no date can be read in {entry.printed[:80]!r}")
     unreadable = None
@@ -6880,12 +7013,12 @@ def why_past(entry: Entry, today: str) -> Drop | None:
 
 
 def is_worth_reading(show: ListedShow, source: Source) -> bool:
-    """Whether to read a show's page. `include` waits for the page where a card has no category."""
+    """Whether to read a show's page. If a card has no category, `include` is not applied yet."""
     if not show.is_followed:
         return False
     for card in show.cards:
-        judge = source if card.categories else source._replace(include=())
-        if not why_unwanted(locate(card, source, venues={}), judge):
+        settings_used = source if card.categories else source._replace(include=())
+        if not why_unwanted(locate(card, source, venues={}), settings_used):
             return True
     return not show.cards
 
@@ -6904,7 +7037,7 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Catalogue:
-    """One source's cached pages as they stood when it was made, read with today's settings."""
+    """One source's cached pages at one moment, read with today's settings."""
 
     source: Source
     pages: Mapping[str, CachedPage]
@@ -6912,7 +7045,10 @@ class Catalogue:
     today: str
 
     def but(self, **changes: Any) -> Catalogue:
-        """Itself where nothing changes, so that what it has worked out is kept."""
+        """A copy with some changes.
+
+        If nothing changes it returns itself, with its cached results.
+        """
         changed = replace(self, **changes)
         return self if changed == self else changed
 
@@ -6937,7 +7073,7 @@ class Catalogue:
         return cards
 
     def read(self, page: CachedPage, body: bytes, before: Mapping[str, ListedShow]) -> CachedPage:
-        """The page as its body now reads. Where that gives nothing, what it last gave stays."""
+        """Extract a page's body. If that gives nothing, the page keeps what it last gave."""
         read_error = ""
         try:
             result = PARSER.submit(self.extract, page, body).result()
@@ -6969,12 +7105,12 @@ class Catalogue:
 
     def extract(self, page: CachedPage, body: bytes) -> Extraction:
         if redirects_home(page, self.source, self.today):
-            warning = f"it redirects to {page.route[-1]}, which is no show's page"
+            warning = f"it redirects to {page.route[-1]}, which is not a show's page"
             return Extraction(warnings=[warning])
         return extract(open_cached(page, body, self.source, self.settings.policy.zone, self.today))
 
     def earlier_of(self, key: str, card: Entry) -> list[Entry]:
-        """A show's cards as they were, when its link may have been shared, or not."""
+        """A show's earlier cards. They may have been stored by link alone, or by link and name."""
         named = name_key(card)
         linked = self.earlier_cards[card.page] if card.has_own_page else []
         own = [one for one in linked if key == card.page or name_key(one) == named]
@@ -6989,7 +7125,7 @@ class Catalogue:
         return [show for show in newest_shows(listings) if is_recent(show, self.today)]
 
     def entries_of(self, show: ListedShow) -> list[Entry]:
-        """A listed show's entries: its cards, as far as its page does not know better."""
+        """A listed show's entries, from its cards and its own page."""
         source = self.source
         cards = [one._replace(source=source.id, seen=show.seen, is_card=True) for one in show.cards]
         page = self.pages.get(show.url)
@@ -6997,7 +7133,8 @@ class Catalogue:
             return without_needless_dates(cards, cards)
         seen = show.seen
         if page.is_broken or not (cards or source.revisit_days > 1):
-            seen = min(seen, page.last_good_day)  # nothing says that the page's facts still hold
+            # Nothing confirms that the page's facts are current.
+            seen = min(seen, page.last_good_day)
         is_lost = page.is_broken and not any(map(has_own_date, cards))
         entries = [
             entry._replace(
@@ -7010,9 +7147,8 @@ class Catalogue:
             for entry in page.last_result.entries
         ]
         both = cards + entries
-        cards = sorted(
-            without_needless_dates(cards, both), key=repr
-        )  # whatever the listings' order
+        # They are sorted, so that the order of the listings does not matter.
+        cards = sorted(without_needless_dates(cards, both), key=repr)
         cards = [card._replace(read=page.last_good_day) for card in without_repeats(cards)]
         is_newer = show.cards_hash != page.cards_hash
         shows = combine(show, cards, without_needless_dates(entries, both), is_newer)
@@ -7064,7 +7200,7 @@ class Catalogue:
 
 
 def confirmed(page: CachedPage) -> CachedPage:
-    """A page whose body was good, or was not, on the day that it was last confirmed."""
+    """Note that a page was good on the day that it was confirmed, unless its body gave nothing."""
     if page.is_blank:
         return page
     last_end_day = page.confirmed if page.has_end else page.last_end_day
@@ -7084,13 +7220,15 @@ def catalogue_of(source: Source, store: Store) -> Catalogue:
 # It records what it read and what stopped it, and is the only caller of the gate in the daily job.
 
 NEAR_DAYS = 14  # the page of a show this close is read every day
-REVISITS = 40  # a day's share of unchanged pages is at least this; the others wait, and spread out
-IDLE_PAGES = 3  # in a row that add nothing, to end a pager
-TROUBLE_SIGNS = 3  # in a row, to end a source's pass
-REFUSALS = 2  # running, to leave a page alone
-ALONE_DAYS = 7  # for this long
-STOP_SECONDS = 2  # after a signal to stop, a request under way is abandoned
-LOST_EVENTS = 3  # to robots.txt in one pass, to be a problem
+# At least this many pages that are due by `revisit_days` are read a day. The others wait, which
+# spreads the visits out.
+REVISITS = 40
+IDLE_PAGES = 3  # a pager ends after this many pages in a row add nothing
+TROUBLE_SIGNS = 3  # a pass ends after this many server failures in a row
+REFUSALS = 2  # a page is left alone after this many refusals in a row
+ALONE_DAYS = 7  # how long it is left alone
+STOP_SECONDS = 2  # after a signal to stop, a request under way gets this long to end
+LOST_EVENTS = 3  # losing this many events to robots.txt in one pass is a problem
 # glibc also reserves up to 64 MB of address space for each thread, hence MALLOC_ARENA_MAX=2.
 THREAD_STACK_BYTES = 1024 * 1024  # the usual 8 MB for each source soon fills a `ulimit -v`
 MAY_BE_SITEMAP = re.compile(r"sitemap|feed|rss|\.(xml|gz|txt)\b")
@@ -7115,8 +7253,8 @@ def scope_hash(source: Source) -> str:
 class Trail(NamedTuple):
     """How a pager came to a listing."""
 
-    idle_pages: int = 0  # in a row before it, that added nothing
-    latest_date: str = ""  # on the pages before it
+    idle_pages: int = 0  # how many pages in a row before it added nothing
+    latest_date: str = ""  # the latest show date on the pages before it
 
 
 class Listings:
@@ -7132,15 +7270,15 @@ class Listings:
     def due(self) -> list[str]:
         return [url for url, trail in self.waiting.items() if trail.idle_pages < IDLE_PAGES]
 
-    def pass_over(self, url: str) -> Trail:
+    def take(self, url: str) -> Trail:
         self.taken.add(url)
         return self.waiting.pop(url, Trail())
 
     def go_on_from(self, page: CachedPage, may_read: Callable[[str], bool]) -> None:
-        trail = self.pass_over(page.url)
+        trail = self.take(page.url)
         shows = {} if page.is_blank else listed_shows(page)
         latest = ""
-        has_news = False  # a coming show, music or not, or a link without a past card
+        has_news = False  # whether it adds a coming show, music or not, or a link with no date
         for key, show in shows.items():
             last_day = max((card.last_day for card in show.cards), default="")
             latest = max(latest, last_day)
@@ -7172,7 +7310,8 @@ class Turn(NamedTuple):
 def may_rest(page: CachedPage, show: ListedShow, catalogue: Catalogue) -> bool:
     """Whether `revisit_days` applies: the cards are unchanged, and no show is near."""
     today = catalogue.today
-    too_old = add_days(today, -(catalogue.settings.retention_days // 2))  # it must not expire
+    # Half of the retention, so that a resting page never expires.
+    too_old = add_days(today, -(catalogue.settings.retention_days // 2))
     if catalogue.source.revisit_days == 1 or page.confirmed <= too_old or page.is_broken:
         return False
     dated = [entry for entry in catalogue.entries_of(show) if entry.date]
@@ -7214,7 +7353,7 @@ class Pass:
         self.again = again  # whether to read what was already read today
         self.today = store.today
         self.cache = store.cache(source.id)
-        self.catalogue = catalogue_of(source, store)  # as it stood before
+        self.catalogue = catalogue_of(source, store)  # as it was before this pass
         self.report = store.state.reports.get(source.id, Report())
         self.robots = store.state.robots.get(source.id, RobotsCopies())
         self.is_cautious = self.report.state == "refused" and not self.report.was_cautious
@@ -7237,17 +7376,17 @@ class Pass:
             },
         )
         self.listings_read: list[CachedPage] = []
-        self.forbidden: list[Forbidden] = []  # listings,
-        self.forbidden_pages: list[Forbidden] = []  # and event pages
+        self.forbidden: list[Forbidden] = []  # the listings that may not be read
+        self.forbidden_pages: list[Forbidden] = []  # the event pages that may not be read
         self.turns: list[Turn] = []  # a heap
         self.queued: set[str] = set()
-        self.in_trouble: list[CachedPage] = []  # in a row, as they stood before
+        self.in_trouble: list[CachedPage] = []  # the pages that just failed, as they were before
         self.warnings: list[str] = []  # printed when it ends, so that like ones are printed once
         self.disk_fault: OSError | None = None
         self.has_ended = threading.Event()
 
     def run(self) -> None:
-        """Its thread's whole work. A signal or a failing disk stops every source."""
+        """The whole work of this source's thread. A signal or a failing disk stops every source."""
         try:
             self.report = self.with_record(self.read_source())
             requests = self.store.ledger.counts[self.source.id]
@@ -7263,7 +7402,7 @@ class Pass:
             self.has_ended.set()
 
     def read_source(self) -> StopSource | None:
-        """Returns what stopped it, if anything did."""
+        """Read the listings and then the pages. Returns what stopped the pass, if anything did."""
         try:
             self.visit_listings()
             while self.turns:
@@ -7285,7 +7424,7 @@ class Pass:
             if page and not page.fault:
                 self.listings.go_on_from(page, self.source.may_read)
             else:
-                self.listings.pass_over(url)
+                self.listings.take(url)
         if new_listings := self.listings_read[already_read:]:
             self.queue_pages(new_listings, depth=1)
 
@@ -7316,7 +7455,10 @@ class Pass:
         self.queued.update(show.url for show in new)
 
     def visit(self, url: str, is_listing: bool, cards_hash: str) -> CachedPage | None:
-        """Bring a page up to date, unless today's interrupted pass did. None if it is forbidden."""
+        """Bring a page up to date, unless an interrupted pass did today.
+
+        None if it is forbidden.
+        """
         before = self.cache.page(url)
         if before.tried_day == self.today and before.is_listing == is_listing and not self.again:
             return before
@@ -7332,7 +7474,7 @@ class Pass:
         return self.cache.pages[url]
 
     def watch_for_trouble(self, page: CachedPage, error: PageError) -> None:
-        """End the pass where the server is in trouble. A dead link is no sign of that."""
+        """End the pass if the server seems to be in trouble. A dead link is no sign of that."""
         if isinstance(error, NoAnswer) or error.status >= 500:
             self.in_trouble.append(page)
         elif error.status:
@@ -7394,13 +7536,17 @@ class Pass:
         except Forbidden as error:
             if error.url in page.addresses:
                 raise
-            raise PageError(f"it redirects, and {error}") from None  # only a new redirect does
+            # A new redirect to a forbidden address is only this page's failure.
+            raise PageError(f"it redirects, and {error}") from None
         if len(reply.body) > PAGE_BYTES and not is_sitemap(reply.body):
             raise PageError(TOO_LARGE[PAGE_BYTES])
         return reply
 
     def remove_forbidden(self) -> None:
-        """And note the day, if that costs the source all its events, or several."""
+        """Delete the stored pages that are now forbidden.
+
+        If that costs the source all its events, or several, the day is noted in its report.
+        """
         never = self.store.settings.policy.never
         pages = {url: page for url, page in self.cache.pages.items() if not is_under(url, never)}
         kept = [page for page in pages.values() if not any(map(self.gate.forbids, page.addresses))]
@@ -7439,7 +7585,7 @@ class Pass:
         warn(self.source, warnings)
         if self.report.ended == self.today and unread and state not in BAD_STATES:
             if self.report.state in BAD_STATES:
-                return self.report  # a second pass that could not read leaves the bad news standing
+                return self.report  # a second pass that read no listing clears no problem
             record = self.report.last_pass or record
         return self.report._replace(
             seen=self.today,
@@ -7450,7 +7596,7 @@ class Pass:
         )
 
     def unread_warnings(self) -> Iterator[str]:
-        """What robots.txt kept it from. `never` is the operator's own doing."""
+        """Warnings about what robots.txt kept the pass from reading. `never` needs no warning."""
         never = self.store.settings.policy.never
         yield from (str(error) for error in self.forbidden if not is_under(error.url, never))
         if pages := [error for error in self.forbidden_pages if not is_under(error.url, never)]:
@@ -7472,7 +7618,10 @@ class Pass:
 
 
 def read_one_page(store: Store, source: Source, url: str) -> bool:
-    """Read an event's page now. It is no pass, which still owes it a visit. False if it failed."""
+    """Read one event's page now, and return whether that worked.
+
+    This does not count as today's pass.
+    """
     reader = Pass(source, store, again=True)
     for show in reader.catalogue.listed:
         page = reader.cache.page(show.url)
@@ -7502,7 +7651,10 @@ def read_one_page(store: Store, source: Source, url: str) -> bool:
 
 
 def run_passes(store: Store, sources: Iterable[Source], again: bool) -> None:
-    """What they have found is saved as they go, so that a kill loses no new rule."""
+    """Run the sources' passes side by side.
+
+    Their findings are saved as they go, so that a kill loses no new robots.txt rule.
+    """
     passes = []
     for source in sources:
         if (one := Pass(source, store, again)).gate.is_due():
@@ -7564,7 +7716,7 @@ def show_progress(running: Sequence[Pass], ledger: Ledger) -> None:
 # Which of a source's stored shows still stand. A show leaves at once if all of the source's
 # listings were read well and none has it. Otherwise it is held for KEEP_DAYS after a listing last
 # gave it. A listing was not read well if it failed, lost its </html>, fell silent or collapsed.
-# Below, `held` has all that is stored, and `current` only what the last pass was told.
+# Below, `held` has every stored show, and `current` only those that the last pass found listed.
 
 COLLAPSE_SHOWS = 3  # listings have collapsed if they have lost over half, and at least this many
 
@@ -7574,7 +7726,7 @@ class Outcome(NamedTuple):
 
     state: str
     cause: str = ""
-    mend: str = ""  # where the state's usual one does not fit
+    remedy: str = ""  # what to do, if the usual advice for this state does not fit
     url: str = ""  # the listing to look at, if that is not the source's first
 
 
@@ -7585,7 +7737,7 @@ class Standing(NamedTuple):
     held: Catalogue
     current: Catalogue
     fault: Outcome | None = None  # what was wrong with its listings
-    is_read_well: bool = False  # so a show that no listing has was withdrawn
+    is_read_well: bool = False  # if so, a show that no listing has was withdrawn
 
 
 def standing_of(report: Report, catalogue: Catalogue) -> Standing:
@@ -7595,7 +7747,8 @@ def standing_of(report: Report, catalogue: Catalogue) -> Standing:
     held = catalogue.but(today=report.ended)
     wanted = reached_from_start(held).intersection(record.listings)
     listings = [held.pages[url] for url in record.listings if url in wanted and url in held.pages]
-    is_whole = record.is_whole and len(listings) == len(wanted)  # else a stored one is damaged
+    # If a listing's record is missing, it was damaged, and the pass counts as incomplete.
+    is_whole = record.is_whole and len(listings) == len(wanted)
     new_starts = set(held.source.start_urls(held.today)).difference(record.listings)
     if new_starts and record.scope_hash != scope_hash(held.source):
         is_whole = False  # `start` has changed since the pass
@@ -7629,7 +7782,7 @@ def reached_from_start(catalogue: Catalogue) -> set[str]:
 def without_withdrawn(
     pages: Mapping[str, CachedPage], listings: Sequence[CachedPage]
 ) -> dict[str, CachedPage]:
-    """The pages as they are if some listings were all read well: what those lack is gone."""
+    """The pages without the shows that these listings no longer have."""
     reached = {page.url for page in listings}
     leading = [page for page in listings if not page.is_broken]
     for _ in range(LINK_DEPTH):
@@ -7651,20 +7804,20 @@ def listing_failure(page: CachedPage, held: Catalogue) -> Outcome | None:
     cause = page.fault or page.read_error
     if not cause or is_not_there_yet(page, held.source):
         return None
-    mend = ""
+    remedy = ""
     if not page.fault:
-        mend = "It is tried again at each build. Ask its owner for a smaller or a valid file."
+        remedy = "It is tried again at each build. Ask its owner for a smaller or a valid file."
     elif page.moved_to:
-        mend = f"If it has moved, set `start` to {page.moved_to}"
+        remedy = f"If it has moved, set `start` to {page.moved_to}"
     elif page.fault_status in MISSING and page.url in held.source.start_urls(held.today):
-        mend = "Find its new address on the site, and mend `start`."
+        remedy = "Find its new address on the site, and put that in `start`."
     elif page.fault_status in MISSING:
-        mend = "If this lasts, list it under `never`, or keep `next` or `follow` off that link."
-    return Outcome("failed", f"the listing {page.url} failed: {cause}", mend)
+        remedy = "If this lasts, list it under `never`, or keep `next` or `follow` off that link."
+    return Outcome("failed", f"the listing {page.url} failed: {cause}", remedy)
 
 
 def silence(listings: Iterable[CachedPage], held: Catalogue, current: Catalogue) -> Outcome | None:
-    """A listing that gives no show, where it last gave a coming one that no other has."""
+    """Find a listing that gives no show now, but last gave a coming one that no other has."""
     for listing in listings:
         shows = {**(listed_shows(listing) if listing.is_broken else {}), **listing.held_over}
         for key, show in listed_shows(listing).items():
@@ -7684,13 +7837,13 @@ def silence(listings: Iterable[CachedPage], held: Catalogue, current: Catalogue)
 
 
 def rows_in(pages: Iterable[CachedPage]) -> str:
-    """What pages that give no show do have."""
+    """Say what is on some pages that give no show."""
     count = sum(page.row_count for page in pages)
     return f"it has {count} row(s) with no date" if count else "it has no row"
 
 
 def gives_shows(listing: CachedPage, held: Catalogue, had_cards: bool) -> bool:
-    """Where a listing had cards, its links do not count: they may be its menu's."""
+    """Whether a listing still gives shows. If it had cards, links alone may be just its menu."""
     if listing.is_broken:
         return False
     if any(map(has_own_date, listing.last_result.entries)) or listing.is_index:
@@ -7711,7 +7864,7 @@ def collapse(held: Catalogue, current: Catalogue) -> Outcome | None:
 
 
 def shows_after_today(catalogue: Catalogue, counts: Callable[[Entry], bool]) -> set[object]:
-    """A card counts once, a show at two addresses too, and so does a page not yet read."""
+    """The shows after today. A card with several dates counts once, and so does an unread page."""
     counted: set[object] = set()
     for show in catalogue.listed:
         entries = filter(counts, catalogue.entries_of(show))
@@ -7728,8 +7881,8 @@ def shows_after_today(catalogue: Catalogue, counts: Callable[[Entry], bool]) -> 
 # of one day are one event if they share a PULEP code, or if their names match and their places do
 # not conflict, and their times are near. In doubt both stay, and `review` shows them as twins.
 
-NAME_MINUTES = 120  # how far apart two sellers' times may be, for one name
-CODE_MINUTES = 240  # and for one PULEP code
+NAME_MINUTES = 120  # how far apart two sellers' times may be, if the names match
+CODE_MINUTES = 240  # how far apart they may be, if the PULEP codes match
 
 Group = list[Profile]
 Pair = tuple[Profile, Profile]
@@ -7739,9 +7892,9 @@ class Span(NamedTuple):
     """One range of days, as its sellers have it."""
 
     group: Group
-    first_day: str  # from today on
+    first_day: str  # its first day that is not past
     last_day: str
-    days_lent: set[str]  # those that have an event of their own
+    days_lent: set[str]  # its days that have an event of their own
 
 
 def merge(entries: Iterable[Entry], edits: Sequence[Edit], today: str) -> list[Event]:
@@ -7774,7 +7927,7 @@ def merge(entries: Iterable[Entry], edits: Sequence[Edit], today: str) -> list[E
             events.append(make_event(group, [profile.entry for profile in lenders]))
     for span in spans:
         if len(span.days_lent) <= days_between(span.first_day, span.last_day):
-            events.append(make_event(span.group, lenders=[]))  # a day has no event of its own
+            events.append(make_event(span.group, lenders=[]))  # one of its days has no other event
     return events
 
 
@@ -7783,7 +7936,10 @@ def first_coming_day(entry: Entry, today: str) -> str:
 
 
 def festival_codes(entries: Iterable[Entry]) -> set[str]:
-    """The codes that one source gives to differently named shows, not at one hall and minute."""
+    """The PULEP codes that cover several shows, and so cannot identify one.
+
+    One source gives such a code to shows with different names, which are not at one hall and time.
+    """
     coded = (entry for entry in entries if entry.pulep)
     codes = set()
     for (_, code), sharing in grouped(coded, attrgetter("source", "pulep")).items():
@@ -7825,7 +7981,7 @@ def mark_ticket_links(profiles: Group) -> None:
 
 
 def sole_entries(profiles: Group) -> Group:
-    """Those of some entries whose source has no other among them."""
+    """The entries that are their source's only one in a group."""
     by_source = grouped(profiles, attrgetter("entry.source"))
     return [own[0] for own in by_source.values() if len(own) == 1]
 
@@ -7847,13 +8003,16 @@ def are_kept_apart(group: Group, other: Group) -> bool:
 
 
 def make_event(group: Group, lenders: Sequence[Entry]) -> Event:
-    """An added show's facts come first, then the newest entries', then what titles say."""
+    """Make an event from one show's entries.
 
-    def plainness(profile: Profile) -> tuple[bool, bool, int, str]:
+    An `add` edit's facts come first, then the newest entries', and last the artists in titles.
+    """
+
+    def name_order(profile: Profile) -> tuple[bool, bool, int, str]:
         name = profile.entry.name
         return not profile.artists, name.isupper(), len(name), repr(profile.entry)
 
-    plainest_first = sorted(group, key=plainness) if len(group) > 1 else group
+    plainest_first = sorted(group, key=name_order) if len(group) > 1 else group
     entries = [profile.entry for profile in plainest_first]
     by_trust = grouped(entries, lambda entry: (entry.source == EDIT, entry.seen))
     ranks = [by_trust[trust] for trust in sorted(by_trust, reverse=True)]
@@ -7871,7 +8030,7 @@ def make_event(group: Group, lenders: Sequence[Entry]) -> Event:
 
 
 def with_bad_news(event: Event, entries: Iterable[Entry]) -> Event:
-    """Cancelled or postponed from any of these entries stands."""
+    """An event that is cancelled or postponed if any of these entries is."""
     for entry in entries:
         is_graver = gravest([entry.status, event.facts.status]) != event.facts.status
         if entry.status in CALLED_OFF and is_graver:
@@ -7884,7 +8043,7 @@ def with_bad_news(event: Event, entries: Iterable[Entry]) -> Event:
 
 
 def group_day(profiles: Group) -> list[Group]:
-    """One day's entries as shows. Those that compare alike in every way are paired as one."""
+    """Group one day's entries by show. Identical entries are compared only once."""
     if len(profiles) == 1:
         return [profiles]
     copies = {equals[0]: equals for equals in grouped(profiles, likeness).values()}
@@ -7902,7 +8061,10 @@ def likeness(profile: Profile) -> tuple[object, ...]:
 
 
 def group_distinct(profiles: Group) -> list[Group]:
-    """Codes join first, then the nearest times, then the untimed."""
+    """Group entries by show. Those with one code join first, then the nearest in time.
+
+    Entries with no time join last.
+    """
 
     def doubt(pair: Pair) -> tuple[bool, int, bool]:
         a, b = pair
@@ -7925,27 +8087,30 @@ def group_distinct(profiles: Group) -> list[Group]:
 
 
 def matching_pairs(profiles: Group) -> list[Pair]:
-    """Only entries that share a code, a name, a slot or one's rarest word can match."""
+    """The pairs of entries that are one show.
+
+    To save time, only entries that share a code, a name, a slot or a rare word are compared.
+    """
 
     def names(profile: Profile) -> tuple[str, ...]:
-        """Marked, so that a crowd with one word does not hide two that have it as their name."""
+        """Its whole names. The "=" keeps them apart from single words, which may be crowded."""
         whole = unique([*profile.codes, profile.title, profile.slot, *profile.acts])
         return tuple(f"={name}" for name in whole)
 
-    holders: defaultdict[str, list[int]] = defaultdict(list)
+    by_key: defaultdict[str, list[int]] = defaultdict(list)
     for n, profile in enumerate(profiles):
         for name in profile.words.union(names(profile)):
             for key in narrowings(name, profile):
-                holders[key].append(n)
+                by_key[key].append(n)
     candidates: set[tuple[int, int]] = set()
     for n, profile in enumerate(profiles):
         rarest_word = min(
             sorted(profile.words),
-            key=lambda word: len(holders[word]),
+            key=lambda word: len(by_key[word]),
             default=None,
         )
         for name in unique([*names(profile), rarest_word]):
-            others = (holders[key] for key in narrowings(name, profile))
+            others = (by_key[key] for key in narrowings(name, profile))
             few = first(numbers for numbers in others if len(numbers) <= CROWD) or []
             candidates.update((min(n, m), max(n, m)) for m in few if m != n)
     pairs = ((profiles[n], profiles[m]) for n, m in sorted(candidates))
@@ -7953,7 +8118,7 @@ def matching_pairs(profiles: Group) -> list[Pair]:
 
 
 def narrowings(name: str, profile: Profile) -> tuple[str, str, str]:
-    """Where a crowd shares a name, only those at one venue are compared, or at one time too."""
+    """Ever narrower keys. If too many entries share a name, they must share a venue or time too."""
     at_venue = f"{name} @{''.join(profile.venue)}"
     return name, at_venue, f"{at_venue} {profile.minutes}"
 
@@ -7965,7 +8130,7 @@ def minutes_apart(a: Profile, b: Profile) -> int:
 
 
 def between_two_places(pairs: Sequence[Pair]) -> set[Profile]:
-    """The entries with no venue that fit shows in two places, and so neither for sure."""
+    """The entries with no venue that fit shows in two places. They are merged with neither."""
     fits: defaultdict[Profile, dict[object, Profile]] = defaultdict(dict)  # one for each place
     for a, b in chain(pairs, map(reversed, pairs)):
         if not a.venue and minutes_apart(a, b) <= NAME_MINUTES:
@@ -8016,7 +8181,7 @@ def join_sittings(pairs: Iterable[Pair], group_of: Mapping[Profile, Group]) -> s
 
 
 def links_of(event: Event, settings: Settings) -> list[SellerLink]:
-    """One link per seller, the nearest to its own page, in an order that favours none."""
+    """One link for each seller, its most direct one, in an order that favours no seller."""
     most_useful = sorted(
         event.entries,
         key=lambda one: (one.seen, bool(one.time), one.status != "sold_out"),
@@ -8033,7 +8198,7 @@ def links_of(event: Event, settings: Settings) -> list[SellerLink]:
         url = entry.url if is_linkable(entry.url, settings) else entry.found_on
         is_listing = entry.is_card and url == entry.found_on
         if (entry.is_from_file and url == entry.found_on) or (is_listing and source.reads_files):
-            url = source.home  # a file's own address may hold a key
+            url = source.home  # a file's own address may contain a secret key
         owner = owner_of(url, source, settings) or source
         link = SellerLink(owner.name, url, owner.id)
         if is_listing:
@@ -8056,7 +8221,7 @@ def links_of(event: Event, settings: Settings) -> list[SellerLink]:
 
 
 def is_linkable(url: str, settings: Settings) -> bool:
-    """Not under `never_link`, and not an internal address that a site has let slip."""
+    """Whether a link may be published. An internal address or one in `never_link` may not."""
     host = host_of(url)
     if is_under(url, settings.never_link):
         return False
@@ -8081,7 +8246,7 @@ def owner_of(url: str, finder: Source, settings: Settings) -> Source | None:
 # merge today's entries, let each claim the id that it had, join again the events that claim one
 # id, grant the ids, apply each source's latest word, and last apply the edits. All of it is pure.
 
-# -- Which concert was an entry in?
+# -- Which concert an entry belonged to
 
 FOLLOWED_FACTS = ("time", "venue", "city")  # besides the date, a change of these is news
 KEPT_FACTS = (*FOLLOWED_FACTS, "artists", "pulep", "categories")  # a blank keeps the last value
@@ -8119,12 +8284,12 @@ def ids_by_show(concerts: Mapping[str, Concert]) -> dict[object, list[str]]:
     return ids
 
 
-def positions(
+def position_finder(
     statements: Iterable[Statement], key: Callable[[Statement], object]
 ) -> Callable[[Statement], tuple[int, int] | None]:
-    """A function that says which of how many a show is, among the shows that share a key with it.
+    """Make a function that gives a show's place among those that share a key with it: (2, 3).
 
-    Where the source still gives some of them, the others do not count and have no position.
+    If the source still gives some of those shows, the others are not counted and have no place.
     """
     show_of = attrgetter("date", "time", "name_hash")
     places = {}
@@ -8137,18 +8302,19 @@ def positions(
 
 
 def identities(statements: Sequence[Statement], today: str) -> Iterator[list[object]]:
-    """The keys of each of one source's shows, which come in date order. The surest key is first.
+    """The keys that recognise each of one source's shows, which come in date order.
 
-    A show is the same as before if one of its keys is. A key is False where it does not apply.
+    A show is the same as an earlier one if one of their keys is equal. The surest key is first. A
+    key is False if its rule does not apply.
     """
 
     def place_of(statement: Statement) -> str:
         return "any listing" if statement.is_only_listed else statement.page_hash
 
     coming = [statement for statement in statements if statement.last_day >= today]
-    among_namesakes = positions(coming, lambda one: (place_of(one), one.name_hash))
-    on_page = positions(statements, attrgetter("page_hash"))
-    under_uid = positions(statements, attrgetter("uid_hash"))
+    among_namesakes = position_finder(coming, lambda one: (place_of(one), one.name_hash))
+    on_page = position_finder(statements, attrgetter("page_hash"))
+    under_uid = position_finder(statements, attrgetter("uid_hash"))
     for show in statements:
         place = place_of(show)
         name = show.name_hash
@@ -8190,15 +8356,15 @@ def matched(
     waiting = keys_of([claim.statement for claim in claims])
     free = keys_of([statement for _, statement in remembered])
     for doubt in range(IDENTITIES):
-        holders = defaultdict(list)
+        by_key = defaultdict(list)
         for known, own_keys in free.items() if waiting else []:
-            holders[own_keys[doubt]].append(known)
+            by_key[own_keys[doubt]].append(known)
         for n, own_keys in list(waiting.items()):
-            for known in holders[own_keys[doubt]][:CROWD] if own_keys[doubt] else []:
+            for known in by_key[own_keys[doubt]][:CROWD] if own_keys[doubt] else []:
                 event_id, before = remembered[known]
                 entry = claims[n].entry
                 if doubt != SAME_SLOT or same_name(Profile(entry), profile_as(entry, before.name)):
-                    holders[own_keys[doubt]].remove(known)
+                    by_key[own_keys[doubt]].remove(known)
                     del free[known], waiting[n]
                     yield n, claims[n]._replace(id=event_id, before=before, doubt=doubt)
                     break
@@ -8230,11 +8396,14 @@ def with_claims(
     return [event._replace(claims=list(islice(in_order, len(event.entries)))) for event in events]
 
 
-# -- What has a source changed?
+# -- What a source has changed
 
 
 def with_news(claim: Claim, settings: Settings, today: str) -> Claim:
-    """A claim with the facts that its source has changed. A blank is no change, either way."""
+    """A claim with the facts that its source has changed.
+
+    A value that comes or goes is no change.
+    """
     now = claim.statement
     before = claim.before or now
     news = []
@@ -8256,7 +8425,7 @@ def with_news(claim: Claim, settings: Settings, today: str) -> Claim:
 
 
 def meaning(value: str, city: str | None, settings: Settings) -> tuple[str, ...]:
-    """What is the same in all the spellings of a time, a venue or a city."""
+    """A key that is the same for all the spellings of a time, a venue or a city."""
     known = find_venue(value, city, settings.venues)
     return venue_terms(known.name if known else value)
 
@@ -8304,7 +8473,7 @@ def rejoined(
             if claim.id and not is_own_edit and not is_other_show(claim):
                 rivals[claim.id][n] = None
     standing = dict(enumerate(events))
-    parts_of_event = {n: [n] for n in standing}  # the first part stands for them all
+    parts_of_event = {n: [n] for n in standing}  # a joined event is kept under its first part
     for event_id, claiming in rivals.items():
         for pair in combinations(claiming, 2):
             ours, theirs = (parts_of_event[n] for n in pair)
@@ -8340,7 +8509,7 @@ def remade(*events: Event) -> Event:
 
 
 def latest_words(fact: str, statements: Iterable[Statement]) -> list[Statement]:
-    """The statements whose sources changed a fact last, the earliest value first."""
+    """The statements of the sources that changed a fact most recently, the earliest value first."""
     standing = [one for one in statements if not one.withdrawn_on and one.source != EDIT]
     by_day = grouped(standing, lambda one: getattr(one, fact) and one.changed_on.get(fact))
     days = unique(by_day)
@@ -8379,14 +8548,17 @@ def contradicts(word: Entry, facts: Entry, fact: str) -> bool:
 
 
 def on_date(event: Event, dated: Entry, today: str) -> Event:
-    """An event on a new date. An entry with another gives only its link and what the rest lack."""
+    """Move an event to a new date.
+
+    An entry that still has the old date gives only its link, and the facts that the others lack.
+    """
     current = [entry for entry in event.entries if not is_other_day(entry, dated, today)]
     lagging = [
         entry._replace(date=dated.date, end_date=None, time=None, status=None, seen="")
         for entry in event.entries
         if entry not in current
     ]
-    # The word of the source that moved it stands even if that source gives no entry today.
+    # The new date applies even if the source that gave it has no entry today.
     current = current or [dated._replace(site_names=event.facts.site_names)]
     moved = make_event(list(map(Profile, current + lagging)), event.lenders)
     return event._replace(facts=moved.facts, origins=moved.origins)
@@ -8403,10 +8575,14 @@ def new_id(facts: Entry, taken: Collection[str]) -> str:
 
 
 def without_texts(statement: Statement) -> Statement:
-    """Only what is needed to give a show its id again, should its page be allowed once more."""
+    """Erase a statement's texts.
+
+    What is left gives the show its id, if its page is allowed again.
+    """
     texts = ("name", "venue", "city", "url", "artists", "pulep", "categories", "addresses")
     blanks = {key: Statement._field_defaults[key] for key in (*texts, "changed_on")}
-    return statement._replace(withdrawn_on=str(date.min), **blanks)  # its word ends, with no doubt
+    # Withdrawn long ago: so its changes stop applying, and `review` raises no doubt about it.
+    return statement._replace(withdrawn_on=str(date.min), **blanks)
 
 
 class Absence(Enum):
@@ -8418,12 +8594,12 @@ class Absence(Enum):
 
 
 def absences(standings: Iterable[Standing], today: str) -> Callable[[Statement, str], Absence]:
-    """A function that says why a show is missing, given the day of the last build that had it."""
+    """Make a function that says why a show is missing, given the day that a build last had it."""
     by_source = {standing.catalogue.source.id: standing for standing in standings}
 
     @cache
     def rows_of(source_id: str) -> dict[object, str | None]:
-        """Why each row is dropped, by `show_key`. A link that gives no row stands by its hash."""
+        """Why each row is dropped, by `show_key`. A link that gives no row is keyed by its hash."""
         catalogue = by_source[source_id].catalogue
         rowless = {show.url for show in catalogue.listed} - {
             row.entry.page for row in catalogue.rows
@@ -8451,17 +8627,18 @@ def absences(standings: Iterable[Standing], today: str) -> Callable[[Statement, 
 
 # -- The feed, with the edits
 
-DATED_FACTS = ("date", "time", "end_date", "status")  # a seller's new date ends a `set` of these
+# If a seller changes the date, `set` edits of these facts stop applying.
+DATED_FACTS = ("date", "time", "end_date", "status")
 NO_MATCH = "it matches no coming event"
 
 
 class Feed(NamedTuple):
     events: Sequence[Event]  # sorted by date and time
-    withheld: Sequence[Event]  # those that an edit or a passed date keeps out
-    unused_edits: Mapping[int, str]  # why, by position
+    withheld: Sequence[Event]  # the events that an edit or a past date keeps out
+    unused_edits: Mapping[int, str]  # why each edit does nothing, by its position
     claims: Mapping[str, Sequence[Claim]]  # by source
     lost: Counter[str]  # how many shows each source has lost because they could not be read
-    erased: Collection[str]  # the ids of the concerts that a page which is now forbidden gave
+    erased: Collection[str]  # the ids of the concerts that came from a page that is now forbidden
     state: State  # with what to remember from now on
 
 
@@ -8489,11 +8666,11 @@ class Editor:
         self.corrected: defaultdict[str, Json] = defaultdict(dict)  # the facts set, by id
         for edit in self.edits:
             self.corrected[edit.event] |= edit.facts
-        self.lapses: set[str] = set()  # to remember
+        self.lapses: set[str] = set()  # the corrections that have lapsed
         self.lost: Counter[str] = Counter()
         self.unused: dict[int, str] = {}
         self.events: dict[str, Event] = {}  # by id
-        self.joined_to: dict[str, str] = {}  # where `same` has put an id
+        self.joined_to: dict[str, str] = {}  # the id that a `same` edit has joined each id to
         self.absorbed: defaultdict[str, list[str]] = defaultdict(list)  # other ids, by the one kept
 
     def build(self, standings: Sequence[Standing]) -> Feed:
@@ -8534,7 +8711,7 @@ class Editor:
         )
 
     def former_ids(self, event_id: str) -> list[str]:
-        """Those that were published, and that no event has now."""
+        """The ids of the published events that were merged into this one."""
         ids = list(self.concerts[event_id].former_ids)
         for other in self.absorbed[event_id]:
             if self.concerts[other].is_published:
@@ -8542,14 +8719,14 @@ class Editor:
         return sorted({other for other in ids if other not in self.events})
 
     def has_lapsed(self, key: str, has_news: bool = False) -> bool:
-        """Once a correction has lapsed, that is remembered for as long as its edit stands."""
+        """Whether a correction has lapsed. That is remembered for as long as its edit exists."""
         if has_news or key in self.state.lapses:
             self.lapses.add(key)
         return key in self.lapses
 
     @cached_property
     def put_off(self) -> set[object]:
-        """The `show_key` of each show whose date an edit has corrected to one that is to come."""
+        """The `show_key` of each show that an edit has moved to a coming date."""
         ids = set()
         for event_id, facts in self.corrected.items():
             if max(facts.get("date") or "", facts.get("end_date") or "") >= self.today:
@@ -8569,7 +8746,7 @@ class Editor:
     # -- add and apart
 
     def merge(self, entries: list[Entry]) -> list[Event]:
-        """The events and their claims, with the added shows that no seller has moved."""
+        """Merge the entries and the added shows. An added show that its seller moved lapses."""
         every = [*entries, *self.added_entries()]
         events = merge(every, self.edits, self.today)
         events = with_claims(events, self.concerts, self.settings, self.today)
@@ -8609,12 +8786,12 @@ class Editor:
         waiting = dict(enumerate(merged))
         granted: dict[int, str] = {}  # the id of each event, by its position
         for claim, n in sorted(claims, key=lambda one: self.precedence(one[0])):
-            holder = self.events.get(claim.id)
+            owner = self.events.get(claim.id)
             if n in granted:
                 if not self.is_weak(claim):
                     self.absorbed[granted[n]].append(claim.id)
-            elif not holder or claim.id in self.hidden:  # an event does not split while hidden
-                event = remade(holder, waiting.pop(n)) if holder else waiting.pop(n)
+            elif not owner or claim.id in self.hidden:  # an event does not split while hidden
+                event = remade(owner, waiting.pop(n)) if owner else waiting.pop(n)
                 self.events[claim.id] = event._replace(id=claim.id)
                 granted[n] = claim.id
         is_age_known = self.state.concerts or not self.state.lost_on
@@ -8628,9 +8805,10 @@ class Editor:
             self.concerts.setdefault(event_id, unrecorded)
 
     def precedence(self, claim: Claim) -> tuple[object, ...]:
-        """An id with a `set` is granted first, a hidden one last, and otherwise the older.
+        """The order in which claims are granted.
 
-        Of two events that claim one id, the less changed gets it, else the one on its date.
+        An id with a `set` comes first, a hidden one last, and otherwise the older. If two events
+        claim one id, the less changed one gets it, or else the one that is still on its date.
         """
         concert = self.concerts[claim.id]
         of_ids = (not self.corrected[claim.id], claim.id in self.hidden, concert.created, claim.id)
@@ -8638,7 +8816,7 @@ class Editor:
         return self.is_weak(claim), of_ids, of_events
 
     def is_weak(self, claim: Claim) -> bool:
-        """Whether a claim comes only from a page that has gone on to its next show."""
+        """Whether a claim only comes from a page that its site has reused for the next show."""
         if "date" not in claim.news:
             return False
         return is_other_show(claim) or is_over(self.concerts[claim.id], self.today)
@@ -8707,21 +8885,23 @@ class Editor:
                 self.events[target.id] = target._replace(dropped=Drop("hidden", edit.place))
 
     def correct(self, edit: Edit, sellers: Event | None) -> None:
-        holding = {}
+        in_force = {}
         for fact, value in edit.facts.items():
             has_news = sellers is not None and self.has_news(sellers, fact, value)
             if not self.has_lapsed(digest(to_json([edit.event, fact, value])), has_news):
-                holding[fact] = value
-        if lapsed := [fact for fact in edit.facts if fact not in holding]:
-            self.unused[edit.position] = f"a seller's later news has ended its {', '.join(lapsed)}"
+                in_force[fact] = value
+        if lapsed := [fact for fact in edit.facts if fact not in in_force]:
+            self.unused[edit.position] = (
+                f"its {', '.join(lapsed)} has lapsed: a seller has changed the show"
+            )
         if sellers:
             event = self.events[edit.event]
-            facts = event.facts._replace(**holding)
-            origins = {**event.origins, **dict.fromkeys(holding, facts._replace(source=EDIT))}
+            facts = event.facts._replace(**in_force)
+            origins = {**event.origins, **dict.fromkeys(in_force, facts._replace(source=EDIT))}
             self.events[edit.event] = event._replace(facts=facts, origins=origins)
 
     def has_news(self, event: Event, fact: str, value: Any) -> bool:
-        """Whether a seller's news since the last build ends the `set` of a fact."""
+        """Whether a seller has said something since the last build that makes a `set` lapse."""
         before = self.concerts[event.id]
         status = event.facts.status
         if fact == "status" and status in CALLED_OFF and differ(before.sellers_status, status):
@@ -8748,7 +8928,10 @@ def feed_order(event: Event) -> tuple[str | None, ...]:
 
 
 def with_one_spelling(events: Sequence[Event], settings: Settings) -> list[Event]:
-    """Of each artist and venue: the settings', else one not in capitals, then one with accents."""
+    """Spell each artist and venue in one way across the feed.
+
+    The settings' spelling is preferred, then one that is not in capitals, then one with accents.
+    """
     names = set()
     for event in events:
         names.update([*event.facts.artists, event.facts.venue or ""])
@@ -8768,7 +8951,7 @@ def with_one_spelling(events: Sequence[Event], settings: Settings) -> list[Event
 
 
 def facts_of(entry: Entry) -> Json:
-    """Those that an edit can set."""
+    """The facts of an entry that an edit can set."""
     return {fact: getattr(entry, fact) for fact in FACTS}
 
 
@@ -8777,7 +8960,7 @@ def addition_key(entry: Entry) -> str:
 
 
 def moved_additions(event: Event) -> Iterator[Entry]:
-    """An event's added shows that stand as they did, while its seller has moved it elsewhere."""
+    """An event's added shows that are unchanged, while its seller has moved it to another day."""
     moved = [claim.entry for claim in event.claims if "date" in claim.news]
     for claim in event.claims:
         is_unchanged = claim.entry.source == EDIT and claim.id and claim.doubt == 0
@@ -8786,7 +8969,7 @@ def moved_additions(event: Event) -> Iterator[Entry]:
 
 
 def as_one(events: Sequence[Event]) -> Event:
-    """For `same`: the first gives the facts, and the others what it lacks."""
+    """Join events for a `same` edit. The first gives the facts, and the others fill its gaps."""
     whole = events[0]
     for other in events[1:]:
         choice = choose_facts([[whole.facts], [other.facts]])
@@ -8812,7 +8995,7 @@ def as_one(events: Sequence[Event]) -> Event:
 
 CHANGE_KINDS = ("gone", "changed", "new")  # the gravest first
 NO_TITLE = "(its page is no longer stored)"
-TEXT_FACTS = ("name", "venue", "city", "artists")  # which are erased when their page is forbidden
+TEXT_FACTS = ("name", "venue", "city", "artists")  # erased when their page is forbidden
 
 
 def title_of(facts: Entry) -> str:
@@ -8826,7 +9009,7 @@ def moment_after(last: str, now: float) -> str:
 
 
 def with_changes(before: State, feed: Feed, today: str) -> Feed:
-    """The feed with each record as it is now published, and with what that has changed."""
+    """Mark each record as published or not, and add what that changed to the state's changes."""
     moment = before.built_at
     events = {event.id: event for event in feed.events}
     hidden = {event.id for event in feed.withheld if event.facts.last_day >= today}
@@ -8846,7 +9029,7 @@ def with_changes(before: State, feed: Feed, today: str) -> Feed:
         if event_id in merged_into:
             news[event_id] |= {"reason": "merged", "into": merged_into[event_id]}
     changes = [change for change in before.changes if change["id"] not in gone]
-    if before.concerts or not before.lost_on:  # else nobody knows what the last feed had
+    if before.concerts or not before.lost_on:  # after a lost state, the last feed is unknown
         changes += sorted(news.values(), key=itemgetter("date", "title"))
     return feed._replace(
         events=[event._replace(concert=concerts[event.id]) for event in feed.events],
@@ -8858,7 +9041,7 @@ def with_changes(before: State, feed: Feed, today: str) -> Feed:
 def republished(
     old: Concert, new: Concert, event: Event | None, today: str, moment: str
 ) -> Concert:
-    """A record with the event as this feed has it, if it has, and the days that it changed."""
+    """Update a record with its event's published facts, and with the days that they changed."""
     if new.facts_hash != old.facts_hash:
         new = new._replace(changed_at=moment)
         if old.facts_hash:
@@ -8887,7 +9070,8 @@ def next_moves(old: Concert, facts: Entry, today: str) -> Sequence[Move]:
         return ()  # this is the next night, which has not moved
     if old_date < today and old.published.get("end_date") and facts.spans(last_published_day(old)):
         return old.moves  # a season has dropped its past days
-    if old.moves and old.moves[-1].day == today:  # several moves on one day are one, or none
+    # Several moves on one day count as one, or as none if undone.
+    if old.moves and old.moves[-1].day == today:
         return old.moves[:-1] if old.previous_date == facts.date else old.moves
     return (*old.moves[-1:], Move(today, old_date))
 
@@ -8919,7 +9103,8 @@ def without_forgotten(feed: Feed, too_old: str) -> State:
     """The state without the expired records, and without what forbidden pages said (promise 9)."""
     concerts: dict[str, Concert] = {}
     for event_id, concert in seen_after(too_old, feed.state.concerts).items():
-        # A source's word on the date stands, however long ago it last listed the show.
+        # A source's change of date still applies, however long ago that source last listed the
+        # show.
         statements = []
         for statement in concert.statements:
             if statement.is_given or statement.seen > too_old or "date" in statement.changed_on:
@@ -8941,7 +9126,7 @@ def without_forgotten(feed: Feed, too_old: str) -> State:
 
 
 def with_present_texts(change: Json, published: Json) -> Json:
-    """A change that names no title, venue or artist but those that are now published."""
+    """Replace a change's title, venue and artists with those that are now published."""
     change = change | {"title": published["title"]}
     for fact in change.get("fields", {}).keys() & TEXT_FACTS:
         blank: object = [] if fact == "artists" else None
@@ -8950,7 +9135,7 @@ def with_present_texts(change: Json, published: Json) -> Json:
 
 
 def public_change(change: Json) -> Json:
-    """As `changes.json` has it, where nothing names what was taken down."""
+    """A change as `changes.json` has it. One that is gone is not named there."""
     private = ["sources", "title", "date"] if change["kind"] == "gone" else ["sources"]
     return without(private, change)
 
@@ -8962,13 +9147,13 @@ def public_change(change: Json) -> Json:
 
 PATIENCE_DAYS = 7  # a source that has waited longer has failed
 QUIET_DAYS = 45  # a source whose last show has passed is not empty for this long
-MENDS = {
+REMEDIES = {
     "capped": "The rest is read tomorrow; if this lasts, raise `cap` or `revisit_days`.",
-    "blocked": "Leave it, or ask its owner: the bot's group and `*` must both allow it.",
-    "waiting": "It is left alone until then, as its Retry-After or Crawl-delay asks.",
+    "blocked": "Leave it, or ask its owner. In robots.txt, both the bot and `*` must be allowed.",
+    "waiting": "The site asked for this pause by Retry-After or Crawl-delay. You need do nothing.",
     "refused": "It is tried again tomorrow; if this lasts, ask the site's owner or disable it.",
     "failed": "It is tried again tomorrow; `log {id}` shows what was asked.",
-    "empty": "Try `mend {id}`, or see what the page holds: `extract --source {id} --url {url}`.",
+    "empty": "Try `mend {id}`, or see what is on the page: `extract --source {id} --url {url}`.",
 }
 
 
@@ -9007,7 +9192,7 @@ def in_state(report: Report, state: str, detail: str, today: str) -> Report:
 def outcome_of(
     record: PassRecord, fault: Outcome | None, before: Report, current: Catalogue
 ) -> Outcome:
-    """Why a source is in its state: the first of these that holds."""
+    """A source's state and its cause. The first test that applies decides."""
     if record.stop in BAD_STATES:
         return Outcome(record.stop, record.stop_cause)
     if fault:
@@ -9051,7 +9236,7 @@ def last_show(catalogue: Catalogue) -> str | None:
 def with_outcome(
     before: Report, record: PassRecord, outcome: Outcome, current: Catalogue
 ) -> Report:
-    """The days that a report keeps count of. Judging a pass again changes none of them."""
+    """Update a report's dates. Judging the same pass twice gives the same dates."""
     is_good = outcome.state == "ok" or (outcome.state == "capped" and current.listed)
     return before._replace(
         last_ok=before.ended if is_good else before.last_ok,
@@ -9062,7 +9247,7 @@ def with_outcome(
 
 
 def detail_of(outcome: Outcome, record: PassRecord, catalogue: Catalogue) -> str:
-    """The cause, the warnings of the pages that the pass asked for, and the mend."""
+    """A source's `detail`: the cause of its state, its pages' warnings, and what to do."""
     source = catalogue.source
     warnings = list(record.warnings)
     reached = reached_from_start(catalogue)
@@ -9074,25 +9259,25 @@ def detail_of(outcome: Outcome, record: PassRecord, catalogue: Catalogue) -> str
     if warnings and outcome.state not in ("failed", "refused", "blocked"):
         cause = joined("; ", cause, f"{len(warnings)} warning(s), first: {warnings[0]}")
     url = outcome.url or source.start_urls(catalogue.today)[0]
-    mend = outcome.mend or MENDS.get(outcome.state, "").format(id=source.id, url=url)
-    if CERTIFICATE_MEND in outcome.cause:
-        mend = ""  # no later day will mend that
-    return f"{cause}. {mend}" if cause else mend
+    remedy = outcome.remedy or REMEDIES.get(outcome.state, "").format(id=source.id, url=url)
+    if CERTIFICATE_REMEDY in outcome.cause:
+        remedy = ""  # the cause already says what to do, and waiting would not help
+    return f"{cause}. {remedy}" if cause else remedy
 
 
 # -- Problems
 
-SILENCE_HOURS = 26  # with no plain run, until that is a problem
+SILENCE_HOURS = 26  # this long without a daily run is a problem
 STARVED_DAYS = 3
 MOVED_EVENTS = 5  # a source that moves this many events at once, and over half, is a problem
-MOVED_DAYS = 3  # for this long
+MOVED_DAYS = 3  # how long it stays a problem
 LOST_DAYS = 7  # after state.json was lost, a `hide` that matches nothing is a problem for this long
-BAD_PAGES = 3  # of a source's shows, and over half of them, to be a problem
+BAD_PAGES = 3  # this many unreadable event pages, and over half of a source's, are a problem
 
 
 class Problem(NamedTuple):
-    headline: str  # with nothing from a site in it, so that a chat can show it
-    detail: str  # the cause and the mend
+    headline: str  # it has no text from a site, so a chat can safely show it
+    detail: str  # the cause, and what to do
     source: str = ""
 
     @property
@@ -9105,12 +9290,12 @@ def installation_problems(feed: Feed, store: Store) -> Iterator[Problem]:
     state = feed.state
     if store.is_clock_behind():
         log = store.ledger.folder
-        mend = f"set the clock, or if it is right remove the future days from {log}."
-        yield Problem(f"the clock is behind the log, so it is still {store.today}", mend)
+        remedy = f"set the clock, or if it is right remove the future days from {log}."
+        yield Problem(f"the clock is behind the log, so it is still {store.today}", remedy)
     if store.settings.enabled and store.clock.now() - (state.last_run or 0) > SILENCE_HOURS * 3600:
         since = f"since {stamp(state.last_run)}" if state.last_run else "yet"
-        mend = "see `systemctl status oidobot.timer oidobot.service`, or start one with `run`."
-        yield Problem(f"no daily run has finished {since}", mend)
+        remedy = "see `systemctl status oidobot.timer oidobot.service`, or start one with `run`."
+        yield Problem(f"no daily run has finished {since}", remedy)
     if state.lost_on and days_between(state.lost_on, store.today) < LOST_DAYS:
         for edit in store.settings.edits:
             if edit.hide and edit.position in feed.unused_edits:
@@ -9137,7 +9322,9 @@ def source_problems(report: Report, catalogue: Catalogue) -> Iterator[Problem]:
     if report.lost_on and days_between(report.lost_on, catalogue.today) < KEEP_DAYS:
         yield Problem(
             f"{source.id} lost events to robots.txt on {report.lost_on}",
-            report.detail if report.state == "blocked" else f"{report.detail} {MENDS['blocked']}",
+            report.detail
+            if report.state == "blocked"
+            else f"{report.detail} {REMEDIES['blocked']}",
         )
     if report.moved_on and days_between(report.moved_on, catalogue.today) < MOVED_DAYS:
         yield Problem(
@@ -9168,16 +9355,16 @@ def source_problems(report: Report, catalogue: Catalogue) -> Iterator[Problem]:
 
 
 def mend_hint(source: Source, url: str) -> str:
-    return MENDS["empty"].format(id=source.id, url=url)
+    return REMEDIES["empty"].format(id=source.id, url=url)
 
 
 def place_keys(source: Source) -> list[str]:
-    """Those of `venue` and `city` that a page has to give, as the source has no default."""
+    """Which of `venue` and `city` the pages have to give, because the source has no default."""
     return [key for key in ("venue", "city") if not getattr(source, key)]
 
 
 def listing_problems(listings: Sequence[CachedPage], source: Source) -> Iterator[Problem]:
-    """The settings that do nothing on a source's listings."""
+    """Problems with selectors and patterns that match nothing on a source's listings."""
     results = [listing.last_result for listing in listings]
     counts = sum((Counter(result.matches) for result in results), Counter[str]())
     for key in ["url", "category", *place_keys(source)]:
@@ -9205,7 +9392,7 @@ def listing_problems(listings: Sequence[CachedPage], source: Source) -> Iterator
 
 
 def page_problems(catalogue: Catalogue) -> Iterator[Problem]:
-    """Of the pages that were asked for, whose shows are coming or may be."""
+    """Problems with the event pages of shows that are coming, or that have no date."""
     source = catalogue.source
     rows = grouped(catalogue.rows, lambda row: row.entry.page)
     pages = []
@@ -9225,7 +9412,7 @@ def page_problems(catalogue: Catalogue) -> Iterator[Problem]:
     dead = [
         key for key in source.page if not any(one.matches.get(f"page.{key}") for one in results)
     ]
-    if len(dead) < len(source.page):  # the others may rightly find nothing, as a status does
+    if len(dead) < len(source.page):  # if some match, a missing status or code is normal
         dead = [key for key in dead if key in ["date", *place_keys(source)]]
     if dead and read:
         names = ", ".join(f"`{key}`" for key in dead)
@@ -9305,13 +9492,13 @@ def unlisted_by(event: Event, state: State, since: str) -> list[str]:
 def twins(events: Sequence[Event], edits: Sequence[Edit]) -> Iterator[tuple[Event, Event]]:
     """Events of one day that share a distinctive word, an artist, or a hall and minute."""
     profiles = [Profile(event.facts) for event in events]
-    holders = defaultdict(list)
+    by_key = defaultdict(list)
     for n, profile in enumerate(profiles):
         slot = profile.venue and profile.entry.time and (profile.venue, profile.minutes)
         for mark in unique([*(profile.words - COMMON - profile.numbers), *profile.acts, slot]):
-            holders[profile.entry.date, mark].append(n)
+            by_key[profile.entry.date, mark].append(n)
     pairs: set[tuple[int, int]] = set()
-    for numbers in holders.values():
+    for numbers in by_key.values():
         pairs.update(combinations(numbers[:CROWD], 2))
     apart = {frozenset(map(page_key, edit.apart)) for edit in edits}
     for n, m in sorted(pairs):
@@ -9329,7 +9516,10 @@ def twins(events: Sequence[Event], edits: Sequence[Edit]) -> Iterator[tuple[Even
 def doubts_to_review(
     build: Build, settings: Settings, since: str, sources: Collection[str] = ()
 ) -> Iterator[Doubt]:
-    """The doubts about some sources' events. With none, the lasting ones and those about news."""
+    """The doubts about some sources' events.
+
+    If no source is named: the lasting doubts, and those about events that have changed.
+    """
     changed = {change["id"] for change in build.state.changes if change["day"] >= since}
     for doubt in doubts(build.feed.events, build.state, settings.edits, since):
         if sources:
@@ -9342,7 +9532,8 @@ def doubts_to_review(
 
 # -- All the reports
 
-FILE_ADDRESS = r"\b(ics|ical|json)\b"  # tells a file that a source reads with the wrong extractor
+# A start address like this is a file's, even if the source has the wrong extractor.
+FILE_ADDRESS = r"\b(ics|ical|json)\b"
 
 
 class Build(NamedTuple):
@@ -9350,22 +9541,22 @@ class Build(NamedTuple):
 
     feed: Feed
     catalogues: Mapping[str, Catalogue]  # of the enabled sources, less what was withdrawn
-    state: State  # from now on
+    state: State  # the state to save
     problems: Sequence[Problem]
     status: Json  # as `status.json` has it
 
     @property
     def news(self) -> list[Json]:
-        """Its changes, and those of any build before it that could not be written."""
+        """This build's changes, and those of earlier builds whose outputs were never written."""
         return [change for change in self.state.changes if change["at"] > self.state.written_at]
 
 
 def public_status(build: Build, settings: Settings) -> Json:
-    """The status for anyone to read: a calendar's or a JSON reply's address is only its host."""
+    """The status as it is published. A calendar's or a JSON reply's address is cut to its host."""
 
     def masked(text: str, source_id: str) -> str:
         source = settings.sources.get(source_id, blank_source())
-        is_secret = source.reads_files or matches([FILE_ADDRESS], source.start)
+        is_secret = source.reads_files or any_match([FILE_ADDRESS], source.start)
         return re.sub(r"https?://([^/\s`]+)[^\s`]*", r"\1", text) if is_secret else text
 
     rows = build.status["sources"]
@@ -10174,17 +10365,17 @@ OnCalendar=*-*-* $time:00 UTC
 
 [Install]
 WantedBy=timers.target
-""")  # not Persistent: a missed pass is not made up at another hour
+""")  # not `Persistent`, so that a missed pass does not run at an unannounced hour
 
 # == Outputs
 
 STATUS_LABELS = {"sold_out": "Agotado", "postponed": "Aplazado", "cancelled": "Cancelado"}
 NO_TIME = "Hora por confirmar"
-OWN_FILE = re.compile(rb"(PRODID:-//|(<!--|#) Made by )oidobot")  # how each of its files starts
+OWN_FILE = re.compile(rb"(PRODID:-//|(<!--|#) Made by )oidobot")  # marks the program's files
 
 
 def json_lines(value: Json) -> str:
-    """With each event, or each change, on a line of its own."""
+    """JSON with each event, or each change, on a line of its own."""
     return re.sub(r'(?=\{"(id|at)": )', "\n", to_json(value)) + "\n"
 
 
@@ -10215,7 +10406,7 @@ def write_if_own(file: Path, text: str | None) -> None:
 
 
 def guide_address(settings: Settings, path: str = "") -> str | None:
-    """The guide stands in the folder of the bot's own page."""
+    """The guide's public address, which is the folder of the bot's own page."""
     return settings.identity.url and urljoin(settings.identity.url, f"./{path}")
 
 
@@ -10233,7 +10424,7 @@ def site_name(settings: Settings) -> str:
 
 
 def headline(facts: Entry) -> str:
-    """Its title after any bad news, for where no badge can stand."""
+    """A show's title, after "Cancelado: " or the like. It is for places that can show no badge."""
     return joined(": ", STATUS_LABELS.get(facts.status or ""), title_of(facts))
 
 
@@ -10274,13 +10465,16 @@ def feed_row(event: Event) -> Json:
 
 CALENDAR_STATUS = {"cancelled": "CANCELLED", "postponed": "TENTATIVE"}
 CALENDAR_PIECE = re.compile(rb".{1,74}(?![\x80-\xbf])")  # never cut inside a character
-SHOW_LENGTH = timedelta(hours=2)  # sellers do not say, and an event with no end lasts no time
+SHOW_LENGTH = timedelta(hours=2)  # sellers give no end, and a calendar would show no length
 
 
 def publish_calendars(
-    events: Sequence[Event], entries: Mapping[str, str], settings: Settings, folder: Path
+    events: Sequence[Event], blocks: Mapping[str, str], settings: Settings, folder: Path
 ) -> None:
-    """One of everything, and one for each area, which stays for its subscribers when empty."""
+    """Write a calendar of everything, and one for each area.
+
+    An area's calendar remains when it has no shows, so that subscriptions keep working.
+    """
     zone = settings.policy.zone
     moment = datetime(2000, 1, 1, tzinfo=zone)
     no_events = TIME_ZONE.format(zone.key, moment)  # a calendar must have a component
@@ -10289,7 +10483,7 @@ def publish_calendars(
         name = calendar_text(joined(": ", site_name(settings), area))
         heading = calendar_line(f"X-WR-CALNAME:{name}")
         heading += calendar_line("REFRESH-INTERVAL;VALUE=DURATION:PT12H")
-        body = "".join(entries[event.id] for event in chosen) or no_events
+        body = "".join(blocks[event.id] for event in chosen) or no_events
         write_public(folder / f"{path}.ics", CALENDAR.format(heading + body))
 
     make_public_folder(folder / "calendars")
@@ -10303,7 +10497,7 @@ def publish_calendars(
             write(f"calendars/{file.stem}", area_name(file.stem.replace("-", " ").title()), [])
 
 
-def calendar_entry(event: Event, zone: ZoneInfo) -> str:
+def calendar_block(event: Event, zone: ZoneInfo) -> str:
     facts = event.facts
     changed_at = re.sub(r"[-:]|\.\d+", "", event.concert.changed_at)
     notes = [
@@ -10354,7 +10548,7 @@ def calendar_text(text: str) -> str:
 
 
 def calendar_line(line: str) -> str:
-    """Folded at 75 octets."""
+    """A calendar's line, folded so that no piece is over 75 bytes."""
     return b"\r\n ".join(CALENDAR_PIECE.findall(line.encode())).decode() + "\r\n"
 
 
@@ -10474,7 +10668,7 @@ def concert_page(event: Event, settings: Settings) -> str:
 
 
 def former_page(event: Event, settings: Settings) -> str:
-    """For the id of an event that was merged into this one."""
+    """The page at the id of an event that was merged into this one."""
     facts = event.facts
     body = FORMER_PAGE.substitute(
         shared_parts(event),
@@ -10486,14 +10680,14 @@ def former_page(event: Event, settings: Settings) -> str:
 
 
 def missing_page(settings: Settings) -> str:
-    """The server gives it for a missing address at any depth, so its link is not a relative one."""
+    """The 404 page. The server gives it at any depth, so its link cannot be a relative one."""
     guide = html.escape(guide_address(settings) or "/")
     body = MISSING_PAGE.substitute(guide=guide, name=html.escape(site_name(settings)))
     return web_page("Página no encontrada", GUIDE_DESCRIPTION, None, body, CONCERT_PAGE_STYLE)
 
 
 def music_event(event: Event, zone: ZoneInfo) -> Json:
-    """As schema.org has it, with only what is known."""
+    """An event as schema.org markup, with only the facts that are known."""
 
     def thing(kind: str, **properties: Any) -> Json:
         known = {key: value for key, value in properties.items() if value}
@@ -10521,7 +10715,7 @@ def music_event(event: Event, zone: ZoneInfo) -> Json:
 
 
 def publish_concerts(
-    events: Sequence[Event], entries: Mapping[str, str], settings: Settings, folder: Path
+    events: Sequence[Event], blocks: Mapping[str, str], settings: Settings, folder: Path
 ) -> None:
     """A page and a calendar for each event. Those of an event that has gone are removed."""
     make_public_folder(folder)
@@ -10529,7 +10723,7 @@ def publish_concerts(
     for event in events:
         files = {
             f"{event.id}.html": concert_page(event, settings),
-            f"{event.id}.ics": CALENDAR.format(entries[event.id]),
+            f"{event.id}.ics": CALENDAR.format(blocks[event.id]),
         }
         for former_id in event.concert.former_ids:
             files[f"{former_id}.html"] = former_page(event, settings)
@@ -10570,7 +10764,8 @@ class Guide:
         self.today = today
         self.aliases = {venue.name: venue.aliases for venue in chain(*settings.venues.values())}
         days = (concert.first_seen or "" for concert in build.state.concerts.values())
-        self.first_day = min(days, default="")  # on which every concert was new, and so none was
+        # The first day's events are not marked as new, because all of them would be.
+        self.first_day = min(days, default="")
 
     def page(self) -> str:
         name = site_name(self.settings)
@@ -10746,13 +10941,13 @@ def unit_words(*parts: object) -> str:
 
 
 def publish(store: Store, build: Build, folder: Path) -> None:
-    """The feed is written last, so that it is never newer than the rest."""
+    """Write every output. The feed is last, so that it is never newer than the other files."""
     events = build.feed.events
     settings = store.settings
     head = {"version": 1, "generated": stamp(store.clock.now())}
-    entries = {event.id: calendar_entry(event, settings.policy.zone) for event in events}
-    publish_calendars(events, entries, settings, folder)
-    publish_concerts(events, entries, settings, folder / "events")
+    blocks = {event.id: calendar_block(event, settings.policy.zone) for event in events}
+    publish_calendars(events, blocks, settings, folder)
+    publish_concerts(events, blocks, settings, folder / "events")
     publish_for_search_engines(events, settings, store.today, folder)
     write_if_own(folder / "404.html", missing_page(settings))
     write_public(folder / "index.html", Guide(build, settings, store.today).page())
@@ -10771,7 +10966,10 @@ def publish(store: Store, build: Build, folder: Path) -> None:
 
 
 def daily_job(store: Store, sources: Sequence[Source], is_plain: bool, out: Path) -> Build:
-    """Read some sources, and write the feed of them all. `is_plain`: it is the day's own run."""
+    """Read some sources, and then write the feed of all of them.
+
+    `is_plain` says that this is the daily run, and not one with `--source` or `--offline`.
+    """
     reread_outdated(store, quiet=sources)
     run_passes(store, sources, again=not is_plain)
     state = store.expire()
@@ -10780,7 +10978,8 @@ def daily_job(store: Store, sources: Sequence[Source], is_plain: bool, out: Path
     build = build_feed(store, state)
     for source_id, catalogue in build.catalogues.items():
         store.cache(source_id).keep(catalogue.pages.values())
-    store.save(build.state._replace(last_run=store.state.last_run))  # no change is lost from here
+    # Save before publishing, so that a kill while publishing loses no change.
+    store.save(build.state._replace(last_run=store.state.last_run))
     publish(store, build, out)
     store.save(build.state._replace(written_at=build.state.built_at))
     store.clock.stop_if_asked()
@@ -10820,29 +11019,30 @@ def forbidden_addresses(state: State, store: Store) -> set[str]:
 
 
 def reread_outdated(store: Store, quiet: Collection[Source] = ()) -> None:
-    """Read anew the stored pages that repeat, or that another program or setting read last.
+    """Extract again the stored pages that an older program or other settings read last.
 
-    The warnings of the `quiet` sources are not printed, as when a pass will print them.
+    Pages with repeating shows are extracted again each day. The warnings of the `quiet` sources are
+    not printed, because their pass will print them.
     """
     for source in store.settings.enabled:
-        cache = store.cache(source.id)
+        stored = store.cache(source.id)
         catalogue = catalogue_of(source, store)
         warnings: list[str] = []
         for page in catalogue.pages.values():
             is_current = page.extractor_hash.removesuffix(store.today) == catalogue.extractor_hash
             if is_current or not page.body_hash:
                 continue
-            if (body := cache.body(page)) is None:
+            if (body := stored.body(page)) is None:
                 warnings.append(f"the stored copy of {page.url} is damaged: a pass reads it anew")
             else:
-                cache.save(catalogue.read(page, body, before={}))
-                warnings += page_warnings(cache.pages[page.url], source)
+                stored.save(catalogue.read(page, body, before={}))
+                warnings += page_warnings(stored.pages[page.url], source)
         if source not in quiet:
             warn(source, warnings)
 
 
 def dry_build(store: Store, warns: bool = False) -> Build:
-    """What `run --offline` would make of a store that is only read."""
+    """What `run --offline` would build, with nothing written."""
     reread_outdated(store, quiet=[] if warns else store.settings.enabled)
     return build_feed(store, store.expire())
 
@@ -10886,7 +11086,7 @@ def preview(page: Page, settings: Settings, today: str) -> Json:
 UNFIT_CLASS = re.compile(
     r"""\d{3} | \d[a-z]+\d | ^(css|sc|jsx|svelte|astro)- | [^\w-] | ^_          # generated
     | (?=[a-z]*[A-Z][A-Za-z]*\d) ^\w{5,7}$ | ^(?=([a-z]+[A-Z]+){2}) [A-Za-z]{5,6}$
-    | ^(is-|has-)? (active|current|first|last|odd|even|visible|hidden|loaded)$  # of the moment
+    | ^(is-|has-)? (active|current|first|last|odd|even|visible|hidden|loaded)$  # a passing state
     | ^(category|tag)-""",
     re.VERBOSE,
 )
@@ -10900,9 +11100,9 @@ NAMING_ATTRIBUTES = ("itemprop", "data-testid", "data-hook")
 FIELD_ATTRIBUTE = re.compile(
     r"alt|datetime|content|title|data-[\w-]*(date|start|time|day|fecha)[\w-]*"
 )
-POSITIONS = 8  # of like elements in a card; more are a list, and not its fields
-FIELD_ELEMENTS = 30  # an element that holds more is no field,
-CARD_ELEMENTS = 500  # and no card
+POSITIONS = 8  # a card with more elements of one tag has a list, so none is picked by position
+FIELD_ELEMENTS = 30  # an element with more descendants than this is not a field
+CARD_ELEMENTS = 500  # and one with more than this is not a card
 
 
 def size_of(element: Element, most: int) -> int:
@@ -10912,19 +11112,19 @@ def size_of(element: Element, most: int) -> int:
 @lru_cache(maxsize=65_536)
 def steps_to(element: Element) -> list[str]:
     """The XPath steps for an element: its tag, by itself or with one thing that names it."""
-    tag = element.tag
-    if not re.fullmatch(r"[^\W\d][\w.-]*", tag):
+    tag_name = element.tag
+    if not re.fullmatch(r"[^\W\d][\w.-]*", tag_name):
         return []
-    steps = [tag]
+    steps = [tag_name]
     for name in element.get("class", "").split():
         if module := MODULE_CLASS.fullmatch(name):
-            steps.append(f"{tag}[contains(@class, '{module['stem']}')]")
+            steps.append(f"{tag_name}[contains(@class, '{module['stem']}')]")
         elif not UNFIT_CLASS.search(name):
-            steps.append(f"{tag}[has-class('{name}')]")
+            steps.append(f"{tag_name}[has-class('{name}')]")
     for attribute in NAMING_ATTRIBUTES:
         value = element.get(attribute, "")
         if re.fullmatch(r"[A-Za-z_-]+", value):
-            steps.append(f"{tag}[@{attribute}='{value}']")
+            steps.append(f"{tag_name}[@{attribute}='{value}']")
     return steps
 
 
@@ -10935,7 +11135,7 @@ def steps_by_parent(element: Element) -> Iterator[str]:
 
 
 def paths_to(element: Element) -> Iterator[str]:
-    """The paths to an element and its like: by its name, its parent's, or else by a child."""
+    """The paths to an element and others like it: by its name, its parent's or its child's."""
     for step in chain(steps_to(element), steps_by_parent(element)):
         yield f"//{step}"
     if len(steps_to(element)) == 1:
@@ -10944,7 +11144,7 @@ def paths_to(element: Element) -> Iterator[str]:
 
 
 def plainness(path: str) -> float:
-    """A name with a meaning lasts longer than a bare tag, a class for layout or a position."""
+    """A score for how long a path will last. A meaningful class beats a tag, layout or position."""
     score = -len(path) / 1000 - path.startswith("(")
     if "'" in path:
         score += -0.5 if LAYOUT_CLASS.search(path) else 0.5
@@ -10965,13 +11165,13 @@ def paths_in(card: Element, is_wanted: Callable[[Element], object] = steps_to) -
     yield "."
     yield from parts_of(card)
     by_tag = grouped(filter(steps_to, card.iterdescendants()), attrgetter("tag"))
-    for tag, elements in by_tag.items():
+    for tag_name, elements in by_tag.items():
         for position, element in enumerate(elements, start=1):
             if not is_wanted(element):
                 continue
             paths = [f".//{step}" for step in steps_to(element)]
-            if 1 < len(elements) <= POSITIONS:  # only its order may tell it, as a table's cell
-                paths.append(f"(.//{tag})[{position}]")
+            if 1 < len(elements) <= POSITIONS:  # a table's cell is known only by its position
+                paths.append(f"(.//{tag_name})[{position}]")
             yield from paths
             yield from map("/".join, product(paths, parts_of(element)))
             if not element.get("class") and element.getparent() is not card:
@@ -10979,7 +11179,7 @@ def paths_in(card: Element, is_wanted: Callable[[Element], object] = steps_to) -
 
 
 def parts_of(element: Element) -> Iterator[str]:
-    """The steps to its attributes that may hold a field, and to its own text beside children."""
+    """The steps to its attributes that may be a field, and to its own text beside children."""
     for name, value in element.items():
         if FIELD_ATTRIBUTE.fullmatch(str(name)) or (name == "href" and ISO_DAY.search(str(value))):
             yield f"@{name!s}"
@@ -10990,10 +11190,10 @@ def parts_of(element: Element) -> Iterator[str]:
 # -- The search: the name and the date of some cards
 
 DATE_LENGTH = 160
-SAMPLE_CARDS = 40  # of a long list,
-RUN_CARDS = 10  # in runs, which show what neighbours share
-EXAMPLES = 12  # of the known shows are enough to search by
-EXAMPLE_WEIGHT = 3  # of a field that has the examples' very names, or their dates
+SAMPLE_CARDS = 40  # a long list is judged by this many of its cards
+RUN_CARDS = 10  # they are taken in runs of this many, to show what neighbours share
+EXAMPLES = 12  # this many known shows are enough to search by
+EXAMPLE_WEIGHT = 3  # how much more a field counts if it gives the examples' names or dates
 NOT_DATE_HINT = re.compile(rf"{END_LABEL.pattern}|\bend$|created|updated|publish|modified")
 DATE_HINT = re.compile("(?i)date|fecha|time|when|datum")
 NAME_HINT = re.compile(r"(?i)\bh[1-6]\b|tit(le|ul|ol|el)|name|nombre|head|summary")
@@ -11009,7 +11209,7 @@ NEIGHBOURS = "preceding-sibling::*[1] | following-sibling::*[1] | ../following-s
 
 
 def is_same_name(example: Entry, name: str) -> bool:
-    """Whether a name is an example's, or has it within. An example may have no name."""
+    """Whether a name contains an example's name. An example with no name fits any."""
     return artist_key(example.name) in artist_key(name)
 
 
@@ -11029,7 +11229,7 @@ def worth(example: Entry, name: str, shows: Sequence[Show | Entry]) -> float:
 class Field(NamedTuple):
     path: str
     values: Sequence[Any]  # for each card
-    quality: float  # how much they look like what they are tried as: about 1 at best
+    quality: float  # how much the values look like names or dates: about 1 at best
 
 
 def all_letters(element: Element) -> str:
@@ -11039,7 +11239,7 @@ def all_letters(element: Element) -> str:
 
 
 def best_fields(fields: Iterable[Field]) -> list[Field]:
-    """The few best, and of those that read the same, only the first."""
+    """The few best fields. Of those that give the same values, only the first is kept."""
 
     def merit(one: Field) -> float:
         return one.quality * sum(map(bool, one.values)) + plainness(one.path) / 100
@@ -11052,7 +11252,7 @@ def best_fields(fields: Iterable[Field]) -> list[Field]:
 
 
 def date_likeness(text: str, shows: Sequence[Show]) -> float:
-    """The best has little text besides its date, and has a year and a time."""
+    """A score for a date text. The best has a year, a time and little else."""
     has_spare_time = len(re.findall(r"(?<!\S)\d\d?:\d\d", text)) > len(shows)  # perhaps the doors'
     has_time = any(show.time for show in shows) and not has_spare_time
     details = has_time + (not shows[0].is_year_guessed)
@@ -11060,7 +11260,7 @@ def date_likeness(text: str, shows: Sequence[Show]) -> float:
 
 
 def name_likeness(text: str, has_date: bool) -> float:
-    """The best is short, and is no city, hall, price, date or time."""
+    """A score for a name. The best is short, and is no city, hall, price, date or time."""
     telling = [word for word in terms(text) if word not in MONTHS and word not in WEEKDAYS]
     if sum(map(len, filter(str.isalpha, telling))) < 3 or fold(text) in CITIES:
         return 0.1
@@ -11069,7 +11269,7 @@ def name_likeness(text: str, has_date: bool) -> float:
 
 
 class CardFinder:
-    """Looks for the repeated element that holds a date and a name. It reads each text once."""
+    """Looks for the repeated element that has a date and a name. It reads each text once."""
 
     def __init__(self, page: Page, root: Element, examples: Sequence[Entry]) -> None:
         self.page = page
@@ -11081,8 +11281,8 @@ class CardFinder:
         self.letters = cache(all_letters)
 
     def read_shows(self, text: str) -> list[Show]:
-        is_worth_reading = len(text) <= DATE_TEXT_LENGTH and MAY_BE_DATE.search(fold(text))
-        return self.page.read_dates(text) if is_worth_reading else []
+        may_be_date = len(text) <= DATE_TEXT_LENGTH and MAY_BE_DATE.search(fold(text))
+        return self.page.read_dates(text) if may_be_date else []
 
     def is_date(self, text: str) -> bool:
         return len(text) <= DATE_LENGTH and bool(self.shows(text))
@@ -11129,7 +11329,7 @@ class CardFinder:
         return best
 
     def card_paths(self) -> dict[tuple[Element, ...], str]:
-        """Each set of elements that may be the cards, with its plainest path: those near a date."""
+        """Each set of elements near a date that may be the cards, with its plainest path."""
         near: set[Element] = set()
         is_below_month = False
         for element in self.root.iter():
@@ -11147,7 +11347,7 @@ class CardFinder:
         return {cards: same[0] for cards, same in by_cards.items() if are_cards(cards)}
 
     def named_cards(self, cards: Sequence[Element]) -> list[Element]:
-        """Those that may be the examples' cards."""
+        """The cards that contain an example's name."""
         named = []
         for example in self.examples:
             letters = artist_key(example.name)
@@ -11155,17 +11355,17 @@ class CardFinder:
         return named
 
     def fullness(self, cards: Sequence[Element]) -> float:
-        """Up to 1, as some cards also hold the examples' links, places and categories."""
+        """A score of up to 1, for how many of the examples' links and facts the cards contain."""
         letters = " ".join(map(self.letters, cards))
         links = set(chain(*(self.page.links(card, "ancestor::a/@href | .") for card in cards)))
-        held = [example.url in links for example in self.examples if example.url]
+        are_present = [example.url in links for example in self.examples if example.url]
         for example in self.examples:
             facts = unique([example.venue, example.city, *example.categories])
-            held += [artist_key(fact) in letters for fact in facts]
-        return 0.7 + 0.3 * mean(held)
+            are_present += [artist_key(fact) in letters for fact in facts]
+        return 0.7 + 0.3 * mean(are_present)
 
     def dates(self, cards: Sequence[Element], paths: list[str]) -> list[Field]:
-        """The best dates in the cards. Where most have none, those in pieces or outside too."""
+        """The best date fields. If most cards have none, dates in pieces or outside are tried."""
 
         def mostly(pattern: re.Pattern[str], path: str) -> bool:
             printed = (fold(" ".join(self.texts(card, path))) for card in cards)
@@ -11228,23 +11428,24 @@ class CardFinder:
         return 1 + (EXAMPLE_WEIGHT - 1) * mean(are_given)
 
     def heading_field(self, cards: Sequence[Element], path: str) -> Field:
-        """A date outside the cards. It is theirs if it stands as near to each, and in none.
+        """A date field outside the cards, such as a day's heading.
 
-        Those that share one count as little more than one show, as they may be its paragraphs.
+        It must be equally near to each card, and contain none. Cards that share one heading count
+        as little more than one show, because they may be that show's paragraphs.
         """
         dates = self.date_field(cards, path)
-        holders = set()
+        headings = set()
         depths = []
         for card in cards:
-            for holder in self.find(card, path.partition("/")[0]):
-                holders.add(holder)
-                depths.append(len(set(holder.iterancestors()).difference(card.iterancestors())))
-        inside = chain(*(holder.iter() for holder in holders))
-        holds_cards = not path.startswith("ancestor") and set(cards).intersection(inside)
-        if len(holders) < 2 or holds_cards:
+            for heading in self.find(card, path.partition("/")[0]):
+                headings.add(heading)
+                depths.append(len(set(heading.iterancestors()).difference(card.iterancestors())))
+        inside = chain(*(heading.iter() for heading in headings))
+        contains_cards = not path.startswith("ancestor") and set(cards).intersection(inside)
+        if len(headings) < 2 or contains_cards:
             return dates._replace(quality=0)
         near_share = depths.count(min(depths)) / len(cards)
-        own_share = 0.8 * len(holders) / len(cards) + 0.1
+        own_share = 0.8 * len(headings) / len(cards) + 0.1
         return dates._replace(quality=dates.quality * near_share**2 * own_share)
 
     def name_field(self, cards: Sequence[Element], path: str) -> Field:
@@ -11263,7 +11464,7 @@ class CardFinder:
         return Field(path, names, quality)
 
     def pieces(self, card: Element, path: str) -> int:
-        """How many texts a path holds. A name is one: more are other fields, or other shows."""
+        """How many separate texts a path selects. A name should be only one."""
         matches = only(Element, self.find(card, path))
         inside = chain(*(match.iter() for match in matches))
         blocks = [one for one in inside if one in matches or one.tag not in INLINE_TAGS]
@@ -11271,7 +11472,7 @@ class CardFinder:
         return len(unique(map(self.text, blocks))) + glued or 1
 
     def score(self, card_path: str, cards: Sequence[tuple[str, list[Show]]]) -> float:
-        """About how many shows some cards' names and dates give. With no example, two must come."""
+        """About how many shows some names and dates give. With no example, two must be coming."""
         rows = list(filter(all, cards))
         listed = {(name, shows[0].date) for name, shows in rows}
         named = {name for name, _ in rows}
@@ -11284,17 +11485,17 @@ class CardFinder:
         if nights == len({day for _, day in listed}) >= len(listed) / 3 and len(named) > 2:
             score /= 2  # a name that stands beside the others on every date is a button's text
         score *= math.sqrt(len(rows) / len(cards))  # the share of cards that have both
-        if "'" not in card_path:  # a bare tag also holds the site's news, whose dates are past
+        if "'" not in card_path:  # a bare tag also selects the site's news, whose dates are past
             score *= max(0.1, len(coming) / len(named))
         return score * (1 + plainness(card_path) / 10)
 
     def share_of_examples(self, cards: Sequence[tuple[str, list[Show]]]) -> float:
-        """Up to 1, as some cards' names and dates give the examples again."""
+        """A score of up to 1, for how well some names and dates give the examples again."""
         if not self.examples:
             return 1
         rows = [row for row in cards if any(is_same_name(one, row[0]) for one in self.examples)]
         given = mean(max((worth(one, *row) for row in rows), default=0) for one in self.examples)
-        # A known show on a date that is not known may be a false date, hidden in its card.
+        # If a known show gets an unknown date, the path may have found a false date in its card.
         dated = mean(any(worth(one, *row) for one in self.examples) for row in rows if row[1])
         return given**3 * dated
 
@@ -11323,20 +11524,20 @@ LABEL_WORDS = 4  # a status or a category has no more words than this
 LABELS = 3  # and a card has no more of them than this
 
 
-class Holder(NamedTuple):
-    """A card or an event's page, and the known show that it is of. That may have no facts."""
+class Sample(NamedTuple):
+    """A card or an event's page, with its known show. If none is known, the example is blank."""
 
     element: Element
     example: Entry = Entry("", url="", found_on="")
 
 
 class FieldFinder:
-    """Looks for the path to a fact: by its known values, or else by what the texts hold."""
+    """Looks for the path to a fact: by its known values, or else by what the texts look like."""
 
-    def __init__(self, finder: CardFinder, holders: Sequence[Holder], settings: Settings) -> None:
+    def __init__(self, finder: CardFinder, samples: Sequence[Sample], settings: Settings) -> None:
         self.finder = finder
         self.page = finder.page
-        self.holders = holders
+        self.samples = samples
         self.settings = settings
         self.values = cache(self.read_values)
 
@@ -11355,15 +11556,15 @@ class FieldFinder:
         return (read_city(text) or fold(text),)
 
     def is_known(self, key: str) -> bool:
-        return any(known_texts(holder.example, key) for holder in self.holders)
+        return any(known_texts(sample.example, key) for sample in self.samples)
 
-    def holds(self, key: str, text: str, example: Entry) -> bool:
+    def gives(self, key: str, text: str, example: Entry) -> bool:
         """Whether a text gives an example's value. Where none is known, whether it looks right."""
         if not 0 < len(text) <= DATE_LENGTH:
             return False
         if known := known_texts(example, key):
             values = self.values(key, text)
-            is_plain = key != "time" or len(values) == 1  # else it would give two shows
+            is_plain = key != "time" or len(values) == 1  # two times would give two shows
             return is_plain and any(self.values(key, one)[0] in values for one in known)
         patterns = [*self.page.source.include, *self.page.source.exclude]
         is_label = len(text.split()) <= LABEL_WORDS and not self.finder.is_date(text)
@@ -11374,21 +11575,21 @@ class FieldFinder:
         if key == "status":
             return is_label and bool(title_status(f"- {text}"))
         if key == "category":
-            return is_label and matches(patterns, [text, fold(text)], re.IGNORECASE)
+            return is_label and any_match(patterns, [text, fold(text)], re.IGNORECASE)
         return False
 
     def count(self, key: str, path: str) -> float:
-        """In how many holders a path gives the field."""
+        """In how many of the samples a path gives the field."""
         count = 0.0
-        for element, example in self.holders:
+        for element, example in self.samples:
             found = self.finder.texts(element, path)
             if element.getparent() is not None and key in ("time", "date", "artists"):
                 found = (" , ".join(found),)  # as a card is read
             elif key not in ("status", "category"):
                 found = found[:1]
             elif len(found) > LABELS and "'" not in path:
-                continue  # a bare tag holds other fields too
-            count += any(self.holds(key, text, example) for text in found)
+                continue  # a bare tag selects other fields too
+            count += any(self.gives(key, text, example) for text in found)
             # Between equals, the better path gives the very text that is known, and nothing else.
             count += 0.01 * (key != "time" and not set(found).isdisjoint(known_texts(example, key)))
             count -= 0.001 * len(found[1:])
@@ -11397,36 +11598,36 @@ class FieldFinder:
     def path(self, key: str, old: str | None, taken: Collection[str] = ()) -> str | None:
         """The plainest path that gives a field most often. The old one wins a tie."""
         paths: set[str] = set()
-        for holder in self.holders if key == "status" else self.holders[:EXAMPLES]:
-            paths.update(paths_in(holder.element, partial(self.has_field, key, holder.example)))
+        for sample in self.samples if key == "status" else self.samples[:EXAMPLES]:
+            paths.update(paths_in(sample.element, partial(self.has_field, key, sample.example)))
         others = sorted(sorted(paths.difference([".", *taken])), key=plainness, reverse=True)
         counts = {path: self.count(key, path) for path in unique([old, *others])}
         best = max(counts, key=counts.__getitem__, default=None)
-        least = 0.5 if key == "status" else len(self.holders) / 4
+        least = 0.5 if key == "status" else len(self.samples) / 4
         return best if best and counts[best] >= least else None
 
     def has_field(self, key: str, example: Entry, element: Element) -> bool:
         parts = [first_text(element, part) for part in parts_of(element)]
         own = self.finder.text(element, " ") if self.finder.short_text(element) else ""
-        return any(self.holds(key, text, example) for text in [own, *parts])
+        return any(self.gives(key, text, example) for text in [own, *parts])
 
     def is_alive(self, path: str | None) -> bool:
-        return any(has_match(holder.element, path or NOTHING) for holder in self.holders)
+        return any(has_match(sample.element, path or NOTHING) for sample in self.samples)
 
     def hinted_path(self, key: str, paths: Iterable[str]) -> str | None:
         """The first path whose class names a field, and whose texts could be that field."""
         for path in filter(FIELD_HINTS[key].search, paths):
-            found = unique(" , ".join(self.finder.texts(one.element, path)) for one in self.holders)
+            found = unique(" , ".join(self.finder.texts(one.element, path)) for one in self.samples)
             fits = any(map(read_status, found)) or key != "status"
             if found and fits and all(map(SHORT_NAME.fullmatch, found)) and "/@" not in path:
                 return path
         return None
 
     def time_path(self, paths: Iterable[str]) -> str | None:
-        """With no known time: a path that holds one time alone, unless another holds another."""
+        """If no time is known: the path to a lone time. None if two paths give different times."""
         options = {}
         for path in paths:
-            found = [" , ".join(self.finder.texts(one.element, path)) for one in self.holders]
+            found = [" , ".join(self.finder.texts(one.element, path)) for one in self.samples]
             kinds = [kinds_of(date_tokens(text, "offset", self.page.zone)) for text in found]
             is_alone = [
                 one.count(TIME) == 1 and one.count(UNKNOWN) <= 1 and MONTH not in one
@@ -11441,7 +11642,7 @@ class FieldFinder:
 
     def tickets_path(self) -> str | None:
         """The path to links that lead off the site and say that they sell tickets."""
-        for anchor in chain(*(holder.element.iter("a") for holder in self.holders)):
+        for anchor in chain(*(sample.element.iter("a") for sample in self.samples)):
             sells = SELLS_TICKETS.search(text_of(anchor))
             link = first(self.page.links(anchor, "@href"))
             if sells and link and not is_under(link, [bare_host(self.page.url)]):
@@ -11460,19 +11661,19 @@ class FieldFinder:
             *(f"{path}/@href" for path in paths if re.search(r"/a(\)?\[[^/]*\])?$", path)),
             f".//a[not(contains(@href, '//')) or contains(@href, '{host}/')]/@href",
         ]
-        card, example = self.holders[0]
+        card, example = self.samples[0]
         if is_data(card):
             options = [path for path in paths if re.search(r"(?i)/(url|link|href)$", path)]
-            for path in paths:  # data may hold only the last part of an address
+            for path in paths:  # data may give only the last part of an address
                 slug = first_text(card, path)
                 start, _, end = urlsplit(example.url).path.rpartition(slug or "/")
                 if start and slug and end in ("", "/") and "'" not in start:
                     options.append(f"concat('{start}', {path}, '{end}')")
 
-        known = {page_key(holder.example.url) for holder in self.holders}
+        known = {page_key(sample.example.url) for sample in self.samples}
 
         def links_at(path: str) -> tuple[str | None, ...]:
-            return tuple(first(self.page.links(holder.element, path)) for holder in self.holders)
+            return tuple(first(self.page.links(sample.element, path)) for sample in self.samples)
 
         def merit(links: Sequence[str | None]) -> tuple[int, int]:
             given = len(set(map(page_key, unique(links))) & known)
@@ -11492,42 +11693,43 @@ def known_texts(example: Entry, key: str) -> Sequence[str]:
     return value if isinstance(value, tuple) else unique([value])
 
 
-def card_holders(finder: CardFinder, select: Json, examples: Sequence[Entry]) -> list[Holder]:
+def card_samples(finder: CardFinder, select: Json, examples: Sequence[Entry]) -> list[Sample]:
     """The cards, each with its known show. Those that have one come first."""
     by_date = grouped(examples, attrgetter("date"))
     elements = only(Element, find(finder.root, select["card"]))
     tidy_cards(elements, select["name"])
-    holders = []
+    samples = []
     for card in elements:
         name = first_text(card, select["name"])
         shows = finder.shows(" ".join(finder.texts(card, select["date"])))
         that_day = by_date.get(shows[0].date, []) if shows else []
         own = [example for example in that_day if is_same_name(example, name)]
-        holders.append(Holder(card, own[0]) if len(own) == 1 else Holder(card))
-    return sorted(holders, key=lambda holder: not holder.example.name)
+        samples.append(Sample(card, own[0]) if len(own) == 1 else Sample(card))
+    return sorted(samples, key=lambda sample: not sample.example.name)
 
 
 def more_selectors(
     finder: CardFinder, select: Json, old: Json, examples: Sequence[Entry], settings: Settings
 ) -> Json:
     """The paths to the cards' other fields. Each of the `old` ones stays if it still serves."""
-    holders = card_holders(finder, select, examples)
-    sample = holders[:SAMPLE_CARDS]
-    if not sample:
+    every = card_samples(finder, select, examples)
+    samples = every[:SAMPLE_CARDS]
+    if not samples:
         return {}
-    sample = [holder for holder in sample if holder.example.time or holder.example.venue] or sample
-    fields = FieldFinder(finder, sample, settings)
-    paths = field_paths([holder.element for holder in sample])
+    samples = [one for one in samples if one.example.time or one.example.venue] or samples
+    fields = FieldFinder(finder, samples, settings)
+    paths = field_paths([one.element for one in samples])
     paths = [path for path in paths if path not in (*select.values(), ".")]
     more = {"url": fields.link_path(select["name"], paths, old.get("url"))}
     for key in FIELD_KEYS:
-        own = FieldFinder(finder, holders, settings) if key == "status" else fields  # a rare one
+        # Few cards have a status, so all the cards are searched for one.
+        own = FieldFinder(finder, every, settings) if key == "status" else fields
         more[key] = own.path(key, old.get(key), taken=select.values())
         if key in FIELD_HINTS and not more[key] and not own.is_known(key):
             more[key] = old.get(key) if own.is_alive(old.get(key)) else own.hinted_path(key, paths)
     timed = fields.count("time", select["date"])
     if not fields.is_known("time"):
-        shows = finder.date_field([holder.element for holder in sample], select["date"]).values
+        shows = finder.date_field([one.element for one in samples], select["date"]).values
         more["time"] = None if any(show.time for show in chain(*shows)) else fields.time_path(paths)
     elif more["time"] != old.get("time") and fields.count("time", more["time"] or NOTHING) <= timed:
         more["time"] = None  # the date's field has the time already
@@ -11591,7 +11793,7 @@ def without_blanks(row: Json) -> Json:
 
 
 def with_old_selectors(select: Json, page: Page) -> Json:
-    """New paths to the cards, names and dates, less those whose old path gives the same rows."""
+    """Put back each old `card`, `name` or `date` path that gives the same rows as the new one."""
 
     def rows_by(trial: Json) -> list[object]:
         entries = entries_by({"extract": "cards", "select": without_blanks(trial)}, page)
@@ -11645,7 +11847,7 @@ def new_source(page: Page, how: Json, settings: Settings) -> Json:
 
 FOUND_SHOWS = 3  # a mend must read this many known shows again, or all if there are fewer
 WRONG_SHARE = 1 / 5  # of the shows that it finds by name, at most this share may read wrong
-MEND_PAGES = 8  # of a source's event pages are enough to search by
+MEND_PAGES = 8  # this many of a source's event pages are enough to search by
 SHELL_LENGTH = 500  # a page with less text than this has no agenda in its HTML
 CHALLENGE = re.compile(
     r"captcha|challenge|just a moment|un momento|waiting.?room|sala de espera|fila virtual|queue"
@@ -11688,7 +11890,7 @@ class Mender:
         return open_cached(stored, body, source, zone, self.store.today) if body else None
 
     def mend(self, typed: Json) -> Mend:
-        """`typed` is the source as the settings file has it."""
+        """Work out the mend, and try it. `typed` is the source as the settings file has it."""
         changes = self.listing_changes()
         changes |= self.follow_changes(self.source._replace(**changes)) | self.page_changes()
         mended = typed | changes
@@ -11700,7 +11902,7 @@ class Mender:
         if self.problems and not changed:
             other = f"{self.problems[0].headline}, and no selector helps. `status` says more."
             if any(listing.is_blank for listing in self.listings):
-                other = "its page names known shows, but no selectors read their known dates."
+                other = "its page still names the known shows, but no selectors give their dates."
             return failed._replace(cause=self.cause() or other)
 
         [source] = read_sources([SOURCE(mended, "the mend")], self.settings.exclude).values()
@@ -11794,7 +11996,7 @@ class Mender:
             )
             if path and (key in old or is_lacking):
                 select[key] = path
-            elif not is_alive and key not in ("status", "tickets"):  # which a quiet day may lack
+            elif not is_alive and key not in ("status", "tickets"):  # no card may have these today
                 select.pop(key, None)
         return {"select": select}
 
@@ -11817,7 +12019,7 @@ class Mender:
 
     def page_changes(self) -> Json:
         """New `page` selectors, from the event pages of the known shows."""
-        holders = []
+        samples = []
         pages: list[Page] = []
         old_selectors: dict[str, str | None] = dict(self.source.page)
         for example in self.examples:
@@ -11832,10 +12034,10 @@ class Mender:
             ):
                 drop_hidden_statuses(page.root)
                 pages.append(page)
-                holders.append(Holder(page.root, example))
+                samples.append(Sample(page.root, example))
         if not pages:
             return {}
-        fields = FieldFinder(CardFinder(pages[0], pages[0].root, []), holders, self.settings)
+        fields = FieldFinder(CardFinder(pages[0], pages[0].root, []), samples, self.settings)
         selectors: Json = {}
         for key, old in old_selectors.items():
             path = fields.tickets_path() if key == "tickets" else fields.path(key, old)
@@ -11843,7 +12045,7 @@ class Mender:
                 selectors[key] = old
             elif path:
                 selectors[key] = re.sub(r"\.//|descendant-or-self::", "//", path)
-            elif key == "status":  # which a quiet day lacks
+            elif key == "status":  # no page may have a status today
                 selectors[key] = old
         return {"page": without_blanks(selectors)}
 
@@ -11875,7 +12077,7 @@ class Mender:
 
 
 def page_data_letters(page: Page) -> str:
-    """`all_letters` of the data that a page holds as JSON."""
+    """`all_letters` of the data that a page has as JSON."""
     paths = ["."] if page.is_file else [JSON_LD, *unique(json_paths(page.root))]
     return "".join(all_letters(json_root(page, path)) for path in paths)
 
@@ -11976,7 +12178,7 @@ def left_out(source_id: str, store: Store, build: Build) -> Iterator[Row]:
         yield row if current and row.reason == "past" else Row(row.entry, why)
 
 
-def fits(text: str, event: Event, ids: Mapping[object, list[str]]) -> bool:
+def is_sought(text: str, event: Event, ids: Mapping[object, list[str]]) -> bool:
     """Whether `text` is an event's id, address or date, or words of its names or its venue."""
     entries = [*event.entries, *event.lenders]
     if match := EVENT_REFERENCE.search(text):
@@ -12157,9 +12359,9 @@ UNDECIDED = (
 
 class NameRule(NamedTuple):
     rule: str
-    roles: Collection[str]  # which need a name
+    roles: Collection[str]  # the roles that need a name
     noun: str
-    mend: str
+    remedy: str
 
 
 SVG_RULE = NameRule("svg-img-alt", GRAPHICS, "graphic", "a <title>")
@@ -12214,13 +12416,16 @@ class Names:
         self.of = cache(self.name)
 
     def name(self, element: Element, is_referred: bool = False) -> str:
-        """The first source that is not blank. `is_referred`: a label led here."""
+        """The first of an element's possible names that is not blank.
+
+        `is_referred` says that a label led here.
+        """
         try:
-            return first(map(str.strip, self.sources(element, is_referred))) or ""
+            return first(map(str.strip, self.candidates(element, is_referred))) or ""
         except RecursionError:
             return "?"  # too deep to work out, which is not the same as missing
 
-    def sources(self, element: Element, is_referred: bool) -> Iterator[str]:
+    def candidates(self, element: Element, is_referred: bool) -> Iterator[str]:
         role = role_of(element)
         if not is_referred:
             for label in self.labels_of(element):
@@ -12307,7 +12512,7 @@ def missing_names(root: Element) -> Iterator[Finding]:
         role = role_of(element)
         rule = first(rule for rule in rules if role in rule.roles)
         if rule and not names.of(element):
-            message = f"This {rule.noun} has no name: give it {rule.mend}."
+            message = f"This {rule.noun} has no name: give it {rule.remedy}."
             yield Finding(rule.rule, message, element)
 
 
@@ -12318,7 +12523,7 @@ RULES = """noindex https document-title title-missing meta-refresh meta-viewport
     canonical empty-heading headings description-missing title-repeated description-repeated slow
     size compression redirects validators title-too-short title-too-long description-too-short
     description-too-long""".split()  # the gravest first
-SOURCE_TAG = re.compile(
+WRITTEN_TAG = re.compile(
     r"<!--.*?(?:-->|$)|<(?P<tag>[a-z][\w:-]*+)(?:(?<=<script)\b.*?(?:</script|$))?",
     re.IGNORECASE | re.DOTALL,
 )
@@ -12326,28 +12531,28 @@ QUOTE_LENGTH = 110
 
 
 def quotations(page: Page) -> dict[Element, str]:
-    """Each element's start as the page's source has it, so that it can be searched for."""
+    """The start of each element as the HTML has it, so that the user can search for it."""
     starts = defaultdict(list)
-    for match in SOURCE_TAG.finditer(page.text):
+    for match in WRITTEN_TAG.finditer(page.text):
         if match["tag"]:
             starts[match["tag"].lower()].append(match.start())
     quoted = {}
     for name, elements in grouped(find(page.root, "//*"), attrgetter("tag")).items():
-        if len(elements) == len(starts[name]):  # else the parser has added or dropped one
+        if len(elements) == len(starts[name]):  # otherwise the parser has added or dropped one
             for element, start in zip(elements, starts[name], strict=True):
                 quoted[element] = page.text[start : start + QUOTE_LENGTH]
     return quoted
 
 
 def quotation(element: Element, quoted: Mapping[Element, str]) -> str:
-    """Its start tag, with what follows on its line where the tag alone would not tell it apart."""
-    source = quoted.get(element)
-    if source is None:
-        source = etree.tostring(element, method="html", encoding="unicode")[:QUOTE_LENGTH]
-    if start := re.match(r"<[^>]*\b(src|href|id|name|content|lang)=[^>]*>", source):
+    """An element's start tag. If that does not identify it, the rest of its line is added."""
+    written = quoted.get(element)
+    if written is None:
+        written = etree.tostring(element, method="html", encoding="unicode")[:QUOTE_LENGTH]
+    if start := re.match(r"<[^>]*\b(src|href|id|name|content|lang)=[^>]*>", written):
         return clean(start[0])
-    line = source.splitlines()[0]
-    return clean(line if len(line) > 15 else source)
+    line = written.splitlines()[0]
+    return clean(line if len(line) > 15 else written)
 
 
 def read_page(gate: Gate, url: str, settings: Settings, fatal: Iterable[str]) -> Json:
@@ -12390,7 +12595,7 @@ def check_page(reply: Reply, page: Page) -> Iterator[Finding]:
         try:
             json.loads(script.text or "")
         except (ValueError, RecursionError) as error:
-            yield Finding("json-ld", f"This JSON-LD is not valid JSON ({error}): mend it.", script)
+            yield Finding("json-ld", f"This JSON-LD is not valid JSON ({error}): fix it.", script)
     yield from accessibility(root)
 
 
@@ -12533,7 +12738,7 @@ class Sitemaps:
         return read_links(sitemap.listings, url)
 
 
-def own_pages(urls: Iterable[str], base: str) -> dict[str, str]:
+def site_pages(urls: Iterable[str], base: str) -> dict[str, str]:
     """The other public pages of `base`'s site among some addresses, by `page_key`."""
     hosts = site_hosts(base)
     pages: dict[str, str] = {}
@@ -12546,10 +12751,10 @@ def own_pages(urls: Iterable[str], base: str) -> dict[str, str]:
 
 
 def linked_pages(page: Page) -> dict[str, str]:
-    """Those that a page links to, but not as `nofollow`, and not its own reply or sort links."""
-    pages = own_pages(page.anchors, page.url)
+    """The pages that a page links to, without `nofollow` links or its own reply and sort links."""
+    pages = site_pages(page.anchors, page.url)
     here = page_key(page.url)
-    is_front = "/" not in here  # whose queries are often pages: /?p=12
+    is_front = "/" not in here  # on a front page, a query often names a page: /?p=12
     others = {}
     for key, url in pages.items():
         without_query, _, _ = url.partition("?")
@@ -12561,8 +12766,8 @@ def linked_pages(page: Page) -> dict[str, str]:
 # -- links
 
 SUGGESTIONS = 10
-SHORT_WORD = 4  # letters. Most articles and prepositions have no more,
-LONG_WORD = 7  # and hardly any has this many
+SHORT_WORD = 4  # most articles and prepositions have at most this many letters
+LONG_WORD = 7  # hardly any of them has this many
 
 
 def check_links(gate: Gate, url: str, settings: Settings) -> Json:
@@ -12575,7 +12780,7 @@ def check_links(gate: Gate, url: str, settings: Settings) -> Json:
     if sitemaps.is_found and set(site_hosts(page.url)).isdisjoint(map(host_of, sitemap_urls)):
         sitemaps.is_whole = False
         sitemaps.warnings.append(f"the sitemaps that were read list no page of {host_of(page.url)}")
-    listed = own_pages(sitemap_urls, page.url)
+    listed = site_pages(sitemap_urls, page.url)
     absent = []
     for key, link in linked_pages(page).items():
         path = key.partition("?")[0].rstrip("/")
@@ -12583,7 +12788,7 @@ def check_links(gate: Gate, url: str, settings: Settings) -> Json:
         is_later_page = is_numbered_page(urlsplit(link).path)  # /?page=2 may be a page of its own
         if sitemaps.is_found and key not in listed and not is_variant and not is_later_page:
             absent.append(link)
-    already = own_pages(page.links(page.root, "//a/@href | //link[@hreflang]/@href"), page.url)
+    already = site_pages(page.links(page.root, "//a/@href | //link[@hreflang]/@href"), page.url)
     languages = {language_in(page.url), language_in(page.url) or language_of(page)}
     related = []
     for key in related_pages(page, listed):
@@ -12624,7 +12829,7 @@ def names_in(key: str) -> list[list[str]]:
 def names_of_page(page: Page) -> list[list[str]]:
     """The words of its address, of its title and of its heading, less those of its site's name."""
     in_path = names_in(page_key(page.url.partition("?")[0]))
-    heading = terms(" ".join(texts(page.root, "//h1")))
+    heading = terms(" ".join(texts_at(page.root, "//h1")))
     pieces = list(map(terms, TITLE_SEPARATOR.split(first_content(titles(page.root)))))
     title = max(pieces, key=lambda piece: len(set(piece).intersection(chain(heading, *in_path))))
     pieces.remove(title)
@@ -12666,7 +12871,7 @@ MINOR_PAGE = re.compile(  # a pager's later pages, a blog's archives, and the sm
 MENU_LINKS = """//a[not(ancestor::footer)][ancestor::*[self::nav or self::header
     or @role='navigation' or has-class('menu') or has-class('nav') or @id='menu']]/@href"""
 INTRODUCTIONS = {"es": "Lo esencial de {host}.", "en": "The main pages of {host}."}
-GENERAL_SECTIONS = {"es": "Páginas", "en": "Pages"}  # in another language it adds no word
+GENERAL_SECTIONS = {"es": "Páginas", "en": "Pages"}  # in another language, the site's name is used
 
 
 class Outline:
@@ -12683,11 +12888,11 @@ class Outline:
 
     def report(self) -> Json:
         try:
-            self.gate.rules(self.front.url)  # without them, nothing more is read
+            self.gate.rules(self.front.url)  # if robots.txt gives no answer, nothing more is read
             if (target := refresh_target(self.front)) and (opened := self.open(target)):
                 self.front_reply, self.front = opened
             self.sitemaps.read(self.front.url)
-            menu = own_pages(self.front.links(self.front.root, MENU_LINKS), self.front.url)
+            menu = site_pages(self.front.links(self.front.root, MENU_LINKS), self.front.url)
             menu = menu or linked_pages(self.front)
             in_turn = by_section(self.candidates())
             for section, url in sorted(in_turn, key=lambda one: page_key(one[1]) not in menu):
@@ -12705,13 +12910,13 @@ class Outline:
         }
 
     def allowed(self, urls: Iterable[str]) -> list[str]:
-        pages = own_pages(urls, self.front.url)
+        pages = site_pages(urls, self.front.url)
         return [url for url in pages.values() if not self.gate.forbids(url)]
 
     def candidates(self) -> list[str]:
         """The pages that may be read, in the front page's language if any are."""
         listed = read_links(self.sitemaps.urls, self.front.url)
-        every = own_pages([*linked_pages(self.front).values(), *listed], self.front.url).values()
+        every = site_pages([*linked_pages(self.front).values(), *listed], self.front.url).values()
         allowed = self.allowed(every)
         if forbidden := len(every) - len(allowed):
             self.warnings.append(f"robots.txt or `never` keeps it out of {forbidden} page(s)")
@@ -12722,7 +12927,7 @@ class Outline:
         return own or max(grouped(allowed, language_in).values(), key=len, default=[])
 
     def open(self, url: str) -> Opened | None:
-        """A page that has not been read under another address."""
+        """Read a page. None if that fails, or if it was already read under another address."""
         known_before = set(self.known)
         self.known.add(page_key(url))
         try:
@@ -12734,7 +12939,10 @@ class Outline:
         return None if page_key(opened.page.url) in known_before else opened
 
     def add(self, section: str, url: str) -> None:
-        """Under its canonical address. Some sites wrongly give every page the front page's."""
+        """Read a page, and list it under its canonical address.
+
+        Some sites wrongly give every page the front page's canonical address. That one is ignored.
+        """
         opened = self.open(url)
         if not opened or any(noindex(*opened)) or refresh_target(opened.page):
             return
@@ -12750,14 +12958,14 @@ class Outline:
 
 
 def llms_head(page: Page) -> PageHead:
-    """Where it has no description, Open Graph's will do."""
+    """A page's title and description. If it has no description, its Open Graph one is used."""
     head = head_of(page)
     shared = first_text(page.root, "//meta[(@property | @name) = 'og:description']/@content")
     return head._replace(description=head.description or shared or None)
 
 
 def refresh_target(page: Page) -> str | None:
-    """Where a page that only sends its reader on leads."""
+    """The address that a page sends its reader on to with a meta refresh, if it does."""
     content = first_content(metas(page.root, "refresh", key="http-equiv"))
     match = re.fullmatch(r"""(?i)\d(?:\.\d*)? ?[;,] ?(?:url ?= ?)?['"]?([^'"]+)['"]?""", content)
     return read_link(match[1], page.base) if match else None
@@ -12790,12 +12998,12 @@ def by_section(urls: Sequence[str]) -> Sequence[tuple[str, str]]:
 def llms_text(front: Page, sections: Mapping[str, list[PageHead]]) -> str:
     home = llms_head(front)
     host = host_of(front.url)
-    if refresh_target(front) or "://" in (home.title or ""):  # that is no title of the site's
+    if refresh_target(front) or "://" in (home.title or ""):  # a redirect stub has no useful title
         home = home._replace(title=host)
     heads = [home, *chain(*sections.values())]
     repeated = repeated_title_part(heads)
     name = llms_inline(first_text(front.root, SITE_NAME) or repeated or home.title or host)
-    paragraphs = (one for one in texts(front.root, "(//p)[position() < 30]") if len(one) > 60)
+    paragraphs = (one for one in texts_at(front.root, "(//p)[position() < 30]") if len(one) > 60)
     summary = llms_inline(home.description or first(paragraphs) or name)
     introduction = INTRODUCTIONS.get(language_of(front), "").format(host=host) or front.url
     lines = [f"# {name}", "", f"> {summary}", "", introduction]
@@ -12832,7 +13040,7 @@ def llms_item(head: PageHead, repeated: str, has_note: bool) -> str:
 
 
 def llms_inline(text: str) -> str:
-    """A site's text as Markdown that holds no link and no tag."""
+    """A site's text as Markdown that has no link and no tag."""
     text = textwrap.shorten(text[:1000], NAME_LENGTH, placeholder="…")
     return text.translate(str.maketrans("[]<>", "()‹›"))
 
@@ -12960,7 +13168,7 @@ def text_change(old: Summary, page: Page) -> Iterator[Json]:
 # -- Notices
 
 NOTICE_BYTES = 500_000
-LINE_LENGTH = 2000  # of a notice's text, which is the most that Discord takes
+LINE_LENGTH = 2000  # the longest text in a notice, which is the most that Discord takes
 SECRET_VARIABLE = "OIDOBOT_WEBHOOK_SECRET"
 CHAT_VARIABLE = "OIDOBOT_CHAT"
 
@@ -13069,12 +13277,15 @@ class Call:
         return str(self.args.today or self.clock.day(self.settings.policy.zone))
 
     def read_only_store(self) -> Store:
-        """The store as it lies, with no lock, for commands that change nothing."""
+        """The store without its lock, for commands that change nothing."""
         return Store(self.state, self.settings, self.clock)
 
     @contextmanager
     def job(self, requests: bool = True, tells_chat: bool = False) -> Iterator[Store]:
-        """Hold the store. Results are printed afterwards, as their reader may take its time."""
+        """Lock and open the store for a job, and send the job's notice when it ends.
+
+        Print results only afterwards. A slow reader, such as a pager, would keep the lock taken.
+        """
         webhook = self.settings.webhook
         if self.args.webhook:
             webhook = secret_url(self.args.webhook, "--webhook")
@@ -13246,7 +13457,9 @@ def run_notice(build: Build, counts: str, settings: Settings) -> Notice:
     counts = f"{events} event(s): {counts}."
     text = f"all is well, {counts}"
     if build.problems:
-        text = f"{len(build.problems)} problem(s): {headlines}. Run status for the mend. {counts}"
+        text = (
+            f"{len(build.problems)} problem(s): {headlines}. Run status to see what to do. {counts}"
+        )
     return Notice(
         ok=not build.problems,
         text=text,
@@ -13389,7 +13602,7 @@ def saved_page(call: Call, url: str, source: Source) -> Page:
                 page = page._replace(downloaded=call.args.today or page.downloaded)
                 return open_cached(page, stored, source, zone, call.today())
     raise CommandError(
-        f"{call.state} holds no whole copy of {url}: save the page and name its FILE"
+        f"{call.state} has no intact copy of {url}: save the page, and give it as FILE"
     )
 
 
@@ -13468,7 +13681,7 @@ def mend_lines(mend: Mend) -> Iterator[str]:
         for key in mend.changed:
             yield f"  {key}"
             yield f"    old: {cell(mend.old.get(key))}"
-            yield f"    new: {cell(mend.new.get(key) or 'taken out: no path serves')}"
+            yield f"    new: {cell(mend.new.get(key) or 'taken out: no path gives it')}"
         if mend.known:
             yield f"It reads {mend.found} of its {mend.known} known shows again."
         else:
@@ -13486,7 +13699,9 @@ def command_why(call: Call) -> int:
     store = call.read_only_store()
     build = dry_build(store)
     ids = ids_by_show(build.state.concerts)
-    matches = [explain_event(one) for one in stored_events(store, build) if fits(text, one, ids)]
+    matches = [
+        explain_event(one) for one in stored_events(store, build) if is_sought(text, one, ids)
+    ]
     if matches:
         call.show({"matches": matches}, list(chain(*map(why_lines, matches)))[1:])
         return 0
@@ -13635,8 +13850,8 @@ WATCH_NEWS = {
 }
 LINK_HEADINGS = {
     "unchecked": "Links that may be in a sitemap that was not read:",
-    "not_in_sitemap": "Links that they lack:",
-    "suggestions": "Related, not linked:",
+    "not_in_sitemap": "Links on the page that the sitemaps lack:",
+    "suggestions": "Related pages that it does not link to:",
 }
 Tool = Callable[[Gate, str, Settings], Json]
 
@@ -13697,13 +13912,13 @@ def finding_lines(findings: Sequence[Json]) -> list[str]:
 
 
 def command_links(call: Call) -> int:
-    """hold a page's internal links against the site's sitemaps"""
+    """compare a page's internal links with the site's sitemaps"""
     return run_tool(call, "reader", check_links, links_lines)
 
 
 def links_lines(report: Json) -> Iterator[str]:
     if not report["sitemap"]:
-        yield "No sitemap with pages was read, so there is nothing to hold the links against."
+        yield "No sitemap with pages was read, so there is nothing to compare the links with."
         return
     yield f"The sitemaps list {len(report['sitemap']):,} URL(s)."
     for key in ("unchecked" if report["unchecked"] else "not_in_sitemap", "suggestions"):
@@ -13860,7 +14075,7 @@ COMMANDS = {
 
 
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
-    """The command may stand after the options, or be left out."""
+    """Parse the command line. The command may come after the options, or be left out."""
     parser = argparse.ArgumentParser(
         "oidobot",
         description="A polite crawler of concert agendas.",
@@ -13880,7 +14095,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         if word.startswith("-") or is_value:
             continue
         if word not in COMMANDS:
-            parser.error(f"unknown command {word!r}; {nearest(word, COMMANDS)}")
+            parser.error(f"unknown command {word!r}; {suggestion_for(word, COMMANDS)}")
         return parser.parse_args([word, *argv[:position], *argv[position + 1 :]])
     return parser.parse_args(["run", *argv])
 
@@ -13890,7 +14105,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parse_arguments(sys.argv[1:] if argv is None else argv)
     # A build makes many records and few cycles, so the collector's usual pace only costs time.
     gc.set_threshold(50_000, 20, 100)
-    gc.freeze()  # nor need it ever look at what the imports made
+    gc.freeze()  # and it never needs to look at what the imports made
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):

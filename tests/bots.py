@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -11,6 +12,7 @@ import time
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -94,7 +96,9 @@ class Bot:
         """Start a command as a process of its own, on the real clock."""
         command = [sys.executable, ROOT / "oidobot.py", *args, "--config", self.config]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen(command, **pipes | options)
+        # A background job ignores Ctrl-C, and its children would inherit that.
+        heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        return subprocess.Popen(command, preexec_fn=heed_ctrl_c, **pipes | options)
 
     def extract(self, page, *args, url="https://sala.example/p"):
         file = self.folder / "saved.html"
