@@ -2,8 +2,9 @@ import ipaddress
 import socket
 
 import pytest
-from bots import Bot, QuickClock
+from bots import Bot, QuickClock, pick
 from hypothesis import HealthCheck, settings
+from markup import CARDS
 from sites import Site
 
 QUIET = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
@@ -48,3 +49,28 @@ def serve(bot):
     yield start
     for site in sites:
         site.close()
+
+
+@pytest.fixture
+def kept_facts(bot):
+    """A function that gives some fields of each row that the feed would keep from a page."""
+
+    def kept(page, fields, settings=(), **source):
+        usual = {"id": "s", "name": "S", "start": ["https://sala.example/p"], "cap": 1, **CARDS}
+        bot.configure(usual | source, **dict(settings))
+        events = bot.extract(page, "--source", "s")["events"]
+        return pick([event for event in events if not event["dropped"]], fields)
+
+    return kept
+
+
+@pytest.fixture
+def kept_rows(bot, serve):
+    """A function that gives the whole rows, as on 1 February 2027."""
+
+    def read(page, **settings):
+        bot.configure(serve().source(**CARDS | settings))
+        found = bot.extract(page, "--source", "sala", "--today", "2027-02-01")["events"]
+        return [one for one in found if not one["dropped"]]
+
+    return read

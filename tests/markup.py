@@ -126,3 +126,28 @@ def latiquetera_page(name, start, venue, dates=(), tips="", hour="", **more):
     body = f'<div class="event-tips-place">{venue}</div><div class="event-tip-date">{tips}</div>'
     body += f'<div class="event-tips-hour">{hour}</div>{blocks}<a>Cancelaciones y cambios</a>'
     return show(name, start, venue.upper(), body=body, **more)
+
+
+def titled(title, body="", description="Música en vivo."):
+    return document(
+        body, f'<title>{title}</title><meta name="description" content="{description}">'
+    )
+
+
+def page_in(title, body="", head="", lang="es"):
+    return document(body, f"<title>{title}</title>{head}").replace('"es"', f'"{lang}"')
+
+
+def group_cards(count, folder="x"):
+    return [card(f"Grupo {n}", f"{n + 1}/6/2029", f"/{folder}/{n}") for n in range(count)]
+
+
+def more_link(number):
+    return f'<a class="more" href="/{number}">Más</a>'
+
+
+ACTS = "Norte Ceiba Fuego Lluvia Cobre Niebla".split()
+
+
+def band_cards(url=None):
+    return [card(f"Banda {act}", f"{n}/6/2029", url or f"/x/{n}") for n, act in enumerate(ACTS, 1)]

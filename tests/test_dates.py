@@ -2,8 +2,10 @@ from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
+from bots import pick
 from hypothesis import given
 from hypothesis import strategies as st
+from markup import card, cards
 
 from oidobot import read_dates
 
@@ -287,3 +289,39 @@ def test_the_houses_own_hours_and_the_end_of_a_span_are_not_the_shows(text, time
 def test_a_dash_between_two_months_lists_is_no_range(text, days):
     shows = read_dates(text, TODAY, ZoneInfo("America/Bogota"), "offset")
     assert [show.date[5:] for show in shows] == days
+
+
+@pytest.mark.parametrize(
+    ("printed", "coming"),
+    [
+        ("3 Nov,21 Dic,9 Ene,13 Feb,6 Mar,2 Abr", ["2027-03-06", "2027-04-02"]),
+        ("2 Abr,6 Mar,13 Feb,9 Ene,21 Dic", ["2027-04-02", "2027-03-06"]),
+        ("20 Oct,6 Mar,2 Abr,9 Abr", ["2027-10-20", "2027-03-06", "2027-04-02", "2027-04-09"]),
+        ("9 Ene,6 Mar,2 Abr", ["2028-01-09", "2027-03-06", "2027-04-02"]),
+        ("9/1/2028,6 Mar,2 Abr,9 Abr", ["2028-01-09", "2027-03-06", "2027-04-02", "2027-04-09"]),
+    ],
+)
+def test_past_shows_at_a_listing_s_early_end(kept_facts, printed, coming):
+    rows = (card(f"Grupo {n}", day) for n, day in enumerate(printed.split(",")))
+    assert kept_facts(cards(*rows), "date") == [(day,) for day in coming]
+
+
+@pytest.mark.parametrize(
+    ("text", "shows"),
+    [
+        ("23 de abril, 8 pm (reprogramado del 12 de marzo, 7 pm)", ["04-23 20:00 scheduled"]),
+        ("23 de abril (aplazado desde el viernes 12 de marzo)", ["04-23 None scheduled"]),
+        ("12 de marzo, pospuesto por lluvia para el 24 de abril", ["04-24 None scheduled"]),
+        ("12/03/2027 - Se traslada al sábado 24/04/2027", ["04-24 None scheduled"]),
+        ("Reprogramado: 23 y 24 de abril", ["04-23 None scheduled", "04-24 None scheduled"]),
+        ("Reprogramado: 12 de marzo / 26 de abril", []),
+        ("12 de marzo / 26 de abril (aplazado)", []),
+        ("12 de marzo, aplazado hasta nuevo aviso", ["03-12 None postponed"]),
+        ("Boletas a la venta. Viernes 5 de marzo 8 pm", ["03-05 20:00 scheduled"]),
+        ("Preventa: 10 de febrero, 10:00. Viernes 5 de marzo", ["03-05 None scheduled"]),
+        ("6 de marzo. Preventa: mié. 10 de feb. y 11 de feb.", ["03-06 None scheduled"]),
+    ],
+)
+def test_an_old_date_or_a_sale_s_is_no_show(kept_rows, text, shows):
+    found = pick(kept_rows(cards(card("Sol", text))), "date time status")
+    assert [f"{day[5:]} {hour} {status}" for day, hour, status in found] == shows

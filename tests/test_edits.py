@@ -56,7 +56,7 @@ def test_a_set_outlasts_a_new_title_and_a_withdrawal_but_not_a_new_date(desk):
     assert pick(desk.sell(a=[luna()]), "id time") == [(event["id"], "21:00")] and desk.unused == []
     for day in ("2027-07-01", "2027-06-09"):
         assert pick(desk.sell(a=[luna(day)]), "name date time") == [("<b>Luna</b>", day, "20:00")]
-    assert desk.unused == [0] and "ended its time" in desk.bot.run("status").out
+    assert desk.unused == [0] and "its time has lapsed" in desk.bot.run("status").out
     assert "<b>Luna" not in (desk.bot.public / "index.html").read_text(encoding="utf-8")
     assert pick(desk.edit(), "name venue") == [("Luna Brava", "Sala Ceiba")]
 
@@ -214,3 +214,57 @@ def test_a_corrected_city_joins_its_area(desk):
     [event] = desk.sell(a=[luna()])
     events = desk.edit({"event": event["id"], "set": {"city": "bogota d.c."}})
     assert pick(events, "city area") == [("Bogotá", "Bogotá")]
+
+
+def luna_page(day=12, hour=20, venue="Sala Ceiba"):
+    return document(json_ld(node("Luna Brava", f"2029-06-{day}T{hour}:00", venue, url="/x")))
+
+
+@pytest.fixture
+def two_sellers(bot, serve):
+    """Two sellers of one show, and a way to edit it."""
+    sites = serve({"/": luna_page()}), serve({"/": luna_page()})
+    sources = [site.source(id) for site, id in zip(sites, "ab", strict=True)]
+    bot.configure(*sources).run()
+    event_id = bot.events[0]["id"]
+    return *sites, lambda **edit: bot.configure(*sources, edits=[{"event": event_id, **edit}])
+
+
+def test_a_hidden_show_does_not_split(bot, two_sellers):
+    a, b, edit = two_sellers
+    edit(hide=True)
+    for day, site in enumerate([a, b], start=1):
+        site.pages["/"] = luna_page(19)
+        bot.run(day=day)
+        assert bot.events == []
+
+
+def test_a_corrected_date_is_one_event_also_when_a_seller_names_a_third(bot, two_sellers):
+    a, b, edit = two_sellers
+    edit(set={"date": "2029-06-19"})
+    a.pages["/"] = luna_page(19)
+    bot.run(day=1)
+    assert [(one["date"], len(one["links"])) for one in bot.events] == [("2029-06-19", 2)]
+    b.pages["/"] = luna_page(26)
+    bot.run(day=2)
+    assert [one["date"] for one in bot.events] == ["2029-06-26"]
+
+
+@pytest.mark.parametrize(
+    ("pages", "venue"),
+    [
+        ([luna_page(venue="Teatro Cedro")], "Teatro Cedro"),
+        ([luna_page(venue=""), luna_page()], "Casa Roble"),
+        ([luna_page(venue="SALA CEIBA")], "Casa Roble"),
+        ([luna_page(venue="Casa Roble")], "Casa Roble"),
+        ([luna_page(venue="Casa Roble"), luna_page(venue="Teatro Cedro")], "Teatro Cedro"),
+        ([Answer(500), luna_page()], "Casa Roble"),
+    ],
+)
+def test_a_set_venue_ends_only_when_a_seller_names_another(bot, two_sellers, pages, venue):
+    a, b, edit = two_sellers
+    edit(set={"venue": "Casa Roble"})
+    for day, page in enumerate(pages, start=1):
+        a.pages["/"] = b.pages["/"] = page
+        bot.run(day=day)
+    assert [event["venue"] for event in bot.events] == [venue]

@@ -133,7 +133,7 @@ def test_calendars(bot, text):
 @given(st.recursive(JSON | st.text(), lambda inner: st.dictionaries(st.text(), inner, max_size=3)))
 def test_any_json_reads_as_elements(value):
     root = oidobot.json_as_elements([{"a": value, "b": "Sol"}])
-    assert oidobot.texts(root, "b") == ["Sol"]
+    assert oidobot.texts_at(root, "b") == ["Sol"]
 
 
 HTML = "<li>¦</li>¦<p class='¦a¦A_b__x1Y2z¦\"¦'>¦<x:y>¦<h3>¦</h3>¦Sol¦Mar¦<b>¦</b>¦<td>"

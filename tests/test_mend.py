@@ -230,7 +230,7 @@ def test_a_first_days_guess_is_saved_only_for_a_source_that_is_named(bot, hall):
         (document("<div id='root'></div><script src='/app.js'></script>"), "shell"),
         (moved("https://otro.example/agenda"), "https://otro.example/agenda"),
         (listing("<p><b>Noticia {n} del mes</b> <i>{day}/6/2029</i></p>"), "none of the known"),
-        (listing("<p><b>{name}</b> <i>{day}/7/2029</i></p>"), "known dates"),
+        (listing("<p><b>{name}</b> <i>{day}/7/2029</i></p>"), "give their dates"),
         (listing(REDESIGNS["a table"].replace("{hour}", "15")), "another date, time or venue"),
     ],
 )

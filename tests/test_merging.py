@@ -1,11 +1,13 @@
 """One event for each concert, with every seller."""
 
+import random
 from collections import Counter
 
 import pytest
 from bots import AGENTS, pick
 from hypothesis import given
 from hypothesis import strategies as st
+from markup import CARDS, card, cards, show
 
 from oidobot import Entry, links_of, merge, parse_settings, title_artists
 
@@ -216,3 +218,64 @@ def test_the_feed_is_the_same_in_any_order_and_loses_no_seller_or_code(entries, 
     sellers = {link["seller"].lower() for event in feed for link in event["links"]}
     assert sellers == {one.source for one in entries}
     assert {one.pulep for one in entries} - {None} == {event["pulep"] for event in feed} - {None}
+
+
+VENUES = [
+    {"name": "Sala de Conciertos del Museo Nogal", "city": "Cali"},
+    {"name": "Teatro Guadua", "city": "Cali", "aliases": ["El Guadual"]},
+    {"name": "Sala Ceiba", "city": "Cali"},
+]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_feed_depends_on_the_order_of_no_source_and_no_card(bot, serve, tmp_path, seed):
+    chance = random.Random(seed)
+
+    def any_card():
+        name = chance.choice(["Luna Brava", "LUNA BRAVA | GIRA", "Luna Barva", "Yarumo - Cali"])
+        when = chance.choice(["5/6/2029", "5/6/2029 8 pm", "5/6/2029 6 pm", "5 al 6/6/2029"])
+        url = chance.choice([None, "/x", "/y", "/e/0", "/e/1"])
+        hall = chance.choice(["", "Sala Ceiba", "El Guadual"])
+        return card(name, when, url, hall, chance.choice(["", "", "Agotado", "Cancelado"]))
+
+    pages = {"/e/0": show("Luna Brava", "2029-06-05T20:00"), "/e/1": show("Yarumo", "2029-06-06")}
+    rows = {serve(pages): [any_card() for _ in range(8)] for _ in range(3)}
+    sources = [site.source(f"s{n}", **CARDS) for n, site in enumerate(rows)]
+    feeds = []
+    for attempt in range(3):
+        for site, own in rows.items():
+            site.pages["/"] = cards(*chance.sample(own, len(own)))
+        bot.configure(*chance.sample(sources, 3), venues=VENUES)
+        bot.run("--state", tmp_path / f"state{attempt}")
+        feeds.append(bot.events)
+    assert feeds[0] == feeds[1] == feeds[2] != []
+
+
+def test_kinds_of_ticket_are_one_concert_that_none_of_them_sells_out(bot, serve):
+    kinds = ["Entrada general", "Palco x 10 personas", "Abono 2 días", "Preventa"]
+    shop = [
+        card(f"Marea Alta - {kind}", "5/6/2029", f"/x/{kind}", status="Agotado") for kind in kinds
+    ]
+    shop.append(card("Combo Totumo | Segunda fecha", "5/6/2029", "/x/combo", status="Agotado"))
+    bot.configure(serve({"/": cards(*shop)}).source(**CARDS)).run()
+    assert pick(bot.events, "title status") == [
+        ("Combo Totumo", "sold_out"),
+        ("Marea Alta", "scheduled"),
+    ]
+
+
+def test_one_spelling_across_the_feed_but_for_an_edit_s(bot, serve):
+    spellings = [
+        ("ANA GARCÍA", "SALÓN DEL RÍO"),
+        ("Ana García", "Salón del Río"),
+        ("Ana Garcia", "Salon del Rio"),
+    ]
+    sources = [
+        serve({"/": show("Canciones", f"2029-06-0{n}", venue, performer=artist)}).source(f"s{n}")
+        for n, (artist, venue) in enumerate(spellings, start=1)
+    ]
+    bot.configure(*sources).run()
+    assert pick(bot.events, "artists venue") == [(["Ana García"], "Salón del Río")] * 3
+    edit = {"event": bot.events[0]["id"], "set": {"venue": "salón del río"}}
+    assert "0 changed" in bot.configure(*sources, edits=[edit]).run("--offline").out
+    assert [event["venue"] for event in bot.events][:2] == ["salón del río", "Salón del Río"]

@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime
 
 import icalendar
 import pytest
-from bots import AGENTS, shipped
+from bots import AGENTS, ROOT, shipped
 from lxml import html
 from markup import document, json_ld, node
 
@@ -153,3 +153,11 @@ def test_both_pages_pass_the_accessibility_check(bot, published, serve, name):
     report = bot.run("read", site.url, "--json").json
     assert report["title"].startswith(AGENTS["bot"].split("/")[0])
     assert [one for one in report["findings"] if "has no name" in one["message"]] == []
+
+
+def test_the_bot_s_page_leads_to_part_one(bot):
+    bot.run("--offline")
+    shown = (bot.public / "bot.txt").read_text(encoding="utf-8")
+    assert (ROOT / "oidobot.py").read_text(encoding="utf-8").startswith(shown)
+    assert "END OF PART I" in shown[-250:]
+    assert 'href="bot.txt"' in (bot.public / "bot.html").read_text(encoding="utf-8")

@@ -10,17 +10,16 @@ from markup import (
     SELECT,
     card,
     cards,
-    document,
+    group_cards,
     index,
     json_ld,
+    more_link,
     node,
     programme,
     show,
     sitemap,
 )
-from sites import Answer
-
-MORE = '<a class="more" href="/2">Más</a>'
+from sites import Answer, moved
 
 
 def test_listings_then_unread_then_the_longest_unasked_failed_or_not(bot, serve):
@@ -57,56 +56,12 @@ def test_next_year_s_page_may_be_missing(bot, serve):
     assert site.paths[1:] == ["/2027", "/2028"] and result.status == 0 and "warn" not in result.err
 
 
-def test_a_withdrawn_event_leaves_at_once_even_under_the_cap(bot, serve):
-    site = serve(programme(3))
-    bot.configure(site.source()).run()
-    site.pages["/"] = index("/e/0", "/e/1")
-    bot.configure(site.source(cap=2)).run(day=1)
-    assert bot.names == ["Grupo 0", "Grupo 1"] and bot.report()["state"] == "capped"
-
-
-@pytest.mark.parametrize(
-    ("answer", "state"), [(Answer(500), "failed"), (Answer(403), "refused"), (document(), "empty")]
-)
-def test_a_broken_source_keeps_its_events_seven_days(bot, serve, answer, state):
-    site, other = serve(programme(1)), serve(programme(1, "Otro"))
-    bot.configure(site.source(), other.source("otra")).run()
-    site.pages["/"] = answer
-    for day in (1, 7):
-        assert bot.run(day=day).status == 1 and bot.names == ["Grupo 0", "Otro 0"]
-    assert pick([bot.report()], "state since last_ok") == [(state, "2027-03-02", "2027-03-01")]
-    assert site.paths.count("/e/0") == 1
-    bot.run(day=8)
-    assert bot.names == ["Otro 0"]
-
-
-def test_nothing_is_withdrawn_while_one_listing_is_broken(bot, serve):
-    a, b, c = (card(name, "5/6/2029", f"/{name}") for name in ("Sol", "Mar", "Río"))
-    site = serve({"/": cards(a, b, MORE), "/2": cards(c)})
-    bot.configure(site.source(**CARDS)).run()
-    for day, second, state in (1, Answer(500), "failed"), (2, cards(), "empty"):
-        site.pages |= {"/": cards(a, MORE), "/2": second}
-        bot.run(day=day)
-        assert bot.names == ["Mar", "Río", "Sol"] and bot.report()["state"] == state
-    site.pages["/"] = cards(a)
-    bot.run(day=3)
-    assert bot.names == ["Sol"]
-
-
 def test_a_page_withdrawn_since_this_morning_is_not_requested(bot, serve):
     site = serve(programme(2))
     bot.configure(site.source()).run()
     site.pages["/"] = index("/e/1")
     bot.run("--source", "sala")
     assert site.paths[4:] == ["/robots.txt", "/", "/e/1"] and bot.names == ["Grupo 1"]
-
-
-def test_a_last_page_that_empties_as_its_shows_move_up_is_no_fault(bot, serve):
-    a, b, c = (card(name, "5/6/2029", f"/{name}") for name in ("Sol", "Mar", "Río"))
-    site = serve({"/": cards(a, b, MORE), "/2": cards(c)})
-    bot.configure(site.source(**CARDS)).run()
-    site.pages |= {"/": cards(b, c, MORE), "/2": cards()}
-    assert bot.run(day=1).status == 0 and bot.names == ["Mar", "Río"]
 
 
 def test_one_source_by_hand_leaves_the_others_and_a_disabled_one_leaves_the_feed(bot, serve):
@@ -145,84 +100,6 @@ def test_an_unchanged_page_is_not_parsed_again_and_its_warning_stands(bot, serve
     assert "cannot read the date" in bot.report()["detail"]
 
 
-def test_a_lingering_card_keeps_its_first_year(bot, serve):
-    site = serve({"/": cards(card("Sol", "5 Mar", "/sol"))})
-    bot.configure(site.source(**CARDS)).run()
-    for day in (30, 60):
-        site.pages["/"] = cards(
-            card("Sol", "5 Mar", "/sol"), card(f"Mar {day}", "5 Mar", f"/{day}")
-        )
-        bot.run(day=day)
-    assert pick(bot.events, "name date") == [("Mar 60", "2028-03-05")]
-
-
-@pytest.fixture
-def carded(bot, serve):
-    def read(listing, page):
-        site = serve({"/": cards(listing), "/e/0": page})
-        bot.configure(site.source(**CARDS)).run()
-        return site
-
-    return read
-
-
-def test_a_page_replaces_its_card_and_inherits_but_bad_news_stands(bot, carded):
-    page = show("Luna Brava", venue="", eventStatus="EventScheduled")
-    carded(card("Luna", "8/6/2029", "/e/0", "Sala Guadua", "Agotado"), page)
-    assert pick(bot.events, "name date time venue status") == [
-        ("Luna Brava", "2029-06-09", "20:00", "Sala Guadua", "sold_out")
-    ]
-
-
-@pytest.mark.parametrize(
-    ("when", "expected"),
-    [
-        ("9 y 10 de junio de 2029", [("2029-06-09", "20:00", None), ("2029-06-10", None, None)]),
-        ("9 al 11 de junio de 2029", [("2029-06-09", "20:00", "2029-06-11")]),
-        ("9/6/2029 5 y 8 pm", [("2029-06-09", "17:00", None), ("2029-06-09", "20:00", None)]),
-        ("pronto", [("2029-06-09", "20:00", None)]),
-    ],
-)
-def test_a_page_with_one_of_a_card_s_dates_improves_only_that(bot, carded, when, expected):
-    carded(card("Luna", when, "/e/0"), show("Luna"))
-    assert pick(bot.events, "date time end_date") == expected
-
-
-def test_a_page_s_range_replaces_the_days_that_it_covers(bot, carded):
-    carded(card("Luna", "9, 10 y 20 de junio de 2029", "/e/0"), show("Luna", endDate="2029-06-10"))
-    assert pick(bot.events, "date end_date") == [("2029-06-09", "2029-06-10"), ("2029-06-20", None)]
-
-
-def test_a_show_on_two_listings_is_one_card(bot, serve):
-    site = serve({"/b": cards(card("LUNA", "9/6/2029", "/e/0")), "/e/0": show("Luna Brava")})
-    site.pages["/a"] = cards(card("Luna", "9 de junio de 2029", "/e/0"))
-    bot.configure(site.source(**CARDS, start=[f"{site.url}/b", f"{site.url}/a"])).run()
-    assert pick(bot.events, "name time") == [("Luna Brava", "20:00")] and len(site.log) == 4
-
-
-def test_a_changed_card_wins_until_its_page_is_read(bot, carded):
-    site = carded(card("Luna", "9/6/2029", "/e/0"), show("Luna", body="PULEP ABC123"))
-    [before] = bot.events
-    site.pages |= {"/": cards(card("Luna", "7/7/2029", "/e/0")), "/e/0": Answer(500)}
-    bot.run(day=1)
-    assert pick(bot.events, "id date time pulep") == [(before["id"], "2029-07-07", None, "ABC123")]
-    site.pages["/e/0"] = show("Luna", "2029-07-08T21:00")
-    bot.run(day=2)
-    assert pick(bot.events, "id date time") == [(before["id"], "2029-07-08", "21:00")]
-
-
-@pytest.mark.parametrize(
-    "page",
-    [
-        cards(card("Otro", "1/1/2030", "/e/9")),
-        document(json_ld([node("Luna"), node("Otro", url="/e/9")])),
-    ],
-)
-def test_the_shows_that_a_page_advertises_are_not_its_own(bot, carded, page):
-    site = carded(card("Luna", "9/6/2029", "/e/0"), page)
-    assert pick(bot.events, "name date") == [("Luna", "2029-06-09")] and len(site.log) == 3
-
-
 def test_the_page_of_an_excluded_card_is_not_requested(bot, serve):
     listing = cards(
         card("Sol", "9/6/2029", "/e/0", category="MÚSICA"),
@@ -251,3 +128,136 @@ def test_a_steady_day_asks_for_little(bot, serve):
     assert max(map(len, asked[1:])) <= 0.3 * len(asked[0])
     assert "/e/0" in asked[6] and "/e/299" not in set.union(*asked[1:7])
     assert set.union(*asked[1:]) == asked[0]
+
+
+@pytest.mark.parametrize(
+    ("months", "last_read"),
+    [
+        ({0: "1/3/2029", 3: "1/6/2029"}, 6),
+        ({0: "1/3/2029", 4: "1/6/2029"}, 3),
+        ({n: f"{n + 1}/1/2020" for n in range(6)}, 8),
+        ({n: f"{20 - n}/1/2020" for n in range(20)}, 3),
+    ],
+    ids=["empty months", "three empty months", "a season from its start", "an archive"],
+)
+@pytest.mark.parametrize("named_pages", [1, 5])
+def test_a_pager_ends_after_three_pages_that_add_nothing(
+    bot, serve, months, last_read, named_pages
+):
+    site = serve()
+    for n in range(30):
+        shows = card(f"Grupo {n}", months[n], f"/x/{n}") if n in months else ""
+        pager = (more_link(n + step) for step in range(1, named_pages + 1))
+        site.pages[f"/{n}"] = cards(shows, *pager)
+    bot.configure(site.source(**CARDS, start=[f"{site.url}/0"])).run()
+    assert site.paths[1:] == [f"/{n}" for n in range(last_read + 1)]
+
+
+def test_no_page_is_over_three_links_from_a_listing(bot, serve):
+    archive = {f"/e/viejo{n}": index(f"/e/viejo{n + 1}") for n in range(9)}
+    site = serve(programme(1) | archive | {"/": index("/e/viejo0", "/e/0")})
+    bot.configure(site.source()).run()
+    assert site.paths[2:] == ["/e/viejo0", "/e/0", "/e/viejo1", "/e/viejo2"]
+
+
+def test_dead_links_are_no_sign_of_trouble_and_old_trouble_is_no_failure(bot, serve):
+    site = serve(programme(9) | {f"/e/{n}": Answer(404) for n in range(3)})
+    assert bot.configure(site.source()).run().status == 0 and len(bot.events) == 6
+    site.pages |= {f"/e/{n}": Answer(502) for n in range(6, 9)}
+    assert bot.run(day=1).status == 1 and site.paths[-1] == "/e/8"
+    assert bot.run(day=2).status == 0 and len(bot.events) == 6
+
+
+def asked_by_day(bot, site, days):
+    asked = []
+    for day in days:
+        site.log.clear()
+        bot.run(day=day)
+        asked.append(" ".join(site.paths[2:]).replace("/e/", ""))
+    return asked
+
+
+def test_a_page_refused_twice_is_left_alone_until_its_card_changes(bot, serve):
+    site = serve({"/": cards(*group_cards(1, "e")), "/e/0": Answer(403)})
+    bot.configure(site.source(**CARDS))
+    assert asked_by_day(bot, site, [0, 1, 2, 7, 8, 9]) == ["0", "0", "", "", "0", ""]
+    site.pages["/"] = cards(card("Grupo 0", "2/6/2029", "/e/0"))
+    assert asked_by_day(bot, site, [10]) == ["0"]
+
+
+def test_after_a_refusal_trusted_pages_go_first_every_other_day(bot, serve):
+    site = serve(programme(1))
+    bot.configure(site.source()).run()
+    hidden = {f"/e/{name}": Answer(403) for name in "wxyz"}
+    site.pages |= hidden | {"/": index("/e/0", *hidden)}
+    assert asked_by_day(bot, site, [1]) == ["w"] and bot.run("--source", "sala").status == 1
+    assert asked_by_day(bot, site, [2, 3, 4]) == ["0 x", "y", "0 z"]
+
+
+def test_a_host_that_refuses_robots_txt_is_left_alone_behind_a_redirect_too(bot, serve):
+    shop = serve({"/robots.txt": Answer(403)})
+    site = serve(programme(2) | {"/e/0": moved(f"{shop.url}/e/0")})
+    bot.configure(site.source(hosts=[shop.address]))
+    statuses = [bot.run(day=day).status for day in (0, 1, 6)]
+    assert (statuses, len(shop.log), bot.names) == ([1, 0, 0], 1, ["Grupo 1"])
+    bot.run(day=7)
+    assert len(shop.log) == 2
+
+
+def test_a_spanish_pager_is_followed_by_a_pattern_with_its_accent(bot, serve):
+    site = serve({"/": show("Sol", url="/x", body=index("/página/2/"))})
+    site.pages["/p%C3%A1gina/2/"] = show("Mar", url="/y")
+    bot.configure(site.source(follow=["/página/"])).run()
+    assert bot.names == ["Mar", "Sol"]
+
+
+def test_a_resting_page_is_as_fresh_as_its_listing(bot, serve):
+    resting = serve({"/": index("/e/1"), "/e/1": show("Luna Brava", eventStatus="EventCancelled")})
+    daily = serve({"/": show("Luna Brava", eventStatus="EventScheduled")})
+    bot.configure(resting.source("a", revisit_days=7), daily.source("b"))
+    for day in range(3):
+        bot.run(day=day)
+        assert pick(bot.events, "status updated") == [("cancelled", "2027-03-01")]
+    assert resting.paths.count("/e/1") == 1
+
+
+def test_a_page_rests_at_most_half_of_the_retention(bot, serve):
+    site = serve(programme(1))
+    bot.configure(site.source(revisit_days=30), retention_days=6)
+    for day in range(7):
+        bot.run(day=day)
+    assert site.paths.count("/e/0") == 3 and len(bot.events) == 1
+
+
+def test_a_page_that_failed_once_gets_its_turn_under_the_cap(bot, serve):
+    site = serve(programme(4) | {"/e/0": Answer(502)})
+    bot.configure(site.source(cap=5)).run()
+    site.pages |= programme(4)
+    bot.run(day=1)
+    assert len(bot.events) == 4
+
+
+BANDS = [card(f"Banda {act}", f"{n}/6/2029", f"/x/{n}") for n, act in enumerate("ABCDE", start=1)]
+
+
+@pytest.mark.parametrize(
+    ("start", "link", "following"),
+    [
+        ("/", '<a rel="next" href="/mas">Más</a>', "/mas"),
+        ("/", '<a href="/?page=2">3</a><a href="/?page=1">2</a>', "/?page=1"),
+        ("/agenda/", '<a href="p%C3%A1gina/2/">2</a>', "/agenda/p%C3%A1gina/2/"),
+        ("/?a=b&paged=2", '<a href="?a=b&paged=3">3</a>', "/?a=b&paged=3"),
+        ("/?page=2", '<a href="/?page=1">1</a>', None),
+        ("/", '<a href="/noticias?page=2">2</a>', None),
+        ("/", '<a rel="next nofollow" href="/?page=2">2</a>', None),
+    ],
+)
+def test_a_listings_next_page_is_read_with_no_setting(bot, serve, start, link, following):
+    site = serve({start: cards(BANDS[0], link), following: cards(*BANDS[1:])})
+    select = {key: path for key, path in SELECT.items() if key != "next"}
+    bot.configure(site.source(start=[site.url + start], extract="cards", select=select, follow=[]))
+    for day in (0, 1):  # on the second, the listings answer 304
+        site.log.clear()
+        bot.run(day=day)
+        assert site.paths[2:] == [following] * bool(following) and bot.problems == []
+        assert len(bot.events) == (len(BANDS) if following else 1)

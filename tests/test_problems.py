@@ -1,10 +1,25 @@
 """What the operator is told: states, problems, notices and the log."""
 
 import json
+import ssl
 
 import pytest
-from markup import CARDS, SELECT, calendar, card, cards, document, index, programme, show
+import trustme
+from markup import (
+    CARDS,
+    SELECT,
+    band_cards,
+    calendar,
+    card,
+    cards,
+    document,
+    index,
+    programme,
+    show,
+)
 from sites import Answer, moved
+
+import oidobot
 
 
 def test_a_timer_that_stops_is_a_problem_that_only_a_plain_run_mends(bot, serve):
@@ -160,3 +175,73 @@ def test_the_address_of_a_calendar_or_a_json_reply_is_never_published(bot, serve
         assert result.status == 1 and "CLAVE" in result.out
         assert bot.events[0]["links"][0]["url"] == "https://sala.example/agenda"
         assert bot.files_with("CLAVE", folder=bot.public) == []
+
+
+def test_a_second_run_with_the_cap_used_up_hides_no_trouble(bot, serve):
+    site = serve({"/": document()})
+    bot.configure(site.source(cap=2)).run()
+    assert bot.run("--source", "sala").status == 1 and bot.report()["state"] == "empty"
+
+
+def test_a_pager_s_dead_link_does_not_blame_start(bot, serve):
+    site = serve({"/": cards(card("Sol", "5/6/2029"), '<a class="more" href="/p2">Más</a>')})
+    bot.configure(site.source(**CARDS)).run()
+    problem = bot.problems[0]
+    assert "/p2" in problem and "`next`" in problem and "`start`" not in problem
+
+
+def test_a_setting_that_breaks_or_mends_a_source_shows_at_once(bot, serve):
+    site = serve({"/": cards(*band_cards())})
+    bot.configure(site.source(**CARDS)).run()
+    broken = CARDS | {"select": CARDS["select"] | {"card": "//li"}}
+    assert bot.configure(site.source(**broken)).run("--offline").status == 1
+    assert (bot.report()["state"], len(bot.events)) == ("empty", 6)
+    assert bot.configure(site.source(**CARDS), exclude=["banda"]).run("--offline").status == 1
+    assert bot.configure(site.source(**CARDS)).run("--offline").status == 0
+
+
+BANDS = [card(f"Banda {act}", f"{n}/6/2029", f"/x/{n}") for n, act in enumerate("ABCDE", start=1)]
+
+
+def test_what_robots_txt_keeps_from_a_pass_is_told_each_day(bot, serve):
+    site = serve(
+        programme(4) | {"/robots.txt": "User-agent: *\nDisallow: /*?\nDisallow: /e/\nAllow: /e/0"}
+    )
+    bot.configure(site.source(start=[site.url, f"{site.url}/?p=2"]))
+    for day in (0, 1):
+        result = bot.run(day=day)
+        assert '/?p=2, by "Disallow: /*?"' in bot.report()["detail"]
+        assert "3 event page(s) are not read" in result.err and bot.problems == []
+
+
+def test_a_next_selector_that_misses_the_next_page_is_a_problem(bot, serve):
+    site = serve({"/": cards(*BANDS, '<a rel="next" href="/mas">Más</a>')})
+    bot.configure(site.source(follow=[], **CARDS)).run()
+    assert ["`next`" in problem for problem in bot.problems] == [True]
+
+
+@pytest.mark.parametrize(("kept", "is_problem"), [(2, True), (3, False)])
+def test_three_events_lost_to_robots_txt_are_a_problem_for_a_week(bot, serve, kept, is_problem):
+    more = '<a class="more" href="/{}">Más</a>'.format
+    pages = {"/": cards(*BANDS[:kept], more(2)), "/2": cards(BANDS[kept], more(3))}
+    site = serve(pages | {"/3": cards(*BANDS[kept + 1 :])})
+    bot.configure(site.source(follow=[], **CARDS)).run()
+    site.pages["/robots.txt"] = "User-agent: *\nDisallow: /2"
+    for day, expected in (1, is_problem), (7, is_problem), (8, False):
+        bot.run(day=day)
+        assert (len(bot.events), bool(bot.problems)) == (kept, expected)
+
+
+def test_a_missing_intermediate_is_named_with_its_mend(bot, serve, dns, monkeypatch):
+    root, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    leaf = root.create_child_ca().issue_cert("sala.test")
+    with trustme.Blob(
+        leaf.private_key_pem.bytes() + leaf.cert_chain_pems[0].bytes()
+    ).tempfile() as file:
+        context.load_cert_chain(file)
+    trusting = ssl.create_default_context(cadata=root.cert_pem.bytes().decode())
+    monkeypatch.setattr(oidobot, "tls", lambda: trusting)
+    site = serve(programme(1), tls=context)
+    dns["sala.test"] = [site.address]
+    bot.configure(site.source(start=[f"https://sala.test:{site.port}/"])).run()
+    assert "SSL_CERT_FILE" in bot.report()["detail"] and "tomorrow" not in bot.report()["detail"]

@@ -133,3 +133,30 @@ def test_each_host_of_a_source_has_its_own_rules(bot, serve):
     bot.configure(site.source(hosts=[other.address])).run()
     assert other.paths == ["/robots.txt"] and bot.names == ["Grupo 0"]
     assert bot.report()["state"] == "failed"
+
+
+def ask_robots(bot, rules, *paths, **settings):
+    file = bot.folder / "robots.txt"
+    file.write_bytes(rules if isinstance(rules, bytes) else rules.encode())
+    urls = [f"sala.example{path}" for path in paths]
+    result = bot.configure(**settings).run("robots", file, *urls, "--json")
+    assert not bot.state.exists()
+    return result.status, result.json["urls"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_robots_quotes_the_group_and_the_line_that_decide(bot, encoding):
+    rules = "User-agent: PruebaBot\r\nAllow: /\r\nCrawl-delay: 7\r\n\r\n"
+    rules += "User-agent: *\r\nDisallow: /ab*\r\nDisallow: /cd* # y\r\nDisallow: /$\r\n"
+    status, (page, front, free) = ask_robots(bot, rules.encode(encoding), "/cde", "/", "/e")
+    assert status == 1 and page["bot"]["rule"].endswith('"Disallow: /cd*" under "User-agent: *"')
+    assert (front["bot"]["allowed"], front["check"]["allowed"]) == (False, True)
+    assert free["bot"] == {"allowed": True, "rule": None, "rest": 7}
+    assert free["check"]["rest"] == 1
+
+
+def test_robots_counts_never_and_purchases(bot):
+    status, urls = ask_robots(bot, "", "/carrito", "/socios/1", never=["sala.example/socios"])
+    assert status == 1 and "purchase" in urls[0]["bot"]["rule"]
+    assert "`never`" in urls[1]["check"]["rule"]
+    assert bot.run("robots", bot.folder / "falta.txt", "sala.example").status == 2

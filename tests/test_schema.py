@@ -164,3 +164,40 @@ def test_markup_is_found_wherever_it_stands(bot):
 def test_the_gravest_of_several_statuses_counts(bot):
     page = show("Sol", eventStatus=["EventRescheduled", "https://schema.org/EventCancelled"])
     assert bot.extract(page)["events"][0]["status"] == "cancelled"
+
+
+SELLER = {"@type": "Organization", "name": "Guadua"}
+
+
+@pytest.mark.parametrize(
+    ("name", "more", "artists"),
+    [
+        ("Luna y Sol", {"performer": "Luna y Sol"}, ["Luna y Sol"]),
+        ("Festival del Río", {"performer": "Festival del Río"}, []),
+        ("Yarumo en concierto", {"performer": "Yarumo en concierto"}, ["Yarumo"]),
+        ("Ceniza", {"performer": SELLER, "organizer": SELLER}, []),
+        ("Guadua", {"performer": SELLER, "organizer": SELLER}, ["Guadua"]),
+        ("Tributo a Luna Brava", {"performer": ["Luna Brava", "Yarumo"]}, ["Yarumo"]),
+        ("Ceniza", {"performer": ["Y muchos más", "Various Artists", "DJ residente", "-"]}, []),
+    ],
+)
+def test_a_performer_who_does_not_perform(kept_facts, name, more, artists):
+    assert kept_facts(show(name, **more), "artists") == [(artists,)]
+
+
+def test_what_a_whole_passes_on_to_its_parts(kept_facts):
+    whole = {"performer": ["Sol", "Invitado especial"], "offers": {"availability": "SoldOut"}}
+    parts = [node("Guadua"), node("Cierre", "2029-06-10")]
+    assert kept_facts(show("Guadua", subEvent=parts, **whole), "name artists status") == [
+        ("Guadua", ["Sol"], "sold_out"),
+        ("Cierre", [], "scheduled"),
+    ]
+    season = node("Temporada", eventStatus="EventPostponed")
+    page = show("D\\'Aquí", superEvent=season, body="PULEP ABC123")
+    assert kept_facts(page, "name status pulep") == [("D'Aquí", "postponed", "ABC123")]
+
+
+def test_a_schedule_carries_dates(kept_facts):
+    schedule = [{"startDate": f"2029-06-0{n}", "startTime": "20:00:00"} for n in (1, 2)]
+    page = show("Sol", None, eventSchedule=schedule)
+    assert kept_facts(page, "date time") == [("2029-06-01", "20:00"), ("2029-06-02", "20:00")]

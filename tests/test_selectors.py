@@ -152,3 +152,48 @@ def test_a_link_inside_a_redirector_is_that_link(bot, serve):
     bot.configure(site.source(follow=[]), never_link=["vieja.example"]).run()
     urls = {link["url"] for link in bot.events[0]["links"]}
     assert urls == {site.url + own, "https://taquilla.example/e?id=7"}
+
+
+@pytest.mark.parametrize(
+    ("badge", "status"),
+    [
+        ("<b hidden>Cancelado</b>", "scheduled"),
+        ('<b><i style="display: none">Cancelado</i>Agotado</b>', "sold_out"),
+        ('<p class="d-none"><b>Cancelado</b></p>', "scheduled"),
+        ('<b class="w-condition-invisible">Agotado</b>', "scheduled"),
+        ('<b class="hidden"><svg></svg> Cancelado</b>', "scheduled"),
+        ("<b hidden>Agotado\x0c al 100%</b>", "scheduled"),
+        ('<p hidden><img alt="Agotado"></p>', "scheduled"),
+        ("<template><b>Cancelado</b></template>", "scheduled"),
+        ("<b>Agotado</b><b hidden>Comprar</b>", "sold_out"),
+        ('<b class="hidden md:table-cell">Agotado</b>', "sold_out"),
+        ('<b class="d-none d-md-block">Cancelado</b>', "cancelled"),
+        ('<b class="hidden lg:inline">Agotado</b>', "sold_out"),
+    ],
+)
+def test_a_hidden_badge_is_no_status_but_a_hidden_card_counts(kept_facts, badge, status):
+    page = f"<div hidden><article hidden><h3>Sol</h3><time>5/6/2029</time>{badge}</article></div>"
+    assert kept_facts(page, "status", select=SELECT | {"status": ".//b | .//@alt"}) == [(status,)]
+
+
+def test_a_date_that_is_struck_out_gives_way(kept_facts):
+    page = cards(card("Sol", "<s>5 de junio</s> 9 de julio de 2029"))
+    assert kept_facts(page, "date") == [("2029-07-09",)]
+
+
+def test_a_hidden_link_keeps_its_address(kept_facts):
+    page = "<article><h3>Sol</h3><time>5/6/2029</time><a hidden href='/e/1'>Comprar</a></article>"
+    assert kept_facts(page, "url") == [("https://sala.example/e/1",)]
+
+
+def test_cards_without_their_end_tag_keep_their_own_dates(kept_facts):
+    rows = "".join(f"<div><h3>Grupo {n}</h3><p><time>{n}/6/2029</time>" for n in range(1, 30))
+    select = SELECT | {"card": "//div", "name": ".//h3", "date": ".//time"}
+    expected = [(f"Grupo {n}", f"2029-06-{n:02}") for n in range(1, 30)]
+    assert kept_facts(rows, "name date", select=select) == expected
+
+
+def test_cloudflare_s_mask_is_no_text_and_no_link(kept_rows):
+    mask = '<a href="/cdn-cgi/l/email-protection" data-cfemail="5a">[email&#160;protected]</a>'
+    page = f'<article><h3>Sol {mask}</h3><time>5/6/2029</time>{mask}<a href="/x">Ver</a></article>'
+    assert pick(kept_rows(page), "name url") == [("Sol", "https://sala.example/x")]

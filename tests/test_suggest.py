@@ -175,3 +175,14 @@ def test_a_name_that_repeats_comes_before_a_price_or_a_hall(suggest, beside):
     names = [*NAMES, *["Trío Ceiba"] * 6]
     page = "".join(row.format(name=name, day=10 + n, n=n) for n, name in enumerate(names))
     assert [event["name"] for event in suggest(document(page), "--json").json["events"]] == names
+
+
+def test_suggest_takes_only_the_site_s_links_for_pages_and_a_seller_s_for_tickets(bot):
+    row = '<article><h3>{0}</h3><p>{1}/6/2029</p><a href="https://perfil.example/{1}">Oír</a>'
+    row += '<a href="https://taquilla.example/{1}">Comprar boletas</a></article>'
+    file = bot.folder / "page.html"
+    file.write_text(
+        "".join(row.format(name, n) for n, name in enumerate(["Sol Alto", "Río Claro"], 1))
+    )
+    select = bot.run("suggest", file, "--url", "sala.example", "--json").json["source"]["select"]
+    assert "url" not in select and "Compra" in select["tickets"]

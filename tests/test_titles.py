@@ -6,7 +6,16 @@ import pytest
 from bots import pick, shipped
 from markup import CARDS, card, cards, index, show
 
-from oidobot import display_title, read_city, read_pulep, read_status, title_artists, title_status
+from oidobot import (
+    artist_key,
+    display_title,
+    ends_abroad,
+    read_city,
+    read_pulep,
+    read_status,
+    title_artists,
+    title_status,
+)
 
 
 @pytest.mark.parametrize(
@@ -234,3 +243,172 @@ def test_decomposed_accents_give_the_same_feed(bot, serve):
 @pytest.mark.parametrize("date", [" / 6 de marzo", " el 6 de marzo", " @ 8 pm", " a las 8:00 pm"])
 def test_a_title_keeps_no_loose_end(date):
     assert display_title(f"Rock Ceiba{date}", None) == "Rock Ceiba"
+
+
+VENUES = [
+    {"name": "Sala de Conciertos del Museo Nogal", "city": "Cali"},
+    {"name": "Teatro Guadua", "city": "Cali", "aliases": ["El Guadual"]},
+    {"name": "Sala Ceiba", "city": "Cali"},
+]
+
+
+@pytest.mark.parametrize(
+    ("when", "statuses"),
+    [
+        ("5/6/2029 CANCELADO", ["cancelled"]),
+        ("5/6/2029. Aplazado, nueva fecha por confirmar", ["postponed"]),
+        ("Aplazado para el 5/6/2029", ["scheduled"]),
+        ("Aplazado del 5 de mayo al 5 de junio de 2029", ["scheduled"]),
+        ("5/6/2029 <span hidden><i></i>Cancelado</span>", ["scheduled"]),
+        ("<del>5/6/2029</del> Cancelado", ["cancelled"]),
+        ("5/6/2029 (agotado) y 6/6/2029", ["scheduled"] * 2),
+    ],
+)
+def test_a_notice_in_the_date_s_field(kept_facts, when, statuses):
+    assert kept_facts(cards(card("Sol", when)), "status") == [(status,) for status in statuses]
+
+
+@pytest.mark.parametrize(
+    ("name", "printed", "venues"),
+    [
+        ("Sol", "Lugar: Sala Nogal", ["Sala Nogal"]),
+        ("Sol", "Lugar por confirmar", ["Sala Ceiba"]),
+        ("Sol", "undefined", ["Sala Ceiba"]),
+        ("Sol", "Sala Nogal y online", ["Sala Nogal y online"]),
+        ("Sol", "La Línea", ["La Línea"]),
+        ("Sol", "Transmisión en vivo por Facebook", []),
+        ("Sol", "https://us02.zoom.us/j/1", []),
+        ("Sol (Concierto en línea)", "", []),
+        ("Sol - Streaming", "Sala Nogal", ["Sala Nogal"]),
+        ("Virtual", "", ["Sala Ceiba"]),
+        ("Sol - Cartagena, España", "", []),
+    ],
+)
+def test_what_stands_in_a_hall_s_place(kept_facts, name, printed, venues):
+    page = cards(card(name, "5/6/2029", venue=printed))
+    assert kept_facts(page, "venue", venue="Sala Ceiba") == [(venue,) for venue in venues]
+
+
+@pytest.mark.parametrize(
+    ("address", "city"),
+    [
+        ({"addressLocality": "Guatapé, Antioquia"}, "Guatapé"),
+        ({"addressLocality": "Chapinero", "addressRegion": "Bogotá D.C."}, "Bogotá"),
+        ({"addressLocality": "Chía", "addressRegion": "Bogotá"}, "Chía"),
+        ({"addressLocality": "Colombia"}, None),
+    ],
+)
+def test_what_stands_in_a_city_s_place(kept_facts, address, city):
+    assert kept_facts(show("Sol", location={"name": "Sala", "address": address}), "city") == [
+        (city,)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "printed", "venue", "city"),
+    [
+        ("Sol", "Museo Nogal, Sala de conciertos", VENUES[0]["name"], "Cali"),
+        ("Sol", "El Guadual (Feria 2029)", "Teatro Guadua", "Cali"),
+        ("Sol", "Teatro Guadua - Sala Alterna", "Teatro Guadua - Sala Alterna", None),
+        ("Sol", "Teatro Guadua | Sala Ceiba", "Teatro Guadua | Sala Ceiba", None),
+        ("Sol en Neiva", "Teatro Guadua", "Teatro Guadua", "Neiva"),
+        ("Sol - Yumbo - Agotado", "el guadual", "Teatro Guadua", "Cali"),
+        ("Sol - Se traslada al Teatro Guadua", "Sala Ceiba", None, None),
+        ("Sol - Se traslada de la Sala Ceiba a El Guadual", "Sala Ceiba", None, None),
+        ("Sol (cambio de lugar: El Guadual)", "Teatro Guadua", "Teatro Guadua", "Cali"),
+    ],
+)
+def test_the_hall_and_the_city(kept_facts, name, printed, venue, city):
+    page = cards(card(name, "5/6/2029", venue=printed))
+    assert kept_facts(page, "venue city", {"venues": VENUES}) == [(venue, city)]
+
+
+def test_known_artists_name_bare_titles_and_set_the_spelling(kept_facts):
+    names = ["NIEBLA FINA", "Rock a la Niebla - Cali", "Tributo a Niebla Fina", "Bajo niebla fina"]
+    page = cards(*(card(name, "5/6/2029") for name in names))
+    assert kept_facts(page, "artists", {"artists": ["Niebla Fina", "Rock a la Niebla"]}) == [
+        (["Niebla Fina"],),
+        (["Rock a la Niebla"],),
+        ([],),
+        ([],),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("label", "status"),
+    [
+        ("CANCELADO - reembolsos de preventa", "cancelled"),
+        ("Aplazado: la preventa sigue siendo válida", "postponed"),
+        ("Evento cancelado. En caso de haber comprado, escríbanos", "cancelled"),
+        ("En caso de ser cancelado, hay reembolso", None),
+        ("Preventa aplazada", None),
+        ("Agotado - preventa", None),
+        ("No agotado", None),
+    ],
+)
+def test_a_word_about_the_sale_undoes_a_cancellation_only_in_its_clause(label, status):
+    assert read_status(label) == status
+
+
+@pytest.mark.parametrize(
+    ("name", "title"),
+    [
+        ("Marea Alta — Casa Totumo", "Marea Alta"),
+        ("Marea Alta | SALA CEIBA - Cali", "Marea Alta"),
+        ("Marea Alta (Casa Totumo)", "Marea Alta"),
+        ("Casa Totumo", "Casa Totumo"),
+        ("Casa Totumo - Marea Alta", "Casa Totumo - Marea Alta"),
+        ("Marea Alta - Festival Guadua", "Marea Alta - Festival Guadua"),
+    ],
+)
+def test_the_site_s_name_is_no_part_of_a_title(name, title):
+    assert display_title(name, "Cali", "Sala Ceiba", "Casa Totumo", "Festival Guadua") == title
+
+
+@pytest.mark.parametrize(
+    ("place", "is_abroad"),
+    [
+        ("Parque del Guadual, Cuba", False),
+        ("Sala Ceiba, Calle 70 # 25-10, Cuba", False),
+        ("Sala Ceiba, Pereira, Cuba", False),
+        ("Sala Ceiba, Zaragoza, España", True),
+        ("Madrid, España", True),
+    ],
+)
+def test_one_foreign_name_is_a_district_of_the_source_s_city(place, is_abroad):
+    assert ends_abroad(place, "Pereira") == is_abroad and ends_abroad(place)
+
+
+KNOWN = {artist_key(name): name for name in ["Yarumo", "Marea Alta", "Sol & Luna", "Nogal"]}
+
+
+@pytest.mark.parametrize(
+    ("title", "artists"),
+    [
+        ("YARUMO", ["Yarumo"]),
+        ("Yarumo Sinfónico", []),
+        ("Yarumo 20 años", ["Yarumo"]),
+        ("Yarumo en Sala Ceiba", ["Yarumo"]),
+        ("Marea Alta Desenchufada", []),
+        ("YARUMO Y NOGAL | CALI", ["Yarumo", "Nogal"]),
+        ("Niebla Fina + Nogal + invitados", ["Niebla Fina", "Nogal"]),
+        ("Noche de jazz con Marea Alta", ["Marea Alta"]),
+        ("Marea Alta Quiroga en concierto", ["Marea Alta Quiroga"]),
+        ("Lo mejor de Marea Alta y Nogal", []),
+        ("Lo mejor de: Marea Alta", []),
+        ("Especial Marea Alta y Nogal", []),
+        ("RITA CANTA A MAREA ALTA Y NOGAL", []),
+        ("Karaoke: Marea Alta", []),
+        ("After Party - Marea Alta", []),
+        ("Marea Alta & Leyendas Experience", []),
+        ("Sol & Luna x Yarumo", ["Sol & Luna", "Yarumo"]),
+        ("Yarumo Eléctrico", []),
+        ("Marea Alta de Verano", []),
+        ("Yarumo y los Vientos", []),
+        ("Tributo: Yarumo", []),
+        ("LA CEIBA | MEDELLÍN", []),
+        ("Niebla Fina en Sala Ceiba", []),
+    ],
+)
+def test_a_known_artist_and_an_unknown_name(title, artists):
+    assert list(title_artists(title, known=KNOWN)) == artists

@@ -4,8 +4,23 @@ import json
 
 import pytest
 from bots import pick
-from markup import CARDS, calendar, card, cards, document, index, json_ld, node, programme, show
-from sites import Answer
+from markup import (
+    CARDS,
+    band_cards,
+    calendar,
+    card,
+    cards,
+    document,
+    group_cards,
+    index,
+    json_ld,
+    more_link,
+    node,
+    programme,
+    show,
+    sitemap,
+)
+from sites import Answer, moved
 
 ACTS = "Norte Ceiba Fuego Lluvia Cobre Niebla Arena Cedro".split()
 CHAT = "https://chat.example/573000000000"
@@ -157,3 +172,164 @@ def test_a_page_whose_repeats_give_too_many_nights_is_refused_by_name(bot, serve
 def test_an_empty_source_says_what_its_page_has(bot, serve, page, cause):
     bot.configure(serve({"/": page}).source(include=["concierto"], follow=[], **CARDS)).run()
     assert bot.report()["state"] == "empty" and cause in bot.report()["detail"]
+
+
+BROKEN = {
+    "only its menu": (cards(index("/e/0")), "empty"),
+    "half rendered": (cards(*group_cards(2, "e")), "empty"),
+    "cut": (cards(*group_cards(5, "e")).removesuffix("</html>"), "ok"),
+    "maintenance": (moved("/cerrado"), "failed"),
+}
+
+
+@pytest.mark.parametrize("kind", BROKEN)
+def test_a_broken_listing_withdraws_nothing_for_seven_days(bot, serve, kind):
+    listing, state = BROKEN[kind]
+    site = serve(
+        {"/": cards(*group_cards(6, "e")), "/robots.txt": "User-agent: *\nDisallow: /cerrado"}
+    )
+    site.pages |= {f"/e/{n}": show(f"Grupo {n}", f"2029-06-0{n + 1}") for n in range(6)}
+    bot.configure(site.source(**CARDS)).run()
+    site.pages["/"] = listing
+    for day in (1, 7):
+        bot.run(day=day)
+        bot.run("--offline")
+        assert (len(bot.events), bot.report()["state"]) == (6, state)
+    bot.run(day=8)
+    assert "Grupo 5" not in bot.names and "/cerrado" not in site.paths
+
+
+def test_a_listing_that_recovers_withdraws_what_it_then_lacks(bot, serve):
+    site = serve()
+    bot.configure(site.source(**CARDS))
+    for day, (count, kept) in enumerate([(8, 8), (1, 8), (7, 7), (4, 4), (2, 2)]):
+        site.pages["/"] = cards(*group_cards(count))
+        assert bot.run(day=day).status == (count != kept) and len(bot.events) == kept
+
+
+def test_a_show_that_moved_up_from_a_last_page_can_be_withdrawn(bot, serve):
+    site = serve({"/": cards(*group_cards(2), more_link(2)), "/2": cards(group_cards(3)[2])})
+    bot.configure(site.source(**CARDS)).run()
+    for day, count in (1, 3), (2, 2):
+        site.pages |= {"/": cards(*group_cards(count), more_link(2)), "/2": cards()}
+        assert bot.run(day=day).status == 0 and len(bot.events) == count
+
+
+def test_new_addresses_and_a_new_start_are_no_collapse(bot, serve):
+    site = serve({"/": cards(*group_cards(8)), "/otra": cards(*group_cards(1))})
+    bot.configure(site.source(**CARDS)).run()
+    site.pages["/"] = cards(*group_cards(7, "nuevo"))
+    assert bot.run(day=1).status == 0 and len(bot.events) == 7
+    assert bot.configure(site.source(**CARDS, start=[f"{site.url}/otra"])).run(day=2).status == 0
+    assert bot.names == ["Grupo 0"]
+
+
+def test_an_event_page_that_loses_its_show_keeps_it_whatever_its_links(bot, serve):
+    site = serve(programme(2))
+    bot.configure(site.source()).run()
+    site.pages["/e/0"] = index("/e/1", "/e/otro")
+    assert "gives nothing" in bot.run(day=1).err
+    assert bot.names == ["Grupo 0", "Grupo 1"] and "/e/otro" not in site.paths
+
+
+def test_a_section_that_the_cap_leaves_unread_keeps_its_shows(bot, serve):
+    site = serve(programme(5))
+    site.pages |= {"/e/junio": site.pages["/"], "/": index("/e/junio")}
+    bot.configure(site.source()).run()
+    assert bot.configure(site.source(cap=2)).run(day=1).status == 0 and len(bot.events) == 5
+
+
+MORE = '<a class="more" href="/2">Más</a>'
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (
+            band_cards(),
+            [band_cards()[0], *(one.replace("/6/2029", "") for one in band_cards()[1:])],
+        ),
+        (band_cards(CHAT), band_cards(CHAT)[:1]),
+        (
+            band_cards(CHAT),
+            [band_cards(CHAT)[0], *(one.replace("/6/2029", "") for one in band_cards(CHAT)[1:])],
+        ),
+    ],
+    ids=["dates are lost", "cards with one link are lost", "both"],
+)
+def test_a_collapse_holds_the_shows_for_a_week(bot, serve, before, after):
+    site = serve({"/": cards(*before)})
+    bot.configure(site.source(**CARDS)).run()
+    site.pages["/"] = cards(*after)
+    assert bot.run(day=1).status == 1 and len(bot.events) == 6
+    assert bot.run(day=8).status == 0 and bot.names == ["Banda Norte"]
+
+
+@pytest.mark.parametrize("second_page", [Answer(500), cards()])
+def test_cards_with_one_link_on_a_page_that_breaks_are_held(bot, serve, second_page):
+    site = serve({"/": cards(*band_cards(CHAT)[:4], MORE), "/2": cards(*band_cards(CHAT)[4:])})
+    bot.configure(site.source(**CARDS)).run()
+    site.pages["/2"] = second_page
+    assert bot.run(day=1).status == 1 and len(bot.events) == 6
+
+
+def test_a_pass_that_was_interrupted_withdraws_nothing(bot, serve):
+    site = serve({"/": cards(*band_cards()[:4], MORE), "/2": cards(*band_cards()[4:])})
+    bot.configure(site.source(**CARDS)).run()
+    site.pages |= {"/": cards(*band_cards()[:3], MORE), "/2": lambda _: bot.clock.stopping.set()}
+    bot.run(day=1)
+    bot.run("--offline")
+    assert len(bot.events) == 6
+
+
+def test_a_maintenance_page_does_not_make_a_sitemap_look_cut(bot, serve):
+    site = serve(programme(2))
+    bot.configure(site.source())
+    for day, page in enumerate([sitemap("/e/0", "/e/1"), document("Ya volvemos"), sitemap("/e/0")]):
+        site.pages["/"] = page
+        bot.run(day=day)
+    assert bot.names == ["Grupo 0"]
+
+
+def test_a_withdrawn_event_leaves_at_once_even_under_the_cap(bot, serve):
+    site = serve(programme(3))
+    bot.configure(site.source()).run()
+    site.pages["/"] = index("/e/0", "/e/1")
+    bot.configure(site.source(cap=2)).run(day=1)
+    assert bot.names == ["Grupo 0", "Grupo 1"] and bot.report()["state"] == "capped"
+
+
+@pytest.mark.parametrize(
+    ("answer", "state"), [(Answer(500), "failed"), (Answer(403), "refused"), (document(), "empty")]
+)
+def test_a_broken_source_keeps_its_events_seven_days(bot, serve, answer, state):
+    site, other = serve(programme(1)), serve(programme(1, "Otro"))
+    bot.configure(site.source(), other.source("otra")).run()
+    site.pages["/"] = answer
+    for day in (1, 7):
+        assert bot.run(day=day).status == 1 and bot.names == ["Grupo 0", "Otro 0"]
+    assert pick([bot.report()], "state since last_ok") == [(state, "2027-03-02", "2027-03-01")]
+    assert site.paths.count("/e/0") == 1
+    bot.run(day=8)
+    assert bot.names == ["Otro 0"]
+
+
+def test_nothing_is_withdrawn_while_one_listing_is_broken(bot, serve):
+    a, b, c = (card(name, "5/6/2029", f"/{name}") for name in ("Sol", "Mar", "Río"))
+    site = serve({"/": cards(a, b, MORE), "/2": cards(c)})
+    bot.configure(site.source(**CARDS)).run()
+    for day, second, state in (1, Answer(500), "failed"), (2, cards(), "empty"):
+        site.pages |= {"/": cards(a, MORE), "/2": second}
+        bot.run(day=day)
+        assert bot.names == ["Mar", "Río", "Sol"] and bot.report()["state"] == state
+    site.pages["/"] = cards(a)
+    bot.run(day=3)
+    assert bot.names == ["Sol"]
+
+
+def test_a_last_page_that_empties_as_its_shows_move_up_is_no_fault(bot, serve):
+    a, b, c = (card(name, "5/6/2029", f"/{name}") for name in ("Sol", "Mar", "Río"))
+    site = serve({"/": cards(a, b, MORE), "/2": cards(c)})
+    bot.configure(site.source(**CARDS)).run()
+    site.pages |= {"/": cards(b, c, MORE), "/2": cards()}
+    assert bot.run(day=1).status == 0 and bot.names == ["Mar", "Río"]
