@@ -135,7 +135,7 @@ def test_the_demo_shows_one_concert_with_two_sellers():
     demo = subprocess.run(
         [sys.executable, "-m", "scripts.demo"], cwd=ROOT / "tests", capture_output=True, text=True
     )
-    assert demo.returncode == 0, demo.stderr
+    assert demo.returncode == 0 and "No problems." in demo.stdout, demo.stderr + demo.stdout
     feed = demo.stdout.split("The feed:")[1]
     [line] = [line for line in feed.splitlines() if "Luna Brava" in line.title()]
     assert "Boletas Ceiba" in line and "Taquilla Guadua" in line

@@ -67,7 +67,7 @@ def main():
     }
     ids, extractors = ["ceiba", "guadua", "paramo"], ["tuboleta", "latiquetera", "schema"]
     sources = [
-        site.source(id, name=name, extract=extractor)
+        site.source(id, name=name, extract=extractor, follow=["/e/"] * (extractor == "schema"))
         for (name, site), id, extractor in zip(sites.items(), ids, extractors, strict=True)
     ]
     bot = Bot(tempfile.mkdtemp(prefix="oidobot-demo-")).configure(*sources)
