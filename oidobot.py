@@ -33,9 +33,9 @@ In the daily pass
         Gate.attempt, Ledger.append
 12. After a 401 or 403, that source stops, and no source asks that host again that day.
         Gate.ask, Gate.attempt, Ledger.apply
-13. It asks for a page only if it has changed, and accepts gzip.
+13. It asks the server to send a page only if that has changed, and accepts gzip.
         Gate.send, conditions
-14. It stays on the source's hosts, and out of sign-in pages, shops and queues.
+14. It stays on the source's hosts, and out of sign-in pages, carts, checkouts and queues.
         check_address, PRIVATE_AREAS
 
 Part II opens no connection: it can only ask the gate. It keeps these parts of the promises:
@@ -304,7 +304,7 @@ class Gate:
         return reply
 
     def send(self, request: Request, addresses: Sequence[str]) -> Reply:
-        """Send the request. No other code in this file connects to anything."""
+        """Send the request. Every connection that this file makes starts here."""
         headers = {
             "User-Agent": self.policy.agents[self.role],  # promise 1
             "Accept": "*/*",
@@ -1783,6 +1783,10 @@ def without(keys: Collection[str], row: Json) -> Json:
     return {key: value for key, value in row.items() if key not in keys}
 
 
+def without_blanks(row: Json) -> Json:
+    return {key: value for key, value in row.items() if value}
+
+
 def unique(items: Iterable[T | None]) -> tuple[T, ...]:
     """The items that are not blank, each once, in order."""
     return tuple(dict.fromkeys(filter(None, items)))
@@ -2122,9 +2126,8 @@ def json_as_elements(values: Iterable[Any]) -> Element:
             value = {"item": value}
         if isinstance(value, dict):
             for key, item in value.items():
-                name = re.sub(
-                    r"[^A-Za-z0-9À-ÖØ-öø-ÿ_.-]|^(?=[\d.-]|$)", "_", key
-                )  # _type, _2nd_day
+                # "@type" becomes _type, and "2nd day" becomes _2nd_day.
+                name = re.sub(r"[^A-Za-z0-9À-ÖØ-öø-ÿ_.-]|^(?=[\d.-]|$)", "_", key)
                 todo += [(etree.SubElement(element, name), one) for one in as_list(item)]
         elif isinstance(value, str):
             element.text = clean(unescape(value))
@@ -3238,6 +3241,11 @@ def read_pulep(text: str) -> str | None:
     return codes.pop().upper() if len(codes) == 1 else None
 
 
+def pulep_in_field(text: str) -> str | None:
+    """The code in a field that is meant for one, and so needs no label."""
+    return read_pulep(text) or read_pulep(f"PULEP {text}")
+
+
 # -- Status
 # A page may give a status in its markup (`schema_status`), a status field (`read_status`), its
 # title (`title_status`) or its date (`date_field_status`). The gravest of these is used.
@@ -3877,10 +3885,11 @@ def title_artists(title: str, venue: str = "", known: Mapping[str, str] = {}) ->
     for position, part in enumerate(parts):
         before = parts[position - 1] if position else Part(Kind.OTHER, "", "")
         is_subject = re.search(r"^especial$| (de|al?)$", fold(before.text))  # "Lo mejor de: X"
-        if not is_introduced(part, before) and (is_subject or not is_live):
+        has_introduction = is_introduced(part, before)
+        if not has_introduction and (is_subject or not is_live):
             continue
-        acts = introduced_acts(part.text) if is_introduced(part, before) else read_bill(part.text)
-        is_announced = is_introduced(part, before) and fold(before.text) != "con"
+        acts = introduced_acts(part.text) if has_introduction else read_bill(part.text)
+        is_announced = has_introduction and fold(before.text) != "con"
         if not (is_announced or is_billed(parts, position) or is_lineup(part.text, acts)):
             acts = list(filter(is_ensemble, acts))
         sure = known_acts(part.text, known) if part.kind in (Kind.NAME, Kind.TOUR) else []
@@ -3900,10 +3909,10 @@ def known_acts(text: str, known: Mapping[str, str]) -> list[str]:
         halves = MAYBE_BETWEEN_ACTS.split(item)
         if artist_key(item) in known:
             items.append(item)
+        elif all(artist_key(half) in known for half in halves):
+            items += halves
         else:
-            items += (
-                halves if all(artist_key(half) in known for half in halves) else split_pair(item)
-            )
+            items += split_pair(item)
     unknown = [item for item in items if artist_key(item) not in known and is_someone(item)]
     if not all(is_name(item) and is_capitalised(item) for item in unknown):
         return []
@@ -4825,22 +4834,14 @@ class Graph:
 
     def nights(self, node: Json, schedule: Json, taken_back: Collection[str]) -> Sequence[str]:
         """A date text for each night of a weekly schedule. Its weekdays are local ones."""
-
-        def local(key: str) -> Show:
-            return self.page.first_show(
-                json_text(schedule, key) or json_text(node, key), self.times
-            )
-
-        first_day = local("startDate").date or str(self.page.today)
-        last_day = local("endDate").date or str(date.max)
-        clock = (
-            local("startDate").time
-            or self.page.first_show(json_text(node, "startDate"), self.times).time
-        )
+        read = partial(self.page.first_show, times=self.times)
+        start = read(json_text(schedule, "startDate") or json_text(node, "startDate"))
+        end = read(json_text(schedule, "endDate") or json_text(node, "endDate"))
+        first_day = start.date or str(self.page.today)
+        last_day = end.date or str(date.max)
+        clock = start.time or read(json_text(node, "startDate")).time
         if hour := json_text(schedule, "startTime"):
-            clock = self.page.first_show(
-                hour if ISO_DAY.match(hour) else f"{first_day} {hour}", self.times
-            ).time
+            clock = read(hour if ISO_DAY.match(hour) else f"{first_day} {hour}").time
         days = map(str, self.page.repeated(date.fromisoformat(first_day), weekly_rule(schedule)))
         nights = [
             f"{day}, {clock or ''}" for day in days if day <= last_day and day not in taken_back
@@ -4977,7 +4978,7 @@ def extract_schema(page: Page, times: str = "") -> Findings:
     )
     dated_names = {entry.name for entry in entries if entry.date}
     for entry in entries:
-        # Otherwise it only mentions a dated show.
+        # An undated entry with a dated one's name only mentions that show.
         if entry.printed or entry.name not in dated_names:
             yield entry
 
@@ -5228,7 +5229,6 @@ def selected_entries(page: Page) -> list[Entry]:
     hour = " ".join(hours) if select["time"].endswith("text()") else first(hours) or ""
     if not when and page.read_dates(hour):
         when = hour
-    code = first_text(root, select["pulep"], " ")
     entries = page.entries(
         name="",
         when=when,
@@ -5236,7 +5236,7 @@ def selected_entries(page: Page) -> list[Entry]:
         venue=first_text(root, select["venue"]),
         city=first_text(root, select["city"]),
         artists=listed_names(texts_at(root, select["artists"])),
-        pulep=read_pulep(code) or read_pulep(f"PULEP {code}"),
+        pulep=pulep_in_field(first_text(root, select["pulep"], " ")),
         status=read_status(first_text(root, select["status"])),
         categories=unique([first_text(root, select["category"], " ")]),
         tickets=page.links(root, select["tickets"])[:1],
@@ -6121,7 +6121,7 @@ class RobotsCopies(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """What `watch` keeps of a page. The last three are None if version 0.3 stored it."""
+    """What `watch` keeps of a page. The last three may be None if version 0.3 stored it."""
 
     status: int | None
     title: str | None
@@ -6306,29 +6306,49 @@ def load_state(file: Path, pages_of: Callable[[str], PageCache]) -> State:
 
 
 def upgrade(state: State, old: Json, pages_of: Callable[[str], PageCache]) -> State:
-    """Turn format 1 into the present one. `state` has the parts that the two formats share.
-
-    Format 1 kept ids by source and page, histories and the last feed by id, and only a hash of
-    each name. Its earlier releases lack some keys: the first has no histories at all.
-    """
-    histories = old.get("events", {})
-    feed = old.get("feed")
+    """Turn format 1 into the present one. `state` has the parts that the two formats share."""
     reports = {}
-    stored: dict[object, Entry] = {}  # the entries on the stored pages, by name and by sitting
     for source_id, report in state.reports.items():
-        pages = pages_of(source_id).pages.values()
-        for entry in chain(*(page.last_result.entries for page in pages)):
-            stored[source_id, hash_of_name(entry.name)] = entry
-            stored[source_id, hash_of_name(entry.name), entry.date, entry.time] = entry
         if report.state == "empty" and not report.last_pass:  # so that a mend shows at once
-            urls = [page.url for page in last_listings(report, pages)]
+            listings = last_listings(report, pages_of(source_id).pages.values())
+            urls = [page.url for page in listings]
             report = report._replace(last_pass=PassRecord(urls, "", report.scope_hash))
         if report.state == "waiting" and report.ended:
             report = report._replace(waiting_since=report.waiting_since or report.since)
         if old["sources"][source_id].get("lost_to_robots"):
             report = report._replace(lost_on=report.since)
         reports[source_id] = report
+    last_pass = max(unique(report.ended for report in reports.values()), default=None)
+    if last_pass and "lost" not in old:  # the first release kept only the day of each last pass
+        state = state._replace(last_run=datetime.fromisoformat(f"{last_pass}T23:59Z").timestamp())
+    robots = {}
+    for source_id, known in state.robots.items():
+        asked = {**dict.fromkeys(known.copies, known.seen), **known.asked}
+        robots[source_id] = known._replace(asked=asked)
+    return state._replace(
+        reports=reports,
+        robots=robots,
+        concerts=upgraded_concerts(old, pages_of),
+        lapses=[key for key, lapse in old.get("edits", {}).items() if lapse["lapsed"]],
+        lost_on=old["ledger"]["day"] if old.get("lost") else None,
+        built_at=max([state.written_at, *(change["at"] for change in state.changes)]),
+    )
 
+
+def upgraded_concerts(old: Json, pages_of: Callable[[str], PageCache]) -> dict[str, Concert]:
+    """One record for each concert, from the three parts of format 1 that knew of it.
+
+    Format 1 kept ids by source and page, histories and the last feed by id, and only a hash of
+    each name. Its earlier releases lack some keys: the first has no histories at all.
+    """
+    histories = old.get("events", {})
+    feed = old.get("feed")
+    stored: dict[object, Entry] = {}  # the entries on the stored pages, by name and by sitting
+    for source_id in old["sources"]:
+        pages = pages_of(source_id).pages.values()
+        for entry in chain(*(page.last_result.entries for page in pages)):
+            stored[source_id, hash_of_name(entry.name)] = entry
+            stored[source_id, hash_of_name(entry.name), entry.date, entry.time] = entry
     concerts = {event_id: load(Concert, history) for event_id, history in histories.items()}
     for key, page in old["ids"].items():
         source_id, _, url = key.partition(" ")
@@ -6373,22 +6393,7 @@ def upgrade(state: State, old: Json, pages_of: Callable[[str], PageCache]) -> St
     for event_id, row in (feed or {}).items():
         concert = concerts.get(event_id, Concert())
         concerts[event_id] = concert._replace(is_published=True, published=without(["pages"], row))
-
-    last_pass = max(unique(report.ended for report in reports.values()), default=None)
-    if last_pass and "lost" not in old:  # the first release kept only the day of each last pass
-        state = state._replace(last_run=datetime.fromisoformat(f"{last_pass}T23:59Z").timestamp())
-    robots = {}
-    for source_id, known in state.robots.items():
-        asked = {**dict.fromkeys(known.copies, known.seen), **known.asked}
-        robots[source_id] = known._replace(asked=asked)
-    return state._replace(
-        reports=reports,
-        robots=robots,
-        concerts=concerts,
-        lapses=[key for key, lapse in old.get("edits", {}).items() if lapse["lapsed"]],
-        lost_on=old["ledger"]["day"] if old.get("lost") else None,
-        built_at=max([state.written_at, *(change["at"] for change in state.changes)]),
-    )
+    return concerts
 
 
 def last_listings(report: Report, pages: Iterable[CachedPage]) -> list[CachedPage]:
@@ -6453,9 +6458,10 @@ class PageCache:
         for file in folder.glob("*.json"):
             try:
                 record = file.read_bytes()
-                page = load_page(record)._replace(**visits.get(digest(record), {}))
+                record_hash = digest(record)
+                page = load_page(record)._replace(**visits.get(record_hash, {}))
                 self.pages[page.url] = page
-                self.record_hashes[page.url] = digest(record)
+                self.record_hashes[page.url] = record_hash
             except FileNotFoundError:
                 pass  # a pass that is under way has just removed it
             except DAMAGE:
@@ -6480,25 +6486,29 @@ class PageCache:
         return packed and gzip.decompress(packed)
 
     def save(self, page: CachedPage, body: bytes | None = None) -> None:
-        """Nothing is synced. If a power cut damages a file, the page is asked for again."""
+        self.pages[page.url] = page if self.is_read_only else self.write(page, body)
+
+    def write(self, page: CachedPage, body: bytes | None) -> CachedPage:
+        """Write what has changed in a page, and return the page as it is stored.
+
+        Nothing is synced. If a power cut damages a file, the page is asked for again.
+        """
         dates = {name: getattr(page, name) for name in VISIT_FIELDS}
         is_only_visited = page.url in self.pages and page == self.pages[page.url]._replace(**dates)
-        if self.is_read_only:
-            pass
-        elif is_only_visited and body is None and not page.lists_shows:
+        if is_only_visited and body is None and not page.lists_shows:
             with io.FileIO(self.visits, "a") as visits:
                 visits.write(dump_visit(page, self.record_hashes[page.url]))
-        else:
-            if not self.pages:
-                self.folder.mkdir(parents=True, exist_ok=True)
-            if body is not None:
-                packed = gzip.compress(body, compresslevel=1, mtime=0)
-                write_file(self.file(page.url, ".gz"), packed, sync=False)
-                page = page._replace(file_hash=digest(packed))
-            record = dump_page(page)
-            write_file(self.file(page.url, ".json"), record, sync=False)
-            self.record_hashes[page.url] = digest(record)
-        self.pages[page.url] = page
+            return page
+        if not self.pages:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        if body is not None:
+            packed = gzip.compress(body, compresslevel=1, mtime=0)
+            write_file(self.file(page.url, ".gz"), packed, sync=False)
+            page = page._replace(file_hash=digest(packed))
+        record = dump_page(page)
+        write_file(self.file(page.url, ".json"), record, sync=False)
+        self.record_hashes[page.url] = digest(record)
+        return page
 
     def keep(self, pages: Iterable[CachedPage]) -> None:
         """Save these pages, and delete all the others."""
@@ -8250,8 +8260,26 @@ def owner_of(url: str, finder: Source, settings: Settings) -> Source | None:
 
 FOLLOWED_FACTS = ("time", "venue", "city")  # besides the date, a change of these is news
 KEPT_FACTS = (*FOLLOWED_FACTS, "artists", "pulep", "categories")  # a blank keeps the last value
-IDENTITIES = 12  # the number of keys that `identities` gives each show
-SAME_SLOT = 8  # the position of the key that also needs one title to contain the other
+
+
+class ShowKeys(NamedTuple):
+    """The ways to recognise a source's show on a later day, the surest first.
+
+    It is the same show if one of these keys is the same. A key is False if its rule does not apply.
+    """
+
+    unchanged: object
+    new_time: object
+    same_uid_and_name: object
+    same_page_and_name: object  # the show is alone on its page, or the operator added it
+    new_page: object
+    new_page_and_time: object
+    moved_in_order: object  # sittings that move together keep their order
+    same_uid: object
+    same_slot: object  # date, time and venue; one title must also contain the other
+    new_name: object
+    new_name_and_time: object
+    same_page: object  # the show is alone on a page of its own
 
 
 def statement_of(entry: Entry, sitting: str | None = None) -> Statement:
@@ -8301,12 +8329,8 @@ def position_finder(
     return lambda statement: places.get((key(statement), show_of(statement)))
 
 
-def identities(statements: Sequence[Statement], today: str) -> Iterator[list[object]]:
-    """The keys that recognise each of one source's shows, which come in date order.
-
-    A show is the same as an earlier one if one of their keys is equal. The surest key is first. A
-    key is False if its rule does not apply.
-    """
+def identities(statements: Sequence[Statement], today: str) -> Iterator[ShowKeys]:
+    """The keys of each of one source's shows, which come in date order."""
 
     def place_of(statement: Statement) -> str:
         return "any listing" if statement.is_only_listed else statement.page_hash
@@ -8325,20 +8349,21 @@ def identities(statements: Sequence[Statement], today: str) -> Iterator[list[obj
         may_rename = show.last_day >= today and (show.is_given or is_alone or bool(uid))
         position = among_namesakes(show)
         slot = show.time and show.venue and (show.date, show.time, venue_terms(show.venue))
-        yield [
-            (place, show.date, show.sitting, name),
-            (place, show.date, name),
-            uid and (uid, name),
-            (is_alone or is_added) and (show.page_hash, name),
-            (show.date, show.sitting, name),
-            (show.date, name),
-            position and (place, name, position),  # sittings that move together stay in order
-            may_rename and uid,
-            may_rename and slot,
-            show.is_given and (place, show.date, show.sitting),
-            show.is_given and is_alone and not is_added and (show.page_hash, show.date),
-            may_rename and is_alone and not show.is_only_listed and show.page_hash,
-        ]
+        is_given_alone = show.is_given and is_alone and not is_added
+        yield ShowKeys(
+            unchanged=(place, show.date, show.sitting, name),
+            new_time=(place, show.date, name),
+            same_uid_and_name=uid and (uid, name),
+            same_page_and_name=(is_alone or is_added) and (show.page_hash, name),
+            new_page=(show.date, show.sitting, name),
+            new_page_and_time=(show.date, name),
+            moved_in_order=position and (place, name, position),
+            same_uid=may_rename and uid,
+            same_slot=may_rename and slot,
+            new_name=show.is_given and (place, show.date, show.sitting),
+            new_name_and_time=is_given_alone and (show.page_hash, show.date),
+            same_page=may_rename and is_alone and not show.is_only_listed and show.page_hash,
+        )
 
 
 def matched(
@@ -8349,22 +8374,26 @@ def matched(
     Gives the position of each claim that has a match, and the claim with its id.
     """
 
-    def keys_of(statements: Sequence[Statement]) -> dict[int, list[object]]:
+    def keys_of(statements: Sequence[Statement]) -> dict[int, ShowKeys]:
         order = sorted(range(len(statements)), key=lambda n: show_order(statements[n]))
         return dict(zip(order, identities([statements[n] for n in order], today), strict=True))
 
+    # The keys of the claims and of the remembered statements that have no match yet, by position.
     waiting = keys_of([claim.statement for claim in claims])
     free = keys_of([statement for _, statement in remembered])
-    for doubt in range(IDENTITIES):
+    for doubt, rule in enumerate(ShowKeys._fields):
+        if not waiting:
+            return
         by_key = defaultdict(list)
-        for known, own_keys in free.items() if waiting else []:
-            by_key[own_keys[doubt]].append(known)
-        for n, own_keys in list(waiting.items()):
-            for known in by_key[own_keys[doubt]][:CROWD] if own_keys[doubt] else []:
+        for known, keys in free.items():
+            by_key[keys[doubt]].append(known)
+        for n, keys in list(waiting.items()):
+            entry = claims[n].entry
+            candidates = by_key[keys[doubt]] if keys[doubt] else []
+            for known in candidates[:CROWD]:
                 event_id, before = remembered[known]
-                entry = claims[n].entry
-                if doubt != SAME_SLOT or same_name(Profile(entry), profile_as(entry, before.name)):
-                    by_key[own_keys[doubt]].remove(known)
+                if rule != "same_slot" or same_name(Profile(entry), profile_as(entry, before.name)):
+                    candidates.remove(known)
                     del free[known], waiting[n]
                     yield n, claims[n]._replace(id=event_id, before=before, doubt=doubt)
                     break
@@ -10690,8 +10719,7 @@ def music_event(event: Event, zone: ZoneInfo) -> Json:
     """An event as schema.org markup, with only the facts that are known."""
 
     def thing(kind: str, **properties: Any) -> Json:
-        known = {key: value for key, value in properties.items() if value}
-        return {"@type": kind, **known}
+        return {"@type": kind, **without_blanks(properties)}
 
     facts = event.facts
     stock = "https://schema.org/SoldOut" if facts.status == "sold_out" else None
@@ -11552,7 +11580,7 @@ class FieldFinder:
         if key == "artists":
             return tuple(map(artist_key, listed_names([text])))
         if key == "pulep":
-            return (read_pulep(text) or read_pulep(f"PULEP {text}"),)
+            return (pulep_in_field(text),)
         return (read_city(text) or fold(text),)
 
     def is_known(self, key: str) -> bool:
@@ -11788,10 +11816,6 @@ def suggest(page: Page, examples: Sequence[Entry], settings: Settings) -> Json |
     return how if marked_up else None
 
 
-def without_blanks(row: Json) -> Json:
-    return {key: value for key, value in row.items() if value}
-
-
 def with_old_selectors(select: Json, page: Page) -> Json:
     """Put back each old `card`, `name` or `date` path that gives the same rows as the new one."""
 
@@ -11949,24 +11973,25 @@ class Mender:
 
     def listing_changes(self) -> Json:
         """New `extract` and `select`, from the listing that has the most of the known shows."""
-        pages: dict[tuple[int, ...], tuple[Page, list[Entry]]] = {}
+        best = None
+        best_rank = (-1, -1)  # how many known shows it names and no longer gives, then names at all
         for stored in sorted(self.listings, key=attrgetter("is_blank"), reverse=True):
             if page := self.opened(stored, self.source):
                 letters = all_letters(page.root) + page_data_letters(page)
                 named = [one for one in self.examples if artist_key(one.name) in letters]
-                unread = len(named) - count_given(named, entries_by({}, page))
-                pages[unread, len(named), -len(pages)] = page, named
-        if not pages:
+                entries = entries_by({}, page)
+                rank = (len(named) - count_given(named, entries), len(named))
+                if rank > best_rank:
+                    best = page, named, entries
+                    best_rank = rank
+        if not best:
             return {}
-        page, named = pages[max(pages)]
-        entries = entries_by({}, page)
+        page, named, entries = best
         given = count_given(named, entries)
         is_read = given == len(named) and any(one.last_day >= self.store.today for one in entries)
-        how = (
-            None
-            if is_read or (self.examples and not named)
-            else suggest(page, named, self.settings)
-        )
+        if is_read or (self.examples and not named):
+            return self.field_changes(page, named)
+        how = suggest(page, named, self.settings)
         if not how or (named and count_given(named, entries_by(how, page)) <= given):
             return self.field_changes(page, named)
         if self.source.extract not in GENERIC_EXTRACTORS and "select" in how:
@@ -12068,7 +12093,8 @@ class Mender:
             return f"{stored.url} redirects to {page.url}, which lacks the known shows."
         if len(text) < SHELL_LENGTH and find(page.root, "//script") and not page_data_letters(page):
             return f"{stored.url} seems to be a shell that scripts fill, and the bot runs none."
-        if not any(artist_key(one.name) in all_letters(page.root) for one in self.examples):
+        letters = all_letters(page.root)
+        if not any(artist_key(one.name) in letters for one in self.examples):
             lacking = "none of the known shows" if self.examples else "no agenda"
             return f"{stored.url} has {lacking}. Look at it with `extract --body`."
         if not stored.is_listing:
@@ -13075,14 +13101,13 @@ def watch_page(store: Store, url: str, receivers: Iterable[str]) -> Json:
     try:
         reply, page = open_page(gate, url, store.settings, Purpose.TYPED)
         report["noindex"] = any(noindex(reply, page))
-        summary = summarise(reply, page)
+        lines = lines_of(page)
+        summary = summarise(reply, page, lines)
         visit = Watched(store.today, reply.status, seen=store.today, summary=summary)
         if last.summary:
             report["partly_compared"] = last.summary.line_hashes is None
-            report["changes"] = list(
-                differences(last.summary._replace(status=last.status), summary)
-            )
-            report["changes"] += text_change(last.summary, page)
+            report["changes"] += differences(last.summary._replace(status=last.status), summary)
+            report["changes"] += text_change(last.summary, page, lines)
     except (PageError, StopSource) as error:
         report["error"] = clean(str(error))
         visit = last._replace(visited=store.today, status=error.status or None)
@@ -13111,7 +13136,7 @@ def hash_of_line(line: str) -> str:
     return digest(line)[:8]
 
 
-def summarise(reply: Reply, page: Page) -> Summary:
+def summarise(reply: Reply, page: Page, lines: Iterable[str]) -> Summary:
     head = head_of(page)
     counts = Counter(finding.rule for finding in check_page(reply, page))
     del counts["slow"]  # it comes and goes
@@ -13122,7 +13147,7 @@ def summarise(reply: Reply, page: Page) -> Summary:
         findings=tuple(f"{rule} ({count})" for rule, count in sorted(counts.items())),
         address=without_tracking(page.url),
         canonical=" ".join(canonical_urls(page)),
-        line_hashes=list(map(hash_of_line, lines_of(page))),
+        line_hashes=list(map(hash_of_line, lines)),
     )
 
 
@@ -13141,7 +13166,7 @@ def differences(old: Summary, new: Summary) -> Iterator[Json]:
             yield {"field": name, "old": getattr(old, name), "new": getattr(new, name)}
 
 
-def text_change(old: Summary, page: Page) -> Iterator[Json]:
+def text_change(old: Summary, page: Page, lines: Sequence[str]) -> Iterator[Json]:
     """The lines of a page that are new, and the number of those that are gone, if there are any."""
     if old.line_hashes is None:
         text = first_text(page.root, "//main") or first_text(page.root, "//body")
@@ -13149,12 +13174,12 @@ def text_change(old: Summary, page: Page) -> Iterator[Json]:
         if differ(old.excerpt, excerpt):
             yield {"field": "text", "old": old.excerpt, "new": excerpt}
         return
-    lines = lines_of(page)
     unmatched = Counter(old.line_hashes)
     new = []
     for line in lines:
-        if unmatched[hash_of_line(line)]:
-            unmatched[hash_of_line(line)] -= 1
+        line_hash = hash_of_line(line)
+        if unmatched[line_hash]:
+            unmatched[line_hash] -= 1
         else:
             new.append(line)
     gone = unmatched.total()
@@ -13272,6 +13297,13 @@ class Call:
     def source(self, source_id: str, place: str = "--source") -> Source:
         one_of(self.settings.sources)(source_id, place)
         return self.settings.sources[source_id]
+
+    def enabled_sources(self, ids: Iterable[str], place: str = "--source") -> list[Source]:
+        sources = [self.source(source_id, place) for source_id in unique(ids)]
+        for source in sources:
+            if not source.enabled:
+                raise BadUsage(f"{source.id} is disabled: set `enabled` to true in {self.config}")
+        return sources
 
     def today(self) -> str:
         return str(self.args.today or self.clock.day(self.settings.policy.zone))
@@ -13405,10 +13437,7 @@ SHOWN_CHANGES = 20
 def command_run(call: Call) -> int:
     """read the sources, then write the feed (the default)"""
     args = call.args
-    named = [call.source(source_id) for source_id in unique(args.source)]
-    for source in named:
-        if not source.enabled:
-            raise BadUsage(f"{source.id} is disabled: set `enabled` to true in {call.config}")
+    named = call.enabled_sources(args.source)
     is_offline = args.offline or args.dry_run
     if args.page and (len(named) != 1 or is_offline):
         raise BadUsage("--page needs one --source ID, and does not go with --offline or --dry-run")
@@ -13644,7 +13673,7 @@ def command_suggest(call: Call) -> int:
 
 def command_mend(call: Call) -> int:
     """work out new selectors for a source whose site has changed, with no request"""
-    named = [call.source(source_id, "ID") for source_id in unique(call.args.ids)]
+    named = call.enabled_sources(call.args.ids, "ID")
     store = call.read_only_store()
     build = dry_build(store)
     ailing = {problem.source for problem in build.problems}
@@ -13653,8 +13682,6 @@ def command_mend(call: Call) -> int:
     lines: list[str] = []
     to_save = []
     for source in named or [one for one in call.settings.enabled if one.id in ailing]:
-        if not source.enabled:
-            raise BadUsage(f"{source.id} is disabled: set `enabled` to true in {call.config}")
         mend = Mender(source, store, build).mend(typed[source.id])
         mends.append(mend)
         lines += mend_lines(mend)

@@ -6,7 +6,7 @@ with a later program: it stands for what operators have on their disks.
 
 from bots import ROOT
 from markup import CARDS, card, cards, document, index, json_ld, node, show
-from releases import freezing
+from releases import freezing, start_sites, stock
 from sites import Answer, Site, moved
 
 FOLDER = ROOT / "tests" / "state_v1"
@@ -60,19 +60,9 @@ def pages_on(day):
     return pages
 
 
-def start_sites(serve):
-    return {name: serve(address=ADDRESSES[f"{name}.test"][0], port=PORT) for name in NAMES}
-
-
-def stock(sites, day):
-    for name, pages in pages_on(day).items():
-        sites[name].pages |= pages
-        sites[name].log.clear()
-
-
 def main():
     with freezing(FOLDER, ADDRESSES) as bot:
-        sites = start_sites(lambda **where: Site(now=bot.clock.now, **where))
+        sites = start_sites(lambda **where: Site(now=bot.clock.now, **where), ADDRESSES, PORT)
         sources = [
             sites[name].source(
                 name, start=[url(name)], **CARDS if name in ("sala", "caida") else {}
@@ -81,7 +71,7 @@ def main():
         ]
         bot.configure(*sources, watch=[url("sala", "/mia"), url("sala", "/perdida")])
         for day in range(LAST_DAY + 1):
-            stock(sites, day)
+            stock(sites, pages_on(day))
             bot.run(day=day)
             bot.run("watch")
 

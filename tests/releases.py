@@ -23,3 +23,18 @@ def freezing(folder, addresses, outputs=("events.json", "status.json")):
         shutil.move(bot.public / name, folder)
     shutil.rmtree(bot.public)
     (bot.state / "lock").unlink()
+
+
+def start_sites(serve, addresses, port):
+    """A site at each of a record's addresses, by its name: "sala" for sala.test."""
+    return {
+        host.removesuffix(".test"): serve(address=address, port=port)
+        for host, [address] in addresses.items()
+    }
+
+
+def stock(sites, pages):
+    """Give each site its pages of one day, and empty its log."""
+    for name, own in pages.items():
+        sites[name].pages |= own
+        sites[name].log.clear()

@@ -6,7 +6,7 @@ with a later program: it stands for what operators have on their disks.
 
 from bots import ROOT
 from markup import CARDS, card, cards, document, index, json_ld, node, show
-from releases import freezing
+from releases import freezing, start_sites, stock
 from sites import Site
 
 FOLDER = ROOT / "tests" / "state_v1_edits"
@@ -51,25 +51,16 @@ def edits_for(events):
     ]
 
 
-def start_sites(serve):
-    return {name: serve(address=ADDRESSES[f"{name}.test"][0], port=PORT) for name in NAMES}
-
-
-def stock(sites, day):
-    for name, pages in pages_on(day).items():
-        sites[name].pages |= pages
-
-
 def main():
     with freezing(FOLDER, ADDRESSES) as bot:
-        sites = start_sites(lambda **where: Site(now=bot.clock.now, **where))
+        sites = start_sites(lambda **where: Site(now=bot.clock.now, **where), ADDRESSES, PORT)
         sources = []
         for name, site in sites.items():
             how = CARDS if name in ("bar", "teatro") else {}
             sources.append(site.source(name, start=[f"http://{name}.test:{PORT}/"], **how))
         bot.configure(*sources)
         for day in range(LAST_DAY + 1):
-            stock(sites, day)
+            stock(sites, pages_on(day))
             bot.run(day=day)
             if day == 1:
                 bot.configure(*sources, edits=edits_for(bot.events))

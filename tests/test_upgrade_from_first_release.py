@@ -6,6 +6,7 @@ import first_release
 import pytest
 from bots import pick, released, without_link_sources
 from first_release import FOLDER, LAST_DAY, url
+from releases import start_sites, stock
 
 FACTS = "id name date time end_date venue city pulep status links"
 
@@ -42,8 +43,8 @@ def test_the_upgraded_state_means_the_same_once_it_is_saved(upgraded):
 
 def test_what_the_sites_asked_of_the_release_still_binds(upgraded, serve, dns):
     dns |= first_release.ADDRESSES
-    sites = first_release.start_sites(serve)
-    first_release.stock(sites, LAST_DAY)
+    sites = start_sites(serve, first_release.ADDRESSES, first_release.PORT)
+    stock(sites, first_release.pages_on(LAST_DAY))
     upgraded.run("--source", "cerrada", "--source", "ocupada")
     assert sites["cerrada"].log == sites["ocupada"].log == []
 

@@ -3,6 +3,7 @@
 import pytest
 import second_release
 from bots import pick, released, without_link_sources
+from releases import start_sites, stock
 from second_release import FOLDER, LAST_DAY
 
 FACTS = "id name date time end_date venue city artists pulep status first_seen updated links"
@@ -32,8 +33,8 @@ def test_the_feed_and_the_status_are_what_the_release_wrote(upgraded):
 
 def test_what_the_release_remembered_goes_on(upgraded, serve, dns):
     dns |= second_release.ADDRESSES
-    sites = second_release.start_sites(serve)
-    second_release.stock(sites, LAST_DAY + 1)
+    sites = start_sites(serve, second_release.ADDRESSES, second_release.PORT)
+    stock(sites, second_release.pages_on(LAST_DAY + 1))
     before = released(FOLDER, "events")["events"]
     assert upgraded.run(day=LAST_DAY + 1).status == 1
     assert facts_of(upgraded.events) == facts_of(before)

@@ -6,6 +6,7 @@ import pytest
 import third_release
 from bots import pick, released
 from markup import document, json_ld
+from releases import start_sites, stock
 from third_release import FOLDER, LAST_DAY, shows_on
 
 FACTS = "id name date time venue status first_seen previous_date former_ids"
@@ -19,8 +20,8 @@ def upgraded(bot):
 @pytest.fixture
 def sites(serve, dns):
     dns |= third_release.ADDRESSES
-    sites = third_release.start_sites(serve)
-    third_release.stock(sites, LAST_DAY)
+    sites = start_sites(serve, third_release.ADDRESSES, third_release.PORT)
+    stock(sites, third_release.pages_on(LAST_DAY))
     return sites
 
 

@@ -239,9 +239,6 @@ def test_a_section_that_the_cap_leaves_unread_keeps_its_shows(bot, serve):
     assert bot.configure(site.source(cap=2)).run(day=1).status == 0 and len(bot.events) == 5
 
 
-MORE = '<a class="more" href="/2">Más</a>'
-
-
 @pytest.mark.parametrize(
     ("before", "after"),
     [
@@ -267,16 +264,21 @@ def test_a_collapse_holds_the_shows_for_a_week(bot, serve, before, after):
 
 @pytest.mark.parametrize("second_page", [Answer(500), cards()])
 def test_cards_with_one_link_on_a_page_that_breaks_are_held(bot, serve, second_page):
-    site = serve({"/": cards(*band_cards(CHAT)[:4], MORE), "/2": cards(*band_cards(CHAT)[4:])})
+    site = serve(
+        {"/": cards(*band_cards(CHAT)[:4], more_link(2)), "/2": cards(*band_cards(CHAT)[4:])}
+    )
     bot.configure(site.source(**CARDS)).run()
     site.pages["/2"] = second_page
     assert bot.run(day=1).status == 1 and len(bot.events) == 6
 
 
 def test_a_pass_that_was_interrupted_withdraws_nothing(bot, serve):
-    site = serve({"/": cards(*band_cards()[:4], MORE), "/2": cards(*band_cards()[4:])})
+    site = serve({"/": cards(*band_cards()[:4], more_link(2)), "/2": cards(*band_cards()[4:])})
     bot.configure(site.source(**CARDS)).run()
-    site.pages |= {"/": cards(*band_cards()[:3], MORE), "/2": lambda _: bot.clock.stopping.set()}
+    site.pages |= {
+        "/": cards(*band_cards()[:3], more_link(2)),
+        "/2": lambda _: bot.clock.stopping.set(),
+    }
     bot.run(day=1)
     bot.run("--offline")
     assert len(bot.events) == 6
@@ -316,10 +318,10 @@ def test_a_broken_source_keeps_its_events_seven_days(bot, serve, answer, state):
 
 def test_nothing_is_withdrawn_while_one_listing_is_broken(bot, serve):
     a, b, c = (card(name, "5/6/2029", f"/{name}") for name in ("Sol", "Mar", "Río"))
-    site = serve({"/": cards(a, b, MORE), "/2": cards(c)})
+    site = serve({"/": cards(a, b, more_link(2)), "/2": cards(c)})
     bot.configure(site.source(**CARDS)).run()
     for day, second, state in (1, Answer(500), "failed"), (2, cards(), "empty"):
-        site.pages |= {"/": cards(a, MORE), "/2": second}
+        site.pages |= {"/": cards(a, more_link(2)), "/2": second}
         bot.run(day=day)
         assert bot.names == ["Mar", "Río", "Sol"] and bot.report()["state"] == state
     site.pages["/"] = cards(a)
@@ -329,7 +331,7 @@ def test_nothing_is_withdrawn_while_one_listing_is_broken(bot, serve):
 
 def test_a_last_page_that_empties_as_its_shows_move_up_is_no_fault(bot, serve):
     a, b, c = (card(name, "5/6/2029", f"/{name}") for name in ("Sol", "Mar", "Río"))
-    site = serve({"/": cards(a, b, MORE), "/2": cards(c)})
+    site = serve({"/": cards(a, b, more_link(2)), "/2": cards(c)})
     bot.configure(site.source(**CARDS)).run()
-    site.pages |= {"/": cards(b, c, MORE), "/2": cards()}
+    site.pages |= {"/": cards(b, c, more_link(2)), "/2": cards()}
     assert bot.run(day=1).status == 0 and bot.names == ["Mar", "Río"]

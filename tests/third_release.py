@@ -6,7 +6,7 @@ with a later program: it stands for what operators have on their disks.
 
 from bots import ROOT
 from markup import calendar, document, json_ld, node
-from releases import freezing
+from releases import freezing, start_sites, stock
 from sites import Answer, Site
 
 FOLDER = ROOT / "tests" / "state_v1_changes"
@@ -55,19 +55,10 @@ def edits_for(events):
     ]
 
 
-def start_sites(serve):
-    return {name: serve(address=ADDRESSES[f"{name}.test"][0], port=PORT) for name in NAMES}
-
-
-def stock(sites, day):
-    for name, pages in pages_on(day).items():
-        sites[name].pages |= pages
-
-
 def main():
     outputs = ("events.json", "status.json", "changes.json", "events.ics")
     with freezing(FOLDER, ADDRESSES, outputs) as bot:
-        sites = start_sites(lambda **where: Site(now=bot.clock.now, **where))
+        sites = start_sites(lambda **where: Site(now=bot.clock.now, **where), ADDRESSES, PORT)
         sources = []
         for name, site in sites.items():
             path, how = (CALENDAR, "ical") if name == "bar" else ("/", "schema")
@@ -76,7 +67,7 @@ def main():
         watch = [f"http://sala.test:{PORT}/mia"]
         bot.configure(*sources, watch=watch)
         for day in range(LAST_DAY + 1):
-            stock(sites, day)
+            stock(sites, pages_on(day))
             bot.run(day=day)
             if day == 1:
                 bot.configure(*sources, watch=watch, edits=edits_for(bot.events))
