@@ -674,6 +674,11 @@ def host_of(url: str) -> str:
     return urlsplit(url).hostname or ""
 
 
+def site_of(url: str) -> str:
+    """The scheme, host and port of a normalised address: all that stands before its path."""
+    return "/".join(url.split("/")[:3])
+
+
 def bare_host(url: str) -> str:
     return host_of(url).removeprefix("www.")
 
@@ -1016,7 +1021,7 @@ def forbidding(*paths: str) -> Protego:
 
 
 def robots_address(url: str) -> str:
-    return urljoin(url, "/robots.txt")
+    return f"{site_of(url)}/robots.txt"
 
 
 def robots_lines(data: bytes) -> Iterator[re.Match[str]]:
@@ -1441,6 +1446,7 @@ class Source(NamedTuple):
         return unique(fill_years(url, today) for url in self.start)
 
 
+@lru_cache(maxsize=1024)
 def fill_years(url: str, today: str) -> str:
     year = int(today[:4])
     url = url.replace("{year}", str(year))
@@ -1819,7 +1825,7 @@ def differ(one: object, other: object) -> bool:
     return bool(one and other and one != other)
 
 
-def any_match(patterns: Iterable[str], texts: Sequence[str], flags: int = 0) -> bool:
+def any_match(patterns: Iterable[str], texts: Iterable[str], flags: int = 0) -> bool:
     return any(re.search(pattern, text, flags) for pattern, text in product(patterns, texts))
 
 
@@ -1883,7 +1889,9 @@ def without_tags(text: str, gap: str = " ") -> str:
 def parse_html(text: str, warnings: list[str] | None = None) -> Element:
     options: Json = {"remove_comments": True, "remove_pis": True, "huge_tree": True}
     parser = etree.HTMLParser(encoding="utf-8", **options)
-    data = MASKED_EMAIL.sub("", text).encode(errors="replace").replace(b"\0", b"")
+    if "[email" in text:  # this test is much quicker than the pattern
+        text = MASKED_EMAIL.sub("", text)
+    data = text.encode(errors="replace").replace(b"\0", b"")
     root = etree.fromstring(data or b" ", parser)
     fatal = parser.error_log.filter_from_fatals()
     if fatal and warnings is not None:
@@ -1986,8 +1994,7 @@ def read_link(href: object, base: str) -> str | None:
     if len(href) >= LINK_LENGTH or "/cdn-cgi/" in href:
         return None
     if PLAIN_PATH.fullmatch(href):  # most links are like this, and need no normalising
-        site = base[: base.index("/", len("https://"))]
-        return site + href
+        return site_of(base) + href
     try:
         return without_tracking(normalise(href, base))
     except PageError:
@@ -3364,6 +3371,7 @@ UNSAID = r"(\w+ )?por (confirmar|definir|anunciar)|tb[adc]|n/?a|null|undefined|c
 NO_VENUE = rf"{CITY}(, ?\w+)?|{UNSAID}|https?://\S+"
 
 
+@lru_cache(maxsize=4096)
 def read_city(text: str | None) -> str | None:
     """The known city that a text names on its own, in the city's usual spelling."""
     alone = rf"(?:^|[,(|/] ?|[-–] ){CITY}(?= ?(?:[-–,(|/).]|20\d\d$|colombia$|$))"
@@ -4388,8 +4396,10 @@ NUMBERED_PAGE = re.compile(r"[?&/]pag(e|ed|ina)?[=/]\d")
 PAGE_NUMBER = re.compile(r"[?&/](?:p|pg|pag|paged?|pagina)[=/-](?:0,)*(\d{1,3})\b")
 POST_MONTH = re.compile(r"/(?P<year>20\d\d)/(?P<month>0[1-9]|1[0-2])/")
 REDIRECTOR = re.compile(r"(?i)[?&](?:u|url|q)=(?P<address>https?(?:://|%3A(?:%2F%2F|//))[^&]+)")
-NOFOLLOW = "contains(translate(@rel, 'NOFLW', 'noflw'), 'nofollow')"
-NEXT_LINKS = "(//a | //link)[@rel][contains(concat(' ', @rel, ' '), ' next ')]/@href"
+# These paths run on whole pages. They start from an attribute, so that few elements are tested.
+NOFOLLOW = "@rel[contains(translate(., 'NOFLW', 'noflw'), 'nofollow')]"
+NEXT_LINKS = """/descendant::*/@rel[contains(concat(' ', ., ' '), ' next ')]
+    /parent::*[self::a or self::link]/@href"""
 MAY_BE_NUMBERED = "//a/@href[contains(., '=') or contains(concat('/', .), '/p')]"
 SPANISH_VERSIONS = "/descendant::link[starts-with(translate(@hreflang, 'ES', 'es'), 'es')]/@href"
 
@@ -4432,7 +4442,7 @@ class Page:
     @cached_property
     def anchors(self) -> tuple[str, ...]:
         """The page's links, except those marked `nofollow`."""
-        return self.links(self.root, f"//a[not({NOFOLLOW})]/@href")
+        return self.links(self.root, f"/descendant::a[not({NOFOLLOW})]/@href")
 
     def links(self, node: Element, path: str) -> tuple[str, ...]:
         """The addresses that a path selects, as attributes or as elements that contain links."""
@@ -4667,7 +4677,7 @@ def with_page_pulep(entries: list[Entry], page: Page) -> list[Entry]:
 
 
 def is_followed(url: str, source: Source) -> bool:
-    return any_match(source.follow, [url, unquote(url)])
+    return any_match(source.follow, {url, unquote(url)})
 
 
 def followed_links(page: Page, entries: Sequence[Entry]) -> Iterator[Link]:
@@ -4682,7 +4692,7 @@ def followed_links(page: Page, entries: Sequence[Entry]) -> Iterator[Link]:
 
 def nofollow(page: Page) -> set[str]:
     """The addresses that a page only links to as `nofollow`."""
-    marked = set(page.links(page.root, f"//*[@rel][{NOFOLLOW}]/@href"))
+    marked = set(page.links(page.root, f"/descendant::*/{NOFOLLOW}/../@href"))
     return marked.difference(page.anchors) if marked else marked
 
 
@@ -4718,7 +4728,7 @@ NOT_MUSIC_TYPES = words("""
     EducationEvent ExhibitionEvent FoodEvent Hackathon LiteraryEvent OnDemandEvent PublicationEvent
     SaleEvent ScreeningEvent SportsEvent TheaterEvent VisualArtsEvent""")
 EVENT_TYPE = re.compile(r"(?i)\w*Event|Festival|EventSeries|Hackathon|CourseInstance")
-TOP_ITEMS = "//@itemscope/parent::*[not(@itemprop and ancestor::*/@itemscope)]"
+TOP_ITEMS = "/descendant::*/@itemscope/parent::*[not(@itemprop and ancestor::*/@itemscope)]"
 JSON_LD = "/descendant::script[contains(translate(@type, 'LDJSON', 'ldjson'), 'ld+json')]"
 
 
@@ -6050,7 +6060,8 @@ def write_file(
     owner: tuple[int, int] | None = None,  # a user and a group, if not the program's own
 ) -> None:
     """Replace a file whole or not at all. With `sync`, that is so even after a power cut."""
-    draft = f"{path.parent}/.{path.name}.tmp"
+    folder, name = os.path.split(path)
+    draft = os.path.join(folder, f".{name}.tmp")
     try:
         with io.FileIO(draft, "w") as file:
             if owner:
@@ -6441,7 +6452,7 @@ def load_visits(data: bytes) -> dict[str, Json]:
 
 
 class PageCache:
-    """One source's stored pages. Only that source's thread uses it during a pass.
+    """One source's stored pages. During a pass, only that source's pass uses it.
 
     Each page has a file for its body and one for its record. Most visits to an event's page change
     only the record's dates. Those are appended to the file `visits`, which costs much less.
@@ -6734,7 +6745,6 @@ def is_recent(show: ListedShow, today: str) -> bool:
 
 # -- Reading a body
 
-PARSER = ThreadPoolExecutor(1)  # one thread, so that one page's tree is in memory at a time
 PROGRAM = Path(__file__).read_bytes()
 PROGRAM_HASH = digest(PROGRAM)
 
@@ -7086,7 +7096,7 @@ class Catalogue:
         """Extract a page's body. If that gives nothing, the page keeps what it last gave."""
         read_error = ""
         try:
-            result = PARSER.submit(self.extract, page, body).result()
+            result = self.extract(page, body)
         except PageError as error:
             read_error = str(error)
         except (MemoryError, etree.LxmlError):
@@ -7244,6 +7254,9 @@ THREAD_STACK_BYTES = 1024 * 1024  # the usual 8 MB for each source soon fills a 
 MAY_BE_SITEMAP = re.compile(r"sitemap|feed|rss|\.(xml|gz|txt)\b")
 PARTICULARS = re.compile(r"""https?://\S+|(?<!\w)['"].*|\b(line|column|char) \d+""")
 BAD_STATES = ("refused", "failed", "empty")
+# This one thread extracts and stores every source's new pages. So only one page's tree is in memory
+# at a time, and the sources' threads do not spend time competing for the interpreter.
+PARSER = ThreadPoolExecutor(1)
 
 
 def warn(source: Source, messages: Iterable[str]) -> None:
@@ -7531,12 +7544,20 @@ class Pass:
         if reply.status != NOT_MODIFIED and reply.body_hash != stored_hash:
             body = reply.body
             page = page._replace(body_hash=reply.body_hash, downloaded=self.today)
-        if body is not None or route != before.route or is_listing != before.is_listing:
-            whole = self.cache.body(before) if body is None else body
-            page = self.catalogue.read(page, whole or b"", listed_shows(before))
-        if not page.is_broken:
-            page = page._replace(cards_hash=cards_hash)
-        self.cache.save(confirmed(page), body)
+        must_extract = body is not None or route != before.route or is_listing != before.is_listing
+
+        def save(page: CachedPage) -> None:
+            if must_extract:
+                whole = self.cache.body(before) if body is None else body
+                page = self.catalogue.read(page, whole or b"", listed_shows(before))
+            if not page.is_broken:
+                page = page._replace(cards_hash=cards_hash)
+            self.cache.save(confirmed(page), body)
+
+        if must_extract:
+            PARSER.submit(save, page).result()
+        else:
+            save(page)
 
     def request(self, page: CachedPage, stored_hash: str) -> Reply:
         may_be_sitemap = page.is_listing and MAY_BE_SITEMAP.search(page.url)
@@ -10410,8 +10431,9 @@ def json_lines(value: Json) -> str:
 
 def write_public(file: Path, text: str, sync: bool = True) -> None:
     """Write a file if it has changed. If a power cut damages it, the next run writes it again."""
-    if contents(file) != text.encode():
-        write_file(file, text.encode(), 0o644, sync)
+    data = text.encode()
+    if contents(file) != data:
+        write_file(file, data, 0o644, sync)
 
 
 def make_public_folder(folder: Path) -> None:
@@ -12038,7 +12060,7 @@ class Mender:
         links = [one.page for one in entries if one.has_own_page and source.may_read(one.page)]
         if not links or any(is_followed(link, source) for link in links):
             return {}
-        paths = [link[link.index("/", len("https://")) :].rstrip("/") for link in links]
+        paths = [link.removeprefix(site_of(link)).rstrip("/") for link in links]
         start = re.sub(r"[^/=]*$", "", os.path.commonprefix(paths))
         return {"follow": [re.sub(r"[.?*+$()\[\]]", r"\\\g<0>", start)]} if len(start) > 1 else {}
 
@@ -12769,7 +12791,7 @@ def site_pages(urls: Iterable[str], base: str) -> dict[str, str]:
     hosts = site_hosts(base)
     pages: dict[str, str] = {}
     for url in urls:
-        is_page = not NOT_A_PAGE.search(url.lower(), url.index("/", len("https://")))
+        is_page = not NOT_A_PAGE.search(url.lower(), len(site_of(url)))
         if is_page and host_of(url) in hosts and not is_private(url):
             pages.setdefault(page_key(url), url)
     pages.pop(page_key(base), None)

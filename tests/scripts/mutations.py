@@ -50,7 +50,7 @@ MUTATIONS = [  # the promise, the code that keeps it, and what stands there inst
     (13, '"Accept-Encoding": "gzip",', ""),
     (14, "purpose is not Purpose.TYPED and is_private(url)", "False"),
     (14, "and host_of(url) not in hosts:", "and False:"),
-    (14, "//a[not({NOFOLLOW})]", "//a"),
+    (14, "/descendant::a[not({NOFOLLOW})]", "//a"),
     (14, "{page.url, *nofollow(page)} if links else set()\n    listings", "set()\n    listings"),
     (14, "acceder ingresar", "ingresar"),
     (14, 'SESSION_IN_PATH.sub("", address)', "address"),
