@@ -353,11 +353,12 @@ def is_under(url: str, places: Iterable[str]) -> bool:
 
     A host also covers its subdomains.
     """
+    host = host_of(url)
     for place in places:
         if "/" in place:
             if bare_address(url).startswith(bare_address(place)):
                 return True
-        elif f".{host_of(url)}".endswith(f".{place}") or place == f"www.{host_of(url)}":
+        elif host.endswith(f".{place}") or place in (host, f"www.{host}"):
             return True
     return False
 
@@ -603,7 +604,9 @@ def days_between(first_day: str, last_day: str) -> int:
 
 
 def digest(data: str | bytes) -> str:
-    return hashlib.sha256(data.encode() if isinstance(data, str) else data).hexdigest()[:24]
+    if isinstance(data, str):
+        data = data.encode()
+    return hashlib.sha256(data).hexdigest()[:24]
 
 
 # == Spelling an address
@@ -867,7 +870,15 @@ def read_reply(open_response: Callable[[], Any], request: Request, timeout: floa
             body = unpack(bytes(raw), request.limit, headers.get("Content-Encoding", ""))
     except (OSError, EOFError, ValueError, http.client.HTTPException, zlib.error) as error:
         fault = describe_fault(error, timeout)
-    return Reply(request.url, status, headers, body, len(raw), time.monotonic() - began, fault)
+    return Reply(
+        url=request.url,
+        status=status,
+        headers=headers,
+        body=body,
+        size=len(raw),
+        seconds=time.monotonic() - began,
+        fault=fault,
+    )
 
 
 def describe_fault(error: object, timeout: float) -> str:
@@ -1256,7 +1267,8 @@ class Ledger:
         log = self.logs.pop(day, None)
         if not log:
             log = io.FileIO(self.folder / f"{day}.jsonl", "a+")
-            if log.tell() and os.pread(log.fileno(), 1, log.tell() - 1) != b"\n":
+            size = log.tell()
+            if size and os.pread(log.fileno(), 1, size - 1) != b"\n":
                 line = b"\n" + line  # the last one was left torn
         while line:  # a full disk may take only a part, and raises an error on the next write
             line = line[log.write(line) :]
@@ -1368,7 +1380,7 @@ import unicodedata
 from calendar import monthrange
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta, timezone
+from datetime import timedelta, timezone, tzinfo
 from itertools import (
     chain,
     combinations,
@@ -1458,15 +1470,22 @@ def blank_source(
     source_id: str = "", extractor_name: str = "schema", exclude: Sequence[str] = ()
 ) -> Source:
     """An empty source, for a page that belongs to none in the settings."""
-    return Source(source_id, name="", start=[], extract=extractor_name, cap=0, exclude=exclude)
+    return Source(
+        id=source_id,
+        name="",
+        start=[],
+        extract=extractor_name,
+        cap=0,
+        exclude=exclude,
+    )
 
 
 class Entry(NamedTuple):
     """One source's record of one show. A fact that is not known is None."""
 
     name: str
-    url: str  # where a reader goes
-    found_on: str
+    url: str = ""  # where a reader goes
+    found_on: str = ""
     printed: str = ""  # the date as the page has it
     page: str = ""  # the show's own page, usually `url`; its id is remembered under this
     date: str | None = None
@@ -1674,6 +1693,10 @@ class Concert(NamedTuple):
         return self.moves[-1].old_date if self.moves else None
 
 
+def statements_in(concerts: Iterable[Concert]) -> Iterator[Statement]:
+    return chain(*(concert.statements for concert in concerts))
+
+
 class Claim(NamedTuple):
     """One of today's entries, with the id of the concert that had it. A new entry has no id."""
 
@@ -1701,8 +1724,12 @@ class Event(NamedTuple):
     dropped: Drop | None = None  # why an edit keeps it out of the feed
 
     @property
+    def all_entries(self) -> list[Entry]:
+        return [*self.entries, *self.lenders]
+
+    @property
     def sources(self) -> set[str]:
-        return {entry.source for entry in chain(self.entries, self.lenders)}
+        return {entry.source for entry in self.all_entries}
 
     @property
     def edited(self) -> set[str]:
@@ -1765,6 +1792,10 @@ class Settings(NamedTuple):
     webhook: str | None
     watch: Sequence[str]
     edits: Sequence[Edit]
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return self.policy.zone
 
     @property
     def enabled(self) -> list[Source]:
@@ -2554,12 +2585,13 @@ DATE_AFTER_MAR = re.compile(
 def with_plain_labels(text: str) -> str:
     """Fold a text, and shorten "aplazado para el" to "nueva" and "reprogramado del" to "antes"."""
     folded = fold(clean(text[:DATE_TEXT_LENGTH]))[:DATE_TEXT_LENGTH]
-    for wording, label in REWORDINGS.items() if re.search(CHANGE_WORD, folded) else []:
-        folded = re.sub(wording, label, folded)
+    if re.search(CHANGE_WORD, folded):
+        for wording, label in REWORDINGS.items():
+            folded = re.sub(wording, label, folded)
     return folded
 
 
-def date_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
+def date_tokens(text: str, times: str = "none", zone: tzinfo = UTC) -> list[Token]:
     if unix_time := UNIX_TIME.fullmatch(text.strip()):
         text = datetime.fromtimestamp(int(unix_time["seconds"]), zone).isoformat()
     elif EMAIL_DATE.fullmatch(text):
@@ -2594,7 +2626,7 @@ def date_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
     return settle_mar([Token(UNKNOWN) if token.kind == HOUSE else token for token in tokens])
 
 
-def machine_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
+def machine_tokens(text: str, times: str, zone: tzinfo) -> list[Token]:
     """An ISO-like date and time, as a local one. A time in an unknown form is left out."""
     with suppress(ValueError, OverflowError):
         if match := MACHINE_PARTS.match(text):
@@ -2611,7 +2643,7 @@ def machine_tokens(text: str, times: str, zone: ZoneInfo) -> list[Token]:
     return [Token(UNKNOWN)]
 
 
-def local_moment(match: re.Match[str], times: str, zone: ZoneInfo) -> datetime:
+def local_moment(match: re.Match[str], times: str, zone: tzinfo) -> datetime:
     """What a machine-readable time means under the source's `times`."""
     numbers = match.group("year", "month", "day", "hour", "minute")
     year, month, day, hour, minute = (int(number or 0) for number in numbers)
@@ -2810,7 +2842,8 @@ def range_starts(kinds: str, days: Sequence[Mention]) -> set[int]:
             linked.add(n)
     listed = set()  # the gaps within one month's list, as in "26 y 27 de febrero"
     for n, gap in enumerate(gaps):
-        if days[n].month == days[n + 1].month and re.fullmatch(f"[{AND}{PAUSE}]+", gap):
+        is_one_month = days[n].month == days[n + 1].month
+        if is_one_month and re.fullmatch(f"[{AND}{PAUSE}]+", gap):
             listed.add(n)
     starts = set()
     for n in linked:
@@ -3018,7 +3051,8 @@ def names_day(tokens: Sequence[Token], day: date) -> bool:
     if months and day.month not in months:
         return False
     if len(named) == 2 and (UNTIL in kinds or DASH in kinds):
-        return bool((number - named[0]) % 32 <= (named[1] - named[0]) % 32)  # it may pass Sunday
+        start, end = named  # the span may pass a Sunday or a month's end, hence the modulo
+        return bool((number - start) % 32 <= (end - start) % 32)
     return number in named
 
 
@@ -3145,7 +3179,7 @@ TAKEN_OUT = re.compile(
 
 def weekday_tokens(text: str) -> list[Token]:
     """The tokens of a folded text in which a weekday may be plural: "viernes y sábados"."""
-    return date_tokens(re.sub(r"(?<=sabado|omingo)s\b", "", text), "none", ZoneInfo("UTC"))
+    return date_tokens(re.sub(r"(?<=sabado|omingo)s\b", "", text))
 
 
 def is_taken_out(show: Show, text: str, zone: ZoneInfo) -> bool:
@@ -3219,9 +3253,8 @@ def has_its_position(parts: Mapping[str, str], day: date) -> bool:
     }[parts["FREQ"]]
     named = [n for n in range(length) if is_named_by(parts, day + timedelta(n - before))]
     position = named.index(before)
-    return not {str(position + 1), str(position - len(named))}.isdisjoint(
-        parts["BYSETPOS"].split(",")
-    )
+    spellings = {str(position + 1), str(position - len(named))}  # from the start, and from the end
+    return not spellings.isdisjoint(parts["BYSETPOS"].split(","))
 
 
 # == Titles and places
@@ -3776,11 +3809,14 @@ NOT_FOR_DISPLAY = (Kind.NUMBERING, Kind.DATE, Kind.SALE_PHASE, Kind.TICKET, Kind
 NOT_FOR_COMPARING = (*NOT_FOR_DISPLAY, Kind.CITY)
 
 
+def texts_of_kind(kind: Kind, title: str) -> list[str]:
+    return [part.text for part in title_parts(title) if part.kind is kind]
+
+
 def title_status(title: str) -> str | None:
     if not re.search(BAD_NEWS, fold(title)):
         return None
-    notices = [part.text for part in title_parts(title) if part.kind is Kind.NOTICE]
-    status = gravest(map(read_status, notices))
+    status = gravest(map(read_status, texts_of_kind(Kind.NOTICE, title)))
     if status == "sold_out" and PARTIAL_STATUS.search(fold(title)):
         return None
     return status
@@ -3796,7 +3832,7 @@ def title_city(title: str) -> str | None:
 
 def has_left(title: str, venue: str | None) -> bool:
     """Whether a title announces a change of hall, and not to `venue`."""
-    notices = " ".join(fold(part.text) for part in title_parts(title) if part.kind is Kind.NOTICE)
+    notices = fold(" ".join(texts_of_kind(Kind.NOTICE, title)))
     if not re.search(MOVE_NOTICE, notices):
         return False
     destination = re.split(r" al? ", notices)[-1]
@@ -3819,7 +3855,9 @@ def display_title(title: str, city: str | None, *site_names: str) -> str:
         title = kept[0].written
         for part in kept[1:]:
             title += part.lead + part.written
-    for separator in SEPARATOR.finditer(fold_in_place(title)) if len(kept) > 1 else []:
+    if len(kept) <= 1:
+        return title
+    for separator in SEPARATOR.finditer(fold_in_place(title)):
         rest = title[separator.end() :]
         is_site = set(venue_keys(rest)).intersection(chain(*map(venue_keys, site_names)))
         may_play = (ENSEMBLES | {"festival", "fest"}).intersection(terms(rest))
@@ -3858,6 +3896,9 @@ def title_terms(title: str, entry: Entry) -> list[str]:
 ALWAYS_BETWEEN_ACTS = re.compile(r"(?i) ?\+ | ?/ |(?<=\w{3})/(?=\w{3})|, (?!the )| (?:ft|feat)\.? ")
 MAYBE_BETWEEN_ACTS = re.compile(r"(?i) (?:y|&|and) ")
 BETWEEN_KNOWN_ACTS = re.compile(r"(?i)[+/,]| (?:x|vs|con|ft|feat|b2b|junto a)\.? ")
+NOT_A_NAME = re.compile(
+    rf"""[()!?¿¡"“«#]|\d{{4}}|fest\b|^{CITY}$|^\w+ y \w+$| (?:x|a|con|en|para) """
+)
 # Titles with these words name the artist whose songs are played, and not who plays them.
 NOT_LIVE = TRIBUTE | words("karaoke party afterparty fiesta recordando")
 FAMILIAR = (
@@ -3902,7 +3943,8 @@ def title_artists(title: str, venue: str = "", known: Mapping[str, str] = {}) ->
             acts = list(filter(is_ensemble, acts))
         sure = known_acts(part.text, known) if part.kind in (Kind.NAME, Kind.TOUR) else []
         for act in acts if part.kind is Kind.NAME else []:
-            if not any(nested(frozenset(terms(act)), frozenset(terms(one))) for one in sure):
+            own_words = frozenset(terms(act))
+            if not any(nested(own_words, frozenset(terms(one))) for one in sure):
                 sure.append(act)
         artists += sure
     return unique(sorted(artists, key=lambda act: artist_key(title).find(artist_key(act))))
@@ -4022,9 +4064,7 @@ def split_pair(text: str) -> list[str]:
 def is_name(text: str) -> bool:
     """Whether `text` can be one act's name: no sentence, no word of the trade, no composer."""
     folded = fold(text)
-    if re.search(
-        rf"[()!?¿¡\"“«#]|\d{{4}}|fest\b|^{CITY}$|^\w+ y \w+$| (?:x|a|con|en|para) ", folded
-    ):
+    if NOT_A_NAME.search(folded):
         return False
     if folded.rpartition(" ")[2] in CONNECTORS:  # it was cut from a longer phrase
         return False
@@ -4071,9 +4111,7 @@ def complete(entry: Entry, source: Source, settings: Settings) -> Entry:
     """An entry with what its title, its source and the settings add to it."""
     located = locate(entry, source, settings.venues)
     known = settings.artists
-    is_ticket = entry.status == "sold_out" and any(
-        part.kind is Kind.TICKET for part in title_parts(entry.name)
-    )
+    is_ticket = entry.status == "sold_out" and texts_of_kind(Kind.TICKET, entry.name)
     return located._replace(
         status=None if is_ticket else entry.status,  # the show may have other tickets
         artists=unique(known.get(artist_key(name), name) for name in entry.artists),
@@ -4086,7 +4124,7 @@ def genres_of(facts: Entry, genres: Mapping[str, Genre]) -> list[str]:
     """The genres whose words or artists fit a show. A tribute has the genre of its subject."""
     labels = list(map(fold, [facts.name, *facts.categories]))
     artists = set(map(artist_key, facts.artists))
-    for part in title_parts(facts.name) if genres else []:
+    for part in title_parts(facts.name):
         if tribute := TRIBUTE_TO.fullmatch(fold(part.text)):
             artists.add(artist_key(tribute["honoured"] or tribute["arranged"]))
     return [
@@ -4161,7 +4199,8 @@ class Profile:
         self.venue = venue_terms(entry.venue)
         self.minutes = None
         if entry.time:
-            self.minutes = int(entry.time[:2]) * 60 + int(entry.time[3:])
+            hour, minute = map(int, entry.time.split(":"))
+            self.minutes = hour * 60 + minute
         self.slot = f"{entry.venue} {entry.time}" if entry.is_known_venue and entry.time else None
         self.addresses_apart: set[str] = set()  # its own addresses that an `apart` edit names
         self.kept_from: set[str] = set()  # the addresses that those edits keep it apart from
@@ -4298,7 +4337,11 @@ def choose_facts(ranks: Ranks) -> Event:
     known = {fact: entry for fact, entry in origins.items() if entry and getattr(entry, fact)}
     facts = {fact: getattr(entry, fact) for fact, entry in known.items()}
     facts["categories"] = unique(chain(*(entry.categories for entry in chain(*ranks))))
-    return Event(ranks[0][0]._replace(**facts), known, ranks[0])
+    return Event(
+        facts=ranks[0][0]._replace(**facts),
+        origins=known,
+        entries=ranks[0],
+    )
 
 
 def stating(fact: str, ranks: Ranks) -> list[Entry]:
@@ -4352,7 +4395,7 @@ def sittings_under(card: Entry, others: Sequence[Entry]) -> list[tuple[Entry, En
 
 def on_dates(undated: Entry, others: Iterable[Entry], keeps_times: bool) -> Iterator[Entry]:
     """Put the facts and times of a page that gives no date on each of the other entries' dates."""
-    tokens = date_tokens(undated.printed, "none", ZoneInfo("UTC"))
+    tokens = date_tokens(undated.printed)
     page_facts = {fact: getattr(undated, fact) for fact in PAGE_FACTS}
     for other in others:
         times: Sequence[str | None] = []
@@ -4498,7 +4541,15 @@ class Page:
         facts.setdefault("page", url)
         facts.setdefault("pulep", read_pulep(name))
         for dates in [show._asdict() for show in shows] or [{}]:
-            yield Entry(name, url, self.url, printed, is_from_file=self.is_file, **dates, **facts)
+            yield Entry(
+                name=name,
+                url=url,
+                found_on=self.url,
+                printed=printed,
+                is_from_file=self.is_file,
+                **dates,
+                **facts,
+            )
 
     def bounded(self, fact: str, value: Any) -> Any:
         if fact in ("venue", "city"):
@@ -4555,15 +4606,14 @@ class Page:
         weekly = EVERY_WEEK.search(fold(f"{when} {hour}"))
         span = EVERY_WEEK.sub("", fold(when)) if weekly else when
         latest = str(self.today + timedelta(SLIP_DAYS))
-        shows = [
-            show for show in read_dates(span, today, self.zone, times, hour) if show.date <= latest
-        ]
+        shows = read_dates(span, today, self.zone, times, hour)
+        shows = [show for show in shows if show.date <= latest]
         if weekly:
-            shows = list(chain(*(self.nights(show, weekday_tokens(weekly[1])) for show in shows)))
+            weekdays = weekday_tokens(weekly[1])
+            shows = list(chain(*(self.nights(show, weekdays) for show in shows)))
         for days in taken_out:  # no day is taken out of a range, and a list is never emptied
-            shows = [
-                one for one in shows if one.end_date or not is_taken_out(one, days, self.zone)
-            ] or shows
+            left = [one for one in shows if one.end_date or not is_taken_out(one, days, self.zone)]
+            shows = left or shows
         if len(shows) > LIST_LENGTH:
             self.warnings.append(f"only the first {LIST_LENGTH} dates of a show are kept")
         ends_another_day = until and until[:10] != when[:10]
@@ -4615,11 +4665,8 @@ def extract(page: Page) -> Extraction:
         wanted = [url for url in pages if not page.source.follow or is_followed(url, page.source)]
         return Extraction(pages=wanted, listings=read_links(sitemap.listings, page.url))
     function = EXTRACTORS[page.source.extract]
-    if (
-        function in (extract_ical, extract_tribe)
-        and not page.is_listing
-        and page.text.lstrip().startswith("<")
-    ):
+    is_for_files = function in (extract_ical, extract_tribe)
+    if is_for_files and not page.is_listing and page.text.lstrip().startswith("<"):
         function = extract_schema  # an event's page that a calendar or a data interface has led to
     elif page.is_listing and page.source.select and page.source.extract not in GENERIC_EXTRACTORS:
         function = linked_cards
@@ -4702,9 +4749,8 @@ def next_page(page: Page) -> str | None:
     following = [1, 2] if number is None else [number + 1]  # a pager may count from 0 or from 1
     numbered = page.links(page.root, MAY_BE_NUMBERED)
     by_position = {pager_position(url): url for url in reversed(numbered)}
-    links = unique(
-        [*page.links(page.root, NEXT_LINKS), *(by_position.get((address, n)) for n in following)]
-    )
+    next_numbered = (by_position.get((address, n)) for n in following)
+    links = unique([*page.links(page.root, NEXT_LINKS), *next_numbered])
     unwanted = {page.url, *nofollow(page)} if links else set()
     return first(url for url in links if url not in unwanted)
 
@@ -4886,7 +4932,12 @@ class Graph:
         country = json_text(self.get(address, "addressCountry"))
         line = json_text(address.get("streetAddress") or address.get("name"))
         is_abroad = is_foreign(country) if country else ends_abroad(line, self.page.source.city)
-        return Place(venue, city, is_abroad, is_virtual=bool(places) and not place)
+        return Place(
+            venue=venue,
+            city=city,
+            is_abroad=is_abroad,
+            is_virtual=bool(places) and not place,
+        )
 
     def artists(self, node: Json, place: Place) -> tuple[str, ...]:
         """The real performers.
@@ -5052,7 +5103,10 @@ def extract_cards(page: Page) -> Findings:
         yield from marked_up
         return
     tidy_cards(elements, select["name"])
-    yield from each(elements, partial(read_card, page)) if elements else marked_up
+    if elements:
+        yield from each(elements, partial(read_card, page))
+    else:
+        yield from marked_up
     for key, path in select.items():  # count the cards, and the cards in which each path matches
         if key in ("card", "next"):
             page.matches[key] = len(find(root, path))
@@ -5156,7 +5210,7 @@ def standing_texts(
     """
 
     def has_time(*parts: str) -> bool:
-        return bool(find_hours(date_tokens(" , ".join(parts), "offset", page.zone)))
+        return bool(find_hours(date_tokens(" , ".join(parts))))
 
     def less(parts: list[str], struck: Iterable[str]) -> list[str]:
         for text in struck:
@@ -5236,7 +5290,9 @@ def selected_entries(page: Page) -> list[Entry]:
     drop_hidden_statuses(root)
     days, hours = standing_texts(root, select, page)
     when = first(days) or ""
-    hour = " ".join(hours) if select["time"].endswith("text()") else first(hours) or ""
+    hour = first(hours) or ""
+    if select["time"].endswith("text()"):  # it selects the pieces of one text
+        hour = " ".join(hours)
     if not when and page.read_dates(hour):
         when = hour
     entries = page.entries(
@@ -5320,8 +5376,9 @@ def read_calendar_event(
         rule = ""
     location = unescape(property_text(event, "LOCATION"))
     hall = re.split(r"[,\n(\[]", location)[0].strip()
-    if STREET_ADDRESS.match(f" {fold(hall)}") or ("://" in hall and not is_online(hall)):
-        hall = ""  # an address, or a link to a map
+    is_map_link = "://" in hall and not is_online(hall)
+    if is_map_link or STREET_ADDRESS.match(f" {fold(hall)}"):
+        hall = ""
     description = property_text(event, "DESCRIPTION")
     last_day = calendar_end(event, start)
     categories = unique(clean(unescape(one.text)) for one in property_items(event, "CATEGORIES"))
@@ -5355,8 +5412,9 @@ def calendar_starts(
     limit = re.search(r"UNTIL=(\w+)", rule)
     until = minute(Property(limit[1], zone="")) if limit else "9"
     for day in page.repeated(first_day, rule) if rule else []:
-        if moment_text(start + (day - first_day), page)[: len(until)] <= until:
-            starts.append(start + (day - first_day))
+        night = start + (day - first_day)
+        if moment_text(night, page)[: len(until)] <= until:
+            starts.append(night)
     gone = property_items(event, "EXDATE")
     if "RECURRENCE-ID" not in event:
         gone += [one["RECURRENCE-ID"][0] for one in changes.get(property_text(event, "UID"), [])]
@@ -5459,7 +5517,7 @@ def read_ticketshop_event(page: Page, event: Json) -> Findings:
         page=record,
         venue=json_text(hall, "nombre"),
         city=TICKETSHOP_CITIES.get(json_text(hall, "id_ciudad")),
-        pulep=read_pulep(f"PULEP {json_text(event, 'codigo_pulep')}"),
+        pulep=pulep_in_field(json_text(event, "codigo_pulep")),
         categories=unique([json_text(event.get("tipoevento"), "nombre")]),
     )
     yield Link(record)
@@ -5816,7 +5874,7 @@ EVENT_ID = shaped("[0-9a-f]{12}", "an event's id of 12 characters, as `why` show
 DATE = scalar(str, 'a day such as "2027-03-05"', read_day)
 LINK = scalar(str, "an http(s) address", normalise)
 CITY_NAME = scalar(str, "a city's name", lambda text: read_city(text) or TEXT(text, "it"))
-CODE = scalar(str, 'a code such as "ABC123"', lambda code: read_pulep(f"PULEP {code}"))
+CODE = scalar(str, 'a code such as "ABC123"', pulep_in_field)
 FACTS = {
     "name": TEXT,
     "date": DATE,
@@ -5955,15 +6013,7 @@ def read_edit(position: int, row: Json) -> Edit:
     if "add" in row:
         links = tuple(SellerLink(**link) for link in row["add"].pop("links", ()))
         url = links[0].url if links else ""
-        added = without_early_end(
-            Entry(
-                url=url,
-                found_on="",
-                source=EDIT,
-                added_links=links,
-                **row["add"],
-            )
-        )
+        added = without_early_end(Entry(url=url, source=EDIT, added_links=links, **row["add"]))
     edit = Edit(
         position,
         event=row.get("event", ""),
@@ -5984,7 +6034,8 @@ def read_edit(position: int, row: Json) -> Edit:
         raise BadUsage(f"{edit.place}.set is empty: name one of {', '.join(FACTS)}")
     if "same" in row and len(edit.same) < 2:
         raise BadUsage(f"{edit.place}.same needs two different ids or more")
-    if "apart" in row and not len(edit.apart) == len(set(map(page_key, edit.apart))) == 2:
+    pages = set(map(page_key, edit.apart))
+    if "apart" in row and not len(edit.apart) == len(pages) == 2:
         raise BadUsage(f"{edit.place}.apart needs two different addresses, as `why` shows them")
     return edit
 
@@ -6323,7 +6374,8 @@ def upgrade(state: State, old: Json, pages_of: Callable[[str], PageCache]) -> St
         if report.state == "empty" and not report.last_pass:  # so that a mend shows at once
             listings = last_listings(report, pages_of(source_id).pages.values())
             urls = [page.url for page in listings]
-            report = report._replace(last_pass=PassRecord(urls, "", report.scope_hash))
+            record = PassRecord(listings=urls, ended_at="", scope_hash=report.scope_hash)
+            report = report._replace(last_pass=record)
         if report.state == "waiting" and report.ended:
             report = report._replace(waiting_since=report.waiting_since or report.since)
         if old["sources"][source_id].get("lost_to_robots"):
@@ -6592,7 +6644,7 @@ class Store:
         return stamp(self.clock.now(), "microseconds")
 
     def is_clock_behind(self) -> bool:
-        return self.clock.day(self.settings.policy.zone) < self.today
+        return self.clock.day(self.settings.zone) < self.today
 
     def log_from(self) -> str | None:
         """The first day for which the log has every request."""
@@ -6712,6 +6764,11 @@ def listed_shows(page: CachedPage) -> dict[str, ListedShow]:
         if key != url:
             shows.pop(url, None)
     return shows
+
+
+def recent_shows(page: CachedPage) -> dict[str, ListedShow]:
+    """The shows that a page lists, and those that it listed in the last days."""
+    return {**listed_shows(page), **page.held_over}
 
 
 def newest_shows(listings: Iterable[Mapping[str, ListedShow]]) -> Iterator[ListedShow]:
@@ -6942,10 +6999,12 @@ def own_entries(show: ListedShow, entries: list[Entry]) -> tuple[list[Entry], li
         own = [entry for entry in own if same_name(title, Profile(entry))]
     elif show.cards and not any(starmap(has_in_common, product(show.cards, own))):
         return [], []
-    parts = filter(attrgetter("is_part"), entries)
-    taken = set(own)
-    others = [entry for entry in unique([*here, *parts]) if entry not in taken]
-    return [entry._replace(page=show.url) for entry in own], [] if show.shares_page else others
+    others = []
+    if not show.shares_page:
+        parts = filter(attrgetter("is_part"), entries)
+        taken = set(own)
+        others = [entry for entry in unique([*here, *parts]) if entry not in taken]
+    return [entry._replace(page=show.url) for entry in own], others
 
 
 def has_in_common(card: Entry, entry: Entry) -> bool:
@@ -7002,7 +7061,8 @@ def why_unwanted(entry: Entry, source: Source) -> Drop | None:
         return Drop("not music", f"it is an add-on: {add_on[0].strip(' |:(-–')}")
     if TEST_RECORD.search(fold(entry.name)):
         return Drop("not music", "it is a seller's test record")
-    if any(NO_SHOW.fullmatch(fold(part.text)) for part in title_parts(entry.name)[:1]):
+    opening = first(title_parts(entry.name))
+    if opening and NO_SHOW.fullmatch(fold(opening.text)):
         return Drop("not music", "its title says that the place is shut, hired out or busy")
     for pattern in source.exclude:
         if any_match([pattern], labels, re.IGNORECASE):
@@ -7076,7 +7136,7 @@ class Catalogue:
     def recipe_hash(self) -> str:
         """A hash of the settings that say how its pages are read."""
         how = attrgetter("extract", "start", "follow", "select", "page", "times")(self.source)
-        return digest(f"{how} {self.settings.policy.zone}")
+        return digest(f"{how} {self.settings.zone}")
 
     @property
     def extractor_hash(self) -> str:
@@ -7127,7 +7187,7 @@ class Catalogue:
         if redirects_home(page, self.source, self.today):
             warning = f"it redirects to {page.route[-1]}, which is not a show's page"
             return Extraction(warnings=[warning])
-        return extract(open_cached(page, body, self.source, self.settings.policy.zone, self.today))
+        return extract(open_cached(page, body, self.source, self.settings.zone, self.today))
 
     def earlier_of(self, key: str, card: Entry) -> list[Entry]:
         """A show's earlier cards. They may have been stored by link alone, or by link and name."""
@@ -7139,9 +7199,7 @@ class Catalogue:
     @cached_property
     def listed(self) -> list[ListedShow]:
         """The shows that its listings have, or had in the last days."""
-        listings = []
-        for _, page in sorted(self.pages.items()):
-            listings.append({**listed_shows(page), **page.held_over})
+        listings = [recent_shows(page) for _, page in sorted(self.pages.items())]
         return [show for show in newest_shows(listings) if is_recent(show, self.today)]
 
     def entries_of(self, show: ListedShow) -> list[Entry]:
@@ -7453,7 +7511,9 @@ class Pass:
 
     def visit_page(self, turn: Turn) -> None:
         url = turn.show.url
-        page = None if url in self.listings.taken else self.visit(url, False, turn.show.cards_hash)
+        page = None
+        if url not in self.listings.taken:
+            page = self.visit(url, is_listing=False, cards_hash=turn.show.cards_hash)
         heapq.heappop(self.turns)
         if page and page.lists_shows and not page.is_broken:
             self.listings.go_on_from(page, self.source.may_read)
@@ -7640,7 +7700,9 @@ class Pass:
         """The state with the source's report, and its copies of robots.txt, as they are now."""
         asked = {**self.robots.asked, **dict.fromkeys(list(self.gate.robots), self.today)}
         robots = RobotsCopies(
-            self.today, {url: self.gate.robots_copies[url] for url in asked}, asked
+            seen=self.today,
+            copies={url: self.gate.robots_copies[url] for url in asked},
+            asked=asked,
         )
         return state._replace(
             reports={**state.reports, self.source.id: self.report},
@@ -7665,7 +7727,7 @@ def read_one_page(store: Store, source: Source, url: str) -> bool:
             f"`why` shows the addresses, and `run --source {source.id}` reads the listings."
         )
     try:
-        reader.download(page, False, show.cards_hash, day=page.tried_day)
+        reader.download(page, is_listing=False, cards_hash=show.cards_hash, day=page.tried_day)
         page = reader.cache.pages[show.url]
     except (PageError, StopSource) as error:
         say(f"{source.id}: {show.url} was not read: {error}")
@@ -7795,7 +7857,13 @@ def standing_of(report: Report, catalogue: Catalogue) -> Standing:
     if not listings and not is_whole and record.is_whole:
         fault = Outcome("waiting", "its listings have not been read yet", "`run` reads them.")
     standing = current if is_read_well else held
-    return Standing(standing.but(today=catalogue.today), held, current, fault, is_read_well)
+    return Standing(
+        catalogue=standing.but(today=catalogue.today),
+        held=held,
+        current=current,
+        fault=fault,
+        is_read_well=is_read_well,
+    )
 
 
 def reached_from_start(catalogue: Catalogue) -> set[str]:
@@ -8022,7 +8090,9 @@ def mark_apart(profiles: Group, edits: Iterable[Edit]) -> None:
     for edit in edits:
         for address, other in permutations(edit.apart, 2):
             kept_from[page_key(address)].add(page_key(other))
-    for profile in profiles if kept_from else []:
+    if not kept_from:
+        return
+    for profile in profiles:
         profile.addresses_apart = addresses_of(profile.entry) & kept_from.keys()
         for address in profile.addresses_apart:
             profile.kept_from |= kept_from[address]
@@ -8529,8 +8599,10 @@ def rejoined(
             ours, theirs = (parts_of_event[n] for n in pair)
             if ours is theirs or is_over(concerts[event_id], today):
                 continue
-            if not must_part(standing[ours[0]], standing[theirs[0]], edits):
-                standing[ours[0]] = remade(standing[ours[0]], standing.pop(theirs[0]))
+            kept = ours[0]
+            other = theirs[0]
+            if not must_part(standing[kept], standing[other], edits):
+                standing[kept] = remade(standing[kept], standing.pop(other))
                 ours += theirs
                 parts_of_event |= dict.fromkeys(theirs, ours)
     return list(standing.values())
@@ -8544,6 +8616,10 @@ def must_part(a: Event, b: Event, edits: Sequence[Edit]) -> bool:
         return True  # one source has two shows, or the codes say that there are two
     if set(a.entries).intersection(b.lenders) or set(b.entries).intersection(a.lenders):
         return True  # a range, and one of its days
+    return has_apart_edit(a, b, edits)
+
+
+def has_apart_edit(a: Event, b: Event, edits: Iterable[Edit]) -> bool:
     group = list(map(Profile, a.entries))
     other = list(map(Profile, b.entries))
     mark_apart(group + other, edits)
@@ -8569,7 +8645,7 @@ def latest_words(fact: str, statements: Iterable[Statement]) -> list[Statement]:
 def as_entry(statement: Statement) -> Entry:
     """A statement's facts as an entry with no name and no link, to be the origin of a fact."""
     facts = {fact: getattr(statement, fact) for fact in ("date", "end_date", *FOLLOWED_FACTS)}
-    return Entry("", url="", found_on="", source=statement.source, seen=statement.seen, **facts)
+    return Entry("", source=statement.source, seen=statement.seen, **facts)
 
 
 def with_latest_words(event: Event, statements: Sequence[Statement], today: str) -> Event:
@@ -8651,9 +8727,8 @@ def absences(standings: Iterable[Standing], today: str) -> Callable[[Statement, 
     def rows_of(source_id: str) -> dict[object, str | None]:
         """Why each row is dropped, by `show_key`. A link that gives no row is keyed by its hash."""
         catalogue = by_source[source_id].catalogue
-        rowless = {show.url for show in catalogue.listed} - {
-            row.entry.page for row in catalogue.rows
-        }
+        rowless = {show.url for show in catalogue.listed}
+        rowless -= {row.entry.page for row in catalogue.rows}
         reasons: dict[object, str | None] = dict.fromkeys(map(hash_of_page, rowless), "no date")
         for row in catalogue.rows:
             reasons[show_key(statement_of(row.entry))] = row.reason
@@ -8695,19 +8770,17 @@ class Feed(NamedTuple):
 class Editor:
     """Builds one feed: `add` and `apart` in merging, then the ids, `same`, `set` and `hide`."""
 
-    def __init__(
-        self, settings: Settings, state: State, today: str, forbidden: Collection[str]
-    ) -> None:
+    def __init__(self, settings: Settings, state: State, today: str, forbidden: set[str]) -> None:
         self.settings = settings
         self.edits = settings.edits
         self.state = state
         self.today = today
         self.concerts = dict(state.concerts)  # the records, which each step brings up to date
         self.erased = set()
-        for event_id, concert in state.concerts.items() if forbidden else []:
+        for event_id, concert in state.concerts.items():
             statements = []
             for statement in concert.statements:
-                if any(url in forbidden for url in statement.addresses):
+                if forbidden.intersection(statement.addresses):
                     statement = without_texts(statement)
                     self.erased.add(event_id)
                 statements.append(statement)
@@ -8785,7 +8858,7 @@ class Editor:
             if edit.same and edit.same[0] in ids:
                 ids.update(edit.same)
         concerts = (self.concerts[event_id] for event_id in ids & self.concerts.keys())
-        return set(map(show_key, chain(*(concert.statements for concert in concerts))))
+        return set(map(show_key, statements_in(concerts)))
 
     def is_wanted(self, row: Row) -> bool:
         """Whether a row is for the feed. A past one is, if a `set` has corrected its date."""
@@ -9153,8 +9226,7 @@ def without_forgotten(feed: Feed, too_old: str) -> State:
     """The state without the expired records, and without what forbidden pages said (promise 9)."""
     concerts: dict[str, Concert] = {}
     for event_id, concert in seen_after(too_old, feed.state.concerts).items():
-        # A source's change of date still applies, however long ago that source last listed the
-        # show.
+        # A source's change of date still applies, however long ago it last listed the show.
         statements = []
         for statement in concert.statements:
             if statement.is_given or statement.seen > too_old or "date" in statement.changed_on:
@@ -9250,7 +9322,7 @@ def outcome_of(
     since = waiting_since(before, record)
     if since and days_between(since, current.today) > PATIENCE_DAYS:
         cause = f"it has been waiting since {since}: {record.stop_cause}"
-        return Outcome("failed", cause, "Ask the site's owner, or disable it.")
+        return Outcome("failed", cause, remedy="Ask the site's owner, or disable it.")
     if record.stop:
         return Outcome(record.stop, record.stop_cause)
     if current.count_events():
@@ -9370,12 +9442,10 @@ def source_problems(report: Report, catalogue: Catalogue) -> Iterator[Problem]:
     if report.state in BAD_STATES:
         yield Problem(f"{source.id} is {report.state}", report.detail)
     if report.lost_on and days_between(report.lost_on, catalogue.today) < KEEP_DAYS:
-        yield Problem(
-            f"{source.id} lost events to robots.txt on {report.lost_on}",
-            report.detail
-            if report.state == "blocked"
-            else f"{report.detail} {REMEDIES['blocked']}",
-        )
+        detail = report.detail
+        if report.state != "blocked":
+            detail += f" {REMEDIES['blocked']}"
+        yield Problem(f"{source.id} lost events to robots.txt on {report.lost_on}", detail)
     if report.moved_on and days_between(report.moved_on, catalogue.today) < MOVED_DAYS:
         yield Problem(
             f"{source.id} changed the date or time of most of its events on {report.moved_on}",
@@ -9413,10 +9483,15 @@ def place_keys(source: Source) -> list[str]:
     return [key for key in ("venue", "city") if not getattr(source, key)]
 
 
+def count_matches(results: Iterable[Extraction]) -> Counter[str]:
+    """How often each selector matched on some pages."""
+    return sum((Counter(result.matches) for result in results), Counter())
+
+
 def listing_problems(listings: Sequence[CachedPage], source: Source) -> Iterator[Problem]:
     """Problems with selectors and patterns that match nothing on a source's listings."""
     results = [listing.last_result for listing in listings]
-    counts = sum((Counter(result.matches) for result in results), Counter[str]())
+    counts = count_matches(results)
     for key in ["url", "category", *place_keys(source)]:
         if key in source.select and counts["card"] and not counts[key]:
             yield Problem(
@@ -9424,9 +9499,8 @@ def listing_problems(listings: Sequence[CachedPage], source: Source) -> Iterator
                 mend_hint(source, listings[0].url),
             )
     read = {listing.url for listing in listings}
-    if missed := first(
-        result.missed_pager for result in results if result.missed_pager not in read
-    ):
+    next_pages = (result.missed_pager for result in results)
+    if missed := first(url for url in next_pages if url not in read):
         yield Problem(
             f"{source.id}'s `next` selector misses a listing's next page",
             f"{missed} is not read. Try `mend {source.id}`.",
@@ -9459,9 +9533,8 @@ def page_problems(catalogue: Catalogue) -> Iterator[Problem]:
         )
     read = [page for page in pages if page.confirmed]
     results = [page.last_result for page in read if not page.is_blank]
-    dead = [
-        key for key in source.page if not any(one.matches.get(f"page.{key}") for one in results)
-    ]
+    counts = count_matches(results)
+    dead = [key for key in source.page if not counts[f"page.{key}"]]
     if len(dead) < len(source.page):  # if some match, a missing status or code is normal
         dead = [key for key in dead if key in ["date", *place_keys(source)]]
     if dead and read:
@@ -9550,16 +9623,12 @@ def twins(events: Sequence[Event], edits: Sequence[Edit]) -> Iterator[tuple[Even
     pairs: set[tuple[int, int]] = set()
     for numbers in by_key.values():
         pairs.update(combinations(numbers[:CROWD], 2))
-    apart = {frozenset(map(page_key, edit.apart)) for edit in edits}
     for n, m in sorted(pairs):
         a = events[n]
         b = events[m]
         if a.sources & b.sources or differ(a.facts.pulep, b.facts.pulep):
             continue
-        ours = chain(*map(addresses_of, a.entries))
-        theirs = chain(*map(addresses_of, b.entries))
-        is_settled = apart.intersection(map(frozenset, product(ours, theirs)))
-        if not is_settled and not places_conflict(profiles[n], profiles[m]):
+        if not places_conflict(profiles[n], profiles[m]) and not has_apart_edit(a, b, edits):
             yield a, b
 
 
@@ -9658,7 +9727,13 @@ def with_reports(feed: Feed, standings: Mapping[str, Standing], store: Store) ->
         "sources": sources,
         "unused_edits": list(feed.unused_edits),
     }
-    return Build(feed, catalogues, feed.state._replace(reports=reports), problems, status)
+    return Build(
+        feed=feed,
+        catalogues=catalogues,
+        state=feed.state._replace(reports=reports),
+        problems=problems,
+        status=status,
+    )
 
 
 # == Templates
@@ -10463,7 +10538,8 @@ def guide_address(settings: Settings, path: str = "") -> str | None:
 
 def plain_name(name: str | None) -> str:
     """A name for a file or a filter. One with no letter or digit of ASCII is blank."""
-    return "-".join(re.findall("[a-z0-9]+", fold(name or "")))[:60].rstrip("-")
+    runs = re.findall("[a-z0-9]+", fold(name or ""))
+    return "-".join(runs)[:60].rstrip("-")
 
 
 def area_key(facts: Entry) -> str:
@@ -10481,8 +10557,12 @@ def headline(facts: Entry) -> str:
 
 def spanish_day(day: str) -> str:
     when = date.fromisoformat(day)
-    weekday = WEEKDAY_NAMES[when.weekday()]
-    return f"{weekday} {when.day} de {MONTH_NAMES[when.month - 1]} de {when.year}"
+    return f"{WEEKDAY_NAMES[when.weekday()]} {day_and_month(day)} de {when.year}"
+
+
+def day_and_month(day: str) -> str:
+    when = date.fromisoformat(day)
+    return f"{when.day} de {MONTH_NAMES[when.month - 1]}"
 
 
 def spanish_time(clock: str) -> str:
@@ -10526,7 +10606,7 @@ def publish_calendars(
 
     An area's calendar remains when it has no shows, so that subscriptions keep working.
     """
-    zone = settings.policy.zone
+    zone = settings.zone
     moment = datetime(2000, 1, 1, tzinfo=zone)
     no_events = TIME_ZONE.format(zone.key, moment)  # a calendar must have a component
 
@@ -10538,14 +10618,15 @@ def publish_calendars(
         write_public(folder / f"{path}.ics", CALENDAR.format(heading + body))
 
     make_public_folder(folder / "calendars")
-    write("events", None, events)
+    write("events", area=None, chosen=events)
     areas = grouped(events, lambda event: area_key(event.facts))
     for key in unique(areas):
         city = areas[key][0].facts.city
         write(f"calendars/{key}", area_name(city), areas[key])
     for file in folder.glob("calendars/*.ics"):
         if file.stem not in areas and is_own(file):
-            write(f"calendars/{file.stem}", area_name(file.stem.replace("-", " ").title()), [])
+            city = file.stem.replace("-", " ").title()
+            write(f"calendars/{file.stem}", area_name(city), [])
 
 
 def calendar_block(event: Event, zone: ZoneInfo) -> str:
@@ -10629,7 +10710,8 @@ def start_tag(name: str, /, **attributes: str | None) -> str:
     written = ""
     for key, value in attributes.items():
         if value:
-            written += f' {key.strip("_").replace("_", "-")}="{html.escape(value)}"'
+            attribute = key.strip("_").replace("_", "-")
+            written += f' {attribute}="{html.escape(value)}"'
     return f"<{name}{written}>"
 
 
@@ -10694,6 +10776,17 @@ def when_and_where(facts: Entry) -> str:
     return joined(" · ", day_text(facts), clock, facts.venue, facts.city)
 
 
+def page_about(event: Event, body: str, settings: Settings) -> str:
+    """A whole page around some HTML, with the title and the address of an event's own page."""
+    return web_page(
+        title=headline(event.facts),
+        description=when_and_where(event.facts),
+        address=guide_address(settings, f"events/{event.id}.html"),
+        body=body,
+        style=CONCERT_PAGE_STYLE,
+    )
+
+
 def concert_page(event: Event, settings: Settings) -> str:
     facts = event.facts
     parts = shared_parts(event)
@@ -10712,29 +10805,32 @@ def concert_page(event: Event, settings: Settings) -> str:
         status=facts.status,
         concert=concert,
         footer=footer(settings, root="../"),
-        markup=to_json(music_event(event, settings.policy.zone)).replace("<", "\\u003c"),
+        markup=to_json(music_event(event, settings.zone)).replace("<", "\\u003c"),
     )
-    address = guide_address(settings, f"events/{event.id}.html")
-    return web_page(headline(facts), when_and_where(facts), address, body, CONCERT_PAGE_STYLE)
+    return page_about(event, body, settings)
 
 
 def former_page(event: Event, settings: Settings) -> str:
     """The page at the id of an event that was merged into this one."""
-    facts = event.facts
     body = FORMER_PAGE.substitute(
         shared_parts(event),
         name=html.escape(site_name(settings)),
-        facts=html.escape(when_and_where(facts)),
+        facts=html.escape(when_and_where(event.facts)),
     )
-    address = guide_address(settings, f"events/{event.id}.html")
-    return web_page(headline(facts), when_and_where(facts), address, body, CONCERT_PAGE_STYLE)
+    return page_about(event, body, settings)
 
 
 def missing_page(settings: Settings) -> str:
     """The 404 page. The server gives it at any depth, so its link cannot be a relative one."""
     guide = html.escape(guide_address(settings) or "/")
     body = MISSING_PAGE.substitute(guide=guide, name=html.escape(site_name(settings)))
-    return web_page("Página no encontrada", GUIDE_DESCRIPTION, None, body, CONCERT_PAGE_STYLE)
+    return web_page(
+        title="Página no encontrada",
+        description=GUIDE_DESCRIPTION,
+        address=None,
+        body=body,
+        style=CONCERT_PAGE_STYLE,
+    )
 
 
 def music_event(event: Event, zone: ZoneInfo) -> Json:
@@ -10781,7 +10877,7 @@ def publish_concerts(
             write_public(folder / name, text, sync=False)
         stale.difference_update(files)
     for name in stale:
-        write_if_own(folder / name, None)
+        write_if_own(folder / name, text=None)
 
 
 def publish_for_search_engines(
@@ -10794,7 +10890,8 @@ def publish_for_search_engines(
     address = guide_address(settings)
     urls = ""
     for path, day in changed.items() if address else []:
-        urls += f"<url>{tag('loc', f'{address}{path}')}{tag('lastmod', day)}</url>\n"
+        location = tag("loc", f"{address}{path}")
+        urls += f"<url>{location}{tag('lastmod', day)}</url>\n"
     write_if_own(folder / "sitemap.xml", address and SITEMAP.format(urls))
     write_if_own(folder / "robots.txt", address and ROBOTS_TXT.format(f"{address}sitemap.xml"))
 
@@ -10826,18 +10923,17 @@ class Guide:
             area = html.escape(areas[key] or "")
             calendars.append(CALENDAR_ITEM.substitute(area=area, path=f"calendars/{key}"))
             options.append(tag("option", areas[key], value=key))
-        genres = [
-            name for name in self.settings.genres if any(name in one.genres for one in self.events)
-        ]
+        genres = []
+        for genre in self.settings.genres:
+            if any(genre in event.genres for event in self.events):
+                genres.append(tag("option", genre.capitalize(), value=plain_name(genre)))
         body = GUIDE.substitute(
-            genres="\n".join(
-                tag("option", name.capitalize(), value=plain_name(name)) for name in genres
-            ),
+            genres="\n".join(genres),
             new_days=NEW_DAYS,
             name=html.escape(name),
             made=spanish_day(self.today),
             today=self.today,
-            zone=html.escape(self.settings.policy.zone.key),
+            zone=html.escape(self.settings.zone.key),
             calendars="\n".join(calendars),
             areas="\n".join(options),
             count="1 concierto" if len(self.events) == 1 else f"{len(self.events)} conciertos",
@@ -10845,9 +10941,12 @@ class Guide:
             footer=footer(self.settings, root=""),
             script=GUIDE_SCRIPT,
         )
-        address = guide_address(self.settings)
         return web_page(
-            f"{name}: agenda de conciertos", GUIDE_DESCRIPTION, address, body, GUIDE_STYLE
+            title=f"{name}: agenda de conciertos",
+            description=GUIDE_DESCRIPTION,
+            address=guide_address(self.settings),
+            body=body,
+            style=GUIDE_STYLE,
         )
 
     def sections(self) -> Iterator[str]:
@@ -10873,7 +10972,7 @@ class Guide:
         moves = [(move.day, "Cambió de fecha") for move in event.concert.moves]
         day, label = max([(event.concert.first_seen or "", "Agregado"), *moves])
         is_news = day > max(self.first_day, add_days(self.today, -NEW_DAYS))
-        news = f"{label} el {' '.join(spanish_day(day).split()[1:4])}" if is_news else None
+        news = f"{label} el {day_and_month(day)}" if is_news else None
         opening = start_tag(
             "li",
             class_=f"concert {facts.status}",
@@ -10885,8 +10984,9 @@ class Guide:
             data_also=joined(" ", *self.aliases.get(facts.venue or "", ()), area_name(facts.city)),
             **attributes,
         )
-        for former_id in event.concert.former_ids if "id" in attributes else []:
-            opening += f'<span id="c-{former_id}"></span>'
+        if "id" in attributes:  # only one of a concert's rows has its anchors
+            for former_id in event.concert.former_ids:
+                opening += f'<span id="c-{former_id}"></span>'
         return ROW.substitute(
             shared_parts(event),
             opening=opening,
@@ -10995,7 +11095,7 @@ def publish(store: Store, build: Build, folder: Path) -> None:
     events = build.feed.events
     settings = store.settings
     head = {"version": 1, "generated": stamp(store.clock.now())}
-    blocks = {event.id: calendar_block(event, settings.policy.zone) for event in events}
+    blocks = {event.id: calendar_block(event, settings.zone) for event in events}
     publish_calendars(events, blocks, settings, folder)
     publish_concerts(events, blocks, settings, folder / "events")
     publish_for_search_engines(events, settings, store.today, folder)
@@ -11008,7 +11108,7 @@ def publish(store: Store, build: Build, folder: Path) -> None:
     write_public(
         folder / "status.json", to_json(head | public_status(build, settings), indent=1) + "\n"
     )
-    feed = head | {"timezone": settings.policy.zone.key, "events": list(map(feed_row, events))}
+    feed = head | {"timezone": settings.zone.key, "events": list(map(feed_row, events))}
     write_public(folder / "events.json", json_lines(feed))
 
 
@@ -11054,7 +11154,7 @@ def build_feed(store: Store, state: State) -> Build:
 def forbidden_addresses(state: State, store: Store) -> set[str]:
     """The addresses in the concerts' records that `never` or a source's robots.txt now forbids."""
     policy = store.settings.policy
-    statements = chain(*(concert.statements for concert in state.concerts.values()))
+    statements = statements_in(state.concerts.values())
     forbidden = set()
     for source_id, own in grouped(statements, attrgetter("source")).items():
         copies = state.robots.get(source_id, RobotsCopies()).copies
@@ -11179,7 +11279,8 @@ def steps_to(element: Element) -> list[str]:
 
 
 def steps_by_parent(element: Element) -> Iterator[str]:
-    for parent in islice(element.iterancestors(), 1 if steps_to(element) else 0):
+    parent = element.getparent()
+    if parent is not None and steps_to(element):
         for step in steps_to(parent):
             yield f"{step}/{element.tag}"
 
@@ -11271,8 +11372,9 @@ def worth(example: Entry, name: str, shows: Sequence[Show | Entry]) -> float:
     lacks = float(artist_key(example.name) not in ("", artist_key(name)))
     if example.end_date:
         lacks += all(show.end_date != example.end_date for show in dated)
-    if example.time:  # another time is worse than none
-        lacks += min(bool(show.time) + 0.2 if show.time != example.time else 0 for show in dated)
+    times = {show.time for show in dated}
+    if example.time and example.time not in times:
+        lacks += 0.2 if None in times else 1.2  # another time is worse than none
     return 1 - lacks / 5
 
 
@@ -11306,13 +11408,15 @@ def date_likeness(text: str, shows: Sequence[Show]) -> float:
     has_spare_time = len(re.findall(r"(?<!\S)\d\d?:\d\d", text)) > len(shows)  # perhaps the doors'
     has_time = any(show.time for show in shows) and not has_spare_time
     details = has_time + (not shows[0].is_year_guessed)
-    return 1 - min(0.3, len(text) / len(shows) / 700) + details / 20
+    wordiness = min(0.3, len(text) / len(shows) / 700)
+    return 1 - wordiness + details / 20
 
 
 def name_likeness(text: str, has_date: bool) -> float:
     """A score for a name. The best is short, and is no city, hall, price, date or time."""
     telling = [word for word in terms(text) if word not in MONTHS and word not in WEEKDAYS]
-    if sum(map(len, filter(str.isalpha, telling))) < 3 or fold(text) in CITIES:
+    letters = "".join(filter(str.isalpha, telling))
+    if len(letters) < 3 or fold(text) in CITIES:
         return 0.1
     has_other_fact = has_date or telling[0] in HALL_WORDS or TIME_OR_PRICE.search(text)
     return 0.4 if has_other_fact or len(text) > 120 else 1
@@ -11459,8 +11563,8 @@ class CardFinder:
         printed = [" ".join(self.texts(card, path)) for card in cards]
         dated = {text: self.shows(text) for text in printed if self.shows(text)}
         quality = mean(starmap(date_likeness, dated.items()))
-        are_ranges = mean(len({show.date for show in own}) == 2 for own in dated.values()) > 0.5
-        if are_ranges:  # two dates in most cards: a start and an end
+        day_counts = [len({show.date for show in own}) for own in dated.values()]
+        if day_counts.count(2) > len(dated) / 2:  # two dates in most cards: a start and an end
             quality *= 0.9
         if not DATE_HINT.search(path):
             quality *= 0.9
@@ -11503,7 +11607,8 @@ class CardFinder:
         given = list(filter(None, names))
         quality = mean(name_likeness(name, self.is_date(name)) for name in given)
         quality /= mean(self.pieces(card, path) for card in cards[:RUN_CARDS]) ** 0.25
-        repeats = (max(Counter(given).values(), default=1) - 1) / max(1, len(given) - 1)
+        most_alike = max(Counter(given).values(), default=1)
+        repeats = (most_alike - 1) / max(1, len(given) - 1)
         quality *= 1 - 0.95 * repeats**2  # a show may have several nights, but all say "Comprar"
         if not NAME_HINT.search(path):
             quality *= 0.75
@@ -11532,7 +11637,8 @@ class CardFinder:
             return 0
         score = (len(named) + len(listed)) / 2
         nights = max(Counter(name for name, _ in listed).values())
-        if nights == len({day for _, day in listed}) >= len(listed) / 3 and len(named) > 2:
+        days = {day for _, day in listed}
+        if nights == len(days) >= len(listed) / 3 and len(named) > 2:
             score /= 2  # a name that stands beside the others on every date is a button's text
         score *= math.sqrt(len(rows) / len(cards))  # the share of cards that have both
         if "'" not in card_path:  # a bare tag also selects the site's news, whose dates are past
@@ -11578,7 +11684,7 @@ class Sample(NamedTuple):
     """A card or an event's page, with its known show. If none is known, the example is blank."""
 
     element: Element
-    example: Entry = Entry("", url="", found_on="")
+    example: Entry = Entry("")
 
 
 class FieldFinder:
@@ -11598,7 +11704,7 @@ class FieldFinder:
         if key == "time":
             return tuple(clock_times(find_hours(date_tokens(text, "offset", self.page.zone))))
         if key == "venue":
-            return (meaning(text, None, self.settings),)
+            return (meaning(text, city=None, settings=self.settings),)
         if key == "artists":
             return tuple(map(artist_key, listed_names([text])))
         if key == "pulep":
@@ -11619,7 +11725,7 @@ class FieldFinder:
         patterns = [*self.page.source.include, *self.page.source.exclude]
         is_label = len(text.split()) <= LABEL_WORDS and not self.finder.is_date(text)
         if key == "venue":
-            return bool(find_venue(text, None, self.settings.venues))
+            return bool(find_venue(text, city=None, venues=self.settings.venues))
         if key == "city":
             return is_label and bool(read_city(text)) and len(venue_terms(text)) <= 2
         if key == "status":
@@ -11661,13 +11767,17 @@ class FieldFinder:
         own = self.finder.text(element, " ") if self.finder.short_text(element) else ""
         return any(self.gives(key, text, example) for text in [own, *parts])
 
+    def texts(self, path: str) -> list[str]:
+        """What a path selects in each sample, joined as when a card is read."""
+        return [" , ".join(self.finder.texts(one.element, path)) for one in self.samples]
+
     def is_alive(self, path: str | None) -> bool:
         return any(has_match(sample.element, path or NOTHING) for sample in self.samples)
 
     def hinted_path(self, key: str, paths: Iterable[str]) -> str | None:
         """The first path whose class names a field, and whose texts could be that field."""
         for path in filter(FIELD_HINTS[key].search, paths):
-            found = unique(" , ".join(self.finder.texts(one.element, path)) for one in self.samples)
+            found = unique(self.texts(path))
             fits = any(map(read_status, found)) or key != "status"
             if found and fits and all(map(SHORT_NAME.fullmatch, found)) and "/@" not in path:
                 return path
@@ -11677,15 +11787,15 @@ class FieldFinder:
         """If no time is known: the path to a lone time. None if two paths give different times."""
         options = {}
         for path in paths:
-            found = [" , ".join(self.finder.texts(one.element, path)) for one in self.samples]
-            kinds = [kinds_of(date_tokens(text, "offset", self.page.zone)) for text in found]
+            found = self.texts(path)
+            kinds = [kinds_of(date_tokens(text)) for text in found]
             is_alone = [
                 one.count(TIME) == 1 and one.count(UNKNOWN) <= 1 and MONTH not in one
                 for one in kinds
             ]
             times = tuple(self.values("time", text) for text in found)
             if mean(is_alone) > 0.6 and any(times):
-                labels = kinds[0] + kinds_of(date_tokens(path, "none", self.page.zone))
+                labels = kinds[0] + kinds_of(date_tokens(path))
                 options[path] = times, SHOWTIME in labels and DOORS not in labels
         labelled = [path for path in options if options[path][1]] or list(options)
         return labelled[0] if len({options[path][0] for path in labelled}) == 1 else None
@@ -11732,7 +11842,9 @@ class FieldFinder:
 
         by_links = grouped(unique([old, *sorted(options, key=len)]), links_at)
         links = max(by_links, key=merit, default=())
-        if old and merit(links_at(old))[0] >= max(1, merit(links)[0]):
+        most_given, _ = merit(links)
+        given_before, _ = merit(links_at(old or NOTHING))
+        if given_before >= max(1, most_given):
             return old
         return by_links[links][0] if links and merit(links) > (0, 1) else None
 
@@ -11768,8 +11880,8 @@ def more_selectors(
         return {}
     samples = [one for one in samples if one.example.time or one.example.venue] or samples
     fields = FieldFinder(finder, samples, settings)
-    paths = field_paths([one.element for one in samples])
-    paths = [path for path in paths if path not in (*select.values(), ".")]
+    cards = [one.element for one in samples]
+    paths = [path for path in field_paths(cards) if path not in (*select.values(), ".")]
     more = {"url": fields.link_path(select["name"], paths, old.get("url"))}
     for key in FIELD_KEYS:
         # Few cards have a status, so all the cards are searched for one.
@@ -11777,12 +11889,15 @@ def more_selectors(
         more[key] = own.path(key, old.get(key), taken=select.values())
         if key in FIELD_HINTS and not more[key] and not own.is_known(key):
             more[key] = old.get(key) if own.is_alive(old.get(key)) else own.hinted_path(key, paths)
-    timed = fields.count("time", select["date"])
     if not fields.is_known("time"):
-        shows = finder.date_field([one.element for one in samples], select["date"]).values
-        more["time"] = None if any(show.time for show in chain(*shows)) else fields.time_path(paths)
-    elif more["time"] != old.get("time") and fields.count("time", more["time"] or NOTHING) <= timed:
-        more["time"] = None  # the date's field has the time already
+        shows = finder.date_field(cards, select["date"]).values
+        has_time = any(show.time for show in chain(*shows))
+        more["time"] = None if has_time else fields.time_path(paths)
+    elif more["time"] != old.get("time"):
+        in_own_field = fields.count("time", more["time"] or NOTHING)
+        in_date_field = fields.count("time", select["date"])
+        if in_own_field <= in_date_field:
+            more["time"] = None
     is_selling = fields.is_alive(old.get("tickets"))
     more["tickets"] = old["tickets"] if is_selling else fields.tickets_path()
     return more
@@ -11812,6 +11927,11 @@ def count_given(examples: Iterable[Entry], entries: Iterable[Entry]) -> int:
     )
 
 
+def as_cards(select: Json) -> Json:
+    """The settings that read a listing with some selectors."""
+    return {"extract": "cards", "select": without_blanks(select)}
+
+
 def suggest(page: Page, examples: Sequence[Entry], settings: Settings) -> Json | None:
     """How to read a listing: by its markup or as a calendar, unless cards give clearly more.
 
@@ -11829,11 +11949,12 @@ def suggest(page: Page, examples: Sequence[Entry], settings: Settings) -> Json |
     how = {"extract": "tribe" if page.is_file and "rest_url" in page.text else "schema"}
     marked_up = shows_of(how)
     for json_path in ["."] if page.is_file else ["", *unique(json_paths(page.root))]:
-        finder = CardFinder(page, json_root(page, json_path) if json_path else page.root, examples)
+        root = json_root(page, json_path) if json_path else page.root
+        finder = CardFinder(page, root, examples)
         if select := finder.select():
             select = with_old_selectors({"json": json_path, **select}, page)
             select |= more_selectors(finder, select, dict(page.source.select), examples, settings)
-            by_cards = {"extract": "cards", "select": without_blanks(select)}
+            by_cards = as_cards(select)
             return by_cards if not marked_up or shows_of(by_cards) >= 1.5 * marked_up + 2 else how
     return how if marked_up else None
 
@@ -11842,14 +11963,17 @@ def with_old_selectors(select: Json, page: Page) -> Json:
     """Put back each old `card`, `name` or `date` path that gives the same rows as the new one."""
 
     def rows_by(trial: Json) -> list[object]:
-        entries = entries_by({"extract": "cards", "select": without_blanks(trial)}, page)
+        entries = entries_by(as_cards(trial), page)
         return list(map(attrgetter("name", "date", "time", "end_date"), entries))
 
     old = page.source.select
-    rows = rows_by(select) if old else []
-    for key in ("card", "name", "date") if old else ():
-        if old[key] != select[key] and rows_by(select | {key: old[key]}) == rows:
-            select = select | {key: old[key]}
+    if not old:
+        return select
+    rows = rows_by(select)
+    for key in ("card", "name", "date"):
+        with_old = select | {key: old[key]}
+        if with_old != select and rows_by(with_old) == rows:
+            select = with_old
     return select
 
 
@@ -11932,8 +12056,11 @@ class Mender:
 
     def opened(self, stored: CachedPage, source: Source) -> Page | None:
         body = None if stored.fault else self.store.cache(source.id).body(stored)
-        zone = self.settings.policy.zone
+        zone = self.settings.zone
         return open_cached(stored, body, source, zone, self.store.today) if body else None
+
+    def opened_listings(self, source: Source) -> Iterator[Page]:
+        return filter(None, (self.opened(stored, source) for stored in self.listings))
 
     def mend(self, typed: Json) -> Mend:
         """Work out the mend, and try it. `typed` is the source as the settings file has it."""
@@ -11944,7 +12071,7 @@ class Mender:
         old = by_dotted_key(typed)
         new = by_dotted_key(mended)
         changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
-        failed = Mend(self.source.id, None, known=len(self.examples))
+        failed = Mend(self.source.id, source=None, known=len(self.examples))
         if self.problems and not changed:
             other = f"{self.problems[0].headline}, and no selector helps. `status` says more."
             if any(listing.is_blank for listing in self.listings):
@@ -11961,9 +12088,19 @@ class Mender:
         if changed and (fault := self.fault_in(rows, found)):
             return failed._replace(found=found, cause=self.cause() or fault)
         events = []
-        for page in filter(None, (self.opened(stored, source) for stored in self.listings)):
+        for page in self.opened_listings(source):
             events += preview(page, settings, self.store.today)["events"]
-        return Mend(source.id, mended, failed.known, found, changed, None, events, old, new, news)
+        return Mend(
+            id=source.id,
+            source=mended,
+            known=failed.known,
+            found=found,
+            changed=changed,
+            events=events,
+            old=old,
+            new=new,
+            news=news,
+        )
 
     def fault_in(self, rows: Sequence[Row], found: int) -> str | None:
         """Why the rows that a mend gives cannot be trusted, if they cannot."""
@@ -12010,8 +12147,8 @@ class Mender:
             return {}
         page, named, entries = best
         given = count_given(named, entries)
-        is_read = given == len(named) and any(one.last_day >= self.store.today for one in entries)
-        if is_read or (self.examples and not named):
+        has_coming = any(one.last_day >= self.store.today for one in entries)
+        if (has_coming and given == len(named)) or (self.examples and not named):
             return self.field_changes(page, named)
         how = suggest(page, named, self.settings)
         if not how or (named and count_given(named, entries_by(how, page)) <= given):
@@ -12032,15 +12169,14 @@ class Mender:
             return {}
         given = grouped(catalogue_of(self.source, self.store).rows, lambda row: row.entry.name)
         select = without(["next"], old) | self.pager(page)
+        cards = find(root, old["card"])
         for key, path in more.items():
             is_lacking = key in ("time", "venue", "city") and any(
                 getattr(example, key) and not getattr(given[example.name][0].entry, key)
                 for example in examples
                 if example.name in given
             )
-            is_alive = key in old and any(
-                has_match(card, old[key]) for card in find(root, old["card"])
-            )
+            is_alive = key in old and any(has_match(card, old[key]) for card in cards)
             if path and (key in old or is_lacking):
                 select[key] = path
             elif not is_alive and key not in ("status", "tickets"):  # no card may have these today
@@ -12055,8 +12191,9 @@ class Mender:
 
     def follow_changes(self, source: Source) -> Json:
         """A `follow` that matches none of the cards' links becomes what those links begin with."""
-        pages = filter(None, (self.opened(stored, source) for stored in self.listings))
-        entries = chain(*(entries_by({}, page) for page in pages if source.follow))
+        if not source.follow:
+            return {}
+        entries = chain(*(entries_by({}, page) for page in self.opened_listings(source)))
         links = [one.page for one in entries if one.has_own_page and source.may_read(one.page)]
         if not links or any(is_followed(link, source) for link in links):
             return {}
@@ -12071,20 +12208,19 @@ class Mender:
         old_selectors: dict[str, str | None] = dict(self.source.page)
         for example in self.examples:
             stored = self.stored.get(example.url)
-            if stored and stored.is_blank and stored.last_good_day:  # it has lost its markup
+            if not stored:
+                continue
+            if stored.is_blank and stored.last_good_day:  # it has lost its markup
                 old_selectors = dict.fromkeys(["time", "venue"]) | old_selectors
-            if (
-                stored
-                and old_selectors
-                and len(pages) < MEND_PAGES
-                and (page := self.opened(stored, self.source))
-            ):
+            is_wanted = old_selectors and len(pages) < MEND_PAGES
+            if is_wanted and (page := self.opened(stored, self.source)):
                 drop_hidden_statuses(page.root)
                 pages.append(page)
                 samples.append(Sample(page.root, example))
         if not pages:
             return {}
-        fields = FieldFinder(CardFinder(pages[0], pages[0].root, []), samples, self.settings)
+        finder = CardFinder(pages[0], pages[0].root, examples=[])
+        fields = FieldFinder(finder, samples, self.settings)
         selectors: Json = {}
         for key, old in old_selectors.items():
             path = fields.tickets_path() if key == "tickets" else fields.path(key, old)
@@ -12133,7 +12269,7 @@ def page_data_letters(page: Page) -> str:
 def known_shows(state: State, source_id: str, today: str) -> list[Entry]:
     """The coming shows that a source last gave, each with the last known value of its facts."""
     shows = []
-    for statement in chain(*(concert.statements for concert in state.concerts.values())):
+    for statement in statements_in(state.concerts.values()):
         is_coming = statement.last_day >= today and not statement.withdrawn_on
         if statement.source == source_id and statement.name and is_coming:
             more = {key: getattr(statement, key) for key in ("name", "url", *KEPT_FACTS)}
@@ -12145,7 +12281,8 @@ def by_dotted_key(typed: Json) -> Json:
     """A source's settings with each selector under a key of its own, such as `select.date`."""
     values = without(["select", "page"], typed)
     for group in ("select", "page"):
-        values |= {f"{group}.{key}": path for key, path in (typed.get(group) or {}).items()}
+        for key, path in (typed.get(group) or {}).items():
+            values[f"{group}.{key}"] = path
     return values
 
 
@@ -12198,7 +12335,7 @@ def stored_events(store: Store, build: Build) -> Iterator[Event]:
     """The feed's events, then each stored entry that is in none, as an event that was dropped."""
     events = [*build.feed.events, *build.feed.withheld]
     yield from events
-    used = set(chain(*(chain(event.entries, event.lenders) for event in events)))
+    used = set(chain(*(event.all_entries for event in events)))
     for folder in sorted(store.folder.glob("pages/*/")):
         for entry, drop in unique(left_out(folder.name, store, build)):
             if entry not in used:
@@ -12220,7 +12357,7 @@ def left_out(source_id: str, store: Store, build: Build) -> Iterator[Row]:
     listings = []
     for page in stored.pages.values():
         own = {page.url: ListedShow(page.url, page.last_good_day, is_followed=True)}
-        listings.append({**listed_shows(page), **page.held_over} if page.lists_shows else own)
+        listings.append(recent_shows(page) if page.lists_shows else own)
     listed = {show.url for show in current.listed} if current else set()
     for row in stored.rows_of(show for show in newest_shows(listings) if show.url not in listed):
         yield row if current and row.reason == "past" else Row(row.entry, why)
@@ -12228,7 +12365,7 @@ def left_out(source_id: str, store: Store, build: Build) -> Iterator[Row]:
 
 def is_sought(text: str, event: Event, ids: Mapping[object, list[str]]) -> bool:
     """Whether `text` is an event's id, address or date, or words of its names or its venue."""
-    entries = [*event.entries, *event.lenders]
+    entries = event.all_entries
     if match := EVENT_REFERENCE.search(text):
         known = [event.id, *event.concert.former_ids]
         for entry in event.entries:
@@ -12245,14 +12382,15 @@ def is_sought(text: str, event: Event, ids: Mapping[object, list[str]]) -> bool:
     names = [event.facts.name, *event.facts.artists, event.facts.venue or ""]
     names += chain(*((entry.name, entry.card_name) for entry in entries))
     words_of_names = " " + " ".join(terms(" ".join(names)))
-    return bool(terms(text)) and all(f" {word}" in words_of_names for word in terms(text))
+    sought = terms(text)
+    return bool(sought) and all(f" {word}" in words_of_names for word in sought)
 
 
 def explain_event(event: Event) -> Json:
     facts = facts_of(event.facts)
     known = [fact for fact in FACTS if facts[fact] and fact in event.origins]
     entries = []
-    for entry in unique([*event.entries, *event.lenders]):
+    for entry in unique(event.all_entries):
         entries.append(
             {
                 "source": entry.source.strip("()"),
@@ -12320,7 +12458,7 @@ def open_page(gate: Gate, url: str, settings: Settings, purpose: Purpose) -> Ope
         body=reply.body,
         source=owner or blank_source(exclude=settings.exclude),
         today=date.fromisoformat(today),
-        zone=settings.policy.zone,
+        zone=settings.zone,
         is_listing=owner is not None and reply.url in owner.start_urls(today),
     )
     return Opened(reply, page)
@@ -12612,6 +12750,7 @@ def read_page(gate: Gate, url: str, settings: Settings, fatal: Iterable[str]) ->
         if finding.element is not None:
             row.update(line=finding.element.sourceline, element=quotation(finding.element, quoted))
         findings.append(row)
+    broken_rules = {row["rule"] for row in findings}
     extracted = preview(page, settings, str(page.today))
     return {
         **head_of(page)._asdict(),
@@ -12623,9 +12762,7 @@ def read_page(gate: Gate, url: str, settings: Settings, fatal: Iterable[str]) ->
         "undecided": UNDECIDED,
         "events": extracted["events"],
         "warnings": extracted["warnings"],
-        "errors": [
-            f"it fails on {rule}" for rule in fatal if rule in map(itemgetter("rule"), findings)
-        ],
+        "errors": [f"it fails on {rule}" for rule in fatal if rule in broken_rules],
     }
 
 
@@ -12756,7 +12893,8 @@ class Sitemaps:
         A site may live in a folder. So a folder is tried until a page below it has been listed.
         """
         path = urlsplit(base).path
-        folders = [path[: slash.end()] for slash in re.finditer("/", path)][: SITE_FOLDERS + 1]
+        slashes = islice(re.finditer("/", path), SITE_FOLDERS + 1)
+        folders = [path[: slash.end()] for slash in slashes]
         paths = []
         for folder in folders:
             if not any(folder in url.removesuffix("/") for url in self.urls):
@@ -12857,7 +12995,8 @@ def related_pages(page: Page, keys: Collection[str]) -> list[str]:
     """The pages whose addresses share words with a page. A rare word counts for more."""
     own_names = names_of_page(page)
     names = {key: names_in(key) for key in keys}
-    own_topics = topics([*own_names, *chain(*names.values())]).intersection(chain(*own_names))
+    site_topics = topics([*own_names, *chain(*names.values())])
+    own_topics = site_topics.intersection(chain(*own_names))
     shared = {key: own_topics.intersection(chain(*names[key])) for key in keys}
     counts = Counter(chain(*shared.values()))
     everywhere = {word for word, count in counts.items() if count > max(10, len(keys) / 2)}
@@ -12964,7 +13103,8 @@ class Outline:
     def candidates(self) -> list[str]:
         """The pages that may be read, in the front page's language if any are."""
         listed = read_links(self.sitemaps.urls, self.front.url)
-        every = site_pages([*linked_pages(self.front).values(), *listed], self.front.url).values()
+        linked = linked_pages(self.front).values()
+        every = site_pages([*linked, *listed], self.front.url).values()
         allowed = self.allowed(every)
         if forbidden := len(every) - len(allowed):
             self.warnings.append(f"robots.txt or `never` keeps it out of {forbidden} page(s)")
@@ -13125,7 +13265,12 @@ def watch_page(store: Store, url: str, receivers: Iterable[str]) -> Json:
         report["noindex"] = any(noindex(reply, page))
         lines = lines_of(page)
         summary = summarise(reply, page, lines)
-        visit = Watched(store.today, reply.status, seen=store.today, summary=summary)
+        visit = Watched(
+            visited=store.today,
+            status=reply.status,
+            seen=store.today,
+            summary=summary,
+        )
         if last.summary:
             report["partly_compared"] = last.summary.line_hashes is None
             report["changes"] += differences(last.summary._replace(status=last.status), summary)
@@ -13262,7 +13407,7 @@ def notify(ledger: Ledger, url: str, command: str, notice: Notice) -> bool:
 
 
 def post(
-    ledger: Ledger, name: str, url: str, body: bytes, sign: Callable[[], dict[str, str]]
+    ledger: Ledger, name: str, url: str, body: bytes, sign: Callable[[], dict[str, str]] = dict
 ) -> bool:
     try:
         url = secret_url(url, name)
@@ -13328,7 +13473,7 @@ class Call:
         return sources
 
     def today(self) -> str:
-        return str(self.args.today or self.clock.day(self.settings.policy.zone))
+        return str(self.args.today or self.clock.day(self.settings.zone))
 
     def read_only_store(self) -> Store:
         """The store without its lock, for commands that change nothing."""
@@ -13382,12 +13527,18 @@ class Call:
         checkpoint = store.ledger.checkpoint() if store else Checkpoint()
         clock = copy.copy(self.clock)
         clock.stopping = threading.Event()
-        ledger = Ledger(self.state / "log", checkpoint, self.settings.policy, clock, lock_file=None)
+        ledger = Ledger(
+            folder=self.state / "log",
+            saved=checkpoint,
+            policy=self.settings.policy,
+            clock=clock,
+            lock_file=None,
+        )
         text = clean(f"oidobot {self.args.command}: {notice.text}").replace("`", "")
         text = textwrap.shorten(text, LINE_LENGTH, placeholder="…")
         url = self.receivers[receiver]
         if receiver == "chat":
-            return post(ledger, CHAT_VARIABLE, url, to_json({"text": text}).encode(), dict)
+            return post(ledger, CHAT_VARIABLE, url, to_json({"text": text}).encode())
         return notify(ledger, url, self.args.command, notice._replace(text=text))
 
     def show(self, report: Json, lines: Iterable[str]) -> None:
@@ -13497,8 +13648,10 @@ def count_news(build: Build, store: Store) -> str:
 
 def first_change_lines(changes: Sequence[Json]) -> list[str]:
     more = len(changes) - SHOWN_CHANGES
-    rest = [f"  and {more} more, which `review` lists once they are published"] * (more > 0)
-    return change_lines(changes)[:SHOWN_CHANGES] + rest
+    lines = change_lines(changes)[:SHOWN_CHANGES]
+    if more > 0:
+        lines.append(f"  and {more} more, which `review` lists once they are published")
+    return lines
 
 
 def run_notice(build: Build, counts: str, settings: Settings) -> Notice:
@@ -13635,7 +13788,7 @@ def read_saved(file: Path) -> bytes:
 
 def saved_page(call: Call, url: str, source: Source) -> Page:
     """The page in FILE, or else the stored copy of `url`."""
-    zone = call.settings.policy.zone
+    zone = call.settings.zone
     if call.args.file:
         body = read_saved(call.args.file)
         return Page(
@@ -13676,7 +13829,7 @@ def command_suggest(call: Call) -> int:
     """propose a source for a saved listing, with no request"""
     url = URL(call.args.url, "--url")
     page = replace(saved_page(call, url, blank_source()), is_listing=True)
-    example = Entry(call.args.name or "", url="", found_on="", date=call.args.date)
+    example = Entry(call.args.name or "", date=call.args.date)
     examples = [example] if example.name or example.date else []
     how = suggest(page, examples, call.settings)
     if not how:
@@ -13752,7 +13905,8 @@ def command_why(call: Call) -> int:
         explain_event(one) for one in stored_events(store, build) if is_sought(text, one, ids)
     ]
     if matches:
-        call.show({"matches": matches}, list(chain(*map(why_lines, matches)))[1:])
+        _, *lines = chain(*map(why_lines, matches))  # the first line is blank
+        call.show({"matches": matches}, lines)
         return 0
     ailing = [row for row in build.status["sources"] if row["state"] != "ok"]
     lines = [f"Nothing that is stored fits {clean(text)!r}."]
@@ -13792,12 +13946,13 @@ def command_log(call: Call) -> int:
     name = call.args.host
     host = "" if name in call.settings.sources else HOST(name, "HOST").removeprefix("www.")
     files = log_files(call.state / "log")
-    first_day = first(file.stem for file in files)
+    days = [file.stem for file in files]
+    first_day = first(days)
     with suppress(CommandError):  # a complaint is answered even if state.json is damaged
         first_day = call.read_only_store().log_from()
     if not first_day:
         raise CommandError(f"{call.state} has no request log, so it cannot say what was asked")
-    last_day = max([call.clock.day(call.settings.policy.zone), *(file.stem for file in files)])
+    last_day = max([call.clock.day(call.settings.zone), *days])
     covers = f"The log covers {first_day} to {last_day}."
     day = call.args.date
     if day and not first_day <= day <= last_day:
@@ -13917,7 +14072,7 @@ def run_tool(call: Call, role: str, tool: Tool, lines: Callable[[Json], Iterable
             raise PageError(f"{url}: {error}") from None
         errors = report["errors"]
         text = f"{url} was read, with {len(errors)} error(s)." if errors else f"{url} was read."
-        call.notice = Notice(not errors, text, report)
+        call.notice = Notice(ok=not errors, text=text, data=report)
     call.show(report, lines(report))
     for warning in report["warnings"]:
         say(f"warning: {warning}")
@@ -14021,7 +14176,11 @@ def watch_notice(visited: Sequence[Json], unsent: Sequence[Unsent]) -> Notice | 
     text = f"{visits} page(s) visited: {', '.join(news) or 'no change'}."
     if unsent:
         text += f" This includes the changes of {unsent[0].day}, whose notice failed."
-    return Notice(not any(page["error"] for page in pages), text, {"pages": pages})
+    return Notice(
+        ok=not any(page["error"] for page in pages),
+        text=text,
+        data={"pages": pages},
+    )
 
 
 def watch_lines(page: Json) -> Iterator[str]:
