@@ -40,6 +40,15 @@ def test_an_event_has_the_genres_whose_words_or_artists_fit(bot, publish, title,
     assert pick(bot.events, "genres artists") == [(genres, artists)]
 
 
+@pytest.mark.parametrize(
+    ("title", "genres"),
+    [("Ana Totumo, piano", ["clásica"]), ("Ana Totumo, piano jazz", ["jazz"])],
+)
+def test_a_soloist_s_instrument_is_classical_unless_it_is_for_jazz(bot, publish, title, genres):
+    publish(title, shipped()["genres"])
+    assert bot.events[0]["genres"] == genres
+
+
 def test_a_new_genre_is_no_change(bot, publish):
     publish("Noche de Rock", {})
     assert "0 new, 0 changed" in publish("Noche de Rock").out
