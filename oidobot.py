@@ -1384,6 +1384,7 @@ from datetime import timedelta, timezone, tzinfo
 from itertools import (
     chain,
     combinations,
+    filterfalse,
     islice,
     pairwise,
     permutations,
@@ -1883,6 +1884,7 @@ UNSEEN_TAGS = words("script style template noscript")
 INLINE_TAGS = words("a abbr b bdi cite em font i mark s small span strong sub sup time u wbr")
 HAS_CLASS = "contains(concat(' ', normalize-space(@class), ' '), ' {} ')"
 HIDING_STYLE = re.compile(r"(?i)(^|;)\s*+(display\s*:\s*none|visibility\s*:\s*(hidden|collapse))")
+ALL_TEXTS = etree.XPath("/descendant::text()", smart_strings=False)
 MASKED_EMAIL = re.compile(r"\[email(?:&#160;|&nbsp;|\s)protected\]")  # by Cloudflare
 
 
@@ -1983,8 +1985,7 @@ def page_text(root: Element) -> str:
     unseen: set[str | None] = set()
     for top in find(root, "/*"):  # markup after </html> makes a second top element
         unseen.update(element.text for element in top.iter(*UNSEEN_TAGS))
-    pieces = as_list(root.xpath("/descendant::text()", smart_strings=False))
-    return " ".join([piece for piece in pieces if piece not in unseen])
+    return " ".join(filterfalse(unseen.__contains__, as_list(ALL_TEXTS(root))))
 
 
 def is_hidden(element: Element) -> bool:
@@ -2077,6 +2078,7 @@ JSON_PIECE = re.compile(
 )
 JSON_ESCAPE = re.compile(r"""(?P<valid>\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\'?|\"""")
 REPAIRED_ESCAPES = {'"': '\\"', "\\'": "'", "\\": ""}
+ENTITY = re.compile(r"&(?:amp;)*(#?\w{1,30};)")
 JSON_START = re.compile(r"[{\[]")
 MICRODATA_DEPTH = 8
 MICRODATA_VALUES = 100  # of one property
@@ -2125,7 +2127,7 @@ def read_json_ld(text: str) -> list[Any]:
 
 def unescape(text: str) -> str:
     """Decode the HTML entities left in JSON text, even doubled ones. `R&reggae` has none."""
-    return re.sub(r"&(?:amp;)*(#?\w{1,30};)", lambda match: html.unescape(f"&{match[1]}"), text)
+    return ENTITY.sub(lambda match: html.unescape(f"&{match[1]}"), text)
 
 
 def json_text(value: Any, key: str = "name") -> str:
@@ -4499,7 +4501,7 @@ class Page:
                 hrefs += find(match, "descendant-or-self::*/@href")
         if any(len(href) >= LINK_LENGTH and href.startswith(("http", "/")) for href in hrefs):
             self.warnings.append(f"a link of over {LINK_LENGTH:,} characters is skipped")
-        return read_links(unique(hrefs), self.base)
+        return read_links(unique(hrefs), self.base) if hrefs else ()
 
     def cut(self, text: str, what: str, length: int = NAME_LENGTH) -> str:
         text = re.sub(r"""\\+(?=['"’])""", "", composed(clean(text)))  # escaped once too often
@@ -7138,7 +7140,7 @@ class Catalogue:
         how = attrgetter("extract", "start", "follow", "select", "page", "times")(self.source)
         return digest(f"{how} {self.settings.zone}")
 
-    @property
+    @cached_property
     def extractor_hash(self) -> str:
         return digest(PROGRAM_HASH + self.recipe_hash)
 
