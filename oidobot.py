@@ -2594,6 +2594,7 @@ def with_plain_labels(text: str) -> str:
 
 
 def date_tokens(text: str, times: str = "none", zone: tzinfo = UTC) -> list[Token]:
+    """The tokens of a text. `times` and `zone` say how to read a machine-readable time in it."""
     if unix_time := UNIX_TIME.fullmatch(text.strip()):
         text = datetime.fromtimestamp(int(unix_time["seconds"]), zone).isoformat()
     elif EMAIL_DATE.fullmatch(text):
@@ -6506,7 +6507,7 @@ def load_visits(data: bytes) -> dict[str, Json]:
 
 
 class PageCache:
-    """One source's stored pages. During a pass, only that source's pass uses it.
+    """One source's stored pages. Only one thread uses it at a time, so it has no lock.
 
     Each page has a file for its body and one for its record. Most visits to an event's page change
     only the record's dates. Those are appended to the file `visits`, which costs much less.
@@ -7606,20 +7607,22 @@ class Pass:
         if reply.status != NOT_MODIFIED and reply.body_hash != stored_hash:
             body = reply.body
             page = page._replace(body_hash=reply.body_hash, downloaded=self.today)
-        must_extract = body is not None or route != before.route or is_listing != before.is_listing
-
-        def save(page: CachedPage) -> None:
-            if must_extract:
-                whole = self.cache.body(before) if body is None else body
-                page = self.catalogue.read(page, whole or b"", listed_shows(before))
-            if not page.is_broken:
-                page = page._replace(cards_hash=cards_hash)
-            self.cache.save(confirmed(page), body)
-
-        if must_extract:
-            PARSER.submit(save, page).result()
+        if body is None and route == before.route and is_listing == before.is_listing:
+            self.save(page, cards_hash)
         else:
-            save(page)
+            PARSER.submit(self.extract_and_save, before, page, cards_hash, body).result()
+
+    def extract_and_save(
+        self, before: CachedPage, page: CachedPage, cards_hash: str, body: bytes | None
+    ) -> None:
+        """Extract a page again, from its new body or else from its stored one."""
+        whole = self.cache.body(before) if body is None else body
+        self.save(self.catalogue.read(page, whole or b"", listed_shows(before)), cards_hash, body)
+
+    def save(self, page: CachedPage, cards_hash: str, body: bytes | None = None) -> None:
+        if not page.is_broken:
+            page = page._replace(cards_hash=cards_hash)
+        self.cache.save(confirmed(page), body)
 
     def request(self, page: CachedPage, stored_hash: str) -> Reply:
         may_be_sitemap = page.is_listing and MAY_BE_SITEMAP.search(page.url)
