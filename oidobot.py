@@ -1485,8 +1485,8 @@ class Entry(NamedTuple):
     """One source's record of one show. A fact that is not known is None."""
 
     name: str
-    url: str = ""  # where a reader goes
-    found_on: str = ""
+    url: str  # where a reader goes
+    found_on: str
     printed: str = ""  # the date as the page has it
     page: str = ""  # the show's own page, usually `url`; its id is remembered under this
     date: str | None = None
@@ -5520,7 +5520,7 @@ def read_ticketshop_event(page: Page, event: Json) -> Findings:
         page=record,
         venue=json_text(hall, "nombre"),
         city=TICKETSHOP_CITIES.get(json_text(hall, "id_ciudad")),
-        pulep=pulep_in_field(json_text(event, "codigo_pulep")),
+        pulep=read_pulep(f"PULEP {json_text(event, 'codigo_pulep')}"),
         categories=unique([json_text(event.get("tipoevento"), "nombre")]),
     )
     yield Link(record)
@@ -5877,7 +5877,7 @@ EVENT_ID = shaped("[0-9a-f]{12}", "an event's id of 12 characters, as `why` show
 DATE = scalar(str, 'a day such as "2027-03-05"', read_day)
 LINK = scalar(str, "an http(s) address", normalise)
 CITY_NAME = scalar(str, "a city's name", lambda text: read_city(text) or TEXT(text, "it"))
-CODE = scalar(str, 'a code such as "ABC123"', pulep_in_field)
+CODE = scalar(str, 'a code such as "ABC123"', lambda code: read_pulep(f"PULEP {code}"))
 FACTS = {
     "name": TEXT,
     "date": DATE,
@@ -6016,7 +6016,8 @@ def read_edit(position: int, row: Json) -> Edit:
     if "add" in row:
         links = tuple(SellerLink(**link) for link in row["add"].pop("links", ()))
         url = links[0].url if links else ""
-        added = without_early_end(Entry(url=url, source=EDIT, added_links=links, **row["add"]))
+        show = Entry(url=url, found_on="", source=EDIT, added_links=links, **row["add"])
+        added = without_early_end(show)
     edit = Edit(
         position,
         event=row.get("event", ""),
@@ -8650,7 +8651,7 @@ def latest_words(fact: str, statements: Iterable[Statement]) -> list[Statement]:
 def as_entry(statement: Statement) -> Entry:
     """A statement's facts as an entry with no name and no link, to be the origin of a fact."""
     facts = {fact: getattr(statement, fact) for fact in ("date", "end_date", *FOLLOWED_FACTS)}
-    return Entry("", source=statement.source, seen=statement.seen, **facts)
+    return Entry("", url="", found_on="", source=statement.source, seen=statement.seen, **facts)
 
 
 def with_latest_words(event: Event, statements: Sequence[Statement], today: str) -> Event:
@@ -11689,7 +11690,7 @@ class Sample(NamedTuple):
     """A card or an event's page, with its known show. If none is known, the example is blank."""
 
     element: Element
-    example: Entry = Entry("")
+    example: Entry = Entry("", url="", found_on="")
 
 
 class FieldFinder:
@@ -13834,7 +13835,7 @@ def command_suggest(call: Call) -> int:
     """propose a source for a saved listing, with no request"""
     url = URL(call.args.url, "--url")
     page = replace(saved_page(call, url, blank_source()), is_listing=True)
-    example = Entry(call.args.name or "", date=call.args.date)
+    example = Entry(call.args.name or "", url="", found_on="", date=call.args.date)
     examples = [example] if example.name or example.date else []
     how = suggest(page, examples, call.settings)
     if not how:

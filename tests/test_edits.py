@@ -268,3 +268,9 @@ def test_a_set_venue_ends_only_when_a_seller_names_another(bot, two_sellers, pag
         a.pages["/"] = b.pages["/"] = page
         bot.run(day=day)
     assert [event["venue"] for event in bot.events] == [venue]
+
+
+def test_a_code_field_with_two_codes_is_refused(bot):
+    show = {"name": "Luna Brava", "date": "2027-04-09", "pulep": "ABC123 PULEP XYZ999"}
+    result = bot.configure(edits=[{"add": show}]).run("status")
+    assert result.status == 2 and "edits[0].add.pulep" in result.err

@@ -28,6 +28,13 @@ def test_the_feed_and_the_reports_are_what_the_release_wrote(upgraded):
     assert pick(reports, fields) == pick(released(FOLDER, "status")["sources"], fields)
 
 
+def test_a_record_with_no_checksum_is_damaged_if_an_entry_lacks_its_page(upgraded):
+    records = sorted(upgraded.state.glob("pages/*/*.json"))
+    record = next(file for file in records if b'"found_on"' in file.read_bytes())
+    record.write_bytes(record.read_bytes().replace(b'"found_on"', b'"found_xn"'))
+    assert f"{record} is damaged" in upgraded.run("status").err
+
+
 def test_the_log_of_every_day_is_read(upgraded):
     requests = upgraded.run("log", "cerrada.test", "--json").json["requests"]
     assert [one["status"] for one in requests] == [200, 200, 304, 304, 304, 304, 304, 403]
