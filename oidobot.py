@@ -4442,7 +4442,7 @@ NUMBERED_PAGE = re.compile(r"[?&/]pag(e|ed|ina)?[=/]\d")
 PAGE_NUMBER = re.compile(r"[?&/](?:p|pg|pag|paged?|pagina)[=/-](?:0,)*(\d{1,3})\b")
 POST_MONTH = re.compile(r"/(?P<year>20\d\d)/(?P<month>0[1-9]|1[0-2])/")
 REDIRECTOR = re.compile(r"(?i)[?&](?:u|url|q)=(?P<address>https?(?:://|%3A(?:%2F%2F|//))[^&]+)")
-# These paths run on whole pages. They start from an attribute, so that few elements are tested.
+# The next two test the `rel` attribute itself, which is quicker than testing every element.
 NOFOLLOW = "@rel[contains(translate(., 'NOFLW', 'noflw'), 'nofollow')]"
 NEXT_LINKS = """/descendant::*/@rel[contains(concat(' ', ., ' '), ' next ')]
     /parent::*[self::a or self::link]/@href"""
@@ -8782,15 +8782,9 @@ class Editor:
         self.state = state
         self.today = today
         self.concerts = dict(state.concerts)  # the records, which each step brings up to date
-        self.erased = set()
-        for event_id, concert in state.concerts.items():
-            statements = []
-            for statement in concert.statements:
-                if forbidden.intersection(statement.addresses):
-                    statement = without_texts(statement)
-                    self.erased.add(event_id)
-                statements.append(statement)
-            self.concerts[event_id] = concert._replace(statements=statements)
+        self.erased: set[str] = set()
+        if forbidden:
+            self.erase(forbidden)
         self.hidden = {edit.event for edit in self.edits if edit.hide}
         self.corrected: defaultdict[str, Json] = defaultdict(dict)  # the facts set, by id
         for edit in self.edits:
@@ -8801,6 +8795,17 @@ class Editor:
         self.events: dict[str, Event] = {}  # by id
         self.joined_to: dict[str, str] = {}  # the id that a `same` edit has joined each id to
         self.absorbed: defaultdict[str, list[str]] = defaultdict(list)  # other ids, by the one kept
+
+    def erase(self, forbidden: set[str]) -> None:
+        """Erase the texts of each statement that came from a forbidden address."""
+        for event_id, concert in self.state.concerts.items():
+            statements = []
+            for statement in concert.statements:
+                if forbidden.intersection(statement.addresses):
+                    statement = without_texts(statement)
+                    self.erased.add(event_id)
+                statements.append(statement)
+            self.concerts[event_id] = concert._replace(statements=statements)
 
     def build(self, standings: Sequence[Standing]) -> Feed:
         rows = chain(*(standing.catalogue.rows for standing in standings))
@@ -11693,6 +11698,13 @@ class Sample(NamedTuple):
     example: Entry = Entry("", url="", found_on="")
 
 
+class LinkMerit(NamedTuple):
+    """How well a path gives the cards' links. The first count matters most."""
+
+    known: int  # how many of the known shows' links it gives
+    on_site: int  # how many different links it gives, or 0 if any leads off the site
+
+
 class FieldFinder:
     """Looks for the path to a fact: by its known values, or else by what the texts look like."""
 
@@ -11815,44 +11827,50 @@ class FieldFinder:
                 return f"descendant-or-self::a[contains(., '{sells[0]}')]/@href"
         return None
 
-    def link_path(self, name_path: str, paths: Sequence[str], old: str | None) -> str | None:
-        """The shortest path to the known links, or else to most cards' own links on the site."""
-        host = bare_host(self.page.url)
-        options = [
-            f"{name_path}/descendant-or-self::a/@href",
-            f"{name_path}/ancestor::a/@href",
-            "@href",
-            ".//a/@href",
-            "ancestor::a/@href",
-            *(f"{path}/@href" for path in paths if re.search(r"/a(\)?\[[^/]*\])?$", path)),
-            f".//a[not(contains(@href, '//')) or contains(@href, '{host}/')]/@href",
-        ]
+    def link_options(self, name_path: str, paths: Sequence[str]) -> list[str]:
+        """The paths that may lead to a card's link, in HTML or in data."""
         card, example = self.samples[0]
-        if is_data(card):
-            options = [path for path in paths if re.search(r"(?i)/(url|link|href)$", path)]
-            for path in paths:  # data may give only the last part of an address
-                slug = first_text(card, path)
-                start, _, end = urlsplit(example.url).path.rpartition(slug or "/")
-                if start and slug and end in ("", "/") and "'" not in start:
-                    options.append(f"concat('{start}', {path}, '{end}')")
+        if not is_data(card):
+            host = bare_host(self.page.url)
+            return [
+                f"{name_path}/descendant-or-self::a/@href",
+                f"{name_path}/ancestor::a/@href",
+                "@href",
+                ".//a/@href",
+                "ancestor::a/@href",
+                *(f"{path}/@href" for path in paths if re.search(r"/a(\)?\[[^/]*\])?$", path)),
+                f".//a[not(contains(@href, '//')) or contains(@href, '{host}/')]/@href",
+            ]
+        options = [path for path in paths if re.search(r"(?i)/(url|link|href)$", path)]
+        for path in paths:  # data may give only the last part of an address
+            slug = first_text(card, path)
+            start, _, end = urlsplit(example.url).path.rpartition(slug or "/")
+            if start and slug and end in ("", "/") and "'" not in start:
+                options.append(f"concat('{start}', {path}, '{end}')")
+        return options
 
+    def link_merit(self, path: str) -> LinkMerit:
+        found = unique(first(self.page.links(sample.element, path)) for sample in self.samples)
         known = {page_key(sample.example.url) for sample in self.samples}
+        is_on_site = all(is_under(url, [bare_host(self.page.url)]) for url in found)
+        return LinkMerit(
+            known=len(known.intersection(map(page_key, found))),
+            on_site=len(found) if is_on_site else 0,
+        )
 
-        def links_at(path: str) -> tuple[str | None, ...]:
-            return tuple(first(self.page.links(sample.element, path)) for sample in self.samples)
+    def link_path(self, name_path: str, paths: Sequence[str], old: str | None) -> str | None:
+        """The shortest path to the known links, or else to most cards' own links on the site.
 
-        def merit(links: Sequence[str | None]) -> tuple[int, int]:
-            given = len(set(map(page_key, unique(links))) & known)
-            is_on_site = all(is_under(url, [host]) for url in unique(links))
-            return given, len(unique(links)) if is_on_site else 0
-
-        by_links = grouped(unique([old, *sorted(options, key=len)]), links_at)
-        links = max(by_links, key=merit, default=())
-        most_given, _ = merit(links)
-        given_before, _ = merit(links_at(old or NOTHING))
-        if given_before >= max(1, most_given):
+        The old path stays if it gives as many known links as any other.
+        """
+        options = sorted(self.link_options(name_path, paths), key=len)
+        merits = {path: self.link_merit(path) for path in unique([old, *options])}
+        if not merits:
+            return None
+        best = max(merits, key=merits.__getitem__)
+        if old and merits[old].known >= max(1, merits[best].known):
             return old
-        return by_links[links][0] if links and merit(links) > (0, 1) else None
+        return best if merits[best].known or merits[best].on_site > 1 else None
 
 
 def known_texts(example: Entry, key: str) -> Sequence[str]:
