@@ -7,7 +7,7 @@ To check a promise, search this file for the names under it. Every request goes 
 Gate, which comes first. The helpers that it relies on stand below the banner "HELPERS".
 
 In every role
- 1. Each request carries its role's user agent, exactly as configured.
+ 1. Each request carries its role's user agent, exactly as configured. `Host` is its first header.
         Gate.send
  2. It only reads. It uses GET, with no cookies or credentials. The one POST is a webhook.
         Gate.send, normalise
@@ -315,10 +315,12 @@ class Gate:
         if self.role == "webhook":  # the one POST
             headers |= {"Content-Type": "application/json", **request.sign()}
             message = urllib.request.Request(request.url, request.notice, headers)
+        message.add_unredirected_header("Host", message.host)  # promise 1: this is sent first
         # Promises 2 and 6: urllib's usual handlers follow redirects, keep cookies and use proxies.
-        # None of them is used. Ours connects only to a vetted address, and sends from `bind`.
-        handler = PinnedHandler(addresses, self.policy.bind, self.policy.timeout)
-        return read_reply(partial(handler.open, message), request, self.policy.timeout)
+        # This opener has only ours, which connects to a vetted address and sends from `bind`.
+        opener = urllib.request.OpenerDirector()
+        opener.add_handler(PinnedHandler(addresses, self.policy.bind, self.policy.timeout))
+        return read_reply(partial(opener.open, message), request, self.policy.timeout)
 
 
 # == What it asks of an address
@@ -824,9 +826,7 @@ class PinnedHandler(urllib.request.AbstractHTTPHandler):
         self.source_address = (bind, 0) if bind else None
         self.deadline = time.monotonic() + timeout
 
-    def open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
-        request.timeout = None  # `do_open` reads it, but the deadline takes its place
-        request.add_header("Host", request.host)
+    def http_open(self, request: urllib.request.Request) -> http.client.HTTPResponse:
         connection: Any = http.client.HTTPConnection(request.host)
         connection.response_class = partial(Response, deadline=self.deadline)
         parts = urlsplit(request.full_url)
@@ -835,6 +835,9 @@ class PinnedHandler(urllib.request.AbstractHTTPHandler):
         if parts.scheme == "https":
             connection.sock = tls().wrap_socket(connection.sock, server_hostname=parts.hostname)
         return self.do_open(lambda *_, **__: connection, request)
+
+    https_open = http_open
+    http_request = https_request = urllib.request.AbstractHTTPHandler.do_request_
 
     def connect(self, addresses: Sequence[str], port: int) -> socket.socket:
         """Connect to the first address that answers. Each may use half of the time left."""

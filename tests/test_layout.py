@@ -49,7 +49,8 @@ def test_one_function_connects_and_one_place_calls_it():
     callers = [one.name for one in functions if "self.send" in names_in(ast.walk(one))]
     assert callers == ["attempt"]
     assert TEXT.count("create_connection(") == TEXT.count("do_open(") == 1
-    assert not re.search("urlopen|build_opener|OpenerDirector", TEXT)
+    assert TEXT.count("OpenerDirector()") == TEXT.count("add_handler(") == 1
+    assert not re.search("urlopen|build_opener", TEXT)
 
 
 def test_part_two_can_only_ask():

@@ -16,6 +16,7 @@ def test_promise_01_each_role_sends_its_own_user_agent(bot, serve):
         site.log.clear()
         bot.run(*args, "--webhook", hook.url)
         assert {request.headers["User-Agent"] for request in site.log} == {AGENTS[role]}
+        assert {request.headers.keys()[0] for request in site.log + hook.log} == {"Host"}
     assert [request.headers["User-Agent"] for request in hook.log] == [AGENTS["webhook"]] * 3
 
 

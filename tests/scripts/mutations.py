@@ -10,6 +10,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 MUTATIONS = [  # the promise, the code that keeps it, and what stands there instead
     (1, "self.policy.agents[self.role],", 'self.policy.agents["bot"],'),
+    (1, 'message.add_unredirected_header("Host", message.host)', "pass"),
     (2, "(request.url, headers=headers)", '(request.url, b"x", headers)'),
     (2, ' or "@" in parts.netloc', ""),
     (3, "stack.enter_context(lock)", "pass"),
