@@ -3293,8 +3293,9 @@ def pulep_in_field(text: str) -> str | None:
 
 
 # -- Status
-# A page may give a status in its markup (`schema_status`), a status field (`read_status`), its
-# title (`title_status`) or its date (`date_field_status`). The gravest of these is used.
+# A page may give a status in its markup (`schema_status`), a status field (`read_status`), a badge
+# (`badge_statuses`), its title (`title_status`) or its date (`date_field_status`). The gravest of
+# these is used.
 # The gravest also wins between a card and its page, unless the card is newer (`overlay`).
 # Between sellers, `agreed_status` decides among those read last. A `set` edit overrules them all.
 
@@ -3615,9 +3616,9 @@ TICKET_WORD = (
     rf"{TICKET_KIND}|(?:entrada|boleta|ticket|tiquete|pase|persona|puesto|dia|noche|pareja)s?"
     r"|localidad|zona|individual|doble|completo|full|pax|oro|plata|dos|tres|de|para|x|x?\d+"
 )
-STATUS_NOTICE = (
-    rf"(?:(?:evento|concierto|show|funcion|fecha|boleteria|boletas|entradas) )?(?:{BAD_NEWS})"
-)
+WHOLE_SHOW = "evento?|concierto|show|funcion|fecha|boleteria|boletas|entradas|localidades|tickets"
+STATUS_NOTICE = rf"(?:(?:{WHOLE_SHOW}) )?(?:{BAD_NEWS})"
+STATUS_AND_REASON = rf"{STATUS_NOTICE}(?: (?:por|hasta) .*)?"  # "Cancelado por lluvia"
 MOVE_NOTICE = (
     r"(?:se (?:traslada|muda)|trasladad[oa])\b.*"
     r"|(?:cambi[oa] de|nuev[oa]) (?:lugar|sede|escenario|recinto|venue|sala|locacion|teatro)\b.*"
@@ -3626,7 +3627,7 @@ LABEL_NOTICE = r"(?:reprogramad[oa]|pulep)\b.*"
 NATIONALITY = rf"(?:colombia|{COUNTRIES})(?:(?: ?[/,-]| y )[\w /,-]+)?"
 INSTRUMENT = rf"(?:{'|'.join(INSTRUMENTS)})"
 WHOLE_PARTS = {  # a part is of this kind if the pattern matches all of it
-    Kind.NOTICE: rf"{STATUS_NOTICE}(?: (?:por|hasta) .*)?|{MOVE_NOTICE}|{LABEL_NOTICE}",
+    Kind.NOTICE: f"{STATUS_AND_REASON}|{MOVE_NOTICE}|{LABEL_NOTICE}",
     Kind.ONLINE: r"(?:(?:evento|concierto|funcion) )?(?:online|en linea|virtual|streaming)",
     Kind.SALE_PHASE: SALE_PHASE,
     Kind.TICKET: rf"{TICKET_PHASE}|(?=.*\b(?:{TICKET_KIND})\b)(?:(?:{TICKET_WORD})(?: |$))+",
@@ -5102,24 +5103,31 @@ def extract_cards(page: Page) -> Findings:
     if "json" in select and not is_followed_page:
         root = json_root(page, select["json"])
         page.matches["json"] = int(len(root) > 0)
-    elements = only(Element, find(root, select["card"]))
-    marked_up = [] if elements and page.is_listing else list(extract_schema(page))
+    cards = only(Element, find(root, select["card"]))
+    marked_up = [] if cards and page.is_listing else list(extract_schema(page))
     own = (entry for entry in only(Entry, marked_up) if not entry.has_own_page)
     if not page.is_listing and all_one_show(own):
         yield from marked_up
         return
-    tidy_cards(elements, select["name"])
-    if elements:
-        yield from each(elements, partial(read_card, page))
+    tidy_cards(cards, select["name"])
+    if cards:
+        yield from each(cards, partial(read_card, page, badge_statuses(cards, select)))
     else:
         yield from marked_up
-    for key, path in select.items():  # count the cards, and the cards in which each path matches
-        if key in ("card", "next"):
-            page.matches[key] = len(find(root, path))
-        elif key != "json":
-            page.matches[key] = sum(has_match(card, path) for card in elements)
+    page.matches.update(selector_matches(root, cards, select))
     for url in page.links(root, select.get("next", NOTHING)):
         yield Link(url, is_listing=True)
+
+
+def selector_matches(
+    root: Element, cards: Sequence[Element], select: Mapping[str, str]
+) -> Iterator[tuple[str, int]]:
+    """Count the cards and the pager's links, and the cards in which each other path matches."""
+    for key, path in select.items():
+        if key in ("card", "next"):
+            yield key, len(find(root, path))
+        elif key != "json":
+            yield key, sum(has_match(card, path) for card in cards)
 
 
 def linked_cards(page: Page) -> Findings:
@@ -5169,12 +5177,13 @@ def has_match(node: Element, path: str) -> bool:
     return any(not isinstance(match, str) or match.strip() for match in find(node, path))
 
 
-def read_card(page: Page, card: Element) -> Findings:
+def read_card(page: Page, badges: Mapping[Element, str | None], card: Element) -> Findings:
     select = defaultdict(lambda: NOTHING, page.source.select)
     days, hours = standing_texts(card, select, page)
     if len(days) == len(hours) > 1:  # each date has its own time
         days = [f"{day} , {hour}" for day, hour in zip(days, hours, strict=True)]
         hours = []
+    stated = read_status(" | ".join(texts_at(card, select["status"])))
     yield from page.shows(
         name=re.sub("^[-–—|·•:] | [-–—|·•]$", "", first_text(card, select["name"])),
         when=" ".join(unique(days)),
@@ -5183,7 +5192,7 @@ def read_card(page: Page, card: Element) -> Findings:
         venue=first_text(card, select["venue"]),
         city=first_text(card, select["city"]),
         pulep=read_pulep(text_of(card, " ")),
-        status=read_status(" | ".join(texts_at(card, select["status"]))),
+        status=agreed_status([stated, badges.get(card)]),
         categories=unique(texts_at(card, select["category"])),
         tickets=page.links(card, select["tickets"]),
         artists=listed_names(texts_at(card, select["artists"])),
@@ -5191,11 +5200,16 @@ def read_card(page: Page, card: Element) -> Findings:
     )
 
 
+def element_of(match: Any) -> Any:
+    """The element that a selected attribute or text belongs to, or else the match itself."""
+    return match.getparent() if hasattr(match, "is_attribute") else match
+
+
 def date_texts(card: Element, path: str) -> list[str]:
     """The texts of a card's dates. One that the markup calls an end is joined to the one before."""
     days: list[str] = []
     for match in find(card, path):
-        element = match.getparent() if hasattr(match, "is_attribute") else match
+        element = element_of(match)
         labels = ""
         if isinstance(element, Element):
             labels = f"{element.get('class')} {element.get('itemprop')}"
@@ -5260,6 +5274,91 @@ def json_root(page: Page, path: str) -> Element:
     if not scripts:
         page.warnings.append("the `json` selector matches no script")
     return json_as_elements(values)
+
+
+# -- Badges: a "Cancelado" or an "Agotado" on a card, which needs no selector
+
+LABEL_WORDS = 4  # a badge or a category has no more words than this
+TEMPLATE_CARDS = 3  # a "sold out" on this many cards, and over half of them, is the template's
+MAY_HAVE_BADGE = re.compile(BAD_NEWS, re.IGNORECASE)
+PART_OF_SHOW = re.compile(rf"{PARTIAL_STATUS.pattern}|\b(?:{TICKET_KIND}|{TICKET_PHASE})\b")
+NEXT_TO = "preceding-sibling::node()[normalize-space()][1]"
+NEXT_TO += " | following-sibling::node()[normalize-space()][1]"
+
+
+def boxes_of(cards: Sequence[Element]) -> list[Element]:
+    """The box of each card: the largest element around it that holds no other card.
+
+    No box stands higher above its card than most do, or a lone card's would take in the page.
+    """
+    if len(cards) < 2:
+        return list(cards)
+    ladders = [[card, *card.iterancestors()] for card in cards]
+    cards_inside = Counter(chain(*ladders))
+    heights = [sum(cards_inside[one] == 1 for one in ladder[1:]) for ladder in ladders]
+    usual = sorted(heights)[(len(heights) - 1) // 2]
+    return [ladder[min(height, usual)] for ladder, height in zip(ladders, heights, strict=True)]
+
+
+def badge_statuses(
+    cards: Sequence[Element], select: Mapping[str, str]
+) -> dict[Element, str | None]:
+    """What each card's badge says. A template may print one on every card, and hide it by CSS."""
+    named = [card for card in cards if has_match(card, select["name"]) and not is_data(card)]
+    said = {}
+    for card, box in zip(named, boxes_of(named), strict=True):
+        badges = (one for one in notices_in(box) if is_badge(one, card, select))
+        said[card] = {read_status(text_of(badge)) for badge in badges}
+    counts = Counter(chain(*said.values()))
+    template = {status for status, count in counts.items() if count == len(said) > 1}
+    if counts["sold_out"] >= max(TEMPLATE_CARDS, len(said) // 2 + 1):
+        template.add("sold_out")
+    return {card: gravest(statuses - template) for card, statuses in said.items()}
+
+
+def notices_in(element: Element) -> Iterator[Element]:
+    """The outermost elements in this one that say a status and nothing else."""
+    for child in element:
+        text = text_of(child, " ")
+        if not MAY_HAVE_BADGE.search(text):
+            continue
+        own_words = terms(text)
+        if len(own_words) <= LABEL_WORDS and re.fullmatch(STATUS_AND_REASON, " ".join(own_words)):
+            yield child
+        else:
+            yield from notices_in(child)
+
+
+def is_badge(notice: Element, card: Element, select: Mapping[str, str]) -> bool:
+    """Whether a visitor sees a notice, and would take it to be about the card's whole show."""
+    card_and_above = {card, *card.iterancestors()}
+    around = set(notice.iterancestors()) - card_and_above
+    holders = [one for one in notice.iter() if MAY_HAVE_BADGE.search(text_of(one))]
+    if any(map(is_invisible, [*around, *holders])) or is_in_sentence(notice):
+        return False
+    beside = find(notice, ".." if around else NEXT_TO)
+    if PART_OF_SHOW.search(fold(" ".join(text_of(one, " ") for one in beside))):
+        return False
+    is_name = text_of(notice) == first_text(card, select["name"])
+    dates = only(Element, map(element_of, find(card, select["date"])))
+    return not is_name and not is_about_a_date(notice, dates)
+
+
+def is_in_sentence(element: Element) -> bool:
+    """Whether words run on into an element, as in "tras haber <b>agotado</b> dos fechas"."""
+    before = first_text(element, "preceding-sibling::node()[1]/self::text()")
+    after = clean(element.tail or "")
+    return element.tag in INLINE_TAGS and (before[-1:].isalpha() or after[:1].isalpha())
+
+
+def is_about_a_date(notice: Element, dates: Sequence[Element]) -> bool:
+    """Whether a notice is in a card's date field, or in the row of one of its several dates."""
+    ladder = [notice, *notice.iterancestors()]
+    if set(ladder).intersection(dates):
+        return True
+    nearest = first(set(one.iter()).intersection(dates) for one in ladder) or set()
+    row = nearest.intersection(find(notice, NEXT_TO)) or nearest
+    return set(map(text_of, row)) != set(map(text_of, dates))
 
 
 # -- An event's own page, as the source's `page` describes it
@@ -11690,8 +11789,7 @@ FIELD_HINTS = {  # in a path
 SHORT_NAME = re.compile(r"(?=.*[^\W\d]).{3,80}")
 SELLS_TICKETS = re.compile(r"(?i)\b(compra|boleta|boleter|entrada|ticket|tiquete|buy)")
 FIELD_KEYS = ("time", "venue", "city", "artists", "category", "status")
-LABEL_WORDS = 4  # a status or a category has no more words than this
-LABELS = 3  # and a card has no more of them than this
+LABELS = 3  # a card has no more statuses or categories than this
 
 
 class Sample(NamedTuple):
