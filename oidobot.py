@@ -3409,6 +3409,11 @@ STREET = r"\W(?:calle|cll?|carrera|cra|kr|av|avenida|auto|autopista|km|diagonal|
 STREET += r"(?![a-z])\D{0,12}\d.*"
 UNSAID = r"(\w+ )?por (confirmar|definir|anunciar)|tb[adc]|n/?a|null|undefined|colombia|\W*"
 NO_VENUE = rf"{CITY}(, ?\w+)?|{UNSAID}|https?://\S+"
+HOUR_DAY_OR_PRICE = re.compile(
+    rf"\d[:/.-]\d|\d ?[ap]\.? ?m\b|\d (de )?{ANY_MONTH}\b|\b{ANY_MONTH} \d|[$€£]|libre|gratis|gratuit"
+)
+LABELS_OF_THOSE = words("""am pm a p m horas hs cop usd mil precio valor cover boleta boletas
+    entrada entradas libre gratis gratuita gratuito""").union(WORD_TOKENS)
 
 
 @lru_cache(maxsize=4096)
@@ -3466,6 +3471,14 @@ def find_venue(
         elif (HALL_WORDS | CAR_PARKS).intersection(terms(part)):
             return None
     return first(named.values()) if len(named) == 1 else None
+
+
+def is_no_venue(text: str) -> bool:
+    """Whether a venue's field holds something else: a city, a placeholder, a time or a price."""
+    folded = fold(text)
+    has_only_labels = LABELS_OF_THOSE.issuperset(re.findall(r"[^\W\d]+", folded))
+    is_other_fact = has_only_labels and HOUR_DAY_OR_PRICE.search(folded)
+    return bool(is_other_fact or re.fullmatch(NO_VENUE, folded))
 
 
 def is_online(place: str) -> bool:
@@ -4150,7 +4163,7 @@ def locate(entry: Entry, source: Source, venues: Mapping[str, Sequence[Venue]]) 
         return entry._replace(unfit=unfit)
     city = stated_city(entry) or source.city or title_city(entry.name)
     stated = re.sub(r"(?i)^(lugar|sede|ubicaci[oó]n) ?: ?", "", entry.venue or "")
-    venue = source.venue if re.fullmatch(NO_VENUE, fold(stated)) else stated
+    venue = source.venue if is_no_venue(stated) else stated
     known = find_venue(venue, city, venues)
     spellings = [venue, known.name, *known.aliases] if known else [venue]
     if all(has_left(entry.name, spelling) for spelling in spellings):

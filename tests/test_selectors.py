@@ -197,3 +197,22 @@ def test_cloudflare_s_mask_is_no_text_and_no_link(kept_rows):
     mask = '<a href="/cdn-cgi/l/email-protection" data-cfemail="5a">[email&#160;protected]</a>'
     page = f'<article><h3>Sol {mask}</h3><time>5/6/2029</time>{mask}<a href="/x">Ver</a></article>'
     assert pick(kept_rows(page), "name url") == [("Sol", "https://sala.example/x")]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_venue"),
+    [
+        ("Apertura Puertas: 19:30 pm", False),
+        ("8 p. m.", False),
+        ("Desde $50.000", False),
+        ("Entrada libre", False),
+        ("Sábado 9 de junio", False),
+        ("Parque 20 de Julio", True),
+        ("Las 3 Marías", True),
+        ("La Puerta", True),
+        ("Teatro Libre", True),
+    ],
+)
+def test_a_time_a_price_or_a_date_is_no_venue(kept_facts, text, is_venue):
+    page = cards(card("Luna Brava", "9/6/2029", venue=text))
+    assert kept_facts(page, "venue", venue="Sala Ceiba") == [(text if is_venue else "Sala Ceiba",)]
