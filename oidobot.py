@@ -11481,7 +11481,8 @@ TIME_OR_PRICE = re.compile(r"\b\d\d?:\d\d\b|[$€£] ?\d|\d ?[$€£]")
 DAY_ALONE = re.compile(rf"({ANY_WEEKDAY}\W*)?[0-3]?\d(\W*{ANY_WEEKDAY})?\W?")
 MONTH_ALONE = re.compile(rf"{ANY_MONTH}\W*((del? )?20\d\d)?")
 MAY_BE_DATE = re.compile(rf"\d[-/.]\d|\d{{8}}|(?<![a-z]){ANY_MONTH}\b|^\W*(hoy|manana|esta noche)")
-IN_DIALOG = "ancestor-or-self::*[self::dialog or @role='dialog' or has-class('modal')]"
+IN_POP_UP = """ancestor-or-self::*[self::dialog or @role='dialog' or has-class('modal')
+    or self::select or self::datalist]"""
 NEIGHBOURS = "preceding-sibling::*[1] | following-sibling::*[1] | ../following-sibling::*[1]"
 
 
@@ -11786,8 +11787,10 @@ def are_cards(elements: Sequence[Element]) -> bool:
     every = set(elements)
     inner = sum(not every.isdisjoint(element.iterancestors()) for element in elements)
     is_small = mean(size_of(element, CARD_ELEMENTS) for element in elements) < CARD_ELEMENTS
-    if any(has_match(element, IN_DIALOG) for element in elements):
-        return False  # a pop-up repeats its card, and may do so wrongly
+    if any(has_match(element, IN_POP_UP) for element in elements):
+        return (
+            False  # a dialog repeats its card, perhaps wrongly, and a form's options are no shows
+        )
     return len(elements) > 1 and is_small and inner <= len(elements) / 10
 
 

@@ -186,3 +186,8 @@ def test_suggest_takes_only_the_site_s_links_for_pages_and_a_seller_s_for_ticket
     )
     select = bot.run("suggest", file, "--url", "sala.example", "--json").json["source"]["select"]
     assert "url" not in select and "Compra" in select["tickets"]
+
+
+def test_a_form_s_options_are_no_agenda(suggest):
+    options = "".join(f"<option>Visita {name} (del {day})</option>" for name, day in SHOWS)
+    assert suggest(document(f"<form><select class=hora>{options}</select></form>")).status == 1
