@@ -11578,6 +11578,10 @@ class CardFinder:
             return unique([first_text(card, path)])
         return unique(self.text(match, between) for match in self.find(card, path))
 
+    def column(self, cards: Iterable[Element], path: str, gap: str = " ") -> list[str]:
+        """What a path selects in each card, with `gap` between its matches."""
+        return [gap.join(self.texts(card, path)) for card in cards]
+
     def select(self) -> dict[str, str] | None:
         """The best `card`, `name` and `date`."""
         best = None
@@ -11649,7 +11653,7 @@ class CardFinder:
         """The best date fields. If most cards have none, dates in pieces or outside are tried."""
 
         def mostly(pattern: re.Pattern[str], path: str) -> bool:
-            printed = (fold(" ".join(self.texts(card, path))) for card in cards)
+            printed = map(fold, self.column(cards, path))
             return mean(bool(pattern.fullmatch(text)) for text in printed) > 0.5
 
         fields = [self.date_field(cards, path) for path in paths]
@@ -11687,7 +11691,7 @@ class CardFinder:
         return sorted(paths)
 
     def date_field(self, cards: Sequence[Element], path: str) -> Field:
-        printed = [" ".join(self.texts(card, path)) for card in cards]
+        printed = self.column(cards, path)
         dated = {text: self.shows(text) for text in printed if self.shows(text)}
         quality = mean(starmap(date_likeness, dated.items()))
         day_counts = [len({show.date for show in own}) for own in dated.values()]
@@ -11904,7 +11908,7 @@ class FieldFinder:
 
     def texts(self, path: str) -> list[str]:
         """What a path selects in each sample, joined as when a card is read."""
-        return [" , ".join(self.finder.texts(one.element, path)) for one in self.samples]
+        return self.finder.column(map(attrgetter("element"), self.samples), path, " , ")
 
     def is_alive(self, path: str | None) -> bool:
         return any(has_match(sample.element, path or NOTHING) for sample in self.samples)
@@ -12089,33 +12093,68 @@ def suggest(page: Page, examples: Sequence[Entry], settings: Settings) -> Json |
         return {"extract": "ical"}
     how = {"extract": "tribe" if page.is_file and "rest_url" in page.text else "schema"}
     marked_up = shows_of(how)
+    by_cards = suggest_cards(page, examples, settings)
+    if marked_up and (not by_cards or shows_of(by_cards) < 1.5 * marked_up + 2):
+        return how
+    return by_cards
+
+
+def suggest_cards(page: Page, examples: Sequence[Entry], settings: Settings) -> Json | None:
+    """How to read a listing by its cards, in its HTML or else in its data."""
+    has_known_show = any(example.source for example in examples)  # and not only a typed one
     for json_path in ["."] if page.is_file else ["", *unique(json_paths(page.root))]:
         root = json_root(page, json_path) if json_path else page.root
         finder = CardFinder(page, root, examples)
         if select := finder.select():
             select = with_old_selectors({"json": json_path, **select}, page)
+            if not has_known_show and not json_path:
+                select = widened(select, finder)
             select |= more_selectors(finder, select, dict(page.source.select), examples, settings)
-            by_cards = as_cards(select)
-            return by_cards if not marked_up or shows_of(by_cards) >= 1.5 * marked_up + 2 else how
-    return how if marked_up else None
+            return as_cards(select)
+    return None
 
 
 def with_old_selectors(select: Json, page: Page) -> Json:
     """Put back each old `card`, `name` or `date` path that gives the same rows as the new one."""
-
-    def rows_by(trial: Json) -> list[object]:
-        entries = entries_by(as_cards(trial), page)
-        return list(map(attrgetter("name", "date", "time", "end_date"), entries))
-
     old = page.source.select
     if not old:
         return select
-    rows = rows_by(select)
+    rows = rows_by(select, page)
     for key in ("card", "name", "date"):
         with_old = select | {key: old[key]}
-        if with_old != select and rows_by(with_old) == rows:
+        if with_old != select and rows_by(with_old, page) == rows:
             select = with_old
     return select
+
+
+def widened(select: Json, finder: CardFinder) -> Json:
+    """Selectors for the cards' boxes, if they give the same rows.
+
+    A show's hall or hour often stands beside the block that has its name and date.
+    """
+    cards = only(Element, find(finder.root, select["card"]))
+    boxes = boxes_of(cards)
+    if boxes == cards:
+        return select
+    upwards = (select["card"] + "/.." * height for height in (1, 2, 3))
+    options = [*sorted(paths_to(boxes[-1]), key=plainness, reverse=True), *upwards]
+    wide = select | {"card": first(path for path in options if find(finder.root, path) == boxes)}
+    paths = field_paths(boxes)
+    for key in ("name", "date"):
+        texts = finder.column(cards, select[key])
+        wide[key] = first(
+            one for one in [select[key], *paths] if finder.column(boxes, one) == texts
+        )
+    is_whole = wide["card"] and wide["name"] and wide["date"]
+    return (
+        wide if is_whole and rows_by(wide, finder.page) == rows_by(select, finder.page) else select
+    )
+
+
+def rows_by(select: Json, page: Page) -> list[object]:
+    """The names, dates and times that some selectors give."""
+    entries = entries_by(as_cards(select), page)
+    return list(map(attrgetter("name", "date", "time", "end_date"), entries))
 
 
 def json_paths(root: Element) -> Iterator[str]:

@@ -191,3 +191,16 @@ def test_suggest_takes_only_the_site_s_links_for_pages_and_a_seller_s_for_ticket
 def test_a_form_s_options_are_no_agenda(suggest):
     options = "".join(f"<option>Visita {name} (del {day})</option>" for name, day in SHOWS)
     assert suggest(document(f"<form><select class=hora>{options}</select></form>")).status == 1
+
+
+def guessed(suggest, row, fields):
+    return pick(suggest(listing(row), "--json").json["events"], fields)
+
+
+@pytest.mark.parametrize("box", ["<div class=ficha>{}</div>", "<div><div>{}</div></div>"])
+def test_a_guess_looks_in_the_card_s_whole_box(suggest, box):
+    beside = "<header><i class=lugar>Casa Roble</i><i class=hora>8:30 p. m.</i></header>"
+    row = box.format(beside + "<div class=evento><h3>{name}</h3><p>{day} de marzo</p></div>")
+    assert guessed(suggest, row, "name date time venue") == [
+        (*show, "20:30", "Casa Roble") for show in SHOWS
+    ]
