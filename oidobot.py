@@ -11471,7 +11471,7 @@ SAMPLE_CARDS = 40  # a long list is judged by this many of its cards
 RUN_CARDS = 10  # they are taken in runs of this many, to show what neighbours share
 EXAMPLES = 12  # this many known shows are enough to search by
 EXAMPLE_WEIGHT = 3  # how much more a field counts if it gives the examples' names or dates
-NOT_DATE_HINT = re.compile(rf"{END_LABEL.pattern}|\bend$|created|updated|publish|modified")
+NOT_DATE_HINT = re.compile(rf"{END_LABEL.pattern}|\b(end|fin)\b|created|updated|publish|modified")
 DATE_HINT = re.compile("(?i)date|fecha|time|when|datum")
 NAME_HINT = re.compile(r"(?i)\bh[1-6]\b|tit(le|ul|ol|el)|name|nombre|head|summary")
 NOT_NAME_HINT = re.compile(
@@ -11804,11 +11804,12 @@ FIELD_HINTS = {  # in a path
     "category": re.compile(r"categor|genre|genero"),
     "city": re.compile(r"(?i)(?<!opa)city|ciudad"),
     "venue": re.compile(r"venue|lugar|location(?!/)|location/name|\bsala\b|recinto|escenario"),
-    "status": re.compile(r"status|estado|sold.?out|agotad"),
 }
 SHORT_NAME = re.compile(r"(?=.*[^\W\d]).{3,80}")
 SELLS_TICKETS = re.compile(r"(?i)\b(compra|boleta|boleter|entrada|ticket|tiquete|buy)")
-FIELD_KEYS = ("time", "venue", "city", "artists", "category", "status")
+VENUE_WORDS = 10  # a hall's name has no more words than this
+CATEGORY_WORDS = NO_ACT | words("infantil familiar comedia humor exposicion circo literatura otros")
+NOT_VENUE_HINT = re.compile(r"categor|genre|genero|\b(cat|tag)s?\b|address|direccion|label")
 LABELS = 3  # a card has no more statuses or categories than this
 
 
@@ -11864,7 +11865,7 @@ class FieldFinder:
         patterns = [*self.page.source.include, *self.page.source.exclude]
         is_label = len(text.split()) <= LABEL_WORDS and not self.finder.is_date(text)
         if key == "venue":
-            return bool(find_venue(text, city=None, venues=self.settings.venues))
+            return bool(find_venue(text, city=None, venues=self.settings.venues)) or is_hall(text)
         if key == "city":
             return is_label and bool(read_city(text)) and len(venue_terms(text)) <= 2
         if key == "status":
@@ -11896,7 +11897,11 @@ class FieldFinder:
         for sample in self.samples if key == "status" else self.samples[:EXAMPLES]:
             paths.update(paths_in(sample.element, partial(self.has_field, key, sample.example)))
         others = sorted(sorted(paths.difference([".", *taken])), key=plainness, reverse=True)
-        counts = {path: self.count(key, path) for path in unique([old, *others])}
+        return self.best_path(key, [old, *others])
+
+    def best_path(self, key: str, paths: Iterable[str | None]) -> str | None:
+        """The first of some paths that gives a field most often, if that is often enough."""
+        counts = {path: self.count(key, path) for path in unique(paths)}
         best = max(counts, key=counts.__getitem__, default=None)
         least = 0.5 if key == "status" else len(self.samples) / 4
         return best if best and counts[best] >= least else None
@@ -11917,27 +11922,68 @@ class FieldFinder:
         """The first path whose class names a field, and whose texts could be that field."""
         for path in filter(FIELD_HINTS[key].search, paths):
             found = unique(self.texts(path))
-            fits = any(map(read_status, found)) or key != "status"
-            if found and fits and all(map(SHORT_NAME.fullmatch, found)) and "/@" not in path:
+            if found and all(map(SHORT_NAME.fullmatch, found)) and "/@" not in path:
                 return path
         return None
 
-    def time_path(self, paths: Iterable[str]) -> str | None:
-        """If no time is known: the path to a lone time. None if two paths give different times."""
-        options = {}
+    def guessed_path(self, key: str, old: str | None, paths: Sequence[str]) -> str | None:
+        """The path to a field with no known value: by what it holds, or else by its class."""
+        if key == "venue":
+            paths = list(filter(self.may_give_venues, paths))
+        by_content = self.best_path(key, [old, *paths])
+        if by_content or self.is_alive(old):
+            return by_content or old
+        return self.hinted_path(key, paths) if key in FIELD_HINTS else None
+
+    def may_give_venues(self, path: str) -> bool:
+        """Whether nearly all that a path gives may be a hall, and is no city, price or date."""
+        found = unique(first_text(sample.element, path) for sample in self.samples)
+        halls = [text for text in found if may_be_venue(text) and not is_no_venue(text)]
+        wrong = [text for text in found if not may_be_venue(text) and not is_no_venue(text)]
+        return len(halls) > 4 * len(wrong) and not NOT_VENUE_HINT.search(path)
+
+    def status_path(self, old: str | None, taken: Collection[str]) -> str | None:
+        """The path to a status in data or in an attribute. One in a card's text is a badge."""
+        path = self.path("status", old, taken)
+        if path and (is_data(self.samples[0].element) or "/@" in path):
+            return path
+        return old if self.is_alive(old) else None
+
+    def time_path(self, date_path: str, paths: Iterable[str], old: str | None) -> str | None:
+        """The path to the cards' times, unless their dates give those as well."""
+        if self.is_known("time"):
+            path = self.path("time", old, taken=[date_path])
+            is_better = self.count("time", path or NOTHING) > self.count("time", date_path)
+            return path if is_better or path == old else None
+        shows = map(self.finder.shows, self.texts(date_path))
+        if mean(any(show.time for show in own) for own in shows) > 0.5:
+            return None
+        return self.guessed_time_path(date_path, paths)
+
+    def guessed_time_path(self, date_path: str, paths: Iterable[str]) -> str | None:
+        """The path whose times are most surely the start. None if two as sure disagree."""
+        dates = self.texts(date_path)
+        options = defaultdict(list)  # the paths, by the times that they give
         for path in paths:
-            found = self.texts(path)
-            kinds = [kinds_of(date_tokens(text)) for text in found]
-            is_alone = [
-                one.count(TIME) == 1 and one.count(UNKNOWN) <= 1 and MONTH not in one
-                for one in kinds
-            ]
-            times = tuple(self.values("time", text) for text in found)
-            if mean(is_alone) > 0.6 and any(times):
-                labels = kinds[0] + kinds_of(date_tokens(path))
-                options[path] = times, SHOWTIME in labels and DOORS not in labels
-        labelled = [path for path in options if options[path][1]] or list(options)
-        return labelled[0] if len({options[path][0] for path in labelled}) == 1 else None
+            texts = self.texts(path)
+            if mean(map(is_time_field, texts)) > 0.6:
+                options[tuple(map(self.start_time, dates, texts))].append(path)
+        sureness = {}
+        for times, same in options.items():
+            if mean(map(bool, times)) > 0.5 and not any(map(NOT_DATE_HINT.search, same)):
+                sureness[times] = start_sureness(
+                    {one: first(self.texts(one)) or "" for one in same}
+                )
+        best = max(sureness, key=sureness.__getitem__, default=())
+        rivals = [times for times in sureness if sureness[times] == sureness[best]]
+        if not best or any(any(map(differ, best, times)) for times in rivals):
+            return None
+        return options[best][0]
+
+    def start_time(self, day: str, hour: str) -> str | None:
+        """The one time that a card gives, if it is read with these texts for its date and time."""
+        times = unique(show.time for show in self.page.read_dates(day, hour=hour))
+        return times[0] if len(times) == 1 else None
 
     def tickets_path(self) -> str | None:
         """The path to links that lead off the site and say that they sell tickets."""
@@ -11994,6 +12040,44 @@ class FieldFinder:
         return best if merits[best].known or merits[best].on_site > 1 else None
 
 
+def is_time_field(text: str) -> bool:
+    """Whether a text has a time, a span or the doors' and the show's times, and little else.
+
+    It may repeat the day in words. A machine's date and time may be in any zone.
+    """
+    kinds = kinds_of(date_tokens(text))
+    is_for_machines = ISO_DAY.search(text) or UNIX_TIME.fullmatch(text)
+    if kinds.count(UNKNOWN) > 1 or kinds.count(MONTH) > 1 or is_for_machines:
+        return False
+    starts = re.sub(f"(?<={TIME})[{DASH}{UNTIL}{END}]{TIME}", "", kinds).count(TIME)
+    return starts == 1 or (starts == 2 and DOORS in kinds)
+
+
+def start_sureness(texts: Mapping[str, str]) -> int:
+    """How sure it is that a time is the show's start, from the texts that give it, by path.
+
+    It is 0 if one calls it the doors', 2 if one calls it the show's or picks it of two, or else 1.
+    """
+    labelled = [kinds_of(date_tokens(f"{path} {text}")) for path, text in texts.items()]
+    if any(DOORS in kinds and kinds.count(TIME) == 1 for kinds in labelled):
+        return 0
+    return 2 if any(SHOWTIME in kinds or kinds.count(TIME) > 1 for kinds in labelled) else 1
+
+
+def is_hall(text: str) -> bool:
+    """Whether a text is a hall's name by its shape: "Sala Ceiba", but not "Teatro infantil"."""
+    opening, *rest = terms(text) or [""]
+    return opening in HALL_WORDS and bool(rest) and is_capitalised(text) and may_be_venue(text)
+
+
+def may_be_venue(text: str) -> bool:
+    """Whether a text may be a hall's name alone, and is no other fact, address or sentence."""
+    own_words = set(terms(text))
+    is_other_fact = TIME_OR_PRICE.search(text) or own_words <= CATEGORY_WORDS
+    has_address = re.search(rf"{STREET}|\d{{5}}", f" {fold(text)}")
+    return len(own_words) <= VENUE_WORDS and not (is_other_fact or has_address)
+
+
 def known_texts(example: Entry, key: str) -> Sequence[str]:
     """An example's known values for a selector's key."""
     value = example.categories if key == "category" else getattr(example, key)
@@ -12025,24 +12109,20 @@ def more_selectors(
         return {}
     samples = [one for one in samples if one.example.time or one.example.venue] or samples
     fields = FieldFinder(finder, samples, settings)
-    cards = [one.element for one in samples]
-    paths = [path for path in field_paths(cards) if path not in (*select.values(), ".")]
-    more = {"url": fields.link_path(select["name"], paths, old.get("url"))}
-    for key in FIELD_KEYS:
-        # Few cards have a status, so all the cards are searched for one.
-        own = FieldFinder(finder, every, settings) if key == "status" else fields
-        more[key] = own.path(key, old.get(key), taken=select.values())
-        if key in FIELD_HINTS and not more[key] and not own.is_known(key):
-            more[key] = old.get(key) if own.is_alive(old.get(key)) else own.hinted_path(key, paths)
-    if not fields.is_known("time"):
-        shows = finder.date_field(cards, select["date"]).values
-        has_time = any(show.time for show in chain(*shows))
-        more["time"] = None if has_time else fields.time_path(paths)
-    elif more["time"] != old.get("time"):
-        in_own_field = fields.count("time", more["time"] or NOTHING)
-        in_date_field = fields.count("time", select["date"])
-        if in_own_field <= in_date_field:
-            more["time"] = None
+    usual_paths = field_paths([one.element for one in samples])
+    paths = [path for path in usual_paths if path not in (*select.values(), ".")]
+    more = {
+        "url": fields.link_path(select["name"], paths, old.get("url")),
+        "time": fields.time_path(select["date"], paths, old.get("time")),
+    }
+    for key in ("venue", "city", "artists", "category"):
+        if fields.is_known(key):
+            more[key] = fields.path(key, old.get(key), taken=select.values())
+        else:
+            more[key] = fields.guessed_path(key, old.get(key), paths)
+    # Few cards have a status, so all the cards are searched for one.
+    all_cards = FieldFinder(finder, every, settings)
+    more["status"] = all_cards.status_path(old.get("status"), taken=select.values())
     is_selling = fields.is_alive(old.get("tickets"))
     more["tickets"] = old["tickets"] if is_selling else fields.tickets_path()
     return more
@@ -12132,20 +12212,22 @@ def widened(select: Json, finder: CardFinder) -> Json:
 
     A show's hall or hour often stands beside the block that has its name and date.
     """
-    cards = only(Element, find(finder.root, select["card"]))
+    selected = partial(finder.find, finder.root)
+    cards = [card for card in selected(select["card"]) if has_match(card, select["name"])]
     boxes = boxes_of(cards)
     if boxes == cards:
         return select
     upwards = (select["card"] + "/.." * height for height in (1, 2, 3))
     options = [*sorted(paths_to(boxes[-1]), key=plainness, reverse=True), *upwards]
-    wide = select | {"card": first(path for path in options if find(finder.root, path) == boxes)}
+    options.sort(key=lambda path: len(selected(path)))
+    wide = select | {"card": first(path for path in options if set(boxes) <= set(selected(path)))}
     paths = field_paths(boxes)
     for key in ("name", "date"):
         texts = finder.column(cards, select[key])
         wide[key] = first(
             one for one in [select[key], *paths] if finder.column(boxes, one) == texts
         )
-    is_whole = wide["card"] and wide["name"] and wide["date"]
+    is_whole = all(map(wide.get, ["card", "name", "date"]))
     return (
         wide if is_whole and rows_by(wide, finder.page) == rows_by(select, finder.page) else select
     )

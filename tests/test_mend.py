@@ -121,9 +121,15 @@ def test_only_the_dead_selector_changes(hall, tag, key):
     assert one.mended() == [f"select.{key}"]
 
 
-def test_a_dead_status_selector_is_told_by_what_the_cards_hold(bot, hall):
+def test_a_dead_status_selector_needs_no_mend_for_a_badge(bot, hall):
     one = hall()
     one.changes_to(old_listing().replace("<b>", "<div>").replace("</b>", "</div>"))
+    assert one.mend("sala")["changed"] == [] and pick(bot.events, FACTS) == one.before
+
+
+def test_a_dead_status_selector_is_told_by_what_the_cards_hold(bot, hall):
+    one = hall()
+    one.changes_to(old_listing().replace("<b><em class='aviso'>Cancelado", "<img alt=Cancelado>"))
     assert one.mend("sala", "--write")["changed"] == ["select.status"]
     bot.run("--offline")
     assert pick(bot.events, FACTS) == one.before

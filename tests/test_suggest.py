@@ -204,3 +204,42 @@ def test_a_guess_looks_in_the_card_s_whole_box(suggest, box):
     assert guessed(suggest, row, "name date time venue") == [
         (*show, "20:30", "Casa Roble") for show in SHOWS
     ]
+
+
+PLAIN = "<div class=evento><h3>{{name}}</h3><p class=fecha>{{day}} de marzo de 2027</p>{}</div>"
+
+
+@pytest.mark.parametrize(
+    ("more", "venue"),
+    [
+        ("<p>Sala Roble</p>", "Sala Roble"),
+        ("<p class=venue>La Pascasia</p>", "La Pascasia"),
+        ("<p class=venue>Apertura de la sala: 19:30</p>", None),
+        ("<p class=lugar>Bono de apoyo $20.000</p>", None),
+        ("<p class=lugar>Concierto</p>", None),
+        ("<p class=categoria-sala>Vinilos</p>", None),
+        ("<p>Teatro infantil</p>", None),
+        (
+            "<p class=venue><b class=venue-name>La Pascasia</b> <i>Carrera 42 # 46-46</i></p>",
+            "La Pascasia",
+        ),
+    ],
+)
+def test_a_guessed_venue_is_a_hall_and_nothing_else(suggest, more, venue):
+    assert guessed(suggest, PLAIN.format(more), "venue") == [(venue,)] * 4
+
+
+@pytest.mark.parametrize(
+    ("more", "time"),
+    [
+        ("<p>8:00 pm a 11:00 pm</p>", "20:00"),
+        ("<p><i class=a>20:00</i> - <i class=b>23:00</i></p>", "20:00"),
+        ("<p><i class=a>8:00 pm</i> <i class=b>Apertura de puertas: 7:00 pm</i></p>", "20:00"),
+        ("<p>Puertas 7 pm / Concierto 8 pm</p>", "20:00"),
+        ("<p class=a>19:00</p><p class=b>20:00</p>", None),
+        ("<p class=hora-end>23:00</p>", None),
+        ("<p>1 de febrero de 2027, 10:15</p>", None),
+    ],
+)
+def test_a_guessed_time_is_the_start_or_none(suggest, more, time):
+    assert guessed(suggest, PLAIN.format(more), "time") == [(time,)] * 4
