@@ -12227,10 +12227,9 @@ def widened(select: Json, finder: CardFinder) -> Json:
         wide[key] = first(
             one for one in [select[key], *paths] if finder.column(boxes, one) == texts
         )
-    is_whole = all(map(wide.get, ["card", "name", "date"]))
-    return (
-        wide if is_whole and rows_by(wide, finder.page) == rows_by(select, finder.page) else select
-    )
+    if not all(map(wide.get, ["card", "name", "date"])):
+        return select
+    return wide if rows_by(wide, finder.page) == rows_by(select, finder.page) else select
 
 
 def rows_by(select: Json, page: Page) -> list[object]:
@@ -12370,6 +12369,8 @@ class Mender:
             return f"the best selectors read only {found} of its {len(self.examples)} known shows."
         if all(row.dropped for row in rows):
             return "the best selectors give no row that the feed would keep."
+        if self.has_buttons([row.entry for row in rows]):
+            return "the best selectors also take a button beside each known show for a show."
         by_name = grouped(rows, lambda row: artist_key(row.entry.name))
         verdicts = []
         for example in self.examples:
@@ -12382,6 +12383,16 @@ class Mender:
                 "would get another date, time or venue, or be left out."
             )
         return None
+
+    def has_buttons(self, entries: Sequence[Entry]) -> bool:
+        """Whether most known shows get a second row at their link, under a name that is new."""
+        known_names = {artist_key(example.name) for example in self.examples}
+        doubled = []
+        for sharing in grouped(entries, attrgetter("page", "date")).values():
+            names = {artist_key(entry.name) for entry in sharing}
+            if names & known_names:
+                doubled.append(not names <= known_names)
+        return mean(doubled) > 0.5
 
     def agrees(self, example: Entry, row: Row) -> bool:
         entry = row.entry

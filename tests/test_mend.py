@@ -283,3 +283,12 @@ def test_a_dry_run_prints_what_offline_would_and_changes_nothing(bot, serve):
     dry = bot.run("--dry-run")
     assert "Mar: withdrawn" in dry.out and files(bot) == before and hook.log == []
     assert dry.out == bot.run("--offline").out and len(site.log) == 2
+
+
+def test_a_button_beside_each_show_is_never_saved_as_a_show(bot, hall):
+    one = hall(include=[])
+    link = "<a href='/x/{{n}}/2029-06-{{day}}'>{}</a>"
+    one.changes_to(listing(f"<p>{link.format('{name}')}{link.format('Detalles {n}')}</p>"))
+    one.mend("--write")
+    bot.run("--offline")
+    assert bot.names == sorted(NAMES)
