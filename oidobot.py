@@ -3410,7 +3410,7 @@ STREET += r"(?![a-z])\D{0,12}\d.*"
 UNSAID = r"(\w+ )?por (confirmar|definir|anunciar)|tb[adc]|n/?a|null|undefined|colombia|\W*"
 NO_VENUE = rf"{CITY}(, ?\w+)?|{UNSAID}|https?://\S+"
 HOUR_DAY_OR_PRICE = re.compile(
-    rf"\d[:/.-]\d|\d ?[ap]\.? ?m\b|\d (de )?{ANY_MONTH}\b|\b{ANY_MONTH} \d|[$€£]|libre|gratis|gratuit"
+    rf"\d[:/.-]\d|\d ?[ap]\.? ?m\b|\d (de )?{ANY_MONTH}\b|\b{ANY_MONTH} \d|[$€£]|libre|grat"
 )
 LABELS_OF_THOSE = words("""am pm a p m horas hs cop usd mil precio valor cover boleta boletas
     entrada entradas libre gratis gratuita gratuito""").union(WORD_TOKENS)
@@ -11333,27 +11333,29 @@ def preview(page: Page, settings: Settings, today: str) -> Json:
     """What the pass would make of a page."""
     source = page.source
     result = extract(page)
-    events = []
-    for entry in result.entries:
-        entry = complete(entry, source, settings)
-        shown = entry._replace(artists=Profile(entry).artists, status=entry.status or "scheduled")
-        events.append(
-            {
-                **billboard(shown),
-                "genres": genres_of(shown, settings.genres),
-                "url": entry.url,
-                "printed": entry.printed,
-                "categories": entry.categories,
-                **drop_fields(why_dropped(entry, source, today)),
-            }
-        )
+    entries = (complete(entry, source, settings) for entry in result.entries)
+    rows = (Row(entry, why_dropped(entry, source, today)) for entry in entries)
     shows = listed_shows(CachedPage(page.url, is_listing=True, last_result=result)).values()
     links = unique([*result.listings, *(one.url for one in shows if is_worth_reading(one, source))])
     return {
-        "events": events,
+        "events": [row_fields(row, settings) for row in rows],
         "follow": [url for url in links if source.may_read(url) or not source.id],
         "warnings": result.warnings,
         "matches": result.matches,
+    }
+
+
+def row_fields(row: Row, settings: Settings) -> Json:
+    """A row as the source tools show it."""
+    entry = row.entry
+    shown = entry._replace(artists=Profile(entry).artists, status=entry.status or "scheduled")
+    return {
+        **billboard(shown),
+        "genres": genres_of(shown, settings.genres),
+        "url": entry.url,
+        "printed": entry.printed,
+        "categories": entry.categories,
+        **drop_fields(row.dropped),
     }
 
 
@@ -11855,13 +11857,16 @@ class FieldFinder:
         return any(known_texts(sample.example, key) for sample in self.samples)
 
     def gives(self, key: str, text: str, example: Entry) -> bool:
-        """Whether a text gives an example's value. Where none is known, whether it looks right."""
+        """Whether a text gives an example's value, or looks right where none is known."""
         if not 0 < len(text) <= DATE_LENGTH:
             return False
         if known := known_texts(example, key):
             values = self.values(key, text)
             is_plain = key != "time" or len(values) == 1  # two times would give two shows
             return is_plain and any(self.values(key, one)[0] in values for one in known)
+        return self.looks_like(key, text)
+
+    def looks_like(self, key: str, text: str) -> bool:
         patterns = [*self.page.source.include, *self.page.source.exclude]
         is_label = len(text.split()) <= LABEL_WORDS and not self.finder.is_date(text)
         if key == "venue":
@@ -12297,6 +12302,7 @@ class Mend(NamedTuple):
     changed: Sequence[str] = ()  # the keys, such as `select.date`
     cause: str | None = None  # why none was found
     events: Sequence[Json] = ()  # its listings' rows
+    rows: Sequence[Row] = ()  # all its rows, with what its stored event pages add to them
     old: Json = {}  # the source's settings before and after, by those keys
     new: Json = {}
     news: Sequence[Json] = ()  # what the feed would gain, lose and change
@@ -12327,46 +12333,49 @@ class Mender:
         """Work out the mend, and try it. `typed` is the source as the settings file has it."""
         changes = self.listing_changes()
         changes |= self.follow_changes(self.source._replace(**changes)) | self.page_changes()
-        mended = typed | changes
-        mended = without([key for key in changes if not changes[key]], mended)
+        taken_out = changes.keys() - without_blanks(changes).keys()
+        mended = without(taken_out, typed | changes)
         old = by_dotted_key(typed)
         new = by_dotted_key(mended)
         changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
         failed = Mend(self.source.id, source=None, known=len(self.examples))
         if self.problems and not changed:
-            other = f"{self.problems[0].headline}, and no selector helps. `status` says more."
-            if any(listing.is_blank for listing in self.listings):
-                other = "its page still names the known shows, but no selectors give their dates."
-            return failed._replace(cause=self.cause() or other)
+            return failed._replace(cause=self.cause() or self.why_nothing_helps())
+        mend = self.trial(mended)._replace(changed=changed, old=old, new=new)
+        if changed and (fault := self.fault_in(mend)):
+            return failed._replace(found=mend.found, cause=self.cause() or fault)
+        return mend
 
+    def why_nothing_helps(self) -> str:
+        if any(listing.is_blank for listing in self.listings):
+            return "its page still names the known shows, but no selectors give their dates."
+        return f"{self.problems[0].headline}, and no selector helps. `status` says more."
+
+    def trial(self, mended: Json) -> Mend:
+        """Build the feed with a source's new settings, and write nothing."""
         [source] = read_sources([SOURCE(mended, "the mend")], self.settings.exclude).values()
         settings = self.settings._replace(sources={**self.settings.sources, source.id: source})
-        trial = Store(self.store.folder, settings, self.store.clock)
-        news = [change for change in dry_build(trial).news if source.id in change["sources"]]
-        rows = standing_of(self.report, catalogue_of(source, trial)).current.rows
-        rows = [row for row in rows if has_own_date(row.entry)]
-        found = count_given(self.examples, (row.entry for row in rows))
-        if changed and (fault := self.fault_in(rows, found)):
-            return failed._replace(found=found, cause=self.cause() or fault)
+        store = Store(self.store.folder, settings, self.store.clock)
+        news = [change for change in dry_build(store).news if source.id in change["sources"]]
+        rows = standing_of(self.report, catalogue_of(source, store)).current.rows
         events = []
         for page in self.opened_listings(source):
-            events += preview(page, settings, self.store.today)["events"]
+            events += preview(page, settings, store.today)["events"]
         return Mend(
             id=source.id,
             source=mended,
-            known=failed.known,
-            found=found,
-            changed=changed,
+            known=len(self.examples),
+            found=count_given(self.examples, filter(has_own_date, (row.entry for row in rows))),
             events=events,
-            old=old,
-            new=new,
+            rows=rows,
             news=news,
         )
 
-    def fault_in(self, rows: Sequence[Row], found: int) -> str | None:
+    def fault_in(self, mend: Mend) -> str | None:
         """Why the rows that a mend gives cannot be trusted, if they cannot."""
-        if found < min(FOUND_SHOWS, len(self.examples)):
-            return f"the best selectors read only {found} of its {len(self.examples)} known shows."
+        rows = [row for row in mend.rows if has_own_date(row.entry)]
+        if mend.found < min(FOUND_SHOWS, mend.known):
+            return f"the best selectors read only {mend.found} of its {mend.known} known shows."
         if all(row.dropped for row in rows):
             return "the best selectors give no row that the feed would keep."
         if self.has_buttons([row.entry for row in rows]):
@@ -14122,17 +14131,11 @@ def command_suggest(call: Call) -> int:
 def command_mend(call: Call) -> int:
     """work out new selectors for a source whose site has changed, with no request"""
     named = call.enabled_sources(call.args.ids, "ID")
-    store = call.read_only_store()
-    build = dry_build(store)
-    ailing = {problem.source for problem in build.problems}
-    typed = {row["id"]: row for row in typed_settings(call.config.read_bytes())["sources"]}
-    mends = []
+    mends = list(find_mends(named, call.read_only_store(), call.config))
     lines: list[str] = []
     to_save = []
-    for source in named or [one for one in call.settings.enabled if one.id in ailing]:
-        mend = Mender(source, store, build).mend(typed[source.id])
-        mends.append(mend)
-        lines += mend_lines(mend)
+    for mend in mends:
+        lines += mend_lines(mend, call.settings, is_named=bool(named))
         if mend.source and mend.changed and (mend.known or named):
             to_save.append(mend.source)
     saved = ", ".join(row["id"] for row in to_save)
@@ -14141,31 +14144,55 @@ def command_mend(call: Call) -> int:
         lines.append(f"Saved {saved} in {call.config}. `run --offline` now publishes the result.")
     elif to_save:
         lines.append(f"Nothing was changed. Add --write to save {saved}.")
-    report = {"mends": [without(["old", "new", "news"], mend._asdict()) for mend in mends]}
-    call.show(report, lines or ["No source has a problem. To check one anyway, give its id."])
+    report = {"mends": [without(["rows", "old", "new", "news"], mend._asdict()) for mend in mends]}
+    call.show(report, lines or ["No source has a problem. To see one's rows, give its id."])
     return int(not all(mend.source for mend in mends))
 
 
-def mend_lines(mend: Mend) -> Iterator[str]:
+def find_mends(named: Sequence[Source], store: Store, config: Path) -> Iterator[Mend]:
+    """A mend for each named source, or else for each that has a problem."""
+    build = dry_build(store)
+    ailing = {problem.source for problem in build.problems}
+    typed = {row["id"]: row for row in typed_settings(config.read_bytes())["sources"]}
+    for source in named or [one for one in store.settings.enabled if one.id in ailing]:
+        yield Mender(source, store, build).mend(typed[source.id])
+
+
+def mend_lines(mend: Mend, settings: Settings, is_named: bool) -> Iterator[str]:
     if not mend.source:
-        yield f"{mend.id}: no mend was found: {mend.cause}"
-    elif not mend.changed:
-        yield f"{mend.id}: it needs no mend."
-    else:
-        yield f"{mend.id}:"
-        for key in mend.changed:
-            yield f"  {key}"
-            yield f"    old: {cell(mend.old.get(key))}"
-            yield f"    new: {cell(mend.new.get(key) or 'taken out: no path gives it')}"
-        if mend.known:
-            yield f"It reads {mend.found} of its {mend.known} known shows again."
-        else:
-            yield f"This is a guess that no known show checks, so only `mend {mend.id} --write` "
-            yield "saves it. Compare these rows with the site first:"
-            yield from event_lines(mend.events[:SHOWN_CHANGES])
+        yield from [f"{mend.id}: no mend was found: {mend.cause}", ""]
+        return
+    yield f"{mend.id}:" if mend.changed else f"{mend.id}: it needs no mend."
+    for key in mend.changed:
+        yield f"  {key}"
+        yield f"    old: {cell(mend.old.get(key))}"
+        yield f"    new: {cell(mend.new.get(key) or 'taken out: no path gives it')}"
+    if mend.changed and mend.known:
+        yield f"It reads {mend.found} of its {mend.known} known shows again."
+    elif mend.changed:
+        yield f"This is a guess that no known show checks, so only `mend {mend.id} --write` "
+        yield "saves it. Compare these rows with the site first:"
+    news = mend.news
+    if is_named or not mend.known:
+        yield from checking_lines(mend.rows, settings)
+        news = [change for change in news if change["kind"] != "new"]  # those are among the rows
+    if mend.changed:
         yield f"The feed would have {count_changes(mend.news)}."
-        yield from first_change_lines(mend.news)
+        yield from first_change_lines(news)
     yield ""
+
+
+def checking_lines(rows: Iterable[Row], settings: Settings) -> list[str]:
+    """Every row once, to compare with the site, and how many have each fact that may be missed."""
+    distinct = {str(row_fields(row, settings)): row for row in rows}.values()
+    entries = [row.entry for row in distinct]
+    times = sum(bool(entry.time) for entry in entries)
+    venues = sum(bool(entry.venue) for entry in entries)
+    links = sum(not entry.is_only_listed for entry in entries)
+    counts = (
+        f"{len(entries)} row(s): {times} with a time, {venues} with a venue, {links} with a link."
+    )
+    return [*event_lines([row_fields(row, settings) for row in distinct]), counts]
 
 
 def command_why(call: Call) -> int:

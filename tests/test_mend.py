@@ -292,3 +292,26 @@ def test_a_button_beside_each_show_is_never_saved_as_a_show(bot, hall):
     one.mend("--write")
     bot.run("--offline")
     assert bot.names == sorted(NAMES)
+
+
+def many_shows(row):
+    shows = [{"name": f"Velada {n:02}x", "day": 1 + n, "n": n} for n in range(25)]
+    return listing(row, shows), [show["name"] for show in shows]
+
+
+@pytest.mark.parametrize("args", [[], ["sala"]])
+def test_a_guess_shows_every_row_once(bot, hall, args):
+    page, names = many_shows("<div class=ev><h2>{name}</h2><p>{day}/6/2029, 8 pm</p></div>")
+    hall({"/": page}, include=[])
+    printed = bot.run("mend", *args).out
+    assert [printed.count(name) for name in names] == [1] * 25
+    assert "25 row(s): 25 with a time, 0 with a venue, 0 with a link." in printed
+
+
+def test_a_named_source_shows_its_rows_with_what_its_pages_add(bot, hall):
+    page, names = many_shows(card("{name}", "{day}/6/2029", "/e/{n}"))
+    pages = {"/": page, "/e/0": show(names[0], "2029-06-01T20:00")}
+    hall(pages, include=[], follow=["/e/0"], venue="Sala Ceiba")
+    printed = bot.run("mend", "sala").out
+    assert "it needs no mend" in printed and all(name in printed for name in names)
+    assert "25 row(s): 1 with a time, 25 with a venue, 25 with a link." in printed
