@@ -9615,9 +9615,14 @@ def count_matches(results: Iterable[Extraction]) -> Counter[str]:
 
 
 def listing_problems(listings: Sequence[CachedPage], source: Source) -> Iterator[Problem]:
-    """Problems with selectors and patterns that match nothing on a source's listings."""
+    """Problems with selectors that match nothing on a source's listings."""
     results = [listing.last_result for listing in listings]
     counts = count_matches(results)
+    if has_dead_card(results):
+        yield Problem(
+            f"{source.id}'s `card` selector matches nothing",
+            f"only the listings' markup is read. {mend_hint(source, listings[0].url)}",
+        )
     for key in ["url", "category", *place_keys(source)]:
         if key in source.select and counts["card"] and not counts[key]:
             yield Problem(
@@ -9631,9 +9636,19 @@ def listing_problems(listings: Sequence[CachedPage], source: Source) -> Iterator
             f"{source.id}'s `next` selector misses a listing's next page",
             f"{missed} is not read. Try `mend {source.id}`.",
         )
-    cards = chain(*(result.entries for result in results))
+    yield from follow_problems(results, source)
+
+
+def has_dead_card(listings: Sequence[Extraction]) -> bool:
+    """Whether `card` matches on none of some listings, though their markup gives shows."""
+    has_markup = any(one.entries and "card" in one.matches for one in listings)
+    return has_markup and not count_matches(listings)["card"]
+
+
+def follow_problems(listings: Sequence[Extraction], source: Source) -> Iterator[Problem]:
+    cards = chain(*(listing.entries for listing in listings))
     link = first(card.page for card in cards if card.has_own_page and source.may_read(card.page))
-    taken = chain(*(chain(result.pages, result.listings) for result in results))
+    taken = chain(*(chain(listing.pages, listing.listings) for listing in listings))
     if source.follow and link and not any(is_followed(url, source) for url in taken):
         yield Problem(
             f"{source.id}'s `follow` matches no link",
@@ -12413,33 +12428,41 @@ class Mender:
         )
 
     def listing_changes(self) -> Json:
-        """New `extract` and `select`, from the listing that has the most of the known shows."""
-        best = None
-        best_rank = (-1, -1)  # how many known shows it names and no longer gives, then names at all
-        for stored in sorted(self.listings, key=attrgetter("is_blank"), reverse=True):
-            if page := self.opened(stored, self.source):
-                letters = all_letters(page.root) + page_data_letters(page)
-                named = [one for one in self.examples if artist_key(one.name) in letters]
-                entries = entries_by({}, page)
-                rank = (len(named) - count_given(named, entries), len(named))
-                if rank > best_rank:
-                    best = page, named, entries
-                    best_rank = rank
-        if not best:
+        """New `extract` and `select`, if the present ones miss known shows or match no card."""
+        page = self.worst_listing()
+        if not page:
             return {}
-        page, named, entries = best
-        given = count_given(named, entries)
-        has_coming = any(one.last_day >= self.store.today for one in entries)
-        if (has_coming and given == len(named)) or (self.examples and not named):
+        named = self.examples_named_on(page)
+        entries = entries_by({}, page)
+        to_beat = count_given(named, entries)  # new settings must give more known shows than this
+        is_read = to_beat == len(named) and any(one.last_day >= self.store.today for one in entries)
+        if has_dead_card([listing.last_result for listing in self.listings]):
+            to_beat -= 1  # the markup gave them, so as many are enough
+        elif is_read or (self.examples and not named):
             return self.field_changes(page, named)
         how = suggest(page, named, self.settings)
-        if not how or (named and count_given(named, entries_by(how, page)) <= given):
+        if not how or (named and count_given(named, entries_by(how, page)) <= to_beat):
             return self.field_changes(page, named)
-        if self.source.extract not in GENERIC_EXTRACTORS and "select" in how:
-            how = without(["extract"], how)  # the seller's own function still reads its event pages
-        if "select" in how:
-            how["select"] |= self.pager(page)
-        return {"select": {}} | how
+        if "select" not in how:
+            return {"select": {}} | how
+        how["select"] |= self.pager(page)
+        # A seller's own function stays, because it still reads the event pages.
+        return how if self.source.extract in GENERIC_EXTRACTORS else without(["extract"], how)
+
+    def examples_named_on(self, page: Page) -> list[Entry]:
+        letters = all_letters(page.root) + page_data_letters(page)
+        return [one for one in self.examples if artist_key(one.name) in letters]
+
+    def worst_listing(self) -> Page | None:
+        """The listing that names the most known shows which it no longer gives, or else at all."""
+
+        def rank(page: Page) -> tuple[int, int]:
+            named = self.examples_named_on(page)
+            return len(named) - count_given(named, entries_by({}, page)), len(named)
+
+        blank_first = sorted(self.listings, key=attrgetter("is_blank"), reverse=True)
+        pages = (self.opened(stored, self.source) for stored in blank_first)
+        return max(filter(None, pages), key=rank, default=None)
 
     def field_changes(self, page: Page, examples: Sequence[Entry]) -> Json:
         """A new `select` for a listing whose cards, names and dates still read right."""

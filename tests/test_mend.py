@@ -315,3 +315,11 @@ def test_a_named_source_shows_its_rows_with_what_its_pages_add(bot, hall):
     printed = bot.run("mend", "sala").out
     assert "it needs no mend" in printed and all(name in printed for name in names)
     assert "25 row(s): 1 with a time, 25 with a venue, 25 with a link." in printed
+
+
+@pytest.mark.parametrize("pager", ["", "<a rel=next href='/page/2/'>Siguiente</a>"])
+def test_a_dead_card_behind_markup_is_a_problem_that_a_mend_ends(bot, hall, pager):
+    nodes = [node(one["name"], f"2029-06-{one['day']}", url=f"/x/{one['n']}") for one in SHOWS]
+    one = hall({"/": document(json_ld(nodes) + pager)}, include=[])
+    assert len(one.before) == 7 and "`card` selector matches nothing" in bot.problems[0]
+    assert "extract" in one.mended()
