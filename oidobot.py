@@ -5451,12 +5451,17 @@ def extract_ical(page: Page) -> Findings:
         yield "it is not an iCalendar file"
         return
     events = list(calendar_events(page.body, page.warnings))
-    if len(events) == EXPORT_EVENTS and b"ECPv" in page.body[:1000]:
+    if len(events) == EXPORT_EVENTS and is_tribe_export(page):
         yield CutExport(f"its export is cut at {EXPORT_EVENTS} events, so later ones are not read")
     events = list(latest_versions(events))
     moved = (event for event in events if "RECURRENCE-ID" in event)
     changes = grouped(moved, partial(property_text, name="UID"))
     yield from each(events, partial(read_calendar_event, page, changes=changes))
+
+
+def is_tribe_export(page: Page) -> bool:
+    """Whether a page is a calendar that The Events Calendar has exported."""
+    return is_calendar(page.body) and b"ECPv" in page.body[:1000]
 
 
 def latest_versions(events: Iterable[CalendarEvent]) -> Iterator[CalendarEvent]:
@@ -12152,6 +12157,7 @@ def more_selectors(
 
 CALENDAR_LINKS = "//*[@type='text/calendar' or contains(@href, '.ics') or contains(@href, 'ical=')]"
 SITE_NAME = "//meta[@property='og:site_name']/@content"
+FIRST_CAP = 20  # enough for robots.txt, a listing and its pager
 ASSIGNMENT = re.compile(r"""(?P<variable>[\w$.]{3,60}) \s*=\s* [\[{]+ \s* \"\w""", re.VERBOSE)
 
 
@@ -12272,6 +12278,27 @@ def json_paths(root: Element) -> Iterator[str]:
             yield f"//@{value.attrname}"
 
 
+def follow_for(links: Iterable[str]) -> Json:
+    """A `follow` setting for what some links begin with, unless they begin with nothing."""
+    paths = [link.removeprefix(site_of(link)).rstrip("/") for link in links]
+    start = re.sub(r"[^/=]*$", "", os.path.commonprefix(paths))
+    return {"follow": [re.sub(r"[.?*+$()\[\]]", r"\\\g<0>", start)]} if len(start) > 1 else {}
+
+
+def export_settings(page: Page) -> Json:
+    """The settings that an export of The Events Calendar needs.
+
+    Its zones are WordPress's and not the hall's, and only an event's page tells of a cancellation.
+    """
+    pages = unique(one.page for one in entries_by({"extract": "ical"}, page) if one.has_own_page)
+    links = [url for url in pages if bare_host(url) == bare_host(page.url)]
+    return {
+        "times": "local",
+        **follow_for(links),
+        "cap": max(EXPORT_EVENTS, len(links)) + FIRST_CAP,
+    }
+
+
 def new_source(page: Page, how: Json, settings: Settings) -> Json:
     host = bare_host(page.url)
     label = "sala"
@@ -12288,7 +12315,8 @@ def new_source(page: Page, how: Json, settings: Settings) -> Json:
         "name": name or host,
         "start": [page.url],
         **how,
-        "cap": 20,
+        "cap": FIRST_CAP,
+        **(export_settings(page) if is_tribe_export(page) else {}),
     }
 
 
@@ -12500,11 +12528,7 @@ class Mender:
             return {}
         entries = chain(*(entries_by({}, page) for page in self.opened_listings(source)))
         links = [one.page for one in entries if one.has_own_page and source.may_read(one.page)]
-        if not links or any(is_followed(link, source) for link in links):
-            return {}
-        paths = [link.removeprefix(site_of(link)).rstrip("/") for link in links]
-        start = re.sub(r"[^/=]*$", "", os.path.commonprefix(paths))
-        return {"follow": [re.sub(r"[.?*+$()\[\]]", r"\\\g<0>", start)]} if len(start) > 1 else {}
+        return {} if any(is_followed(link, source) for link in links) else follow_for(links)
 
     def page_changes(self) -> Json:
         """New `page` selectors, from the event pages of the known shows."""

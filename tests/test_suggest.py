@@ -243,3 +243,14 @@ def test_a_guessed_venue_is_a_hall_and_nothing_else(suggest, more, venue):
 )
 def test_a_guessed_time_is_the_start_or_none(suggest, more, time):
     assert guessed(suggest, PLAIN.format(more), "time") == [(time,)] * 4
+
+
+def test_the_events_calendar_s_export_is_read_as_local_and_with_its_pages(suggest):
+    events = (
+        [f"SUMMARY:{name}", f"DTSTART;TZID=UTC:2027031{n}T200000", f"URL:/evento/{n}/"]
+        for n, name in enumerate(NAMES)
+    )
+    export = calendar(*events).replace("VERSION", "PRODID:-//Sala - ECPv6.15//ES\r\nVERSION")
+    proposal = suggest(export, "--json").json
+    assert pick(proposal["events"], "time") == [("20:00",)] * 4
+    assert pick([proposal["source"]], "times follow cap") == [("local", ["/evento/"], 50)]
