@@ -2860,11 +2860,12 @@ def range_starts(kinds: str, days: Sequence[Mention]) -> set[int]:
 
 
 # -- Years
-# A printed year is always used. A missing one is chosen in four steps, and a later step wins:
+# A printed year is always used. A missing one is chosen in five steps, and a later step wins:
 # 1. `guess_year` goes by the day of the download, and by a weekday if one is printed.
 # 2. `choose_dates` goes by the other days in the same text.
 # 3. `with_listing_years` goes by the order of the listing's cards.
 # 4. `lingering` keeps the year that the card was given on an earlier day.
+# 5. `with_archive_years` goes by the page before it in a pager.
 
 DAYS_BACK = 30  # a date without a year may be this far in the past
 DAYS_BACK_WITH_WEEKDAY = 366
@@ -6414,7 +6415,8 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
     ),
     ListedShow: key_names("url seen cards may_be_unread", is_followed="followed"),
     Entry: key_names("""name url found_on printed page date time end_date venue city artists pulep
-        status categories tickets unfit is_part is_card uid is_from_file lost_after source seen"""),
+        status categories tickets unfit is_part is_card uid is_from_file lost_after source seen
+        is_year_guessed"""),
 }
 VISIT_FIELDS = ("tried_day", "tried_at", "confirmed", "last_good_day", "last_end_day")
 RECORD_CHECK = b', "check": "'
@@ -6924,6 +6926,50 @@ def is_recent(show: ListedShow, today: str) -> bool:
     return days_between(show.seen, today) <= KEEP_DAYS
 
 
+# -- An archive whose dates have no years
+
+
+def archive_limit(page: CachedPage) -> str:
+    """If a listing runs newest first: the latest day that its next page may have without a year."""
+    dated = filter(attrgetter("date"), page.last_result.entries)
+    cards = grouped(dated, attrgetter("name", "page", "printed")).values()
+    days = [card[0].date or "" for card in cards]
+    steps = [days_between(day, following) for day, following in pairwise(days)]
+    steps_back = sum(step < 0 for step in steps)
+    out_of_place = sum(step > 0 for step in steps)
+    is_newest_first = steps_back >= 2 and out_of_place <= steps_back // 10
+    return add_days(days[-1], FAR_AHEAD_DAYS) if is_newest_first else ""
+
+
+def with_years_until(limit: str, page: CachedPage) -> CachedPage:
+    """A listing with each guessed year put back until its date is not after `limit`, if any."""
+    if not limit:
+        return page
+    entries = []
+    for entry in page.last_result.entries:
+        is_guessed = entry.is_year_guessed
+        while is_guessed and (entry.date or "") > limit:
+            entry = a_year_earlier(entry)
+        entries.append(entry)
+    if entries == list(page.last_result.entries):
+        return page
+    return page._replace(last_result=page.last_result._replace(entries=entries))
+
+
+def with_archive_years(
+    pages: Mapping[str, CachedPage], starts: Iterable[str]
+) -> dict[str, CachedPage]:
+    """A source's pages, with each listing's years kept within the limit of the page before it."""
+    pages = dict(pages)
+    reached = [url for url in starts if url in pages]
+    for url in reached:  # the list grows as the pagers are followed
+        for following in pages[url].pager:
+            if following in pages and following not in reached:
+                reached.append(following)
+                pages[following] = with_years_until(archive_limit(pages[url]), pages[following])
+    return pages
+
+
 # -- Reading a body
 
 PROGRAM = Path(__file__).read_bytes()
@@ -7412,7 +7458,7 @@ def confirmed(page: CachedPage) -> CachedPage:
 def catalogue_of(source: Source, store: Store) -> Catalogue:
     return Catalogue(
         source=source,
-        pages=dict(store.cache(source.id).pages),
+        pages=with_archive_years(store.cache(source.id).pages, source.start_urls(store.today)),
         settings=store.settings,
         today=store.today,
     )
@@ -7460,6 +7506,7 @@ class Trail(NamedTuple):
 
     idle_pages: int = 0  # how many pages in a row before it added nothing
     latest_date: str = ""  # the latest show date on the pages before it
+    archive_limit: str = ""  # that of the page before it
 
 
 class Listings:
@@ -7481,6 +7528,7 @@ class Listings:
 
     def go_on_from(self, page: CachedPage, may_read: Callable[[str], bool]) -> None:
         trail = self.take(page.url)
+        page = with_years_until(trail.archive_limit, page)
         shows = {} if page.is_blank else listed_shows(page)
         latest = ""
         has_news = False  # whether it adds a coming show, music or not, or a link with no date
@@ -7496,7 +7544,7 @@ class Listings:
             trail = trail._replace(idle_pages=trail.idle_pages + 1)
         for url in filter(may_read, page.pager):
             if url not in self.taken and url not in self.starts:
-                self.waiting[url] = trail
+                self.waiting[url] = trail._replace(archive_limit=archive_limit(page))
 
 
 # -- Which page is next

@@ -261,3 +261,27 @@ def test_a_listings_next_page_is_read_with_no_setting(bot, serve, start, link, f
         bot.run(day=day)
         assert site.paths[2:] == [following] * bool(following) and bot.problems == []
         assert len(bot.events) == (len(BANDS) if following else 1)
+
+
+def yearless_pager(days):
+    """Pages of four cards, some days from the first day of the tests."""
+    days = [date(2027, 3, 1) + timedelta(n) for n in days]
+    rows = [card(f"Grupo {n}", f"{day:%d/%m}", f"/x/{n}") for n, day in enumerate(days)]
+    pages = (cards(*rows[n : n + 4], more_link(n // 4 + 1)) for n in range(0, len(rows), 4))
+    return {f"/{n or ''}": page for n, page in enumerate(pages)}
+
+
+def test_an_archive_with_no_years_gives_no_coming_show(bot, serve):
+    site = serve(yearless_pager([40, 26, 12, 5, *range(-40, -500, -10)]))
+    bot.configure(site.source(follow=[], **CARDS))
+    for day in (0, 1):
+        assert bot.run(day=day).status == 0 and bot.names == [f"Grupo {n}" for n in range(4)]
+    assert "/3" in site.paths and "/4" not in site.paths
+    bot.configure(site.source(follow=["/otra/"], **CARDS)).run("--offline")
+    assert len(bot.events) == 4
+
+
+def test_a_pager_in_date_order_keeps_its_far_shows(bot, serve):
+    site = serve(yearless_pager([5, 12, 26, 40, 250, 260, 270, 280]) | {"/2": cards()})
+    bot.configure(site.source(follow=[], **CARDS)).run()
+    assert len(bot.events) == 8
