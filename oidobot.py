@@ -7657,16 +7657,25 @@ class Pass:
     def read_source(self) -> StopSource | None:
         """Read the listings and then the pages. Returns what stopped the pass, if anything did."""
         try:
-            self.visit_listings()
-            while self.turns:
-                self.visit_page(self.turns[0])
-                self.visit_listings()  # a page may have had a pager
+            while self.turns or self.listings.due():  # a page may have a pager too
+                if self.listings.due() and not (self.has_paged_enough() and self.has_new_page()):
+                    self.visit_listings()
+                else:
+                    self.visit_page(self.turns[0])
         except StopSource as stop:
             return stop
         finally:
             self.remove_forbidden()
             warn(self.source, self.warnings)
         return None
+
+    def has_paged_enough(self) -> bool:
+        """Whether pagers have had half of the cap. Pages that were never read then go first."""
+        return len(self.listings_read) - len(self.listings.starts) >= self.source.cap // 2
+
+    def has_new_page(self) -> bool:
+        """Whether a page that was never asked for is waiting."""
+        return not all(turn.tried_at for turn in self.turns)
 
     def visit_listings(self) -> None:
         already_read = len(self.listings_read)
@@ -7678,6 +7687,8 @@ class Pass:
                 self.listings.go_on_from(page, self.source.may_read)
             else:
                 self.listings.take(url)
+            if self.has_paged_enough():
+                break
         if new_listings := self.listings_read[already_read:]:
             self.queue_pages(new_listings, depth=1)
 
@@ -7837,13 +7848,12 @@ class Pass:
                 stop = StopSource("failed", cause)
         warnings = list(self.unread_warnings())
         state = stop.state if stop else ""
-        has_new_page = not all(turn.tried_at for turn in self.turns)
         record = PassRecord(
             listings=[page.url for page in self.listings_read],
             ended_at=self.store.moment(),
             scope_hash=scope_hash(self.source),
             is_whole=not unread,
-            is_starved=state == "capped" and (bool(unread) or has_new_page),
+            is_starved=state == "capped" and (bool(unread) or self.has_new_page()),
             forbidden=list(map(str, self.forbidden)),
             warnings=warnings,
         )

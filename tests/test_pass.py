@@ -285,3 +285,20 @@ def test_a_pager_in_date_order_keeps_its_far_shows(bot, serve):
     site = serve(yearless_pager([5, 12, 26, 40, 250, 260, 270, 280]) | {"/2": cards()})
     bot.configure(site.source(follow=[], **CARDS)).run()
     assert len(bot.events) == 8
+
+
+def test_an_endless_pager_leaves_half_of_the_cap_to_pages_that_were_never_read(bot, serve):
+    pages = programme(40)
+    for n in range(40):
+        pages[f"/page/{n + 1}/" if n else "/"] = index(f"/e/{n}", f"/page/{n + 2}/")
+    site = serve(pages)
+    bot.configure(site.source(cap=12)).run()
+    assert sum("page" in path for path in site.paths) == 6 and len(bot.events) == 4
+    assert bot.report()["state"] == "capped"
+
+
+def test_a_pager_goes_on_past_half_of_the_cap_once_no_new_page_waits(bot, serve):
+    rows = group_cards(9)
+    site = serve({f"/{n or ''}": cards(rows[n], more_link(n + 1) * (n < 8)) for n in range(9)})
+    bot.configure(site.source(cap=10, **CARDS)).run()
+    assert len(bot.events) == 9
