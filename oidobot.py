@@ -8083,9 +8083,17 @@ def without_withdrawn(
     return kept
 
 
+def is_past_last_page(page: CachedPage, catalogue: Catalogue) -> bool:
+    """Whether it is a next page that was never there. A pager's last page may keep its arrow."""
+    is_start = page.url in catalogue.source.start_urls(catalogue.today)
+    if is_start or page.fault_status not in MISSING or page.last_good_day:
+        return False
+    return any(page.url in one.pager and not one.is_index for one in catalogue.pages.values())
+
+
 def listing_failure(page: CachedPage, held: Catalogue) -> Outcome | None:
     cause = page.fault or page.read_error
-    if not cause or is_not_there_yet(page, held.source):
+    if not cause or is_not_there_yet(page, held.source) or is_past_last_page(page, held):
         return None
     remedy = ""
     if not page.fault:

@@ -302,3 +302,19 @@ def test_a_pager_goes_on_past_half_of_the_cap_once_no_new_page_waits(bot, serve)
     site = serve({f"/{n or ''}": cards(rows[n], more_link(n + 1) * (n < 8)) for n in range(9)})
     bot.configure(site.source(cap=10, **CARDS)).run()
     assert len(bot.events) == 9
+
+
+def test_a_next_page_that_never_gave_a_show_may_be_missing(bot, serve):
+    site = serve({"/": cards(*group_cards(3), more_link(2))})
+    assert bot.configure(site.source(follow=[], **CARDS)).run().status == 0
+    site.pages["/2"] = cards(card("Luna Brava", "9/6/2029"))
+    assert bot.run(day=1).status == 0
+    del site.pages["/2"]
+    assert bot.run(day=2).status == 1 and len(bot.events) == 4
+
+
+def test_a_sitemap_that_an_index_names_may_not_be_missing(bot, serve):
+    site = serve(programme(2))
+    site.pages["/"] = sitemap(f"{site.url}/a.xml", f"{site.url}/b.xml", tag="sitemap")
+    site.pages["/a.xml"] = sitemap(f"{site.url}/e/0")
+    assert bot.configure(site.source()).run().status == 1 and len(bot.events) == 1

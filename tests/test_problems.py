@@ -185,7 +185,10 @@ def test_a_second_run_with_the_cap_used_up_hides_no_trouble(bot, serve):
 
 def test_a_pager_s_dead_link_does_not_blame_start(bot, serve):
     site = serve({"/": cards(card("Sol", "5/6/2029"), '<a class="more" href="/p2">Más</a>')})
+    site.pages["/p2"] = cards(card("Luna", "6/6/2029"))
     bot.configure(site.source(**CARDS)).run()
+    del site.pages["/p2"]
+    bot.run(day=1)
     problem = bot.problems[0]
     assert "/p2" in problem and "`next`" in problem and "`start`" not in problem
 
