@@ -1424,10 +1424,6 @@ class Unread(str):
     """A warning that a part of a page was not read. A missing show may be in that part."""
 
 
-class CutExport(str):
-    """A warning that a calendar stops at its size limit, so later shows may be missing."""
-
-
 class Source(NamedTuple):
     id: str
     name: str
@@ -1554,7 +1550,6 @@ class Extraction(NamedTuple):
     spanish: Sequence[str] = ()  # the other pages that it names as its Spanish version
     repeats: bool = False  # it has a repeating show, so it is read again each day
     unread_items: int = 0  # how many of its items could not be read
-    cut_at: str = ""  # for an export that was cut: the last day that it reaches
     missed_pager: str = ""  # its next page, if the source's `next` selector does not take that
 
 
@@ -1567,7 +1562,8 @@ class ListedShow(NamedTuple):
     is_followed: bool = False
     cards_hash: str = ""  # a hash of all the cards that link to its page
     shares_page: bool = False  # other shows' cards link to the same page
-    may_be_unread: bool = False  # it is missing from a listing, but may be in an unread part
+    # It is missing from a listing, but may be in an item that was not read, or past its end.
+    may_be_unread: bool = False
 
 
 class CachedPage(NamedTuple):
@@ -4714,7 +4710,6 @@ def extract(page: Page) -> Extraction:
     for entry in entries:
         if entry.name and not entry.date and entry.status in (None, "scheduled"):
             warnings.append(f"cannot read the date {entry.printed[:120]!r} of {entry.name!r}")
-    days = unique(entry.date for entry in entries)
     spanish = page.links(page.root, SPANISH_VERSIONS) if entries and not page.is_listing else ()
     return Extraction(
         entries=entries,
@@ -4725,7 +4720,6 @@ def extract(page: Page) -> Extraction:
         spanish=() if page_key(page.url) in map(page_key, spanish) else spanish,
         repeats=bool(page.repeats),
         unread_items=len(only(Unread, warnings)),
-        cut_at=max(days, default="") if only(CutExport, warnings) else "",
         missed_pager=following if following and not listings else "",
     )
 
@@ -5453,7 +5447,7 @@ def extract_ical(page: Page) -> Findings:
         return
     events = list(calendar_events(page.body, page.warnings))
     if len(events) == EXPORT_EVENTS and is_tribe_export(page):
-        yield CutExport(f"its export is cut at {EXPORT_EVENTS} events, so later ones are not read")
+        yield f"its export is cut at {EXPORT_EVENTS} events, so later ones are not read"
     events = list(latest_versions(events))
     moved = (event for event in events if "RECURRENCE-ID" in event)
     changes = grouped(moved, partial(property_text, name="UID"))
@@ -6411,7 +6405,7 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
         held_over="former",
     ),
     Extraction: key_names(
-        "entries pages listings warnings matches spanish unread_items cut_at missed_pager"
+        "entries pages listings warnings matches spanish unread_items missed_pager"
     ),
     ListedShow: key_names("url seen cards may_be_unread", is_followed="followed"),
     Entry: key_names("""name url found_on printed page date time end_date venue city artists pulep
@@ -6860,6 +6854,7 @@ def prepare_folder(store: Store) -> None:
 
 KEEP_DAYS = 7  # how long an event stays after a listing last gave it, while its source is broken
 LINK_DEPTH = 3  # no page is further from a listing
+FULL_LISTING = 5  # a listing with fewer shows than this has room for more
 
 # -- What the listings say
 
@@ -7077,20 +7072,34 @@ def held_over(
     listed = listed_shows(page)
     dated = [card for card in result.entries if card.date]
     still_dated = {*cards_by_show(dated).keys() & listed.keys(), *map(name_key, dated)}
+    end = end_if_full(page, before)
+    new_days = [first_day_of(show) for key, show in listed.items() if key not in before]
+    first_new_day = min(unique(new_days), default=str(date.max))
     held = {}
     for key, show in sorted({**before, **page.held_over}.items()):
-        if any(card.date for card in show.cards):
-            is_listed = key in still_dated or name_key(show.cards[0]) in still_dated
+        day = first_day_of(show)
+        is_listed = still_dated & {key, name_key(show.cards[0])} if day else key in listed
+        if is_listed or not is_recent(show, today):
+            continue
+        if key in page.held_over:
+            may_be_unread = show.may_be_unread and (result.unread_items > 0 or end <= day)
         else:
-            is_listed = key in listed
-        if not is_listed and is_recent(show, today):
-            is_past_cut = any("" < result.cut_at <= card.last_day for card in show.cards)
-            if key in page.held_over:
-                may_be_in_item = show.may_be_unread and result.unread_items > 0
-            else:
-                may_be_in_item = result.unread_items > unread_before
-            held[key] = show._replace(may_be_unread=is_past_cut or may_be_in_item)
+            is_pushed_out = first_new_day < day and end <= day
+            may_be_unread = is_pushed_out or result.unread_items > unread_before
+        held[key] = show._replace(may_be_unread=may_be_unread)
     return held
+
+
+def end_if_full(page: CachedPage, before: Mapping[str, ListedShow]) -> str:
+    """The last day on a listing that may have room for only its next shows. Any other has no end."""
+    listed = listed_shows(page)
+    is_full = len(listed) >= max(FULL_LISTING, len(before)) and not page.pager
+    return max(map(first_day_of, listed.values())) if is_full else str(date.max)
+
+
+def first_day_of(show: ListedShow) -> str:
+    """The first date on a show's cards, or a blank if they have none."""
+    return min(unique(card.date for card in show.cards), default="")
 
 
 def is_cut(page: CachedPage) -> bool:

@@ -106,6 +106,33 @@ def test_a_show_in_an_item_that_can_no_longer_be_read_is_held(bot, serve):
     assert days(bot, 2, 8, 9) == [(3, True), (2, False), (2, True)]
 
 
+def next_shows(*numbers, pager=""):
+    return cards(*(card(f"Grupo {n}", f"{n}/6/2029", f"/x/{n}") for n in numbers), pager)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_held"),
+    [
+        (next_shows(2, 3, 4, 5, 9), next_shows(1, 2, 3, 4, 5), True),
+        (next_shows(2, 3, 4, 5, 9), next_shows(2, 3, 4, 5, 8), True),
+        (next_shows(2, 3, 4, 5, 9), next_shows(2, 3, 4, 5, 10), False),
+        (next_shows(2, 3, 4, 9, 10), next_shows(1, 2, 3, 4, 10), False),
+        (next_shows(2, 3, 4, 5, 6, 9), next_shows(1, 2, 3, 4, 5), False),
+        (next_shows(2, 3, 4, 9), next_shows(1, 2, 3, 4), False),
+        (next_shows(2, 3, 4, 5, 9), next_shows(1, 2, 3, 4, 5, pager=more_link(2)), False),
+    ],
+)
+def test_a_last_show_that_an_earlier_one_pushes_out_is_held(bot, serve, before, after, is_held):
+    site = serve({"/": before, "/2": cards()})
+    bot.configure(site.source(follow=[], **CARDS)).run()
+    site.pages["/"] = after
+    for day in (1, 2):
+        assert bot.run(day=day).status == 0 and ("Grupo 9" in bot.names) == is_held
+    site.pages["/"] = next_shows(2, 3, 4, 5, 11)  # it now reaches past that show's day
+    bot.run(day=3)
+    assert "Grupo 9" not in bot.names
+
+
 def test_a_cut_export_withdraws_only_the_shows_before_its_cut(bot, serve):
     def export(*numbers):
         events = (
