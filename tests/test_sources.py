@@ -374,3 +374,11 @@ def test_ticketlive_s_fillers_are_no_facts(read):
     page = markup.show("Boletas Luna Brava en concierto: 12 marzo 2027, Cali", performer=fillers)
     [event] = read("ticketlive", page, "https://ticketlive.com.co/co/conciertos/luna/")["events"]
     assert (event["time"], event["artists"], event["city"]) == (None, ["Luna Brava"], "Cali")
+
+
+def test_ticketmaster_s_date_is_in_a_paragraph_where_a_card_has_no_strong(read):
+    row = """<div class="grid_element"><a href="/event/{0}"><div class="item_title">{0}</div>
+        <div class="details">{1}</div></a></div>"""
+    page = row.format("Luna", "<p>12 de Marzo 2027</p>")
+    page += row.format("Niebla", "<strong>13 de Marzo 2027</strong><p>Venta: 2 de Marzo</p>")
+    assert pick(read("ticketmaster", page)["events"], "date") == [("2027-03-12",), ("2027-03-13",)]
