@@ -382,3 +382,9 @@ def test_ticketmaster_s_date_is_in_a_paragraph_where_a_card_has_no_strong(read):
     page = row.format("Luna", "<p>12 de Marzo 2027</p>")
     page += row.format("Niebla", "<strong>13 de Marzo 2027</strong><p>Venta: 2 de Marzo</p>")
     assert pick(read("ticketmaster", page)["events"], "date") == [("2027-03-12",), ("2027-03-13",)]
+
+
+def test_eticketablanca_s_list_may_be_under_its_seller_page(read):
+    data = json.dumps({"props": {"pageProps": {"sellerPage": {"events": [NEXT_EVENT]}}}})
+    found = read("eticketablanca", f'<script id="__NEXT_DATA__">{data}</script>')
+    assert pick(found["events"], "name date time") == [("Luna Brava", "2027-03-12", "19:00")]
