@@ -5348,8 +5348,7 @@ def is_badge(notice: Element, card: Element, select: Mapping[str, str]) -> bool:
     if PART_OF_SHOW.search(fold(" ".join(text_of(one, " ") for one in beside))):
         return False
     is_name = text_of(notice) == first_text(card, select["name"])
-    dates = only(Element, map(element_of, find(card, select["date"])))
-    return not is_name and not is_about_a_date(notice, dates)
+    return not is_name and not is_about_a_date(notice, find(card, select["date"]))
 
 
 def is_in_sentence(element: Element) -> bool:
@@ -5359,14 +5358,18 @@ def is_in_sentence(element: Element) -> bool:
     return element.tag in INLINE_TAGS and (before[-1:].isalpha() or after[:1].isalpha())
 
 
-def is_about_a_date(notice: Element, dates: Sequence[Element]) -> bool:
+def is_about_a_date(notice: Element, date_field: Sequence[Any]) -> bool:
     """Whether a notice is in a card's date field, or in the row of one of its several dates."""
     ladder = [notice, *notice.iterancestors()]
-    if set(ladder).intersection(dates):
+    if set(ladder).intersection(date_field):
         return True
-    nearest = first(set(one.iter()).intersection(dates) for one in ladder) or set()
+    dates = {}  # their texts, by element
+    for match in date_field:
+        if find_mentions(date_tokens(text_of(match, " "))):
+            dates[element_of(match)] = text_of(match)
+    nearest = first(dates.keys() & one.iter() for one in ladder) or set()
     row = nearest.intersection(find(notice, NEXT_TO)) or nearest
-    return set(map(text_of, row)) != set(map(text_of, dates))
+    return len(set(map(dates.get, row))) < len(set(dates.values()))
 
 
 # -- An event's own page, as the source's `page` describes it
@@ -7091,7 +7094,7 @@ def held_over(
 
 
 def end_if_full(page: CachedPage, before: Mapping[str, ListedShow]) -> str:
-    """The last day on a listing that may have room for only its next shows. Any other has no end."""
+    """The last day on a listing that may have room for only its next shows. Others have no end."""
     listed = listed_shows(page)
     is_full = len(listed) >= max(FULL_LISTING, len(before)) and not page.pager
     return max(map(first_day_of, listed.values())) if is_full else str(date.max)

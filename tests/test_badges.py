@@ -83,3 +83,7 @@ def test_a_lone_card_s_box_does_not_take_in_the_page(statuses):
 def test_an_act_may_be_called_like_a_status(kept_facts):
     rows = [CARD.format(name=name, day=9, notice="") for name in ("Los Agotados", "Luna Brava")]
     assert kept_facts(document("".join(rows)), "status", select=SELECT) == [("scheduled",)] * 2
+
+
+def test_a_badge_is_read_where_the_date_s_selector_takes_other_texts_too(statuses):
+    assert statuses("<time>Cali</time><b>Cancelado</b>") == {0: "cancelled"}
