@@ -12515,14 +12515,18 @@ class Mender:
         return None
 
     def has_buttons(self, entries: Sequence[Entry]) -> bool:
-        """Whether most known shows get a second row at their link, under a name that is new."""
+        """Whether most known shows get a second row at their link, under a name that is new.
+
+        Rows with no link may be other shows of that day, so they count only if they share a name.
+        """
         known_names = {artist_key(example.name) for example in self.examples}
-        doubled = []
-        for sharing in grouped(entries, attrgetter("page", "date")).values():
-            names = {artist_key(entry.name) for entry in sharing}
-            if names & known_names:
-                doubled.append(not names <= known_names)
-        return mean(doubled) > 0.5
+        places = grouped(entries, attrgetter("page", "date")).values()
+        names = [{artist_key(entry.name): entry for entry in sharing} for sharing in places]
+        known_places = [here for here in names if here.keys() & known_names]
+        extras: Counter[object] = Counter()
+        for here in known_places:
+            extras.update({here[name].has_own_page or name for name in here.keys() - known_names})
+        return max(extras.values(), default=0) > len(known_places) / 2
 
     def agrees(self, example: Entry, row: Row) -> bool:
         entry = row.entry

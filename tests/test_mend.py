@@ -287,7 +287,7 @@ def test_a_dry_run_prints_what_offline_would_and_changes_nothing(bot, serve):
 
 def test_a_button_beside_each_show_is_never_saved_as_a_show(bot, hall):
     one = hall(include=[])
-    link = "<a href='/x/{{n}}/2029-06-{{day}}'>{}</a>"
+    link = "<a href='/y/2029-06-{{day}}'>{}</a>"
     one.changes_to(listing(f"<p>{link.format('{name}')}{link.format('Detalles {n}')}</p>"))
     one.mend("--write")
     bot.run("--offline")
@@ -323,3 +323,10 @@ def test_a_dead_card_behind_markup_is_a_problem_that_a_mend_ends(bot, hall, page
     one = hall({"/": document(json_ld(nodes) + pager)}, include=[])
     assert len(one.before) == 7 and "`card` selector matches nothing" in bot.problems[0]
     assert "extract" in one.mended()
+
+
+def test_new_shows_on_the_known_shows_days_are_no_buttons(bot, hall):
+    one = hall(include=[])
+    more = [show | {"name": f"Velada {show['n']}x"} for show in SHOWS]
+    one.changes_to(listing("<div class=e><h2>{name}</h2><p>{day}/6/2029</p></div>", SHOWS + more))
+    assert len(one.mend()["events"]) == 14
