@@ -1617,6 +1617,11 @@ class SellerLink(NamedTuple):
     seller: str
     url: str
     source: str | None = None  # the id of the source that owns its host
+    # The rest is what that seller's own entry says, if it has one.
+    date: str | None = None
+    time: str | None = None
+    venue: str | None = None
+    status: str | None = None
 
 
 class Drop(NamedTuple):
@@ -8484,6 +8489,8 @@ def join_sittings(pairs: Iterable[Pair], group_of: Mapping[Profile, Group]) -> s
 
 # -- Links
 
+LINK_FACTS = ("date", "time", "venue", "status")
+
 
 def links_of(event: Event, settings: Settings) -> list[SellerLink]:
     """One link for each seller, its most direct one, in an order that favours no seller."""
@@ -8493,36 +8500,43 @@ def links_of(event: Event, settings: Settings) -> list[SellerLink]:
         reverse=True,
     )
     own_pages: list[SellerLink] = []
-    pointed_to = []
+    pointed_to: list[SellerLink] = []
     listings = []
+    said: dict[str, Json] = {}  # by seller
     for entry in chain(most_useful, event.lenders):
         if entry.source == EDIT:
             own_pages += entry.added_links
             continue
         source = settings.sources[entry.source]
+        said.setdefault(source.name, {fact: getattr(entry, fact) for fact in LINK_FACTS})
         url = entry.url if is_linkable(entry.url, settings) else entry.found_on
         is_listing = entry.is_card and url == entry.found_on
-        if (entry.is_from_file and url == entry.found_on) or (is_listing and source.reads_files):
+        if url == entry.found_on and (entry.is_from_file or (is_listing and source.reads_files)):
             url = source.home  # a file's own address may contain a secret key
-        owner = owner_of(url, source, settings) or source
-        link = SellerLink(owner.name, url, owner.id)
+        link = link_to(url, owner_of(url, source, settings) or source)
         if is_listing:
             listings.append(link)
         elif link.seller == source.name:
             own_pages.append(link)
         else:
             pointed_to.append(link)
-        for url in entry.tickets:
-            seller = owner_of(url, source, settings)
-            if not seller:
-                pointed_to.append(SellerLink(bare_host(url), url))
-            elif seller.name != source.name:
-                pointed_to.append(SellerLink(seller.name, url, seller.id))
+        pointed_to += ticket_links(entry, source, settings)
     best: dict[str, SellerLink] = {}
     for link in own_pages + pointed_to + listings:
         if is_linkable(link.url, settings):
-            best.setdefault(link.seller, link._replace(url=without_tracking(link.url)))
+            link = link._replace(url=without_tracking(link.url), **said.get(link.seller, {}))
+            best.setdefault(link.seller, link)
     return sorted(best.values(), key=lambda link: digest(f"{event.id} {link.seller}"))
+
+
+def ticket_links(entry: Entry, source: Source, settings: Settings) -> list[SellerLink]:
+    """The links to the other sellers that an entry points to."""
+    links = (link_to(url, owner_of(url, source, settings)) for url in entry.tickets)
+    return [link for link in links if link.seller != source.name]
+
+
+def link_to(url: str, owner: Source | None) -> SellerLink:
+    return SellerLink(owner.name, url, owner.id) if owner else SellerLink(bare_host(url), url)
 
 
 def is_linkable(url: str, settings: Settings) -> bool:

@@ -145,7 +145,8 @@ def test_an_added_show_is_listed_cancelled_withdrawn_and_moved(desk):
     [event] = desk.edit({"add": ADDED | {"links": [link], "status": "scheduled"}})
     [listed] = desk.sell(a=[luna(**CANCELLED)])
     assert pick([listed], "id time status") == [(event["id"], "21:00", "cancelled")]
-    assert len(listed["links"]) == 2 and desk.sell()[0]["links"] == [link | {"source": None}]
+    unsaid = dict.fromkeys(["source", "date", "time", "venue", "status"])
+    assert len(listed["links"]) == 2 and desk.sell()[0]["links"] == [link | unsaid]
     for _ in range(2):
         moved = desk.sell(a=[luna("2027-07-01")])
         assert pick(moved, "id date time") == [(event["id"], "2027-07-01", "20:00")]

@@ -38,7 +38,8 @@ def test_the_feed(bot, published):
     fields += " genres first_seen updated previous_date former_ids links"
     assert set(feed["events"][1]) == set(fields.split())
     link = {"seller": "Sala", "source": "sala", "url": published[0].url + "/"}
-    assert feed["events"][1]["links"] == [link]
+    said = {"date": "2029-06-09", "time": "20:00", "venue": "<i>Sala</i>", "status": None}
+    assert feed["events"][1]["links"] == [link | said]
 
 
 def test_the_terminal_gets_no_control_character(bot, published):
