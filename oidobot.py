@@ -1725,6 +1725,7 @@ class Event(NamedTuple):
     genres: Sequence[str] = ()
     claims: Sequence[Claim] = ()  # one for each of its entries
     concert: Concert = Concert()  # its record
+    disputed: Sequence[str] = ()  # the facts on which its sources differ
     is_joined: bool = False  # it was joined by a `same` edit
     dropped: Drop | None = None  # why an edit keeps it out of the feed
 
@@ -8915,6 +8916,37 @@ def new_id(facts: Entry, taken: Collection[str]) -> str:
     return event_id[:12]
 
 
+# -- What its sources differ on
+
+CONFLICT_MINUTES = 60  # two sources' times may be this far apart, as one may give the doors'
+
+
+def disputed_facts(event: Event, today: str) -> list[str]:
+    """The facts on which two of an event's sources differ, and that no edit has settled."""
+    if event.is_joined or len(event.sources) < 2:
+        return []
+    differing = set()
+    for a, b in combinations(map(Profile, event.entries[:CROWD]), 2):
+        if a.entry.source == b.entry.source:
+            continue
+        if is_other_day(a.entry, b.entry, today):
+            differing.add("date")
+        if minutes_apart(a, b) > CONFLICT_MINUTES:
+            differing.add("time")
+        if a.venue and b.venue and not same_venue(a, b):
+            differing.add("venue")
+    return sorted(differing - event.edited)
+
+
+def versions_of(event: Event) -> list[tuple[str, Json]]:
+    """Each source's id, with its values for the event's disputed facts, if it gives any."""
+    versions = {}
+    for entry in event.entries:
+        if values := without_blanks({fact: getattr(entry, fact) for fact in event.disputed}):
+            versions[entry.source] = values
+    return sorted(versions.items(), key=lambda one: digest(f"{event.id} {one[0]}"))
+
+
 # -- What is remembered
 
 
@@ -9035,14 +9067,18 @@ class Editor:
         events = []
         for event in sorted(self.events.values(), key=feed_order):
             genres = genres_of(event.facts, self.settings.genres)
-            event = event._replace(links=links_of(event, self.settings), genres=genres)
+            event = event._replace(
+                links=links_of(event, self.settings),
+                genres=genres,
+                disputed=disputed_facts(event, self.today),
+            )
             links = sorted((link.seller, link.url) for link in event.links)
             facts = list(facts_of(event.facts).values())
             self.concerts[event.id] = self.concerts[event.id]._replace(
                 seen=self.today,
                 sellers_date=sellers[event.id].facts.date,
                 sellers_status=sellers[event.id].facts.status,
-                facts_hash=digest(to_json([facts, links])),
+                facts_hash=digest(to_json([facts, links, *versions_of(event)])),
                 former_ids=self.former_ids(event.id),
             )
             events.append(event)
@@ -9786,7 +9822,6 @@ def page_problems(catalogue: Catalogue) -> Iterator[Problem]:
 # -- Doubts
 
 
-CONFLICT_MINUTES = 60  # two sources' times may be this far apart, as one may give the doors'
 LASTING_DOUBTS = ("twins", "conflict", "unlisted")  # these are shown until they are settled
 
 
@@ -9796,21 +9831,13 @@ class Doubt(NamedTuple):
     text: str
 
 
-def doubts(
-    events: Sequence[Event], state: State, edits: Sequence[Edit], since: str
-) -> Iterator[Doubt]:
+def doubts(feed: Feed, state: State, edits: Sequence[Edit], since: str) -> Iterator[Doubt]:
     """What may be wrong in a feed. A fact that an edit has set raises no doubt."""
-    for a, b in twins([event for event in events if not event.facts.end_date], edits):
+    for a, b in twins([event for event in feed.events if not event.facts.end_date], edits):
         yield Doubt("twins", [a, b], "one concert? Join them with `same`, or keep them `apart`")
-    for event in events:
-        if facts := conflicts(event):
-            said = "; ".join(
-                f"{entry.source} says {joined(' ', *(getattr(entry, fact) for fact in facts))}"
-                for entry in event.entries
-                if any(getattr(entry, fact) for fact in facts)
-            )
-            text = f"its sources differ in {' and '.join(facts)} ({said}). Settle it with `set`"
-            yield Doubt("conflict", [event], text)
+    for event in feed.events:
+        if event.disputed:
+            yield conflict_doubt(event)
         for source_id in unlisted_by(event, state, since):
             text = f"{source_id} no longer lists it. If it is off, `set` its status or `hide` it"
             yield Doubt("unlisted", [event], text)
@@ -9820,21 +9847,11 @@ def doubts(
             yield Doubt("venue", [event], "it has no venue")
 
 
-def conflicts(event: Event) -> list[str]:
-    """The facts on which two of an event's sources differ, and that no edit has settled."""
-    if event.is_joined or len(event.sources) < 2:
-        return []
-    differing = set()
-    for a, b in combinations(map(Profile, event.entries[:CROWD]), 2):
-        if a.entry.source == b.entry.source:
-            continue
-        if is_other_day(a.entry, b.entry, event.concert.seen):
-            differing.add("date")
-        if minutes_apart(a, b) > CONFLICT_MINUTES:
-            differing.add("time")
-        if a.venue and b.venue and not same_venue(a, b):
-            differing.add("venue")
-    return sorted(differing - event.edited)
+def conflict_doubt(event: Event) -> Doubt:
+    said = (f"{source} says {' '.join(values.values())}" for source, values in versions_of(event))
+    facts = " and ".join(event.disputed)
+    text = f"its sources differ in {facts} ({'; '.join(said)}). Settle it with `set`"
+    return Doubt("conflict", [event], text)
 
 
 def unlisted_by(event: Event, state: State, since: str) -> list[str]:
@@ -9878,7 +9895,7 @@ def doubts_to_review(
     If no source is named: the lasting doubts, and those about events that have changed.
     """
     changed = {change["id"] for change in build.state.changes if change["day"] >= since}
-    for doubt in doubts(build.feed.events, build.state, settings.edits, since):
+    for doubt in doubts(build.feed, build.state, settings.edits, since):
         if sources:
             is_wanted = any(event.sources.intersection(sources) for event in doubt.events)
         else:
@@ -10826,6 +10843,7 @@ def feed_row(event: Event) -> Json:
         "updated": event.concert.updated,
         "previous_date": event.concert.previous_date,
         "former_ids": event.concert.former_ids,
+        "disputed": event.disputed,
         "links": [link._asdict() for link in event.links],
     }
 

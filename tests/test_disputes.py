@@ -4,7 +4,7 @@ import lxml.html
 import pytest
 from bots import pick
 from markup import node
-from towns import Town, luna
+from towns import DOWN, Town, luna
 
 SOLD_OUT = {"availability": "https://schema.org/SoldOut"}
 
@@ -27,3 +27,18 @@ def test_each_link_has_its_own_seller_s_facts(town):
         ("2027-06-09", None, None, "scheduled"),
         (None, None, None, None),
     ]
+
+
+@pytest.mark.parametrize(
+    ("news", "disputed"),
+    [
+        (luna("07-01"), ["date"]),
+        (luna(hour=21), []),
+        (luna(hour=22, venue="Casa Roble"), ["time", "venue"]),
+    ],
+)
+def test_a_fact_is_disputed_until_the_sellers_agree(town, news, disputed):
+    town.next(a=[luna()], b=[luna()])
+    assert town.next(a=[news])[0]["disputed"] == disputed
+    assert town.next(b=DOWN)[0]["disputed"] == disputed
+    assert town.next(b=[news])[0]["disputed"] == []
