@@ -10061,6 +10061,10 @@ footer a, nav a { display: inline-flex; align-items: center; min-height: 2.75rem
   display: inline-block; padding: .05rem .45rem; border-radius: 1rem;
   font: 600 .8rem/1.4 system-ui, sans-serif; vertical-align: middle;
 }
+main .alert, li.concert p.alert {
+  margin: .3rem 0; padding: .3rem .6rem; color: var(--ink); background: var(--tint);
+  border-left: 3px solid var(--accent);
+}
 .badge.sold_out { color: var(--ink); border: 1px solid }
 .badge.postponed { color: var(--ink); border: 1px dashed; border-radius: 0 }
 .badge.cancelled { color: var(--paper); background: var(--ink); border-radius: 0 }
@@ -10075,7 +10079,7 @@ footer p { margin: .25rem 0 }"""
 # -- One concert's page, and the pages for old links
 
 CONCERT = Template("""<h1><span class="title">$title</span> $status</h1>
-<p class="day">$day</p><p class="clock">$clock</p><p>$place</p>$details
+<p class="day">$day</p><p class="clock">$clock</p><p>$place</p>$dispute$details
 <p class="links">$links</p>""")
 CONCERT_PAGE_STYLE = (
     CONCERT_STYLE
@@ -10134,7 +10138,7 @@ GUIDE_DESCRIPTION = (
 )
 ROW = Template("""$opening<h3><a class="title" href="events/$id.html">$title</a> $status</h3>
 <p class="$day_class">$day</p><p class="clock">$clock</p>
-<p class="fact">$facts</p>$news<p class="links">$links</p></li>""")
+<p class="fact">$facts</p>$dispute$news<p class="links">$links</p></li>""")
 SECTION = "<section {}><h2>{}</h2><ul>\n{}\n</ul></section>"
 CALENDAR_ITEM = Template("""<li><a href="$path.ics">$area</a> &nbsp;
 <a href="$path.ics" class="subscribe" hidden
@@ -10826,6 +10830,26 @@ def spanish_time(clock: str) -> str:
     return f"{int(hour) % 12 or 12}:{minute}\xa0{half}.\xa0m."
 
 
+def dispute_notice(event: Event, settings: Settings) -> str | None:
+    """One sentence that says what each source gives for an event's disputed facts."""
+    sellers = defaultdict(list)  # by what they say
+    for source_id, values in versions_of(event):
+        phrases = [DISPUTE_PHRASES[fact](value) for fact, value in values.items()]
+        sellers[" ".join(phrases)].append(settings.sources[source_id].name)
+    claims = [f"según {' y '.join(names)}, es {said}" for said, names in sellers.items()]
+    return f"Confirme antes de comprar: {'; '.join(claims)}".rstrip(".") + "." if claims else None
+
+
+def at_time(clock: str) -> str:
+    return re.sub("^a las 1:", "a la 1:", f"a las {spanish_time(clock)}")
+
+
+DISPUTE_PHRASES: dict[str, Callable[[str], str]] = {
+    "date": lambda day: f"el {spanish_day(day)}",
+    "time": at_time,
+    "venue": "en {}".format,
+}
+
 # -- JSON
 
 
@@ -10885,10 +10909,11 @@ def publish_calendars(
             write(f"calendars/{file.stem}", area_name(city), [])
 
 
-def calendar_block(event: Event, zone: ZoneInfo) -> str:
+def calendar_block(event: Event, settings: Settings) -> str:
     facts = event.facts
     changed_at = re.sub(r"[-:]|\.\d+", "", event.concert.changed_at)
     notes = [
+        dispute_notice(event, settings),
         f"Hora: {spanish_time(facts.time)}" if facts.time else NO_TIME,
         f"Artistas: {', '.join(facts.artists)}" if facts.artists else None,
         facts.pulep and f"PULEP: {facts.pulep}",
@@ -10898,7 +10923,7 @@ def calendar_block(event: Event, zone: ZoneInfo) -> str:
         "DTSTAMP": changed_at,
         "LAST-MODIFIED": changed_at,
         "SEQUENCE": str(event.concert.revision),
-        **calendar_times(facts, zone),
+        **calendar_times(facts, settings.zone),
         "SUMMARY": calendar_text(headline(facts)),
         "LOCATION": calendar_text(joined(", ", facts.venue, facts.city)),
         "DESCRIPTION": calendar_text(
@@ -10997,7 +11022,7 @@ def day_text(facts: Entry) -> str:
     return f"Del {day} al {spanish_day(facts.end_date)}" if facts.end_date else day.capitalize()
 
 
-def shared_parts(event: Event) -> dict[str, str]:
+def shared_parts(event: Event, settings: Settings) -> dict[str, str]:
     """The pieces of HTML that a concert's row and its page both have."""
     facts = event.facts
     clock = spanish_time(facts.time) if facts.time else NO_TIME
@@ -11009,6 +11034,7 @@ def shared_parts(event: Event) -> dict[str, str]:
         ),
         "day": day_text(facts),
         "clock": f"Empieza: {clock}" if facts.end_date and facts.time else clock,
+        "dispute": tag("p", dispute_notice(event, settings), class_="alert"),
         "links": " ".join(tag("a", link.seller, href=link.url) for link in event.links),
     }
 
@@ -11045,7 +11071,7 @@ def page_about(event: Event, body: str, settings: Settings) -> str:
 
 def concert_page(event: Event, settings: Settings) -> str:
     facts = event.facts
-    parts = shared_parts(event)
+    parts = shared_parts(event, settings)
     if facts.status not in CALLED_OFF:
         parts["links"] += " " + tag("a", "Agendar", href=f"{event.id}.ics", class_="quiet")
     place = joined(" · ", facts.venue, facts.city)
@@ -11069,7 +11095,7 @@ def concert_page(event: Event, settings: Settings) -> str:
 def former_page(event: Event, settings: Settings) -> str:
     """The page at the id of an event that was merged into this one."""
     body = FORMER_PAGE.substitute(
-        shared_parts(event),
+        shared_parts(event, settings),
         name=html.escape(site_name(settings)),
         facts=html.escape(when_and_where(event.facts)),
     )
@@ -11244,7 +11270,7 @@ class Guide:
             for former_id in event.concert.former_ids:
                 opening += f'<span id="c-{former_id}"></span>'
         return ROW.substitute(
-            shared_parts(event),
+            shared_parts(event, self.settings),
             opening=opening,
             day_class="range" if facts.end_date else "day",
             facts=html.escape(joined(" · ", facts.venue, facts.city, *more_facts(event))),
@@ -11351,7 +11377,7 @@ def publish(store: Store, build: Build, folder: Path) -> None:
     events = build.feed.events
     settings = store.settings
     head = {"version": 1, "generated": stamp(store.clock.now())}
-    blocks = {event.id: calendar_block(event, settings.zone) for event in events}
+    blocks = {event.id: calendar_block(event, settings) for event in events}
     publish_calendars(events, blocks, settings, folder)
     publish_concerts(events, blocks, settings, folder / "events")
     publish_for_search_engines(events, settings, store.today, folder)

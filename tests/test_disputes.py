@@ -42,3 +42,25 @@ def test_a_fact_is_disputed_until_the_sellers_agree(town, news, disputed):
     assert town.next(a=[news])[0]["disputed"] == disputed
     assert town.next(b=DOWN)[0]["disputed"] == disputed
     assert town.next(b=[news])[0]["disputed"] == []
+
+
+def text_of(town, name):
+    return " ".join(lxml.html.parse(town.bot.public / name).find("body").text_content().split())
+
+
+def texts_about(town, event):
+    """The guide, the concert's page and its calendar entry."""
+    entry = (town.bot.public / f"events/{event['id']}.ics").read_text("utf-8")
+    entry = entry.replace("\n ", "").replace("\\", "").replace("\xa0", " ")
+    return text_of(town, "index.html"), text_of(town, f"events/{event['id']}.html"), entry
+
+
+def test_the_row_the_page_and_the_calendar_say_who_gives_what_until_an_edit_settles_it(town):
+    town.next(a=[luna()], b=[luna()], c=[luna()])
+    [event] = town.next(a=[luna(hour=13, venue="Casa <3 Roble")])
+    for text in texts_about(town, event):
+        assert "Confirme antes de comprar: según" in text
+        assert "según A, es a la 1:00 p. m. en Casa <3 Roble" in text
+        assert "según B y C, es a las 8:00 p. m. en Sala Ceiba" in text.replace("C y B", "B y C")
+    [event] = town.edit({"event": event["id"], "set": {"time": "20:00", "venue": "Sala Ceiba"}})
+    assert event["disputed"] == [] and "según" not in "".join(texts_about(town, event))
