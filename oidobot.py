@@ -11243,11 +11243,18 @@ class Guide:
             else:
                 for n in range(1, length):
                     rows[add_days(first_day, n)].append(self.row(event))
+            for day in self.other_dates(event):
+                rows[day].append(self.row(event))
         if seasons:
             yield SECTION.format("hidden", "En temporada", "\n".join(seasons))
         for day in sorted(rows):
             heading = spanish_day(day).capitalize()
             yield SECTION.format(f'data-day="{day}"', heading, "\n".join(rows[day]))
+
+    def other_dates(self, event: Event) -> set[str]:
+        """The coming dates that some of an event's sources give in place of its own."""
+        days = {values.get("date", "") for _, values in versions_of(event)}
+        return {day for day in days if day >= self.today and not event.facts.spans(day)}
 
     def row(self, event: Event, **attributes: str) -> str:
         facts = event.facts

@@ -64,3 +64,13 @@ def test_the_row_the_page_and_the_calendar_say_who_gives_what_until_an_edit_sett
         assert "según B y C, es a las 8:00 p. m. en Sala Ceiba" in text.replace("C y B", "B y C")
     [event] = town.edit({"event": event["id"], "set": {"time": "20:00", "venue": "Sala Ceiba"}})
     assert event["disputed"] == [] and "según" not in "".join(texts_about(town, event))
+
+
+def test_a_disputed_concert_stands_under_each_of_its_dates_and_counts_once(town):
+    town.next(a=[luna()], b=[luna()])
+    [event] = town.next(a=[luna("07-01")])
+    guide = lxml.html.parse(town.bot.public / "index.html")
+    days = guide.xpath(f"//section[.//li[@data-id='{event['id']}']]/@data-day")
+    assert (
+        days == ["2027-06-09", "2027-07-01"] and guide.xpath("string(//*[@id='count'])")[0] == "5"
+    )
