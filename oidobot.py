@@ -11035,8 +11035,14 @@ def shared_parts(event: Event, settings: Settings) -> dict[str, str]:
         "day": day_text(facts),
         "clock": f"Empieza: {clock}" if facts.end_date and facts.time else clock,
         "dispute": tag("p", dispute_notice(event, settings), class_="alert"),
-        "links": " ".join(tag("a", link.seller, href=link.url) for link in event.links),
+        "links": " ".join(tag("a", seller_label(one, event), href=one.url) for one in event.links),
     }
+
+
+def seller_label(link: SellerLink, event: Event) -> str:
+    """A seller's name, marked if that seller has sold out while another still sells."""
+    is_on_sale = event.facts.status == "scheduled" and "status" not in event.edited
+    return f"{link.seller} (agotado)" if is_on_sale and link.status == "sold_out" else link.seller
 
 
 def more_facts(event: Event) -> list[str | None]:

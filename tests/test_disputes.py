@@ -74,3 +74,9 @@ def test_a_disputed_concert_stands_under_each_of_its_dates_and_counts_once(town)
     assert (
         days == ["2027-06-09", "2027-07-01"] and guide.xpath("string(//*[@id='count'])")[0] == "5"
     )
+
+
+def test_a_seller_that_has_sold_out_is_marked_while_another_sells(town):
+    [event] = town.next(a=[luna(offers=SOLD_OUT)], b=[luna(offers={"availability": "InStock"})])
+    for text in texts_about(town, event)[:2]:
+        assert "A (agotado)" in text and "B (agotado)" not in text
