@@ -8570,6 +8570,10 @@ def owner_of(url: str, finder: Source, settings: Settings) -> Source | None:
 
 FOLLOWED_FACTS = ("time", "venue", "city")  # besides the date, a change of these is news
 KEPT_FACTS = (*FOLLOWED_FACTS, "artists", "pulep", "categories")  # a blank keeps the last value
+ANOTHER_NIGHT = re.compile(
+    r"\b(?:segunda|tercera|cuarta|quinta|\d(?:da|ra|ta|a)) (?:fecha|funcion|noche)"
+    r"|(?:fecha|funcion) (?:adicional|extra|\d)\b"
+)
 
 
 class ShowKeys(NamedTuple):
@@ -8778,10 +8782,18 @@ def is_other_day(one: Entry | Statement, other: Entry | Statement, today: str) -
     return not (is_running and (later.date or "") <= earlier.last_day)
 
 
+def is_other_night(old_name: str, old_city: str | None, entry: Entry) -> bool:
+    """Whether an entry with a new date is a "Segunda fecha", or a tour's next city."""
+    old, new = (ANOTHER_NIGHT.findall(fold(name)) for name in (old_name, entry.name))
+    return bool(new and new != old) or differ(area_of(old_city), area_of(entry.city))
+
+
 def is_other_show(claim: Claim) -> bool:
-    """Whether an entry has a new title that shares nothing with its old one."""
-    before = claim.before
-    if not before or before.name_hash == claim.statement.name_hash:
+    """Whether an entry has gone on to another night, or to a title that is wholly new."""
+    before = claim.before or claim.statement
+    if "date" in claim.news and is_other_night(before.name, before.city, claim.entry):
+        return True
+    if before.name_hash == claim.statement.name_hash:
         return False
     new = Profile(claim.entry)
     old = profile_as(claim.entry, before.name)
@@ -9448,8 +9460,9 @@ def next_moves(old: Concert, facts: Entry, today: str) -> Sequence[Move]:
     old_date = old.published.get("date")
     if not old_date or old_date == facts.date:
         return old.moves
-    if has_taken_place(old, today):
-        return ()  # this is the next night, which has not moved
+    is_next_night = is_other_night(old.published.get("name", ""), old.published.get("city"), facts)
+    if is_next_night or has_taken_place(old, today):
+        return ()  # this is another night, which has not moved
     if old_date < today and old.published.get("end_date") and facts.spans(last_published_day(old)):
         return old.moves  # a season has dropped its past days
     # Several moves on one day count as one, or as none if undone.

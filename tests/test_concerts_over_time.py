@@ -302,3 +302,21 @@ def test_lagging_sellers_with_moves_withdrawals_outages_and_edits(bot, serve, se
         feed = {event["id"]: event for event in bot.events}
         assert {key for key, facts in copy.items() if facts["date"] >= str(today)} == set(feed)
         assert all(copy[key].items() <= event.items() for key, event in feed.items())
+
+
+def in_city(day, city):
+    return luna(day, location={"name": f"Sala de {city}", "address": {"addressLocality": city}})
+
+
+@pytest.mark.parametrize(
+    "night", [luna("06-10", name="Luna - 2da fecha"), in_city("06-10", "Cali")]
+)
+@pytest.mark.parametrize("others", [[in_city("06-09", "Bogotá")], []])
+def test_a_page_that_goes_on_to_another_night_has_not_moved_the_first(town, night, others):
+    [event] = town.next(a=[in_city("06-09", "Bogotá")], b=others)
+    events = town.next(a=[night])
+    assert pick(events, "date previous_date") == [
+        *[("2027-06-09", None)] * len(others),
+        ("2027-06-10", None),
+    ]
+    assert events[0]["id"] == event["id"]
