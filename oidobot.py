@@ -9232,6 +9232,10 @@ class Editor:
                     statement = statement._replace(withdrawn_on=self.today)
                 if absence is Absence.LOST and statement.is_given:
                     self.lost[statement.source] += 1
+                if (
+                    statement.last_day > self.today
+                ):  # its changes count only while it gives the show
+                    statement = statement._replace(changed_on={})
                 statements.append(statement._replace(is_given=False))
             self.concerts[event_id] = concert._replace(statements=statements)
 

@@ -69,11 +69,11 @@ def test_the_old_date_gives_only_what_the_new_one_lacks(town):
     ("absence", "day", "doubts"),
     [
         ("withdrawn", "2027-06-09", ["unlisted"]),
-        ("down", "2027-07-01", []),
-        ("disabled", "2027-07-01", []),
+        ("down", "2027-06-09", []),
+        ("disabled", "2027-06-09", []),
     ],
 )
-def test_only_a_withdrawal_ends_a_word(town, absence, day, doubts):
+def test_a_word_ends_when_its_source_stops_giving_the_show(town, absence, day, doubts):
     town.next(a=[luna()], b=[luna()])
     town.next(a=[luna("07-01")])
     town.disabled = "a" if absence == "disabled" else ""
