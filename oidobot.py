@@ -1635,6 +1635,13 @@ def drop_fields(drop: Drop | None) -> Json:
     return {"dropped": drop and drop.reason, "rule": drop and drop.rule}
 
 
+class OldValue(NamedTuple):
+    """A value that a source gave before its last change of a fact."""
+
+    value: str
+    since: str  # the day that it changed to this value, or a blank if this was its first
+
+
 class Statement(NamedTuple):
     """What one source last said of a concert. A fact that goes blank keeps its last value."""
 
@@ -1658,6 +1665,7 @@ class Statement(NamedTuple):
     pulep: str | None = None
     categories: Sequence[str] = ()
     changed_on: Mapping[str, str] = {}  # by fact: the day that the source last changed it
+    replaced: Mapping[str, OldValue] = {}  # by fact: what that change replaced
     addresses: Sequence[str] = ()  # of the stored pages that gave these facts
     seen: str = ""  # the last day that a listing had the show
     is_given: bool = True  # the source gave the show to the last build
@@ -6395,7 +6403,7 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
     ),
     Statement: key_names("""source date name_hash page_hash uid_hash is_only_listed sitting name
         time end_date venue city url artists pulep categories changed_on addresses seen is_given
-        withdrawn_on"""),
+        withdrawn_on replaced"""),
     Watched: key_names("visited status seen summary"),
     Summary: key_names("status title description findings excerpt address canonical line_hashes"),
     CachedPage: key_names(
@@ -8743,27 +8751,34 @@ def with_claims(
 
 
 def with_news(claim: Claim, settings: Settings, today: str) -> Claim:
-    """A claim with the facts that its source has changed.
+    """A claim with the facts that its source has changed. A blank is no change."""
 
-    A value that comes or goes is no change.
-    """
+    def is_other(fact: str, value: str | None) -> bool:
+        values = [value or "", getattr(now, fact)]
+        return differ(*values) and differ(*(meaning(one, now.city, settings) for one in values))
+
     now = claim.statement
     before = claim.before or now
-    news = []
-    if is_other_day(before, now, today):
-        news.append("date")
-    for fact in FOLLOWED_FACTS:
-        values = [getattr(before, fact), getattr(now, fact)]
-        if differ(*values) and differ(*(meaning(one, now.city, settings) for one in values)):
-            news.append(fact)
-    last_known = {fact: getattr(now, fact) or getattr(before, fact) for fact in KEPT_FACTS}
+    news = ["date"] if is_other_day(before, now, today) else []
+    news += [fact for fact in FOLLOWED_FACTS if is_other(fact, getattr(before, fact))]
+    last_known = {
+        fact: getattr(now, fact) or getattr(before, fact) for fact in ("url", *KEPT_FACTS)
+    }
     if "date" in news:
         last_known["time"] = now.time  # the old time was for another day
-    last_known["url"] = now.url or before.url
-    changed_on = dict.fromkeys(news, today)
-    for fact, day in before.changed_on.items():  # a wrong clock may have written a future day
-        changed_on.setdefault(fact, day if day <= today else add_days(today, -1))
-    statement = now._replace(changed_on=changed_on, **last_known)
+    # A wrong clock may have written a future day.
+    changed_on = map_values(
+        lambda day: day if day <= today else add_days(today, -1), before.changed_on
+    )
+    replaced = dict(before.replaced)
+    for fact in news:
+        old = replaced.pop(fact, None)
+        if old and not is_other(fact, old.value):  # it only takes its own last change back
+            changed_on[fact] = old.since
+        else:
+            replaced[fact] = OldValue(getattr(before, fact), since=changed_on.get(fact, ""))
+            changed_on[fact] = today
+    statement = now._replace(changed_on=without_blanks(changed_on), replaced=replaced, **last_known)
     return claim._replace(statement=statement, news=tuple(news))
 
 
@@ -8879,13 +8894,12 @@ def as_entry(statement: Statement) -> Entry:
     return Entry("", url="", found_on="", source=statement.source, seen=statement.seen, **facts)
 
 
-def with_latest_words(event: Event, statements: Sequence[Statement], today: str) -> Event:
+def with_latest_words(event: Event, concert: Concert, today: str) -> Event:
     """An event with the date, time and venue of the source that changed each of them last."""
-    moved = first(latest_words("date", statements))
-    dated = as_entry(moved) if moved and "date" not in event.edited else event.facts
+    dated = deciding_entry(event, concert)
     if any(is_other_day(entry, dated, today) for entry in event.entries):
         event = on_date(event, dated, today)
-    that_day = [one for one in statements if not is_other_day(one, dated, today)]
+    that_day = [one for one in concert.statements if not is_other_day(one, dated, today)]
     for fact in {"time", "venue"} - event.edited:
         latest = list(map(as_entry, latest_words(fact, that_day)))
         if latest and all(contradicts(word, event.facts, fact) for word in latest):
@@ -8896,6 +8910,15 @@ def with_latest_words(event: Event, statements: Sequence[Statement], today: str)
                 origins={**event.origins, **dict.fromkeys(taken, word)},
             )
     return event
+
+
+def deciding_entry(event: Event, concert: Concert) -> Entry:
+    """The entry whose date counts: an added show's, the one last changed, or one that stays."""
+    if "date" in event.edited:
+        return event.facts
+    by_date = {entry.date: entry for entry in event.entries}
+    moved = first(map(as_entry, latest_words("date", concert.statements)))
+    return moved or by_date.get(concert.sellers_date, event.facts)
 
 
 def contradicts(word: Entry, facts: Entry, fact: str) -> bool:
@@ -8968,7 +8991,7 @@ def without_texts(statement: Statement) -> Statement:
     What is left gives the show its id, if its page is allowed again.
     """
     texts = ("name", "venue", "city", "url", "artists", "pulep", "categories", "addresses")
-    blanks = {key: Statement._field_defaults[key] for key in (*texts, "changed_on")}
+    blanks = {key: Statement._field_defaults[key] for key in (*texts, "changed_on", "replaced")}
     # Withdrawn long ago: so its changes stop applying, and `review` raises no doubt about it.
     return statement._replace(withdrawn_on=str(date.min), **blanks)
 
@@ -9069,8 +9092,7 @@ class Editor:
         claims = list(chain(*(event.claims for event in self.events.values())))
         self.remember(claims, absences(standings, self.today))
         for event_id, event in self.events.items():
-            statements = self.concerts[event_id].statements
-            self.events[event_id] = with_latest_words(event, statements, self.today)
+            self.events[event_id] = with_latest_words(event, self.concerts[event_id], self.today)
         for edit in self.edits:
             if edit.same:
                 self.join(edit)

@@ -3,6 +3,7 @@
 import random
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from itertools import groupby
 
 import pytest
 from bots import pick
@@ -220,6 +221,10 @@ class Truth:
     hour: int = 20
     hall: str = HALLS[0]
 
+    @property
+    def facts(self):
+        return {"date": str(self.day), "time": f"{self.hour}:00", "venue": self.hall}
+
 
 def next_truths(truths, chance, day, today):
     """A show changes only once all its sellers have heard of it, and of its last change."""
@@ -294,8 +299,11 @@ def test_lagging_sellers_with_moves_withdrawals_outages_and_edits(bot, serve, se
         for n, one in history[-1].items():
             is_known = one.sellers and one.changed <= day - min(map(LAGS.get, one.sellers)) - 2
             if is_known and one.day >= today and n not in hidden:
-                facts = (str(one.day), f"{one.hour}:00", one.hall)
-                assert pick([shown[n]], "date time venue") == [facts]
+                for fact, value in one.facts.items():
+                    # A change that goes back to an old value wins only once all have made it.
+                    values = [then[n].facts[fact] for then in history if n in then]
+                    is_back = value in [old for old, _ in groupby(values)][:-1]
+                    assert shown[n][fact] == value or (is_back and fact in shown[n]["disputed"])
 
         replay(copy, [change for change in bot.changes if change["at"] > told])
         told = bot.changes[-1]["at"]
@@ -320,3 +328,18 @@ def test_a_page_that_goes_on_to_another_night_has_not_moved_the_first(town, nigh
         ("2027-06-10", None),
     ]
     assert events[0]["id"] == event["id"]
+
+
+@pytest.mark.parametrize("news", [luna("07-01"), luna(hour=23), luna(venue="Casa Roble")])
+def test_a_source_that_falls_back_only_takes_its_own_word_back(town, news):
+    first = town.next(a=[luna()], b=[luna()])
+    moved = town.next(a=[news], b=[news])
+    assert pick(town.next(a=[luna()]), "date time venue") == pick(moved, "date time venue")
+    assert town.doubts == ["conflict"]
+    assert pick(town.next(b=[luna()]), "date time venue") == pick(first, "date time venue")
+
+
+def test_a_source_that_takes_its_second_move_back_keeps_its_first(town):
+    town.next(a=[luna()], b=[luna()])
+    for day in ("07-01", "08-01", "07-01"):
+        assert pick(town.next(a=[luna(day)]), "date") == [(f"2027-{day}",)]
