@@ -8821,11 +8821,35 @@ def is_over(concert: Concert, today: str) -> bool:
     return max([last_published_day(concert), *days]) < today
 
 
+def published_entry(concert: Concert) -> Entry:
+    """A concert's facts as they were last published. Its name is blank if that was erased."""
+    facts = without(["title", "sources"], concert.published)
+    return Entry(name="", url="", found_on="")._replace(**facts)
+
+
 def last_published_day(concert: Concert) -> str:
     return str(concert.published.get("end_date") or concert.published.get("date", ""))
 
 
 # -- One concert, while its sites disagree
+
+
+def with_late_claims(events: Iterable[Event], concerts: Mapping[str, Concert]) -> Iterator[Event]:
+    """Let a new show claim the id of a concert that has moved away from its date.
+
+    A source that first lists the concert on its old date is lagging, as after a press release.
+    """
+    published = [event_id for event_id, concert in concerts.items() if concert.is_published]
+    moved_from = grouped(published, lambda event_id: concerts[event_id].previous_date)
+    for event in events:
+        is_new = not any(claim.id or claim.entry.source == EDIT for claim in event.claims)
+        for event_id in moved_from.get(event.facts.date, []) if is_new else []:
+            if same_show(Profile(event.facts), Profile(published_entry(concerts[event_id]))):
+                claims = [
+                    one._replace(id=event_id, doubt=len(ShowKeys._fields)) for one in event.claims
+                ]
+                event = event._replace(claims=claims)
+        yield event
 
 
 def rejoined(
@@ -9166,6 +9190,7 @@ class Editor:
         every = [*entries, *self.added_entries()]
         events = merge(every, self.edits, self.today)
         events = with_claims(events, self.concerts, self.settings, self.today)
+        events = list(with_late_claims(events, self.concerts))
         events = rejoined(events, self.concerts, self.edits, self.today)
         if moved := list(chain(*map(moved_additions, events))):
             self.lapses.update(map(addition_key, moved))
@@ -9486,10 +9511,10 @@ def next_moves(old: Concert, facts: Entry, today: str) -> Sequence[Move]:
     old_date = old.published.get("date")
     if not old_date or old_date == facts.date:
         return old.moves
-    is_next_night = is_other_night(old.published.get("name", ""), old.published.get("city"), facts)
-    if is_next_night or has_taken_place(old, today):
+    before = published_entry(old)
+    if is_other_night(before.name, before.city, facts) or has_taken_place(old, today):
         return ()  # this is another night, which has not moved
-    if old_date < today and old.published.get("end_date") and facts.spans(last_published_day(old)):
+    if old_date < today and before.end_date and facts.spans(before.end_date):
         return old.moves  # a season has dropped its past days
     # Several moves on one day count as one, or as none if undone.
     if old.moves and old.moves[-1].day == today:

@@ -343,3 +343,19 @@ def test_a_source_that_takes_its_second_move_back_keeps_its_first(town):
     town.next(a=[luna()], b=[luna()])
     for day in ("07-01", "08-01", "07-01"):
         assert pick(town.next(a=[luna(day)]), "date") == [(f"2027-{day}",)]
+
+
+@pytest.mark.parametrize(
+    ("shows", "dates"),
+    [
+        ([luna()], ["07-01"]),
+        ([luna(venue="Casa Roble")], ["06-09", "07-01"]),
+        ([luna(name="Niebla Fina")], ["06-09", "07-01"]),
+        ([luna(), luna("07-01", url="/x/2")], ["06-09", "07-01"]),
+    ],
+)
+def test_a_source_that_first_lists_a_show_on_its_old_date_is_lagging(town, shows, dates):
+    [event] = town.next(a=[luna()])
+    town.next(a=[luna("07-01")])
+    for events in town.next(b=shows), town.next():
+        assert [one["date"][5:] for one in events] == dates and events[-1]["id"] == event["id"]
