@@ -9897,8 +9897,7 @@ class Doubt(NamedTuple):
 
 def doubts(feed: Feed, state: State, edits: Sequence[Edit], since: str) -> Iterator[Doubt]:
     """What may be wrong in a feed. A fact that an edit has set raises no doubt."""
-    for a, b in twins([event for event in feed.events if not event.facts.end_date], edits):
-        yield Doubt("twins", [a, b], "one concert? Join them with `same`, or keep them `apart`")
+    yield from twins([event for event in feed.events if not event.facts.end_date], edits)
     for event in feed.events:
         if event.disputed:
             yield conflict_doubt(event)
@@ -9931,24 +9930,40 @@ def unlisted_by(event: Event, state: State, since: str) -> list[str]:
     return sorted(sources - event.sources)
 
 
-def twins(events: Sequence[Event], edits: Sequence[Edit]) -> Iterator[tuple[Event, Event]]:
-    """Events of one day that share a distinctive word, an artist, or a hall and minute."""
+def twins(events: Sequence[Event], edits: Sequence[Edit]) -> Iterator[Doubt]:
+    """The pairs of events from different sources that look like one concert."""
     profiles = [Profile(event.facts) for event in events]
-    by_key = defaultdict(list)
-    for n, profile in enumerate(profiles):
-        slot = profile.venue and profile.entry.time and (profile.venue, profile.minutes)
-        for mark in unique([*(profile.words - COMMON - profile.numbers), *profile.acts, slot]):
-            by_key[profile.entry.date, mark].append(n)
     pairs: set[tuple[int, int]] = set()
-    for numbers in by_key.values():
-        pairs.update(combinations(numbers[:CROWD], 2))
+    for alike in chain(alike_on_one_day(profiles), alike_on_two_days(events, profiles)):
+        pairs.update(combinations(alike[:CROWD], 2))
     for n, m in sorted(pairs):
         a = events[n]
         b = events[m]
         if a.sources & b.sources or differ(a.facts.pulep, b.facts.pulep):
             continue
         if not places_conflict(profiles[n], profiles[m]) and not has_apart_edit(a, b, edits):
-            yield a, b
+            is_one_day = a.facts.date == b.facts.date
+            remedy = "Join them with `same`" if is_one_day else "`hide` the one with the wrong date"
+            yield Doubt("twins", [a, b], f"one concert? {remedy}, or keep them `apart`")
+
+
+def alike_on_one_day(profiles: Sequence[Profile]) -> Iterable[list[int]]:
+    """The positions of a day's events that share a rare word, an act, or a hall and minute."""
+    by_mark = defaultdict(list)
+    for n, profile in enumerate(profiles):
+        slot = profile.venue and profile.entry.time and (profile.venue, profile.minutes)
+        for mark in unique([*(profile.words - COMMON - profile.numbers), *profile.acts, slot]):
+            by_mark[profile.entry.date, mark].append(n)
+    return by_mark.values()
+
+
+def alike_on_two_days(events: Sequence[Event], profiles: Sequence[Profile]) -> Iterator[list[int]]:
+    """The positions of events with one title and hall, unless a source gives two of their dates."""
+    in_halls = (n for n, profile in enumerate(profiles) if profile.venue)
+    for alike in grouped(in_halls, lambda n: (profiles[n].title, profiles[n].venue)).values():
+        given = {(source, events[n].facts.date) for n in alike for source in events[n].sources}
+        if len(given) == len(dict(given)):  # each source has one date
+            yield alike
 
 
 def doubts_to_review(

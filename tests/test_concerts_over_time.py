@@ -359,3 +359,13 @@ def test_a_source_that_first_lists_a_show_on_its_old_date_is_lagging(town, shows
     town.next(a=[luna("07-01")])
     for events in town.next(b=shows), town.next():
         assert [one["date"][5:] for one in events] == dates and events[-1]["id"] == event["id"]
+
+
+def test_one_title_and_hall_on_two_dates_is_a_doubt_that_an_edit_or_a_source_ends(town):
+    events = town.next(a=[luna()], b=[luna("07-01")])
+    assert town.doubts == ["twins"] and "`hide`" in town.bot.run("review").out
+    apart = {"apart": [event["links"][0]["url"] for event in events]}
+    for edit, count in ({"event": events[0]["id"], "hide": True}, 1), (apart, 2):
+        assert len(town.edit(edit)) == count and town.doubts == []
+    town.edit()
+    assert len(town.next(a=[luna(), luna("08-01", url="/x/2")])) == 3 and town.doubts == []
