@@ -9898,6 +9898,7 @@ class Doubt(NamedTuple):
 def doubts(feed: Feed, state: State, edits: Sequence[Edit], since: str) -> Iterator[Doubt]:
     """What may be wrong in a feed. A fact that an edit has set raises no doubt."""
     yield from twins([event for event in feed.events if not event.facts.end_date], edits)
+    yield from filter(None, map(passed_date_doubt, feed.withheld))
     for event in feed.events:
         if event.disputed:
             yield conflict_doubt(event)
@@ -9914,6 +9915,19 @@ def conflict_doubt(event: Event) -> Doubt:
     said = (f"{source} says {' '.join(values.values())}" for source, values in versions_of(event))
     facts = " and ".join(event.disputed)
     text = f"its sources differ in {facts} ({'; '.join(said)}). Settle it with `set`"
+    return Doubt("conflict", [event], text)
+
+
+def passed_date_doubt(event: Event) -> Doubt | None:
+    """A doubt about a concert whose latest date has passed, while a source lists a later one."""
+    has_passed = event.dropped and event.dropped.reason == "past"
+    if not has_passed or "date" in event.edited:
+        return None
+    later = ", ".join(f"{entry.source} says {entry.date}" for entry in event.entries)
+    mover = event.origins["date"].source
+    text = (
+        f"it left the feed, as the date from {mover} has passed, but {later}. `set` the true date"
+    )
     return Doubt("conflict", [event], text)
 
 

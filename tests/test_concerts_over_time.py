@@ -369,3 +369,13 @@ def test_one_title_and_hall_on_two_dates_is_a_doubt_that_an_edit_or_a_source_end
         assert len(town.edit(edit)) == count and town.doubts == []
     town.edit()
     assert len(town.next(a=[luna(), luna("08-01", url="/x/2")])) == 3 and town.doubts == []
+
+
+@pytest.mark.parametrize(("true_day", "count"), [("2027-06-09", 1), ("2027-03-03", 0)])
+def test_a_doubt_stays_when_the_latest_date_passes_and_a_source_has_a_later(town, true_day, count):
+    [event] = town.next(a=[luna()], b=[luna()])
+    town.next(a=[luna("03-03")])
+    assert town.next(day=5) == [] and town.doubts == ["conflict"]
+    assert "b says 2027-06-09" in town.bot.run("review").out
+    assert len(town.edit({"event": event["id"], "set": {"date": true_day}})) == count
+    assert town.doubts == []
