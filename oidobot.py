@@ -9516,9 +9516,10 @@ def next_moves(old: Concert, facts: Entry, today: str) -> Sequence[Move]:
         return ()  # this is another night, which has not moved
     if old_date < today and before.end_date and facts.spans(before.end_date):
         return old.moves  # a season has dropped its past days
-    # Several moves on one day count as one, or as none if undone.
+    if old.previous_date == facts.date:
+        return old.moves[:-1]  # the last move is undone
     if old.moves and old.moves[-1].day == today:
-        return old.moves[:-1] if old.previous_date == facts.date else old.moves
+        return old.moves  # several moves on one day count as one
     return (*old.moves[-1:], Move(today, old_date))
 
 

@@ -379,3 +379,11 @@ def test_a_doubt_stays_when_the_latest_date_passes_and_a_source_has_a_later(town
     assert "b says 2027-06-09" in town.bot.run("review").out
     assert len(town.edit({"event": event["id"], "set": {"date": true_day}})) == count
     assert town.doubts == []
+
+
+def test_a_move_that_is_undone_on_a_later_day_was_none(town):
+    town.next(a=[luna()])
+    town.next(a=[luna("09-06")])
+    [event] = town.next(day=4, a=[luna()])
+    page = (town.bot.public / f"events/{event['id']}.html").read_text("utf-8")
+    assert event["previous_date"] is None and "EventScheduled" in page
