@@ -8918,9 +8918,9 @@ def as_entry(statement: Statement) -> Entry:
     return Entry("", url="", found_on="", source=statement.source, seen=statement.seen, **facts)
 
 
-def with_latest_words(event: Event, concert: Concert, today: str) -> Event:
+def with_latest_words(event: Event, concert: Concert, set_date: str | None, today: str) -> Event:
     """An event with the date, time and venue of the source that changed each of them last."""
-    dated = deciding_entry(event, concert)
+    dated = deciding_entry(event, concert, set_date)
     if any(is_other_day(entry, dated, today) for entry in event.entries):
         event = on_date(event, dated, today)
     that_day = [one for one in concert.statements if not is_other_day(one, dated, today)]
@@ -8936,11 +8936,14 @@ def with_latest_words(event: Event, concert: Concert, today: str) -> Event:
     return event
 
 
-def deciding_entry(event: Event, concert: Concert) -> Entry:
-    """The entry whose date counts: an added show's, the one last changed, or one that stays."""
-    if "date" in event.edited:
-        return event.facts
+def deciding_entry(event: Event, concert: Concert, set_date: str | None) -> Entry:
+    """The entry whose date counts. A source that gives another date is lagging.
+
+    It has the operator's date, else the date that changed last, else the date of the last build.
+    """
     by_date = {entry.date: entry for entry in event.entries}
+    if set_date in by_date or "date" in event.edited:
+        return by_date.get(set_date, event.facts)
     moved = first(map(as_entry, latest_words("date", concert.statements)))
     return moved or by_date.get(concert.sellers_date, event.facts)
 
@@ -9116,7 +9119,9 @@ class Editor:
         claims = list(chain(*(event.claims for event in self.events.values())))
         self.remember(claims, absences(standings, self.today))
         for event_id, event in self.events.items():
-            self.events[event_id] = with_latest_words(event, self.concerts[event_id], self.today)
+            concert = self.concerts[event_id]
+            set_date = self.set_date(event)
+            self.events[event_id] = with_latest_words(event, concert, set_date, self.today)
         for edit in self.edits:
             if edit.same:
                 self.join(edit)
@@ -9333,7 +9338,7 @@ class Editor:
         in_force = {}
         for fact, value in edit.facts.items():
             has_news = sellers is not None and self.has_news(sellers, fact, value)
-            if not self.has_lapsed(digest(to_json([edit.event, fact, value])), has_news):
+            if not self.has_lapsed(correction_key(edit.event, fact, value), has_news):
                 in_force[fact] = value
         if lapsed := [fact for fact in edit.facts if fact not in in_force]:
             self.unused[edit.position] = (
@@ -9345,26 +9350,40 @@ class Editor:
             origins = {**event.origins, **dict.fromkeys(in_force, facts._replace(source=EDIT))}
             self.events[edit.event] = event._replace(facts=facts, origins=origins)
 
+    def set_date(self, event: Event) -> str | None:
+        """The date that an edit gives an event, unless that has lapsed."""
+        day: str | None = self.corrected[event.id].get("date")
+        if not day or self.has_new_date(event):
+            return None
+        return None if self.has_lapsed(correction_key(event.id, "date", day)) else day
+
+    def has_new_date(self, event: Event) -> bool:
+        """Whether a seller has just moved an event, to a date other than one that is set.
+
+        A seller that catches up with the concert's date, or falls back from it, has not moved it.
+        """
+        moved = [
+            one.entry for one in event.claims if "date" in one.news and one.entry.source != EDIT
+        ]
+        if set_date := self.corrected[event.id].get("date"):
+            return any(entry.date != set_date for entry in moved)
+        return bool(moved) and differ(event.facts.date, self.concerts[event.id].sellers_date)
+
     def has_news(self, event: Event, fact: str, value: Any) -> bool:
         """Whether a seller has said something since the last build that makes a `set` lapse."""
         before = self.concerts[event.id]
         status = event.facts.status
         if fact == "status" and status in CALLED_OFF and differ(before.sellers_status, status):
             return True
-        settled_date = self.corrected[event.id].get("date")
-        city = event.facts.city
+        if fact in DATED_FACTS and self.has_new_date(event):
+            return True
+        spelling = partial(meaning, city=event.facts.city, settings=self.settings)
         for claim in event.claims:
-            said = claim.entry
-            if said.source == EDIT:
-                continue
-            # A seller that only catches up with the concert's date brings no news.
-            is_new_date = differ(said.date, before.sellers_date) or differ(said.date, settled_date)
-            if "date" in claim.news and fact in DATED_FACTS and is_new_date:
+            is_changed = (
+                fact in claim.news and fact in FOLLOWED_FACTS and claim.entry.source != EDIT
+            )
+            if is_changed and spelling(getattr(claim.entry, fact)) != spelling(value or ""):
                 return True
-            if fact in claim.news and fact in FOLLOWED_FACTS:
-                new = meaning(getattr(said, fact), city, self.settings)
-                if new != meaning(value or "", city, self.settings):
-                    return True
         return False
 
 
@@ -9398,6 +9417,10 @@ def with_one_spelling(events: Sequence[Event], settings: Settings) -> list[Event
 def facts_of(entry: Entry) -> Json:
     """The facts of an entry that an edit can set."""
     return {fact: getattr(entry, fact) for fact in FACTS}
+
+
+def correction_key(event_id: str, fact: str, value: Any) -> str:
+    return digest(to_json([event_id, fact, value]))
 
 
 def addition_key(entry: Entry) -> str:

@@ -387,3 +387,18 @@ def test_a_move_that_is_undone_on_a_later_day_was_none(town):
     [event] = town.next(day=4, a=[luna()])
     page = (town.bot.public / f"events/{event['id']}.html").read_text("utf-8")
     assert event["previous_date"] is None and "EventScheduled" in page
+
+
+def test_a_seller_that_has_the_date_which_was_set_is_heard(town):
+    [event] = town.next(a=[luna()], b=[luna()])
+    town.next(a=[luna("09-06")])
+    town.edit({"event": event["id"], "set": {"date": "2027-06-09"}})
+    cancelled = town.next(b=[luna(eventStatus="EventCancelled")])
+    assert pick(cancelled, "date status") == [("2027-06-09", "cancelled")]
+
+
+def test_a_set_outlasts_a_seller_that_comes_round_to_its_date(town):
+    [event] = town.next(a=[luna()])
+    facts = {"date": "2027-07-01", "time": "21:00", "status": "cancelled"}
+    town.edit({"event": event["id"], "set": facts})
+    assert pick(town.next(a=[luna("07-01")]), "date time status") == [tuple(facts.values())]
