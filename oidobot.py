@@ -8821,6 +8821,11 @@ def is_over(concert: Concert, today: str) -> bool:
     return max([last_published_day(concert), *days]) < today
 
 
+def has_taken_place(concert: Concert, today: str) -> bool:
+    has_passed = "" < last_published_day(concert) < today
+    return has_passed and concert.published.get("status") not in CALLED_OFF
+
+
 def published_entry(concert: Concert) -> Entry:
     """A concert's facts as they were last published. Its name is blank if that was erased."""
     facts = without(["title", "sources"], concert.published)
@@ -9342,7 +9347,8 @@ class Editor:
                 in_force[fact] = value
         if lapsed := [fact for fact in edit.facts if fact not in in_force]:
             self.unused[edit.position] = (
-                f"its {', '.join(lapsed)} has lapsed: a seller has changed the show"
+                f"its {', '.join(lapsed)} has lapsed: a seller has changed the show, or it has "
+                "taken place. To set it again, take the edit out for one `run --offline`"
             )
         if sellers:
             event = self.events[edit.event]
@@ -9375,7 +9381,8 @@ class Editor:
         status = event.facts.status
         if fact == "status" and status in CALLED_OFF and differ(before.sellers_status, status):
             return True
-        if fact in DATED_FACTS and self.has_new_date(event):
+        is_tied_to_date = fact in DATED_FACTS or has_taken_place(before, self.today)
+        if is_tied_to_date and self.has_new_date(event):
             return True
         spelling = partial(meaning, city=event.facts.city, settings=self.settings)
         for claim in event.claims:
@@ -9544,11 +9551,6 @@ def next_moves(old: Concert, facts: Entry, today: str) -> Sequence[Move]:
     if old.moves and old.moves[-1].day == today:
         return old.moves  # several moves on one day count as one
     return (*old.moves[-1:], Move(today, old_date))
-
-
-def has_taken_place(concert: Concert, today: str) -> bool:
-    has_passed = "" < last_published_day(concert) < today
-    return has_passed and concert.published.get("status") not in CALLED_OFF
 
 
 def compare(old: Concert, new: Concert, today: str) -> Json | None:

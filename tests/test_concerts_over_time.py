@@ -402,3 +402,13 @@ def test_a_set_outlasts_a_seller_that_comes_round_to_its_date(town):
     facts = {"date": "2027-07-01", "time": "21:00", "status": "cancelled"}
     town.edit({"event": event["id"], "set": facts})
     assert pick(town.next(a=[luna("07-01")]), "date time status") == [tuple(facts.values())]
+
+
+def test_a_set_ends_with_its_night_and_can_be_set_again(town):
+    [event] = town.next(a=[luna("03-04")])
+    edit = {"event": event["id"], "set": {"artists": ["Ana Sol"], "pulep": "ABC123"}}
+    town.edit(edit)
+    assert pick(town.next(day=6, a=[luna("04-04")]), "artists pulep") == [([], None)]
+    assert "taken place. To set it again" in town.bot.run("status").out
+    town.edit()
+    assert pick(town.edit(edit), "artists") == [(["Ana Sol"],)]
