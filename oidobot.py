@@ -9028,16 +9028,18 @@ def without_texts(statement: Statement) -> Statement:
     return statement._replace(withdrawn_on=str(date.min), **blanks)
 
 
-class Absence(Enum):
-    """Why a source gives no entry today for a coming show that it gave before."""
+class Absence(NamedTuple):
+    """Why a source gives no entry today for a coming show that it gave before.
 
-    NO_NEWS = auto()  # the source is disabled, a setting drops the show, or its day has come
-    WITHDRAWN = auto()
-    LOST = auto()  # it could not be read, and is no longer held
+    It is neither if the source is disabled, a setting drops the show, or its day has come.
+    """
+
+    is_withdrawn: bool = False
+    is_lost: bool = False  # it could not be read, and is no longer held
 
 
-def absences(standings: Iterable[Standing], today: str) -> Callable[[Statement, str], Absence]:
-    """Make a function that says why a show is missing, given the day that a build last had it."""
+def absences(standings: Iterable[Standing], today: str) -> Callable[[Statement], Absence]:
+    """Make a function that says why a show is missing."""
     by_source = {standing.catalogue.source.id: standing for standing in standings}
 
     @cache
@@ -9051,18 +9053,18 @@ def absences(standings: Iterable[Standing], today: str) -> Callable[[Statement, 
             reasons[show_key(statement_of(row.entry))] = row.reason
         return reasons
 
-    def absence_of(statement: Statement, last_built: str) -> Absence:
+    def absence_of(statement: Statement) -> Absence:
         if statement.source not in by_source or statement.last_day < today:
-            return Absence.NO_NEWS
+            return Absence()
         rows = rows_of(statement.source)
         for key in (show_key(statement), statement.page_hash):
             if key in rows:
-                return Absence.LOST if rows[key] == "no date" else Absence.NO_NEWS
-        was_held = statement.is_given and statement.seen < last_built
-        has_run_out = was_held and days_between(statement.seen, today) > KEEP_DAYS
-        if has_run_out or not by_source[statement.source].is_read_well:
-            return Absence.LOST
-        return Absence.WITHDRAWN if statement.last_day > today else Absence.NO_NEWS
+                return Absence(is_lost=rows[key] == "no date")
+        is_read_well = by_source[statement.source].is_read_well
+        return Absence(
+            is_withdrawn=is_read_well and statement.last_day > today,
+            is_lost=not is_read_well or days_between(statement.seen, today) > KEEP_DAYS,
+        )
 
     return absence_of
 
@@ -9272,9 +9274,7 @@ class Editor:
             return False
         return is_other_show(claim) or is_over(self.concerts[claim.id], self.today)
 
-    def remember(
-        self, claims: Iterable[Claim], absence_of: Callable[[Statement, str], Absence]
-    ) -> None:
+    def remember(self, claims: Iterable[Claim], absence_of: Callable[[Statement], Absence]) -> None:
         """Put today's statements in the records. Keep the last one of a source that is missing."""
         restated = {id(claim.before) for claim in claims}
         for event_id, concert in self.concerts.items():
@@ -9284,10 +9284,10 @@ class Editor:
             for statement in concert.statements:
                 if id(statement) in restated or statement.source in giving:
                     continue
-                absence = None if statement.withdrawn_on else absence_of(statement, concert.seen)
-                if absence is Absence.WITHDRAWN:
+                absence = Absence() if statement.withdrawn_on else absence_of(statement)
+                if absence.is_withdrawn:
                     statement = statement._replace(withdrawn_on=self.today)
-                if absence is Absence.LOST and statement.is_given:
+                if absence.is_lost and statement.is_given:
                     self.lost[statement.source] += 1
                 if (
                     statement.last_day > self.today
@@ -9810,7 +9810,7 @@ def source_problems(report: Report, catalogue: Catalogue) -> Iterator[Problem]:
     if report.expired_on == catalogue.today:
         yield Problem(
             f"{source.id} has lost shows that it could no longer confirm",
-            f"they were held for up to {KEEP_DAYS} days. `review` names those that left the feed.",
+            f"none was seen in the last {KEEP_DAYS} days. `review` names those that left the feed.",
         )
     unreadable = [row for row in catalogue.rows if row.entry.lost_after]
     unreadable = [row for row in unreadable if row.reason in (None, "no date")]
@@ -12871,7 +12871,9 @@ def known_shows(state: State, source_id: str, today: str) -> list[Entry]:
     """The coming shows that a source last gave, each with the last known value of its facts."""
     shows = []
     for statement in statements_in(state.concerts.values()):
-        is_coming = statement.last_day >= today and not statement.withdrawn_on
+        # A show that went after days unseen may only have become unreadable.
+        is_off = "" < statement.withdrawn_on <= add_days(statement.seen or today, KEEP_DAYS)
+        is_coming = statement.last_day >= today and not is_off
         if statement.source == source_id and statement.name and is_coming:
             more = {key: getattr(statement, key) for key in ("name", "url", *KEPT_FACTS)}
             shows.append(as_entry(statement)._replace(**more))

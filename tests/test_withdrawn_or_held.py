@@ -362,3 +362,10 @@ def test_a_last_page_that_empties_as_its_shows_move_up_is_no_fault(bot, serve):
     bot.configure(site.source(**CARDS)).run()
     site.pages |= {"/": cards(b, c, more_link(2)), "/2": cards()}
     assert bot.run(day=1).status == 0 and bot.names == ["Mar", "Río"]
+
+
+def test_shows_that_go_during_a_long_stop_are_a_problem(bot, serve):
+    site = serve({"/": cards(*group_cards(8))})
+    bot.configure(site.source(follow=[], **CARDS)).run()
+    site.pages["/"] = cards(*group_cards(1))
+    assert days(bot, 9, 10) == [(1, False), (1, True)]
