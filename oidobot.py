@@ -9018,14 +9018,32 @@ def versions_of(event: Event) -> list[tuple[str, Json]]:
 
 
 def without_texts(statement: Statement) -> Statement:
-    """Erase a statement's texts.
+    """Erase a statement's texts. What is left still gives the show its id, and its new date."""
+    texts = (
+        "name",
+        "venue",
+        "city",
+        "url",
+        "artists",
+        "pulep",
+        "categories",
+        "addresses",
+        "replaced",
+    )
+    return statement._replace(**{key: Statement._field_defaults[key] for key in texts})
 
-    What is left gives the show its id, if its page is allowed again.
+
+def merged_from(concerts: Mapping[str, Concert], forbidden: set[str]) -> Iterator[str]:
+    """The records that a source with a forbidden page has left, as when its show was merged.
+
+    No statement is left to say which page their published names came from.
     """
-    texts = ("name", "venue", "city", "url", "artists", "pulep", "categories", "addresses")
-    blanks = {key: Statement._field_defaults[key] for key in (*texts, "changed_on", "replaced")}
-    # Withdrawn long ago: so its changes stop applying, and `review` raises no doubt about it.
-    return statement._replace(withdrawn_on=str(date.min), **blanks)
+    statements = statements_in(concerts.values())
+    sources = {one.source for one in statements if forbidden.intersection(one.addresses)}
+    for event_id, concert in concerts.items():
+        staying = map(attrgetter("source"), concert.statements)
+        if sources.intersection(concert.published.get("sources", ())).difference(staying):
+            yield event_id
 
 
 class Absence(NamedTuple):
@@ -9116,9 +9134,12 @@ class Editor:
             for statement in concert.statements:
                 if forbidden.intersection(statement.addresses):
                     statement = without_texts(statement)
+                    # As if withdrawn long ago: its changes stop applying, and it raises no doubt.
+                    statement = statement._replace(withdrawn_on=str(date.min))
                     self.erased.add(event_id)
                 statements.append(statement)
             self.concerts[event_id] = concert._replace(statements=statements)
+        self.erased.update(merged_from(self.state.concerts, forbidden))
 
     def build(self, standings: Sequence[Standing]) -> Feed:
         rows = chain(*(standing.catalogue.rows for standing in standings))

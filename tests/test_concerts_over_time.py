@@ -412,3 +412,11 @@ def test_a_set_ends_with_its_night_and_can_be_set_again(town):
     assert "taken place. To set it again" in town.bot.run("status").out
     town.edit()
     assert pick(town.edit(edit), "artists") == [(["Ana Sol"],)]
+
+
+def test_a_stop_erases_what_a_site_said_before_its_show_was_merged(town):
+    town.next(a=[luna()], b=[luna(name="Noche Yarumo", venue="Patio Yarumo")])
+    assert len(town.next(b=[luna()])) == 1 and town.bot.files_with("Yarumo")
+    sources = [site.source(seller, follow=[]) for seller, site in town.sites.items()]
+    town.bot.configure(*sources, never=[town.sites["b"].url + "/"]).run("--offline")
+    assert town.bot.files_with("Yarumo") == []
