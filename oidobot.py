@@ -40,13 +40,13 @@ In the daily pass
 
 Part II opens no connection: it can only ask the gate. It keeps these parts of the promises:
  9. It deletes the stored pages that robots.txt now forbids, and the names that only they gave.
-        Pass.remove_forbidden, Editor, without_forgotten
+        Pass.remove_forbidden, Editor, without_forgotten, without_old_texts
 10. It keeps the last robots.txt of each site, and gives it to the gate on the next visit.
         Store.robots_copies, Pass
 14. It takes no link that is marked `nofollow`, and cuts session ids from every link.
         Page.anchors, extract, nofollow, without_tracking
 15. It deletes what it read `retention_days` after the site last confirmed it.
-        Store.expire, unexpired_pages, without_expired, Ledger.forget
+        Store.expire, unexpired_pages, without_expired, without_old_texts, Ledger.forget
 """
 
 from __future__ import annotations
@@ -9594,17 +9594,9 @@ def compare(old: Concert, new: Concert, today: str) -> Json | None:
 
 def without_forgotten(feed: Feed, too_old: str) -> State:
     """The state without the expired records, and without what forbidden pages said (promise 9)."""
-    concerts: dict[str, Concert] = {}
+    concerts = {}
     for event_id, concert in seen_after(too_old, feed.state.concerts).items():
-        # A source's change of date still applies, however long ago it last listed the show.
-        statements = []
-        for statement in concert.statements:
-            if statement.is_given or statement.seen > too_old or "date" in statement.changed_on:
-                statements.append(statement)
-        concert = concert._replace(statements=statements)
-        if event_id in feed.erased and not concert.is_published:
-            concert = concert._replace(published=without(["title", *TEXT_FACTS], concert.published))
-        concerts[event_id] = concert
+        concerts[event_id] = without_old_texts(concert, too_old, is_erased=event_id in feed.erased)
     changes = []
     for change in feed.state.changes:
         concert = concerts.get(change["id"], Concert())
@@ -9615,6 +9607,20 @@ def without_forgotten(feed: Feed, too_old: str) -> State:
         elif concert.is_published:  # another page still gives it
             changes.append(with_present_texts(change, concert.published))
     return feed.state._replace(concerts=concerts, changes=changes)
+
+
+def without_old_texts(concert: Concert, too_old: str, is_erased: bool) -> Concert:
+    """A record without its expired statements (promise 15), or names that it may no longer keep."""
+    statements = []
+    for statement in concert.statements:
+        if statement.is_given or statement.seen > too_old:
+            statements.append(statement)
+        elif "date" in statement.changed_on:  # or a show that has taken place would come back
+            statements.append(without_texts(statement))
+            is_erased = True
+    if is_erased and not concert.is_published:
+        concert = concert._replace(published=without(["title", *TEXT_FACTS], concert.published))
+    return concert._replace(statements=statements)
 
 
 def with_present_texts(change: Json, published: Json) -> Json:

@@ -420,3 +420,14 @@ def test_a_stop_erases_what_a_site_said_before_its_show_was_merged(town):
     sources = [site.source(seller, follow=[]) for seller, site in town.sites.items()]
     town.bot.configure(*sources, never=[town.sites["b"].url + "/"]).run("--offline")
     assert town.bot.files_with("Yarumo") == []
+
+
+@pytest.mark.parametrize("day", ["03-04", "08-19"])
+def test_what_a_site_said_of_a_moved_show_expires_like_the_rest(town, day):
+    own = {"name": "Luna Brava - Gira Yarumo", "url": "/x/yarumo"}
+    town.next(a=[luna("08-12", **own)], b=[luna("08-12")])
+    town.next(a=[luna(day, **own)])
+    town.next(day=4, a=[])
+    town.next(day=30)
+    assert len(town.next(day=60)) == (day == "08-19")
+    assert town.bot.files_with("yarumo", "Yarumo") == []
