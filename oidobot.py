@@ -1404,7 +1404,7 @@ from typing import TypeVar, get_args, get_type_hints
 from lxml import etree
 
 __all__ = ["main"]
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # == Records
 

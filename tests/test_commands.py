@@ -54,7 +54,7 @@ def test_init_keeps_the_sources_and_nothing_of_the_identity(bot):
     assert bot.run("init", "Guía Sonora", "hola@guia.example").status == 0
     text = bot.config.read_text(encoding="utf-8")
     agents = json.loads(text)["identity"]["agents"]
-    assert agents["bot"] == "GuiaSonora/0.4 (hola@guia.example)" and len(set(agents.values())) == 4
+    assert agents["bot"] == "GuiaSonora/0.5 (hola@guia.example)" and len(set(agents.values())) == 4
     assert json.loads(text)["sources"] == shipped()["sources"]
     bot.run("--offline")
     text += "".join(file.read_text(encoding="utf-8") for file in bot.public.rglob("*.*"))
