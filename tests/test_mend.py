@@ -143,6 +143,7 @@ def test_shows_that_moved_into_data_or_markup(bot, hall):
             "w": f"2029-06-{s['day']}T{s['hour']}:00",
             "slug": f"s{s['n']}",
             "p": s["venue"],
+            "e": "Cancelado" if s["badge"] else "",
         }
         for s in SHOWS
     ]

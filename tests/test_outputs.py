@@ -35,7 +35,7 @@ def test_the_feed(bot, published):
     assert feed["generated"].startswith("2027-03-01T11:15:") and feed["generated"].endswith("Z")
     assert [event["name"] for event in feed["events"]] == ["Guadua", SHOWN]
     fields = "id name title date time end_date venue city area artists pulep status"
-    fields += " genres first_seen updated previous_date former_ids links"
+    fields += " genres first_seen updated previous_date former_ids disputed links"
     assert set(feed["events"][1]) == set(fields.split())
     link = {"seller": "Sala", "source": "sala", "url": published[0].url + "/"}
     said = {"date": "2029-06-09", "time": "20:00", "venue": "<i>Sala</i>", "status": None}

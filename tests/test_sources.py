@@ -288,6 +288,7 @@ def test_ticketshop_s_record_improves_its_row(bot, serve):
     )
     bot.configure(site.source(extract="ticketshop")).run()
     link = {"seller": "Sala", "source": "sala", "url": "https://ticketshop.com.co/eventos/luna"}
+    link |= {"date": "2027-03-12", "time": "19:00", "venue": "Sala Ceiba", "status": None}
     assert pick(bot.events, "venue city pulep links") == [
         ("Sala Ceiba", "Cúcuta", "ABC123", [link])
     ]
