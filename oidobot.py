@@ -2585,8 +2585,17 @@ HOUSE_HOURS = re.compile(  # "taquilla de 10 a 1 pm y 2 pm a 6 pm", within one s
     re.VERBOSE,
 )
 SPAN_START = re.compile(  # the 19 of "de 19 a 22 h", which only the end of the span marks as a time
-    rf"""(?: \b(?:de|desde|entre) | \d\ (?:de\ )?{ANY_MONTH} (?:,?\ (?:del?\ )?20\d\d)? ,? ) \ \d\d?
+    rf"""(?: \b(?:de|desde|entre) | \d\ (?:de\ )?{ANY_MONTH} (?:,?\ (?:del?\ )?20\d\d)? ,? )
+    \ (?: [01]?\d | 2[0-3] )
     (?= (?: \ (?:a|y|hasta)\  | \ ?[-–]\ ? ) \d\d? (?: :\d\d | \ ?(?:h|hs|hrs?|horas)\b ) )""",
+    re.VERBOSE,
+)
+SHORT_YEAR = re.compile(  # the 26 of "20 Nov 26"
+    f"""(?<!{MONTH}) {DAY_NUMBER} {MONTH} {DAY_NUMBER}
+    (?= $ | {JOINER}? [{DOORS}{SHOWTIME}]? (?:{DAY_NUMBER}{JOINER})? {TIME}   # before a time,
+      | {LEAD_IN} (?![{DAY_NUMBER}{WEEKDAY}{MONTH}])                         # a separator,
+      | {JOINER} {WEEKDAY}? {DAY_NUMBER} {MONTH} {DAY_NUMBER} )              # or another like it
+    """,
     re.VERBOSE,
 )
 DATE_AFTER_MAR = re.compile(
@@ -2608,38 +2617,58 @@ def with_plain_labels(text: str) -> str:
 
 def date_tokens(text: str, times: str = "none", zone: tzinfo = UTC) -> list[Token]:
     """The tokens of a text. `times` and `zone` say how to read a machine-readable time in it."""
-    if unix_time := UNIX_TIME.fullmatch(text.strip()):
-        text = datetime.fromtimestamp(int(unix_time["seconds"]), zone).isoformat()
-    elif EMAIL_DATE.fullmatch(text):
-        with suppress(ValueError, OverflowError):
-            text = parsedate_to_datetime(text).isoformat()
-    folded = re.sub(CHANGE_WORD, "cambio de fecha", with_plain_labels(text))
-    folded = SPAN_START.sub(r"\g<0> h", folded)
+    folded = re.sub(CHANGE_WORD, "cambio de fecha", with_plain_labels(as_written(text, zone)))
     tokens: list[Token] = []
-    for match in DATE_TOKEN.finditer(folded):
+    for match in DATE_TOKEN.finditer(SPAN_START.sub(r"\g<0> h", folded)):
         if match["machine"]:
             tokens += machine_tokens(match[0], times, zone)
-        elif match["sale"]:
-            tokens.append(Token(OTHER_DATE))
-        elif match["stop"]:
-            is_awaited = OPEN_SENTENCE.search(kinds_of(tokens))
-            if is_awaited and not ABBREVIATION.search(folded, 0, match.start()):
-                tokens.append(Token(FULL_STOP))
-        elif match[0] in "|·•;" and re.search(f"{HOUSE}[^{TIME}{FULL_STOP}]*$", kinds_of(tokens)):
-            tokens.append(Token(FULL_STOP))
         elif match["day"]:
             tokens += numeric_tokens(match)
-        elif match["whole_year"]:
-            tokens.append(Token(YEAR, int(match[0].replace(".", ""))))
-        elif match["number"]:
-            tokens.append(number_token(match))
-        else:
-            tokens.append(WORD_TOKENS.get(match[0].replace(" ", ""), Token(UNKNOWN)))
-    tokens = [token for token in tokens if token.kind != SKIPPED]
+        elif (token := single_token(match, tokens)).kind != SKIPPED:
+            tokens.append(token)
+    return with_short_years(settle_mar(without_house_hours(tokens)))
+
+
+def as_written(text: str, zone: tzinfo) -> str:
+    """A text that the tokens can be read from: a Unix time or an e-mail's date becomes ISO."""
+    if unix_time := UNIX_TIME.fullmatch(text.strip()):
+        return datetime.fromtimestamp(int(unix_time["seconds"]), zone).isoformat()
+    if EMAIL_DATE.fullmatch(text):
+        with suppress(ValueError, OverflowError):
+            return parsedate_to_datetime(text).isoformat()
+    return text
+
+
+def single_token(match: re.Match[str], before: Sequence[Token]) -> Token:
+    """The token for a word, a sign or a number, given the tokens before it."""
+    if match["sale"]:
+        return Token(OTHER_DATE)
+    if match["stop"]:
+        is_awaited = OPEN_SENTENCE.search(kinds_of(before))
+        is_end = is_awaited and not ABBREVIATION.search(match.string, 0, match.start())
+        return Token(FULL_STOP if is_end else SKIPPED)
+    if match[0] in "|·•;" and re.search(f"{HOUSE}[^{TIME}{FULL_STOP}]*$", kinds_of(before)):
+        return Token(FULL_STOP)
+    if match["whole_year"]:
+        return Token(YEAR, int(match[0].replace(".", "")))
+    if match["number"]:
+        return number_token(match)
+    return WORD_TOKENS.get(match[0].replace(" ", ""), Token(UNKNOWN))
+
+
+def without_house_hours(tokens: list[Token]) -> list[Token]:
     for hours in HOUSE_HOURS.finditer(kinds_of(tokens)):
         start, end = hours.span("hours")
         tokens[start:end] = [Token(UNKNOWN)] * (end - start)
-    return settle_mar([Token(UNKNOWN) if token.kind == HOUSE else token for token in tokens])
+    return [Token(UNKNOWN) if token.kind == HOUSE else token for token in tokens]
+
+
+def with_short_years(tokens: list[Token]) -> list[Token]:
+    for match in SHORT_YEAR.finditer(kinds_of(tokens)):
+        number = tokens[match.end() - 1].value
+        if number > 12:  # a smaller one may be an hour: "5 Mar 10 - 11 pm"
+            tokens[match.end() - 1] = Token(YEAR, 2000 + number)
+    return tokens
 
 
 def machine_tokens(text: str, times: str, zone: tzinfo) -> list[Token]:

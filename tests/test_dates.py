@@ -325,3 +325,21 @@ def test_past_shows_at_a_listing_s_early_end(kept_facts, printed, coming):
 def test_an_old_date_or_a_sale_s_is_no_show(kept_rows, text, shows):
     found = pick(kept_rows(cards(card("Sol", text))), "date time status")
     assert [f"{day[5:]} {hour} {status}" for day, hour, status in found] == shows
+
+
+@pytest.mark.parametrize(
+    ("text", "shows"),
+    table("""
+    20 Nov 26                                               => 2026-11-20
+    vie 20 de noviembre del 26 - 20:30                      => 2026-11-20 20:30
+    5 Mar 28 a las 8 p. m.                                  => 2028-03-05 20:00
+    20 Nov 26 | Sala Ceiba                                  => 2026-11-20
+    20 Nov 26 - 22 Nov 26                                   => 2026-11-20 to 2026-11-22
+    6 de marzo 30 cupos                                     => 03-06
+    6 de marzo 10 - 11 pm                                   => 03-06 22:00
+    6 de marzo 14, 21 y 28 de abril                         => 03-06, 04-14, 04-21, 04-28
+    Marzo 6 Abril 20                                        => 03-06, 04-20
+    """),
+)
+def test_two_digits_are_a_year_only_before_a_time_or_a_separator(text, shows):
+    assert read(text) == shows
