@@ -343,3 +343,8 @@ def test_an_old_date_or_a_sale_s_is_no_show(kept_rows, text, shows):
 )
 def test_two_digits_are_a_year_only_before_a_time_or_a_separator(text, shows):
     assert read(text) == shows
+
+
+@pytest.mark.parametrize("sets", ["1er set 8 pm, 2do set 10 pm", "Set 1: 8 pm", "1º set 8 pm"])
+def test_a_set_is_not_september(sets):
+    assert read(f"6 de marzo, {sets}") == "03-06 20:00" and read("5 set. 2027") == "09-05"
