@@ -2515,14 +2515,15 @@ MACHINE_DATE = r"""
         (?: \ ?z\b | \ ?utc\b | [+-][\d:.-]+ | \ [+-]\d\d:?\d\d\b )?     # and its zone
       | -[\d:]+:\d\d )?
 """
-NOT_A_DATE = r"""
+NOT_A_DATE = rf"""
       santo\ domingo
+    | (?:avenida|avda|av|calle|cll?) \.?\ ? (?:\d\d?(?:ro|\.?o)?|primero) \ (?:de\ )? {ANY_MONTH}\b
     | \$\ ?[\d.,]+                                                       # $50.000
     | [#+]\ ?\d+\w?(?:\ ?-\ ?\d+)?                                       # # 5-32, +18
     | \d++\ ?(?:anos|min|%)
     | (?: \d(?:e?ro|er|do|to|st|nd|rd|th|\.?o)\.?\ set | (?<!\d\ )set\ [1-4] ) \b  # 1er set, set 2
-    | (?:sala|salon|piso|calle|cll?|carrera|cra|kr|km|vol|no|local|etapa|edad)\W{1,2}\d+\b
-    | (?<!al\ ) (?:plaza|parque|barrio|estadio|coliseo|avenida)          # named for a national day
+    | (?:sala|salon|piso|calle|cll?|carrera|cra|kr|km|vol|no|local|etapa|edad)\W\W?\d+\b
+    | (?<!al\ ) (?:plaza|parque|barrio|estadio|coliseo)                  # named for a national day
       \ (?:20\ de\ julio | 7\ de\ agosto | 12\ de\ octubre | 11\ de\ noviembre)
 """
 NUMERIC_DATE = rf"""

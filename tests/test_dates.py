@@ -348,3 +348,10 @@ def test_two_digits_are_a_year_only_before_a_time_or_a_separator(text, shows):
 @pytest.mark.parametrize("sets", ["1er set 8 pm, 2do set 10 pm", "Set 1: 8 pm", "1º set 8 pm"])
 def test_a_set_is_not_september(sets):
     assert read(f"6 de marzo, {sets}") == "03-06 20:00" and read("5 set. 2027") == "09-05"
+
+
+@pytest.mark.parametrize(
+    "street", ["Av. 1 de Mayo # 40-20", "Avenida Primero de Mayo", "Calle 7 de Agosto"]
+)
+def test_a_street_is_no_date(street):
+    assert read(f"6 de marzo, {street}") == read(f"{street}, 6 de marzo") == "03-06"
