@@ -3008,6 +3008,41 @@ def lingering(card: Entry, earlier: Iterable[Entry]) -> list[Entry]:
     return [one for one in earlier if yearless(one) == yearless(card)][:1]
 
 
+# -- Dates in figures, which may put the month first
+
+FIGURES = re.compile(r"(?<![\d/.-])(\d\d?)[/.-](\d\d?)(?:[/.-]\d\d|(?<=/\d\d)(?![\d:]))")
+
+
+def figures_in(text: str) -> list[tuple[int, int]]:
+    """The first two numbers of each date in figures. "12/13 de marzo" has none."""
+    pairs = [(int(one), int(other)) for one, other in FIGURES.findall(text)]
+    return [] if pairs and re.search(rf"\b{ANY_MONTH}\b(?<!mar)", fold(text)) else pairs
+
+
+def without_unsure_dates(entries: Sequence[Entry]) -> list[Entry]:
+    """A page's entries, less each date that reads both ways where the month may come first."""
+    figures = list(chain(*(figures_in(entry.printed) for entry in entries)))
+    has_day_first = any(day > 12 >= month for day, month in figures)
+    has_month_first = any(month <= 12 < day for month, day in figures)
+    kept = []
+    for entry in entries:
+        reads_both_ways = any(12 >= max(pair) > min(pair) for pair in figures_in(entry.printed))
+        if reads_both_ways and (
+            (has_month_first and not has_day_first) or has_other_weekday(entry)
+        ):
+            entry = entry._replace(date=None, time=None, end_date=None, is_year_guessed=False)
+        kept.append(entry)
+    return list(unique(kept))
+
+
+def has_other_weekday(entry: Entry) -> bool:
+    """Whether an entry's text has one date, beside a weekday that the date does not fall on."""
+    days = find_mentions(date_tokens(entry.printed))
+    if len(days) != 1 or not entry.date:
+        return False
+    return differ(days[0].weekday, date.fromisoformat(entry.date).isoweekday())
+
+
 # -- Times
 
 
@@ -4733,7 +4768,7 @@ def extract(page: Page) -> Extraction:
     elif page.is_listing and page.source.select and page.source.extract not in GENERIC_EXTRACTORS:
         function = linked_cards
     findings = unique(each([page], function))
-    entries = with_listing_years(only(Entry, findings), page.today)
+    entries = with_listing_years(without_unsure_dates(only(Entry, findings)), page.today)
     links = only(Link, findings)
     if is_about_one_show(entries, page):
         entries = with_page_pulep(entries, page)

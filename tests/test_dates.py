@@ -5,7 +5,7 @@ import pytest
 from bots import pick
 from hypothesis import given
 from hypothesis import strategies as st
-from markup import card, cards
+from markup import CARDS, card, cards
 
 from oidobot import read_dates
 
@@ -355,3 +355,21 @@ def test_a_set_is_not_september(sets):
 )
 def test_a_street_is_no_date(street):
     assert read(f"6 de marzo, {street}") == read(f"{street}, 6 de marzo") == "03-06"
+
+
+@pytest.mark.parametrize(
+    ("printed", "days"),
+    [
+        (["03/12/2027", "03/19/2027", "04/04/2027"], [None, None, "04-04"]),
+        (["03/12 8 pm", "03/19 8 pm"], [None, None]),
+        (["05/03/2027", "03/19/2027", "26/03/2027"], ["03-05", None, "03-26"]),
+        (["05/03/2027", "12/13 de marzo"], ["03-05", "03-12", "03-13"]),
+        (["Sáb 03/06/2027", "Jue 03/06/2027"], [None, "06-03"]),
+    ],
+)
+def test_figures_that_may_put_the_month_first_give_no_date(bot, printed, days):
+    source = {"id": "s", "name": "S", "start": ["https://sala.example/p"], "cap": 1, **CARDS}
+    page = cards(*(card(f"Grupo {n}", text) for n, text in enumerate(printed)))
+    found = bot.configure(source).extract(page, "--source", "s", "--today", "2027-03-01")
+    assert [one["date"] and one["date"][5:] for one in found["events"]] == days
+    assert len(found["warnings"]) == days.count(None)
