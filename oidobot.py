@@ -2655,6 +2655,8 @@ def single_token(match: re.Match[str], before: Sequence[Token]) -> Token:
         return Token(YEAR, int(match[0].replace(".", "")))
     if match["number"]:
         return number_token(match)
+    if match[0] in ("sabados", "domingos") and TIME in kinds_of(before):  # "8 pm (domingos, 5 pm)"
+        return WORD_TOKENS[match[0].removesuffix("s")]
     return WORD_TOKENS.get(match[0].replace(" ", ""), Token(UNKNOWN))
 
 
@@ -3119,10 +3121,12 @@ def hours_on(day: date, tokens: Sequence[Token]) -> list[Hour]:
     hours = hours_by_day(tokens, labels) if labels else []
     if not any(hours):
         return find_hours(tokens)
+    hours_after_last = find_hours(tokens[labels[-1].end :])
     for label, own_hours in zip(labels, hours, strict=True):
         if own_hours and names_day(tokens[label.start : label.end], day):
             return own_hours
-    return []
+    # In "8 pm (domingos, 5 pm)", the first time is for every other day.
+    return find_hours(tokens[: labels[0].start]) if hours_after_last else []
 
 
 def names_day(tokens: Sequence[Token], day: date) -> bool:

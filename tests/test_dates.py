@@ -373,3 +373,9 @@ def test_figures_that_may_put_the_month_first_give_no_date(bot, printed, days):
     found = bot.configure(source).extract(page, "--source", "s", "--today", "2027-03-01")
     assert [one["date"] and one["date"][5:] for one in found["events"]] == days
     assert len(found["warnings"]) == days.count(None)
+
+
+@pytest.mark.parametrize("own", ["(domingos, a las 17:00 horas)", "y domingo 5 pm"])
+def test_a_weekday_s_own_time_leaves_the_usual_one_to_the_other_days(own):
+    shows = "03-12 20:00, 03-13 20:00, 03-14 17:00"
+    assert read(f"12, 13 y 14 de marzo de 2027. 20:00 horas {own}") == shows
