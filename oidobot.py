@@ -2587,7 +2587,8 @@ HOUSE_HOURS = re.compile(  # "taquilla de 10 a 1 pm y 2 pm a 6 pm", within one s
     re.VERBOSE,
 )
 SPAN_START = re.compile(  # the 19 of "de 19 a 22 h", which only the end of the span marks as a time
-    rf"""(?: \b(?:de|desde|entre) | \d\ (?:de\ )?{ANY_MONTH} (?:,?\ (?:del?\ )?20\d\d)? ,? )
+    rf"""(?: \b(?:de|desde|entre)
+      | \d (?: \ (?:de\ )?{ANY_MONTH} | /\d\d? ) (?: (?:,?\ (?:del?\ )?|/)20\d\d )? (?:,|\ [-–|·])? )
     \ (?: [01]?\d | 2[0-3] )
     (?= (?: \ (?:a|y|hasta)\  | \ ?[-–]\ ? ) \d\d? (?: :\d\d | \ ?(?:h|hs|hrs?|horas)\b ) )""",
     re.VERBOSE,

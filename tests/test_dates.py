@@ -379,3 +379,8 @@ def test_figures_that_may_put_the_month_first_give_no_date(bot, printed, days):
 def test_a_weekday_s_own_time_leaves_the_usual_one_to_the_other_days(own):
     shows = "03-12 20:00, 03-13 20:00, 03-14 17:00"
     assert read(f"12, 13 y 14 de marzo de 2027. 20:00 horas {own}") == shows
+
+
+@pytest.mark.parametrize("day", ["7 Marzo 2027 -", "7 de marzo |", "07/03/2027 -"])
+def test_a_span_of_hours_after_a_separator_starts_at_its_first(day):
+    assert read(f"{day} 15 a 21 hrs") == "03-07 15:00"
