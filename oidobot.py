@@ -2633,7 +2633,13 @@ def date_tokens(text: str, times: str = "none", zone: tzinfo = UTC) -> list[Toke
 
 
 def as_written(text: str, zone: tzinfo) -> str:
-    """A text that the tokens can be read from: a Unix time or an e-mail's date becomes ISO."""
+    """A text that the tokens can be read from.
+
+    A Unix time or an e-mail's date becomes ISO. A link's other numbers are no part of its date.
+    """
+    if re.fullmatch(r"(?!\d)\S*/\S*", text):
+        path = unquote(text)
+        return " ".join(re.findall(rf"{ISO_DAY.pattern}(?:T[\d:+Z-]+)?", path)) or path
     if unix_time := UNIX_TIME.fullmatch(text.strip()):
         return datetime.fromtimestamp(int(unix_time["seconds"]), zone).isoformat()
     if EMAIL_DATE.fullmatch(text):

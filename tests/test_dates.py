@@ -384,3 +384,10 @@ def test_a_weekday_s_own_time_leaves_the_usual_one_to_the_other_days(own):
 @pytest.mark.parametrize("day", ["7 Marzo 2027 -", "7 de marzo |", "07/03/2027 -"])
 def test_a_span_of_hours_after_a_separator_starts_at_its_first(day):
     assert read(f"{day} 15 a 21 hrs") == "03-07 15:00"
+
+
+@pytest.mark.parametrize(
+    "link", ["/c/Bogot%C3%A1/2027-03-12", "/e/7/2027-03-12/", "/12%20de%20marzo"]
+)
+def test_a_date_in_a_link(link):
+    assert read(link) == read(f"https://sala.example{link}") == "03-12"
