@@ -3291,7 +3291,7 @@ WEEKDAY_CODES = "MO TU WE TH FR SA SU".split()
 KNOWN_RULE = re.compile(  # the RRULEs that are understood; other repeats are rewritten as one
     r"""(?=.*FREQ) (?: (?: FREQ=(?:DAILY|WEEKLY|MONTHLY) | (?:INTERVAL|COUNT)=[1-9]\d{0,11}
       | BYDAY=(?:[+-]?[1-5]?(?:MO|TU|WE|TH|FR|SA|SU),?)+ | BY(?:MONTHDAY|SETPOS)=[-+,\d]+
-      | UNTIL=[\dTZ]+ | WKST=\w\w ) (?:;|$) )+""",
+      | UNTIL=[\dTZ]+ | WKST=(?:MO|TU|WE|TH|FR|SA|SU) ) (?:;|$) )+""",
     re.VERBOSE,
 )
 EVERY_WEEK = re.compile(rf"\b(?:todos los|cada)((?:(?:,| y| a)? (?:los )?{ANY_WEEKDAY}s?\b)+)")
@@ -3313,7 +3313,7 @@ def repeated_days(first_day: date, rule: str, today: date) -> Iterator[date]:
     while day <= last and left:
         periods = {
             "DAILY": (day - first_day).days,
-            "WEEKLY": ((day - first_day).days + first_day.weekday()) // 7,
+            "WEEKLY": ((day - first_day).days + days_into_week(parts, first_day)) // 7,
             "MONTHLY": (day.year - first_day.year) * 12 + day.month - first_day.month,
         }
         is_its_turn = periods[frequency] % int(parts.get("INTERVAL", 1)) == 0
@@ -3322,6 +3322,11 @@ def repeated_days(first_day: date, rule: str, today: date) -> Iterator[date]:
             if day >= earliest:
                 yield day
         day += timedelta(1)
+
+
+def days_into_week(parts: Mapping[str, str], day: date) -> int:
+    """How far a day is from the start of its week, which is Monday unless WKST says otherwise."""
+    return (day.weekday() - WEEKDAY_CODES.index(parts.get("WKST", "MO"))) % 7
 
 
 def is_named_by(parts: Mapping[str, str], day: date) -> bool:
@@ -3342,7 +3347,7 @@ def has_its_position(parts: Mapping[str, str], day: date) -> bool:
         return True
     before, length = {
         "DAILY": (0, 1),
-        "WEEKLY": (day.weekday(), 7),
+        "WEEKLY": (days_into_week(parts, day), 7),
         "MONTHLY": (day.day - 1, monthrange(day.year, day.month)[1]),
     }[parts["FREQ"]]
     named = [n for n in range(length) if is_named_by(parts, day + timedelta(n - before))]

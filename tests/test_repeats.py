@@ -193,3 +193,17 @@ def test_a_schedules_days_are_local_and_its_opening_is_no_show(bot, start, more,
 def test_a_suspended_day_is_no_show(kept_rows):
     page = cards(card("Jam", "2, 9, 16 y 23 de abril de 2027 (Suspende 9 y 16 de abril)"))
     assert pick(kept_rows(page), "date") == [("2027-04-02",), ("2027-04-23",)]
+
+
+def nights_by(kept_rows, start, rule):
+    page = calendar(["SUMMARY:Jam", start, f"RRULE:FREQ=WEEKLY;{rule}"])
+    return [row["date"][5:] for row in kept_rows(page, extract="ical")]
+
+
+@pytest.mark.parametrize(
+    ("week_start", "days"),
+    [("SU", ["02-07", "02-11", "02-21", "02-25"]), ("MO", ["02-07", "02-18", "02-21", "03-04"])],
+)
+def test_a_fortnight_is_counted_from_wkst(kept_rows, week_start, days):
+    rule = f"INTERVAL=2;COUNT=4;BYDAY=SU,TH;WKST={week_start}"
+    assert nights_by(kept_rows, "DTSTART:20270207T200000", rule) == days
