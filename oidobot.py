@@ -5627,7 +5627,10 @@ def calendar_starts(
     first_day = date.fromordinal(start.toordinal())
     starts = [start, *map(Property.moment, property_items(event, "RDATE"))]
     limit = re.search(r"UNTIL=(\w+)", rule)
-    until = minute(Property(limit[1], zone="")) if limit else "9"
+    last = limit[1] if limit else "99991230"
+    if not isinstance(start, datetime) and not last.endswith("5959Z"):
+        last = last[:8]  # the day as it is written, unless UNTIL is the last second of a local day
+    until = minute(Property(last, zone=""))
     for day in page.repeated(first_day, rule) if rule else []:
         night = start + (day - first_day)
         if moment_text(night, page)[: len(until)] <= until:

@@ -207,3 +207,10 @@ def nights_by(kept_rows, start, rule):
 def test_a_fortnight_is_counted_from_wkst(kept_rows, week_start, days):
     rule = f"INTERVAL=2;COUNT=4;BYDAY=SU,TH;WKST={week_start}"
     assert nights_by(kept_rows, "DTSTART:20270207T200000", rule) == days
+
+
+@pytest.mark.parametrize(
+    ("until", "count"), [("18T000000Z", 3), ("18T235959Z", 3), ("18T045959Z", 2)]
+)
+def test_a_whole_day_series_has_the_day_of_a_timed_until(kept_rows, until, count):
+    assert len(nights_by(kept_rows, "DTSTART;VALUE=DATE:20270204", f"UNTIL=202702{until}")) == count
