@@ -5287,6 +5287,8 @@ def read_card(page: Page, badges: Mapping[Element, str | None], card: Element) -
     if len(days) == len(hours) > 1:  # each date has its own time
         days = [f"{day} , {hour}" for day, hour in zip(days, hours, strict=True)]
         hours = []
+    if is_tour(card, days, select, page):
+        select["venue"] = select["city"] = NOTHING
     stated = read_status(" | ".join(texts_at(card, select["status"])))
     yield from page.shows(
         name=re.sub("^[-–—|·•:] | [-–—|·•]$", "", first_text(card, select["name"])),
@@ -5302,6 +5304,16 @@ def read_card(page: Page, badges: Mapping[Element, str | None], card: Element) -
         artists=listed_names(texts_at(card, select["artists"])),
         is_card=True,
     )
+
+
+def is_tour(card: Element, days: Sequence[str], select: Mapping[str, str], page: Page) -> bool:
+    """Whether a card has several dates and different places. It may pair them in any way."""
+    places = (
+        texts_at(card, select[key]) for key in ("venue", "city") if "text()" not in select[key]
+    )
+    if len(days) < 2 or all(len(set(texts)) < 2 for texts in places):
+        return False
+    return len(unique(page.first_show(day).date for day in days)) > 1
 
 
 def element_of(match: Any) -> Any:

@@ -216,3 +216,12 @@ def test_cloudflare_s_mask_is_no_text_and_no_link(kept_rows):
 def test_a_time_a_price_or_a_date_is_no_venue(kept_facts, text, is_venue):
     page = cards(card("Luna Brava", "9/6/2029", venue=text))
     assert kept_facts(page, "venue", venue="Sala Ceiba") == [(text if is_venue else "Sala Ceiba",)]
+
+
+@pytest.mark.parametrize(
+    ("second", "venue"), [("Casa Roble - Pasto", None), ("Sala Ceiba", "Sala Ceiba")]
+)
+def test_a_card_with_several_dates_and_different_places_gives_no_place(kept_facts, second, venue):
+    stop = f"<time>10/6/2029</time><address>{second}</address></article>"
+    page = cards(card("Luna Brava", "9/6/2029", venue="Sala Ceiba").replace("</article>", stop))
+    assert kept_facts(page, "venue city") == [(venue, None)] * 2
