@@ -4256,7 +4256,8 @@ def locate(entry: Entry, source: Source, venues: Mapping[str, Sequence[Venue]]) 
         return entry._replace(unfit=unfit)
     city = stated_city(entry) or source.city or title_city(entry.name)
     stated = re.sub(r"(?i)^(lugar|sede|ubicaci[oó]n) ?: ?", "", entry.venue or "")
-    venue = source.venue if is_no_venue(stated) else stated
+    repeats_name = terms(stated) == terms(entry.name)
+    venue = source.venue if repeats_name or is_no_venue(stated) else stated
     known = find_venue(venue, city, venues)
     spellings = [venue, known.name, *known.aliases] if known else [venue]
     if all(has_left(entry.name, spelling) for spelling in spellings):

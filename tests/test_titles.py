@@ -412,3 +412,8 @@ KNOWN = {artist_key(name): name for name in ["Yarumo", "Marea Alta", "Sol & Luna
 )
 def test_a_known_artist_and_an_unknown_name(title, artists):
     assert list(title_artists(title, known=KNOWN)) == artists
+
+
+def test_a_place_that_repeats_the_show_s_name_is_no_venue(kept_facts):
+    page = cards(card("Luna Brava en vivo", "9/6/2029", venue="LUNA BRAVA - EN VIVO"))
+    assert kept_facts(page, "venue") == [(None,)]
