@@ -1895,6 +1895,9 @@ TERM = re.compile(r"[^\W_]+")
 INSIDE_TERM = re.compile("['’.]")
 UNSEEN_TAGS = words("script style template noscript")
 INLINE_TAGS = words("a abbr b bdi cite em font i mark s small span strong sub sup time u wbr")
+COMMON_TAG = re.compile(  # but not the "<3" of "Te <3 Salsa", nor the "<I Love>" of a title
+    rf"""(?i)</?({"|".join(INLINE_TAGS)}|br|p|div|h[1-6]|ul|li|img)(?:\s+[\w-]+=[^<>]*)?\s*/?>"""
+)
 HAS_CLASS = "contains(concat(' ', normalize-space(@class), ' '), ' {} ')"
 HIDING_STYLE = re.compile(r"(?i)(^|;)\s*+(display\s*:\s*none|visibility\s*:\s*(hidden|collapse))")
 ALL_TEXTS = etree.XPath("/descendant::text()", smart_strings=False)
@@ -1930,6 +1933,11 @@ def terms(text: str | None) -> list[str]:
 
 def without_tags(text: str, gap: str = " ") -> str:
     return re.sub("<[^<>]*>", gap, text)
+
+
+def without_common_tags(text: str) -> str:
+    """A name without the HTML that a site has left in it. A block's tag ends a line."""
+    return COMMON_TAG.sub(lambda tag: "" if tag[1].lower() in INLINE_TAGS else "\n", text).strip()
 
 
 def parse_html(text: str, warnings: list[str] | None = None) -> Element:
@@ -2588,7 +2596,8 @@ HOUSE_HOURS = re.compile(  # "taquilla de 10 a 1 pm y 2 pm a 6 pm", within one s
 )
 SPAN_START = re.compile(  # the 19 of "de 19 a 22 h", which only the end of the span marks as a time
     rf"""(?: \b(?:de|desde|entre)
-      | \d (?: \ (?:de\ )?{ANY_MONTH} | /\d\d? ) (?: (?:,?\ (?:del?\ )?|/)20\d\d )? (?:,|\ [-–|·])? )
+      | \d (?: \ (?:de\ )?{ANY_MONTH} | /\d\d? ) (?: (?:,?\ (?:del?\ )?|/)20\d\d )?    # after a date
+        (?: , | \ [-–|·] )? )
     \ (?: [01]?\d | 2[0-3] )
     (?= (?: \ (?:a|y|hasta)\  | \ ?[-–]\ ? ) \d\d? (?: :\d\d | \ ?(?:h|hs|hrs?|horas)\b ) )""",
     re.VERBOSE,
@@ -4616,14 +4625,15 @@ class Page:
         return read_links(unique(hrefs), self.base) if hrefs else ()
 
     def cut(self, text: str, what: str, length: int = NAME_LENGTH) -> str:
-        text = re.sub(r"""\\+(?=['"’])""", "", composed(clean(text)))  # escaped once too often
+        text = composed(clean(without_common_tags(text)))
+        text = re.sub(r"""\\+(?=['"’])""", "", text)  # escaped once too often
         if len(text) > length:
             self.warnings.append(f"the {what} {text[:40]!r}... is cut at {length:,} characters")
         return text[:length]
 
     def shows(self, name: str, when: str, **more: Any) -> Findings:
         """An entry for each show in the date text `when`, or one without a date."""
-        if clean(name):
+        if clean(without_common_tags(name)):
             yield from self.entries(name, when, **more)
         elif clean(when):
             yield Unread(f"an event has no name (its date is {clean(when)[:80]!r})")
@@ -5604,7 +5614,7 @@ def read_calendar_event(
     if rule and not KNOWN_RULE.fullmatch(rule):
         yield Unread(f"only the first date of {name[:80]!r} is read: it repeats by an unknown rule")
         rule = ""
-    location = unescape(property_text(event, "LOCATION"))
+    location = without_common_tags(unescape(property_text(event, "LOCATION")))
     hall = re.split(r"[,\n(\[]", location)[0].strip()
     is_map_link = "://" in hall and not is_online(hall)
     if is_map_link or STREET_ADDRESS.match(f" {fold(hall)}"):

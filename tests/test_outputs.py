@@ -14,7 +14,7 @@ SHOWN = 'Ñ<script>alert("x")</script>; a,b\\c $days [2J END:VEVENT ' + "ñ" * 6
 
 @pytest.fixture
 def published(bot, serve):
-    place = {"name": "<i>Sala</i>", "address": {"addressLocality": '"><b>'}}
+    place = {"name": "<q>Sala</q>", "address": {"addressLocality": '"><q>'}}
     shows = [
         node(
             HOSTILE + "\ud800", location=place, url="javascript:alert(1)", offers={"url": "data:,x"}
@@ -38,7 +38,7 @@ def test_the_feed(bot, published):
     fields += " genres first_seen updated previous_date former_ids disputed links"
     assert set(feed["events"][1]) == set(fields.split())
     link = {"seller": "Sala", "source": "sala", "url": published[0].url + "/"}
-    said = {"date": "2029-06-09", "time": "20:00", "venue": "<i>Sala</i>", "status": None}
+    said = {"date": "2029-06-09", "time": "20:00", "venue": "<q>Sala</q>", "status": None}
     assert feed["events"][1]["links"] == [link | said]
 
 
@@ -53,7 +53,7 @@ def test_the_web_server_can_read_every_output(bot, published):
         (True, 0o755),
         (False, 0o644),
     }
-    assert [file.name for file in bot.public.glob("calendars/*")] == ["b.ics"]
+    assert [file.name for file in bot.public.glob("calendars/*")] == ["q.ics"]
 
 
 def test_the_calendar(bot, published):
@@ -76,7 +76,7 @@ def test_the_reader_s_page(bot, published):
     assert page.xpath("//h2/text()") == [f"{day} de junio de 2029" for day in days]
     assert page.xpath("//*[@class='title']/text()") == [*["Guadua"] * 3, SHOWN]
     assert page.xpath("//li/@id") == [f"c-{event['id']}" for event in bot.events]
-    assert page.xpath("//p[@class='fact']/text()")[-1] == '<i>Sala</i> · "><b>'
+    assert page.xpath("//p[@class='fact']/text()")[-1] == '<q>Sala</q> · "><q>'
     assert len(page.xpath("//script")) == 1 and not page.xpath("//@src | //link | //b | //i")
 
 

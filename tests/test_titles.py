@@ -4,7 +4,7 @@ import unicodedata
 
 import pytest
 from bots import pick, shipped
-from markup import CARDS, card, cards, index, show
+from markup import CARDS, calendar, card, cards, index, show
 
 from oidobot import (
     artist_key,
@@ -417,3 +417,20 @@ def test_a_known_artist_and_an_unknown_name(title, artists):
 def test_a_place_that_repeats_the_show_s_name_is_no_venue(kept_facts):
     page = cards(card("Luna Brava en vivo", "9/6/2029", venue="LUNA BRAVA - EN VIVO"))
     assert kept_facts(page, "venue") == [(None,)]
+
+
+@pytest.mark.parametrize(
+    ("written", "name"),
+    [
+        ("<b>Luna</b> Brava", "Luna Brava"),
+        ("<P><span style='color: rgb(1, 2, 3)'>Luna Brava</span><br /></P>", "Luna Brava"),
+        ("Te <3 Salsa", "Te <3 Salsa"),
+        ("Luna <A Capella>", "Luna <A Capella>"),
+    ],
+)
+def test_common_tags_are_no_part_of_a_name_or_a_place(kept_facts, written, name):
+    hall = written.replace("Luna", "Sala").replace("Te", "Bar")
+    event = [f"SUMMARY:{written}", "DTSTART:20290609", f"LOCATION:{hall}"]
+    expected = [(name, name.replace("Luna", "Sala").replace("Te", "Bar"))]
+    assert kept_facts(calendar(event), "name venue", extract="ical") == expected
+    assert kept_facts(show(written, venue=hall), "name venue", extract="schema") == expected
