@@ -3944,6 +3944,16 @@ def title_status(title: str) -> str | None:
     return status
 
 
+def is_cut_short(title: str) -> bool:
+    return title.rstrip("])").endswith(("…", "..."))
+
+
+def is_start_of(cut: str, title: str) -> bool:
+    """Whether a name ends in an ellipsis, and a longer title begins with it."""
+    start, whole = artist_key(cut), artist_key(title)
+    return is_cut_short(cut) and "" < start < whole and whole.startswith(start)
+
+
 def title_city(title: str) -> str | None:
     """The city that ends a title, after a separator or "en"."""
     for part in reversed(title_parts(title)[1:]):
@@ -4069,6 +4079,8 @@ def title_artists(title: str, venue: str = "", known: Mapping[str, str] = {}) ->
             if not any(nested(own_words, frozenset(terms(one))) for one in sure):
                 sure.append(act)
         artists += sure
+    if is_cut_short(title):  # the last name may go on
+        artists = [act for act in artists if not artist_key(title).endswith(artist_key(act))]
     return unique(sorted(artists, key=lambda act: artist_key(title).find(artist_key(act))))
 
 
@@ -4374,12 +4386,17 @@ def all_one_show(entries: Iterable[Entry]) -> bool:
 
 def same_bill(a: Profile, b: Profile) -> bool:
     """Whether two titles name one show. The less they share, the more else has to agree."""
+    for cut, other in (a, b), (b, a):
+        if is_cut_short(cut.name) and other.words - cut.words:
+            return is_start_of(cut.name, other.name) and bool(cut.words - COMMON)
     if a.title == b.title or (a.words and a.words == b.words):
         return bool(a.words - COMMON) or same_venue(a, b) or a.name == b.name
-    if differ(a.numbers, b.numbers):
-        return False
-    if TRIBUTE.isdisjoint(a.words) != TRIBUTE.isdisjoint(b.words):
-        return False
+    is_one_a_tribute = TRIBUTE.isdisjoint(a.words) != TRIBUTE.isdisjoint(b.words)
+    return not (differ(a.numbers, b.numbers) or is_one_a_tribute) and are_alike(a, b)
+
+
+def are_alike(a: Profile, b: Profile) -> bool:
+    """Whether two different titles share enough to name one show."""
     is_within = nested(a.words, b.words)
     if a.entry.source == b.entry.source:  # a seller's two pages are mostly two shows
         return is_within and same_acts(a, b)
@@ -4439,23 +4456,19 @@ PAGE_FACTS = ("venue", "city", "artists", "pulep", "status", "categories", "tick
 
 def choose_facts(ranks: Ranks) -> Event:
     """Make one entry from several. Each fact comes from the most trusted entry that states it."""
-    dated = min(ranks[0], key=lambda entry: entry.date or "")
-    that_day = [[entry for entry in rank if entry.date == dated.date] for rank in ranks]
     hall = max(stating("venue", ranks), key=attrgetter("is_known_venue"), default=None)
     statuses = stating("status", ranks)
     status = agreed_status([entry.status for entry in statuses])
     origins = {
-        "date": dated,
-        "end_date": max(ranks[0], key=lambda entry: entry.end_date or ""),
-        "time": min(stating("time", that_day), key=attrgetter("time"), default=None),
-        "is_part": first(stating("is_part", that_day)),
+        **date_origins(ranks),
+        "name": name_origin(ranks),
         "venue": hall,
         "is_known_venue": hall,
         "city": hall if hall and hall.city else first(stating("city", ranks)),
         "artists": max(stating("artists", ranks), key=lambda one: len(one.artists), default=None),
         "status": first(entry for entry in statuses if entry.status == status),
     }
-    for fact in ("name", "pulep", "tickets", "unfit"):
+    for fact in ("pulep", "tickets", "unfit"):
         origins[fact] = first(stating(fact, ranks))
     known = {fact: entry for fact, entry in origins.items() if entry and getattr(entry, fact)}
     facts = {fact: getattr(entry, fact) for fact, entry in known.items()}
@@ -4465,6 +4478,26 @@ def choose_facts(ranks: Ranks) -> Event:
         origins=known,
         entries=ranks[0],
     )
+
+
+def date_origins(ranks: Ranks) -> dict[str, Entry | None]:
+    """The entries that give the earliest date, the latest end, and that day's earliest time."""
+    dated = min(ranks[0], key=lambda entry: entry.date or "")
+    that_day = [[entry for entry in rank if entry.date == dated.date] for rank in ranks]
+    return {
+        "date": dated,
+        "end_date": max(ranks[0], key=lambda entry: entry.end_date or ""),
+        "time": min(stating("time", that_day), key=attrgetter("time"), default=None),
+        "is_part": first(stating("is_part", that_day)),
+    }
+
+
+def name_origin(ranks: Ranks) -> Entry | None:
+    """The most trusted entry that has a name, unless that was cut and another has it whole."""
+    named = first(stating("name", ranks))
+    if named and is_cut_short(named.name):
+        return first(one for one in chain(*ranks) if is_start_of(named.name, one.name)) or named
+    return named
 
 
 def stating(fact: str, ranks: Ranks) -> list[Entry]:
@@ -8518,30 +8551,28 @@ def matching_pairs(profiles: Group) -> list[Pair]:
 
     To save time, only entries that share a code, a name, a slot or a rare word are compared.
     """
-
-    def names(profile: Profile) -> tuple[str, ...]:
-        """Its whole names. The "=" keeps them apart from single words, which may be crowded."""
-        whole = unique([*profile.codes, profile.title, profile.slot, *profile.acts])
-        return tuple(f"={name}" for name in whole)
-
     by_key: defaultdict[str, list[int]] = defaultdict(list)
     for n, profile in enumerate(profiles):
-        for name in profile.words.union(names(profile)):
+        for name in profile.words.union(whole_names(profile)):
             for key in narrowings(name, profile):
                 by_key[key].append(n)
     candidates: set[tuple[int, int]] = set()
     for n, profile in enumerate(profiles):
-        rarest_word = min(
-            sorted(profile.words),
-            key=lambda word: len(by_key[word]),
-            default=None,
-        )
-        for name in unique([*names(profile), rarest_word]):
+        own_words = profile.title_terms[: -1 if is_cut_short(profile.name) else None]
+        rarest_word = min(sorted(own_words), key=lambda word: len(by_key[word]), default=None)
+        for name in unique([*whole_names(profile), rarest_word]):
             others = (by_key[key] for key in narrowings(name, profile))
             few = first(numbers for numbers in others if len(numbers) <= CROWD) or []
             candidates.update((min(n, m), max(n, m)) for m in few if m != n)
     pairs = ((profiles[n], profiles[m]) for n, m in sorted(candidates))
     return [pair for pair in pairs if same_show(*pair)]
+
+
+def whole_names(profile: Profile) -> list[str]:
+    """An entry's codes, title, slot and acts. The "=" keeps them apart from single words."""
+    return [
+        f"={name}" for name in unique([*profile.codes, profile.title, profile.slot, *profile.acts])
+    ]
 
 
 def narrowings(name: str, profile: Profile) -> tuple[str, str, str]:

@@ -279,3 +279,17 @@ def test_one_spelling_across_the_feed_but_for_an_edit_s(bot, serve):
     edit = {"event": bot.events[0]["id"], "set": {"venue": "salón del río"}}
     assert "0 changed" in bot.configure(*sources, edits=[edit]).run("--offline").out
     assert [event["venue"] for event in bot.events][:2] == ["salón del río", "Salón del Río"]
+
+
+@pytest.mark.parametrize("cut", ["Los Guácharos del Pár…", "Los Guácharos...", "Los Gu […]"])
+def test_a_cut_title_joins_the_one_that_it_begins_and_gives_way_to_it(cut):
+    whole = "Luna Brava + Los Guácharos del Páramo"
+    [event] = merged(entry("a", f"Luna Brava + {cut}"), entry("b", whole))
+    assert (event["name"], event["artists"]) == (whole, ("Luna Brava", "Los Guácharos del Páramo"))
+    assert set(title_artists(f"Luna Brava + {cut}")) <= {"Luna Brava"}
+
+
+@pytest.mark.parametrize("cut", ["Lu…", "La…"])
+def test_a_cut_title_joins_no_other_show_of_its_festival(cut):
+    names = (f"Festival Ceniza Viva: {act}" for act in (cut, "Marea Alta"))
+    assert len(merged(*map(entry, "ab", names))) == 2
