@@ -3660,6 +3660,9 @@ ADD_ON = re.compile(
     r"|recarga cashless|seguro de boletas?|no incluye (?:la )?(?:entrada|boleta|ingreso))\b"
 )
 TEST_RECORD = re.compile(r"\b(evento de pruebas?|test event|no comprar|no publicar)\b|\[test\]")
+PROGRAMME = words("programacion cartelera agenda calendario programa")
+PERIOD_WORDS = PROGRAMME.union(MONTHS) | words("""musical cultural artistica eventos actividades
+    mes mensual semana semanal semestre trimestre temporada primer segundo nuestra""")
 NO_SHOW = re.compile(  # a place's own calendar says that it is shut, hired out or busy
     r"""(hoy\ )? ( (bar|sala|teatro|local|estamos|estaremos)\ )?
     ( cerrad[oa]s? | closed | no\ abrimos | no\ hay\ (servicio|atencion|funcion|show|evento)
@@ -7398,6 +7401,8 @@ def why_unwanted(entry: Entry, source: Source) -> Drop | None:
         return Drop("not music", f"it is an add-on: {add_on[0].strip(' |:(-–')}")
     if TEST_RECORD.search(fold(entry.name)):
         return Drop("not music", "it is a seller's test record")
+    if entry.end_date and is_programme(entry, source):
+        return Drop("not music", "its title says that it is a period's programme")
     opening = first(title_parts(entry.name))
     if opening and NO_SHOW.fullmatch(fold(opening.text)):
         return Drop("not music", "its title says that the place is shut, hired out or busy")
@@ -7407,6 +7412,14 @@ def why_unwanted(entry: Entry, source: Source) -> Drop | None:
     if source.include and not any_match(source.include, labels, re.IGNORECASE):
         return Drop("not music", f"include: it matches none of {', '.join(source.include)}")
     return UNFIT.get(entry.unfit or "")
+
+
+def is_programme(entry: Entry, source: Source) -> bool:
+    """Whether a title only says "Programación de marzo" or the like, beside its place's name."""
+    telling = set(filterfalse(str.isdigit, title_terms(entry.name, entry))) - set(
+        terms(source.name)
+    )
+    return bool(telling & PROGRAMME) and telling <= PERIOD_WORDS
 
 
 def why_dropped(entry: Entry, source: Source, today: str) -> Drop | None:

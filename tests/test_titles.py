@@ -434,3 +434,17 @@ def test_common_tags_are_no_part_of_a_name_or_a_place(kept_facts, written, name)
     expected = [(name, name.replace("Luna", "Sala").replace("Te", "Bar"))]
     assert kept_facts(calendar(event), "name venue", extract="ical") == expected
     assert kept_facts(show(written, venue=hall), "name venue", extract="schema") == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "is_kept"),
+    [
+        ("Programación musical de junio", False),
+        ("Sala Ceiba – Cartelera junio 2029", False),
+        ("Programación del Festival Guadua", True),
+        ("Temporada de junio", True),
+    ],
+)
+def test_a_period_s_programme_is_no_concert(kept_facts, name, is_kept):
+    page = cards(card(name, "1 al 30 de junio de 2029", venue="Sala Ceiba"))
+    assert len(kept_facts(page, "name")) == is_kept
