@@ -3658,6 +3658,7 @@ ADD_ON = re.compile(
     r"|estacionamientos?|transporte|tren turistico|upgrade|meet (?:&|and) greet|fast pass"
     r"|merch(?:andising)?|(?:bono|tarjeta) (?:de )?regalo|gift card|lockers?|guardarropa"
     r"|recarga cashless|seguro de boletas?|no incluye (?:la )?(?:entrada|boleta|ingreso))\b"
+    r"(?! (?:gratis|gratuit|incluid|sin costo|de cortesia|disponible))"  # the show only has it
 )
 TEST_RECORD = re.compile(r"\b(evento de pruebas?|test event|no comprar|no publicar)\b|\[test\]")
 PROGRAMME = words("programacion cartelera agenda calendario programa")

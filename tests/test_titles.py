@@ -448,3 +448,8 @@ def test_common_tags_are_no_part_of_a_name_or_a_place(kept_facts, written, name)
 def test_a_period_s_programme_is_no_concert(kept_facts, name, is_kept):
     page = cards(card(name, "1 al 30 de junio de 2029", venue="Sala Ceiba"))
     assert len(kept_facts(page, "name")) == is_kept
+
+
+@pytest.mark.parametrize("has", ["Parqueadero gratis", "Transporte incluido"])
+def test_a_show_that_says_it_has_an_add_on_is_kept(kept_facts, has):
+    assert kept_facts(cards(card(f"Niebla Fina - {has}", "9/6/2029")), "date") == [("2029-06-09",)]
