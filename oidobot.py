@@ -3985,7 +3985,7 @@ def display_title(title: str, city: str | None, *site_names: str) -> str:
     for part in parts:
         if fold(part.text) != "colombia":  # "Colombia" is dropped if the city before it is
             is_appended = bool(kept) and is_appended_city(part, kept[-1], city)
-        if part.kind not in NOT_FOR_DISPLAY and not is_appended:
+        if is_part_of_name(part, kept) and not is_appended:
             kept.append(part)
     if kept and len(kept) < len(parts):
         title = kept[0].written
@@ -4000,6 +4000,13 @@ def display_title(title: str, city: str | None, *site_names: str) -> str:
         if is_site and separator.start() and not may_play:
             return title[: separator.start()]
     return title
+
+
+def is_part_of_name(part: Part, before: Sequence[Part]) -> bool:
+    """Whether to display a part. A date may be part of a name, as in "Festival 7 de Agosto"."""
+    if part.kind is Kind.DATE and before:
+        return NO_ACT.issuperset(terms(" ".join(one.text for one in before)))
+    return part.kind not in NOT_FOR_DISPLAY
 
 
 def is_appended_city(part: Part, before: Part, city: str | None) -> bool:

@@ -453,3 +453,15 @@ def test_a_period_s_programme_is_no_concert(kept_facts, name, is_kept):
 @pytest.mark.parametrize("has", ["Parqueadero gratis", "Transporte incluido"])
 def test_a_show_that_says_it_has_an_add_on_is_kept(kept_facts, has):
     assert kept_facts(cards(card(f"Niebla Fina - {has}", "9/6/2029")), "date") == [("2029-06-09",)]
+
+
+@pytest.mark.parametrize(
+    ("name", "title"),
+    [
+        ("Festival 7 de Agosto", "Festival 7 de Agosto"),
+        ("Gran Concierto 20 de Julio - Cali", "Gran Concierto 20 de Julio"),
+        ("Festival Guadua 7 de Agosto", "Festival Guadua"),
+    ],
+)
+def test_a_date_stays_in_a_title_after_only_generic_words(kept_facts, name, title):
+    assert kept_facts(cards(card(name, "9/6/2029")), "title") == [(title,)]
