@@ -3676,6 +3676,8 @@ NO_ONE = re.compile(  # placeholders for an artist who has not been named yet
     r"""organi[sz]ation | performer | amigos | friends | proximamente | boletas,\ .*
     | n/?a | tb[adc] | null | undefined | \W*
     | (.*\ )? por\ (confirmar|definir|anunciar|revelar)
+    | (la\ |el\ )? ((big|brass|jazz)\ band | banda|orquesta|coro|trio|cuarteto|quinteto|ensamble)
+      (\ (sinfonic[oa]|filarmonic[oa]|de\ (camara|cuerdas|vientos|jazz)))?    # a kind of ensemble
     | ( (artistas?|artists|varios|various|bandas?|djs?|grandes|otros|muchos|invitad[oa]s?|sorpresas?
         |especial(es)?|secret[oa]s?|locales|residentes?|special|surprise|guests?|teloneros?|set
         |un|y|mas)
@@ -4237,7 +4239,9 @@ def is_ensemble(name: str) -> bool:
     telling = [term for term in terms(name) if term not in CONNECTORS]
     if not 2 <= len(telling) <= 5 or not is_capitalised(name):
         return False
-    if {"para", "en"} & set(terms(name)):
+    if re.search(r"\b(la|el|una?) \w+$", fold(name)) and telling[0] not in ENSEMBLES:
+        return False  # a phrase about one: "Descubriendo la orquesta"
+    if {"para", "en"} & set(terms(name)) or not is_someone(name):
         return False
     is_named_so = telling[0] in ENSEMBLES or telling[-1] in ENSEMBLES - {"sonora", "banda"}
     own = set(telling) - ENSEMBLES - {"filarmonico", "sinfonico", "jazz", "colombia"}

@@ -465,3 +465,17 @@ def test_a_show_that_says_it_has_an_add_on_is_kept(kept_facts, has):
 )
 def test_a_date_stays_in_a_title_after_only_generic_words(kept_facts, name, title):
     assert kept_facts(cards(card(name, "9/6/2029")), "title") == [(title,)]
+
+
+@pytest.mark.parametrize(
+    ("title", "artists"),
+    [
+        ("Simón Yarumo & Big Band", ("Simón Yarumo",)),
+        ("Simón Yarumo + Orquesta Sinfónica", ("Simón Yarumo",)),
+        ("DESCUBRIENDO LA ORQUESTA", ()),
+        ("Yarumo Big Band", ("Yarumo Big Band",)),
+        ("Orquesta La Ceiba", ("Orquesta La Ceiba",)),
+    ],
+)
+def test_a_bare_kind_of_ensemble_is_no_artist(title, artists):
+    assert title_artists(title) == artists
