@@ -4251,8 +4251,9 @@ def is_ensemble(name: str) -> bool:
 
 # -- An entry's place, artists and genres
 
-TRIBUTE_TO = re.compile(
-    r"(?:tributo|homenaje) a (?P<honoured>.+)|(?P<arranged>.+) (?:tributo|sinfonico|filarmonico)"
+AROUND_SUBJECT = re.compile(  # what stands before or after the X of "Tributo a X" or "X Sinfónico"
+    r"^.*\b(?:tributo|homenaje)(?: sinfonico)?(?: al?)? (?!sinfonico$)"
+    r"|(?: (?:tributo|sinfonico|filarmonico))+$"
 )
 
 
@@ -4274,8 +4275,9 @@ def genres_of(facts: Entry, genres: Mapping[str, Genre]) -> list[str]:
     labels = list(map(fold, [facts.name, *facts.categories]))
     artists = set(map(artist_key, facts.artists))
     for part in title_parts(facts.name):
-        if tribute := TRIBUTE_TO.fullmatch(fold(part.text)):
-            artists.add(artist_key(tribute["honoured"] or tribute["arranged"]))
+        subject, is_tribute = AROUND_SUBJECT.subn("", fold(part.text))
+        if is_tribute:
+            artists.update(map(artist_key, [subject, *re.split(" y |[&+,/]", subject)]))
     return [
         name
         for name, genre in genres.items()

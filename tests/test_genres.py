@@ -32,6 +32,10 @@ def publish(bot, serve):
         ("Luna Brava - Noche de Rock", ["rock", "pop"], ["Luna Brava"]),
         ("Tributo a Luna Brava", ["pop"], []),
         ("Luna Brava Sinfónico", ["pop"], []),
+        ("Tributo Luna Brava Sinfónico", ["pop"], []),
+        ("Gran homenaje sinfónico a Luna Brava", ["pop"], []),
+        ("Luna Brava Tributo Sinfónico", ["pop"], []),
+        ("Tributo a Río Claro y Luna Brava", ["pop"], []),
         ("Noche de rockola", [], []),
     ],
 )
