@@ -5833,7 +5833,8 @@ def extract_tuboleta(page: Page) -> Findings:
     blocks = find(page.root, classed("paragraph-performance-design") + "[@data-date]")
     tidy_cards(blocks, ".")
     if blocks:
-        performances = each(blocks, partial(read_tuboleta_performance, page, show))
+        performances = list(each(blocks, partial(read_tuboleta_performance, page, show)))
+        yield from only(str, performances)
         yield from without_repeats(only(Entry, performances))  # the page has each twice
     elif show.printed and not page.is_listing:
         yield from marked_up

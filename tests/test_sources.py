@@ -389,3 +389,9 @@ def test_eticketablanca_s_list_may_be_under_its_seller_page(read):
     data = json.dumps({"props": {"pageProps": {"sellerPage": {"events": [NEXT_EVENT]}}}})
     found = read("eticketablanca", f'<script id="__NEXT_DATA__">{data}</script>')
     assert pick(found["events"], "name date time") == [("Luna Brava", "2027-03-12", "19:00")]
+
+
+def test_tuboleta_s_performance_with_no_name_is_a_warning(read):
+    page = '<div class="paragraph-performance-design" data-date="2027-03-06T20:00:00"></div>'
+    [warning] = read("tuboleta", page)["warnings"]
+    assert "has no name" in warning
