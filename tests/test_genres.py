@@ -80,3 +80,20 @@ def test_a_shipped_artist_stands_once_or_under_two_genres():
         keys = list(map(artist_key, genre["artists"]))
         assert len(set(keys)) == len(keys) and all(keys)
         assert set(keys).isdisjoint(others)
+
+
+@pytest.mark.parametrize(
+    ("title", "genres"),
+    [
+        ("Noche de blues", ["jazz"]),
+        ("Festival del Porro", ["folclor"]),
+        ("Tarde de guaguancó", ["salsa"]),
+        ("Encuentro coral", ["clásica"]),
+        ("Coral Yarumo", ["clásica"]),
+        ("Dúo de violín y piano", ["clásica"]),
+        ("Arrecife de coral", []),
+    ],
+)
+def test_the_shipped_cues(bot, publish, title, genres):
+    publish(title, shipped()["genres"])
+    assert bot.events[0]["genres"] == genres
