@@ -2596,7 +2596,7 @@ HOUSE_HOURS = re.compile(  # "taquilla de 10 a 1 pm y 2 pm a 6 pm", within one s
 )
 SPAN_START = re.compile(  # the 19 of "de 19 a 22 h", which only the end of the span marks as a time
     rf"""(?: \b(?:de|desde|entre)
-      | \d (?: \ (?:de\ )?{ANY_MONTH} | /\d\d? ) (?: (?:,?\ (?:del?\ )?|/)20\d\d )?    # after a date
+      | \d (?: \ (?:de\ )?{ANY_MONTH} | /\d\d? ) (?: (?:,?\ (?:del?\ )?|/)20\d\d )?  # after a date
         (?: , | \ [-–|·] )? )
     \ (?: [01]?\d | 2[0-3] )
     (?= (?: \ (?:a|y|hasta)\  | \ ?[-–]\ ? ) \d\d? (?: :\d\d | \ ?(?:h|hs|hrs?|horas)\b ) )""",
@@ -3273,7 +3273,8 @@ SOME_WEEKDAY = rf"(?:todos\ |el\ |los\ |dias?\ )* {ANY_WEEKDAY}s?\b"
 NEXT_IN_LIST = r"(?: , | ,?\ (?:y|e|ni|al?|-) ) \ "
 TAKEN_OUT = re.compile(
     rf"""\b (?: excepto | exceptuando | salvo | (?<!al\ )(?<!lo\ )menos | cerrad[oa]s?
-              | suspenden? | (?:no\ (?:hay|habra)|sin)\ (?:funcion|funciones|show|concierto) ) :?\ (?:del?\ )?
+              | suspenden? | (?:no\ (?:hay|habra)|sin)\ (?:funcion|funciones|show|concierto) )
+    :?\ (?:del?\ )?
     (?P<days> {A_DAY} (?:{NEXT_IN_LIST}{A_DAY})*
             | {SOME_WEEKDAY} (?:{NEXT_IN_LIST}{SOME_WEEKDAY})* )""",
     re.VERBOSE,
