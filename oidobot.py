@@ -1700,6 +1700,7 @@ class Concert(NamedTuple):
     revision: int = 0  # how often it has changed, for calendars
     moves: Sequence[Move] = ()  # the last two, so that the last one can be undone
     former_ids: Sequence[str] = ()  # of published events that were merged into it
+    has_notice: bool = False  # it has left the feed, and a short page says what became of it
 
     @property
     def previous_date(self) -> str | None:
@@ -1896,7 +1897,7 @@ INSIDE_TERM = re.compile("['’.]")
 UNSEEN_TAGS = words("script style template noscript")
 INLINE_TAGS = words("a abbr b bdi cite em font i mark s small span strong sub sup time u wbr")
 COMMON_TAG = re.compile(  # but not the "<3" of "Te <3 Salsa", nor the "<I Love>" of a title
-    rf"""(?i)</?({"|".join(INLINE_TAGS)}|br|p|div|h[1-6]|ul|li|img)(?:\s+[\w-]+=[^<>]*)?\s*/?>"""
+    rf"""(?i)</?({"|".join(INLINE_TAGS)}|br|p|div|h[1-6]|ul|li)(?:\s+[\w-]+=[^<>]*)?\s*/?>"""
 )
 HAS_CLASS = "contains(concat(' ', normalize-space(@class), ' '), ' {} ')"
 HIDING_STYLE = re.compile(r"(?i)(^|;)\s*+(display\s*:\s*none|visibility\s*:\s*(hidden|collapse))")
@@ -6555,7 +6556,7 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
     RobotsCopies: key_names("seen copies asked"),
     Concert: key_names(
         """statements created seen is_published published first_seen updated changed_at moves
-        former_ids""",
+        former_ids has_notice""",
         sellers_date="date",
         sellers_status="status",
         facts_hash="facts",
@@ -9144,6 +9145,12 @@ def on_date(event: Event, dated: Entry, today: str) -> Event:
     return event._replace(facts=moved.facts, origins=moved.origins)
 
 
+def example_of(statement: Statement) -> Entry:
+    """All that a statement has kept of its entry."""
+    facts = {fact: getattr(statement, fact) for fact in ("name", "url", *KEPT_FACTS)}
+    return as_entry(statement)._replace(**facts)
+
+
 def new_id(facts: Entry, taken: Collection[str]) -> str:
     event_id = digest(fold(f"{facts.date} {facts.time} {facts.name} {facts.venue} {facts.city}"))
     while event_id[:12] in taken:
@@ -9672,26 +9679,24 @@ def moment_after(last: str, now: float) -> str:
     return stamp(max(now, earliest), "microseconds")
 
 
-def with_changes(before: State, feed: Feed, today: str) -> Feed:
+def with_changes(before: State, feed: Feed, settings: Settings, today: str) -> Feed:
     """Mark each record as published or not, and add what that changed to the state's changes."""
     moment = before.built_at
     events = {event.id: event for event in feed.events}
-    hidden = {event.id for event in feed.withheld if event.facts.last_day >= today}
-    merged_into: dict[str, str] = {}
-    for event_id in events:
-        merged_into |= dict.fromkeys(feed.state.concerts[event_id].former_ids, event_id)
+    taken_down = taken_down_ids(feed, settings, today)
     concerts = {}
     news = {}
     for event_id, concert in feed.state.concerts.items():
         old = before.concerts.get(event_id, Concert())
-        concerts[event_id] = republished(old, concert, events.get(event_id), today, moment)
-        if change := compare(old, concerts[event_id], today):
+        concert = republished(old, concert, events.get(event_id), today, moment)
+        has_left = not concert.is_published and (old.is_published or old.has_notice)
+        concerts[event_id] = concert._replace(has_notice=has_left and event_id not in taken_down)
+        if change := compare(old, concert, today):
             news[event_id] = {"at": moment, "day": today, "id": event_id, **change}
     gone = {event_id for event_id, change in news.items() if change["kind"] == "gone"}
+    known_reasons = gone_reasons(feed, today)
     for event_id in gone:
-        news[event_id]["reason"] = "hidden" if event_id in hidden else "withdrawn"
-        if event_id in merged_into:
-            news[event_id] |= {"reason": "merged", "into": merged_into[event_id]}
+        news[event_id] |= known_reasons.get(event_id, {"reason": "withdrawn"})
     changes = [change for change in before.changes if change["id"] not in gone]
     if before.concerts or not before.lost_on:  # after a lost state, the last feed is unknown
         changes += sorted(news.values(), key=itemgetter("date", "title"))
@@ -9700,6 +9705,34 @@ def with_changes(before: State, feed: Feed, today: str) -> Feed:
         withheld=[event._replace(concert=concerts[event.id]) for event in feed.withheld],
         state=feed.state._replace(concerts=concerts, changes=changes),
     )
+
+
+def gone_reasons(feed: Feed, today: str) -> dict[str, Json]:
+    """Why each id is out of the feed, if it is hidden or merged."""
+    reasons = {one.id: {"reason": "hidden"} for one in feed.withheld if one.facts.last_day >= today}
+    for event in feed.events:
+        former_ids = feed.state.concerts[event.id].former_ids
+        reasons |= dict.fromkeys(former_ids, {"reason": "merged", "into": event.id})
+    return reasons
+
+
+def taken_down_ids(feed: Feed, settings: Settings, today: str) -> set[str]:
+    """The records that an edit, a setting or robots.txt keeps out. Nothing may name them."""
+
+    def is_allowed(statement: Statement) -> bool:
+        source = settings.sources.get(statement.source)
+        if not source:
+            return statement.source == EDIT and statement.last_day < today
+        return source.enabled and not why_unwanted(example_of(statement), source)
+
+    passed = {event.id for event in feed.withheld if event.facts.last_day < today}
+    ids = {edit.event for edit in settings.edits if edit.hide}.union(feed.erased)
+    for event_id in feed.state.concerts.keys() - map(attrgetter("id"), feed.events):
+        statements = feed.state.concerts[event_id].statements
+        is_kept_out = any(one.is_given for one in statements) and event_id not in passed
+        if is_kept_out or not any(map(is_allowed, statements)):
+            ids.add(event_id)
+    return ids
 
 
 def republished(
@@ -9787,7 +9820,8 @@ def without_old_texts(concert: Concert, too_old: str, is_erased: bool) -> Concer
             statements.append(without_texts(statement))
             is_erased = True
     if is_erased and not concert.is_published:
-        concert = concert._replace(published=without(["title", *TEXT_FACTS], concert.published))
+        published = without(["title", *TEXT_FACTS], concert.published)
+        concert = concert._replace(published=published, has_notice=False)
     return concert._replace(statements=statements)
 
 
@@ -10438,9 +10472,26 @@ FORMER_PAGE = Template("""<nav><a href="../index.html">← $name</a></nav>
 <p>$facts</p>
 <p class="links"><a href="$id.html">Ver el concierto</a></p>
 </main>""")
+LEFT_PAGE = Template("""<nav><a href="../index.html">← $name</a></nav>
+<main>
+<h1>$title</h1>
+<p class="alert">$notice</p>
+<p>Estaba anunciado así: $facts</p>$later
+<p class="links"><a href="../index.html">Ver la agenda</a></p>
+</main>""")
+ASK_THE_SELLER = "Si tiene boletas, consulte con quien se las vendió."
+LEFT_NOTICES = {
+    "cancelled": f"Este concierto fue cancelado y ya no está en la agenda. {ASK_THE_SELLER}",
+    "postponed": "Este concierto fue aplazado y ya no está en la agenda. Su nueva fecha está por "
+    f"confirmar. {ASK_THE_SELLER}",
+    "passed": "La fecha de este concierto ya pasó.",
+    "unlisted": "Este concierto ya no aparece en las agendas que consultamos, y no sabemos si "
+    f"sigue en pie. {ASK_THE_SELLER}",
+}
 MISSING_PAGE = Template("""<main>
 <h1>No encontramos esta página</h1>
-<p>Si buscaba un concierto, es posible que ya haya pasado o que ya no esté en la agenda.</p>
+<p>Si buscaba un concierto, ya no tenemos datos de él. Si tiene boletas, consulte con quien se las
+vendió.</p>
 <p class="links"><a href="$guide">Ver la agenda de $name</a></p>
 </main>""")
 
@@ -11069,6 +11120,7 @@ WantedBy=timers.target
 
 STATUS_LABELS = {"sold_out": "Agotado", "postponed": "Aplazado", "cancelled": "Cancelado"}
 NO_TIME = "Hora por confirmar"
+NOT_INDEXED = "noindex"
 OWN_FILE = re.compile(rb"(PRODID:-//|(<!--|#) Made by )oidobot")  # marks the program's files
 
 
@@ -11283,8 +11335,11 @@ def calendar_line(line: str) -> str:
 
 
 def web_page(title: str, description: str, address: str | None, body: str, style: str = "") -> str:
+    """A whole page. `address` is its canonical one, if that is known, or else NOT_INDEXED."""
     head = start_tag("link", rel="canonical", href=address)
     head += start_tag("meta", property="og:url", content=address)
+    if address == NOT_INDEXED:
+        head = start_tag("meta", name="robots", content=NOT_INDEXED)
     return PAGE.substitute(
         title=html.escape(title),
         description=html.escape(description),
@@ -11422,6 +11477,27 @@ def former_page(event: Event, settings: Settings) -> str:
     return page_about(event, body, settings)
 
 
+def left_page(concert: Concert, settings: Settings, today: str) -> str:
+    """The page of a concert that has passed, or that its sources no longer list."""
+    facts = published_entry(concert)
+    was_withdrawn = all(one.withdrawn_on for one in concert.statements)
+    cause = "passed" if facts.last_day < today and not was_withdrawn else "unlisted"
+    notice = LEFT_NOTICES.get(facts.status or "", LEFT_NOTICES[cause])
+    later = ""
+    for statement in concert.statements:
+        if statement.is_given and statement.date >= today and statement.source != EDIT:
+            seller = settings.sources[statement.source].name
+            later += tag("p", f"{seller} todavía lo anuncia para el {spanish_day(statement.date)}.")
+    body = LEFT_PAGE.substitute(
+        name=html.escape(site_name(settings)),
+        title=html.escape(concert.published["title"]),
+        notice=notice,
+        facts=html.escape(when_and_where(facts._replace(status=None))),
+        later=later,
+    )
+    return web_page(concert.published["title"], notice, NOT_INDEXED, body, CONCERT_PAGE_STYLE)
+
+
 def missing_page(settings: Settings) -> str:
     """The 404 page. The server gives it at any depth, so its link cannot be a relative one."""
     guide = html.escape(guide_address(settings) or "/")
@@ -11462,24 +11538,31 @@ def music_event(event: Event, zone: ZoneInfo) -> Json:
     )
 
 
-def publish_concerts(
-    events: Sequence[Event], blocks: Mapping[str, str], settings: Settings, folder: Path
-) -> None:
-    """A page and a calendar for each event. Those of an event that has gone are removed."""
+def publish_concerts(build: Build, blocks: Mapping[str, str], store: Store, folder: Path) -> None:
+    """Write each concert's files, and remove those that the program no longer makes."""
     make_public_folder(folder)
     stale = set(os.listdir(folder))
-    for event in events:
-        files = {
-            f"{event.id}.html": concert_page(event, settings),
-            f"{event.id}.ics": CALENDAR.format(blocks[event.id]),
-        }
-        for former_id in event.concert.former_ids:
-            files[f"{former_id}.html"] = former_page(event, settings)
-        for name, text in files.items():
-            write_public(folder / name, text, sync=False)
-        stale.difference_update(files)
+    for name, text in concert_files(build, blocks, store.settings, store.today):
+        write_public(folder / name, text, sync=False)
+        stale.discard(name)
     for name in stale:
         write_if_own(folder / name, text=None)
+
+
+def concert_files(
+    build: Build, blocks: Mapping[str, str], settings: Settings, today: str
+) -> Iterator[tuple[str, str]]:
+    """The name and text of a page and a calendar for each event, and of a page for each old id."""
+    former_ids = set(chain(*(concert.former_ids for concert in build.state.concerts.values())))
+    for event_id, concert in build.state.concerts.items():
+        if concert.has_notice and event_id not in former_ids:
+            for own_id in [event_id, *concert.former_ids]:
+                yield f"{own_id}.html", left_page(concert, settings, today)
+    for event in build.feed.events:
+        yield f"{event.id}.html", concert_page(event, settings)
+        yield f"{event.id}.ics", CALENDAR.format(blocks[event.id])
+        for former_id in event.concert.former_ids:
+            yield f"{former_id}.html", former_page(event, settings)
 
 
 def publish_for_search_engines(
@@ -11706,7 +11789,7 @@ def publish(store: Store, build: Build, folder: Path) -> None:
     head = {"version": 1, "generated": stamp(store.clock.now())}
     blocks = {event.id: calendar_block(event, settings) for event in events}
     publish_calendars(events, blocks, settings, folder)
-    publish_concerts(events, blocks, settings, folder / "events")
+    publish_concerts(build, blocks, store, folder / "events")
     publish_for_search_engines(events, settings, store.today, folder)
     write_if_own(folder / "404.html", missing_page(settings))
     write_public(folder / "index.html", Guide(build, settings, store.today).page())
@@ -11755,7 +11838,7 @@ def build_feed(store: Store, state: State) -> Build:
     state = state._replace(built_at=moment_after(state.built_at, store.clock.now()))
     forbidden = forbidden_addresses(state, store)
     feed = Editor(store.settings, state, store.today, forbidden).build(enabled)
-    feed = with_changes(state, feed, store.today)
+    feed = with_changes(state, feed, store.settings, store.today)
     feed = feed._replace(state=without_forgotten(feed, store.too_old))
     return with_reports(feed, standings, store)
 
@@ -13070,8 +13153,7 @@ def known_shows(state: State, source_id: str, today: str) -> list[Entry]:
         is_off = "" < statement.withdrawn_on <= add_days(statement.seen or today, KEEP_DAYS)
         is_coming = statement.last_day >= today and not is_off
         if statement.source == source_id and statement.name and is_coming:
-            more = {key: getattr(statement, key) for key in ("name", "url", *KEPT_FACTS)}
-            shows.append(as_entry(statement)._replace(**more))
+            shows.append(example_of(statement))
     return sorted(set(shows), key=lambda show: (show.date, repr(show)))
 
 

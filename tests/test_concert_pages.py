@@ -36,7 +36,8 @@ def test_a_quiet_day_rewrites_no_concert_and_removes_only_the_program_s_files(bo
     foreign.write_text("<p>Hecha a mano</p>")
     inode = staying.stat().st_ino
     assert publish(day=3) == [staying] and staying.stat().st_ino == inode
-    assert foreign.exists() and not passing.exists() and not passing.with_suffix(".ics").exists()
+    assert foreign.exists() and not passing.with_suffix(".ics").exists()
+    assert publish(day=50) == [staying] and foreign.exists() and not passing.exists()
 
 
 def test_the_sitemap_needs_an_address_and_replaces_no_other(bot, publish):

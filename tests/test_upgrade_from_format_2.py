@@ -50,3 +50,8 @@ def test_the_lagging_seller_catches_up_and_the_held_show_stays(upgraded, sites):
     assert "0 new, 0 changed, 0 gone, 0 doubt(s)" in upgraded.run(day=LAST_DAY + 1).out
     assert pick(upgraded.events, FACTS) == pick(released(FOLDER, "events")["events"], FACTS)
     assert [request.status for request in sites["sala"].log] == [304, 304]
+
+
+def test_a_concert_that_left_under_the_release_gets_no_page(upgraded):
+    upgraded.run("--offline")
+    assert upgraded.files_with("Trío Sur", "Dúo Guadua", folder=upgraded.public / "events") == []
