@@ -11387,6 +11387,8 @@ def footer(settings: Settings, root: str) -> str:
 
 
 def day_text(facts: Entry) -> str:
+    if facts.status == "postponed":
+        return "Nueva fecha por confirmar"
     day = spanish_day(facts.date or "")
     return f"Del {day} al {spanish_day(facts.end_date)}" if facts.end_date else day.capitalize()
 
@@ -11429,8 +11431,8 @@ def previous_day(event: Event) -> str | None:
 
 
 def when_and_where(facts: Entry) -> str:
-    clock = facts.time and spanish_time(facts.time)
-    return joined(" · ", day_text(facts), clock, facts.venue, facts.city)
+    clock = facts.time and facts.status != "postponed" and spanish_time(facts.time)
+    return joined(" · ", day_text(facts), clock or None, facts.venue, facts.city)
 
 
 def page_about(event: Event, body: str, settings: Settings) -> str:
@@ -11449,6 +11451,8 @@ def concert_page(event: Event, settings: Settings) -> str:
     parts = shared_parts(event, settings)
     if facts.status not in CALLED_OFF:
         parts["links"] += " " + tag("a", "Agendar", href=f"{event.id}.ics", class_="quiet")
+    if facts.status == "postponed":
+        parts["clock"] = f"Estaba anunciado para el {spanish_day(facts.date or '')}."
     place = joined(" · ", facts.venue, facts.city)
     at_venue = f"../index.html?lugar={quote(facts.venue or '')}&ciudad={area_key(facts)}"
     concert = CONCERT.substitute(

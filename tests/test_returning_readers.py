@@ -79,3 +79,11 @@ def test_the_parts_of_a_hidden_concert_have_no_page(town):
     ids = [event["id"] for event in town.next(a=[luna()], b=[luna(name="Noche de Luna Verde 2")])]
     town.edit({"same": ids}, {"event": ids[0], "hide": True})
     assert not is_named(town)
+
+
+def test_a_postponed_concert_s_old_date_does_not_read_as_its_new_one(town):
+    [event] = town.next(a=[luna(eventStatus="EventPostponed")])
+    page = page_of(town, event)
+    assert page.xpath("//p[@class='day']/text()") == ["Nueva fecha por confirmar"]
+    assert "Estaba anunciado para el miércoles 9 de junio" in text_of(town, event)
+    assert "junio" not in page.xpath("string(//meta[@property='og:description']/@content)")
