@@ -1700,6 +1700,7 @@ class Concert(NamedTuple):
     revision: int = 0  # how often it has changed, for calendars
     moves: Sequence[Move] = ()  # the last two, so that the last one can be undone
     former_ids: Sequence[str] = ()  # of published events that were merged into it
+    old_values: Mapping[str, str] = {}  # its time and its venue before they last changed
     has_notice: bool = False  # it has left the feed, and a short page says what became of it
 
     @property
@@ -6556,7 +6557,7 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
     RobotsCopies: key_names("seen copies asked"),
     Concert: key_names(
         """statements created seen is_published published first_seen updated changed_at moves
-        former_ids has_notice""",
+        former_ids old_values has_notice""",
         sellers_date="date",
         sellers_status="status",
         facts_hash="facts",
@@ -9123,9 +9124,8 @@ def deciding_entry(event: Event, concert: Concert, set_date: str | None) -> Entr
 
 
 def contradicts(word: Entry, facts: Entry, fact: str) -> bool:
-    if fact == "venue" and same_venue(Profile(word), Profile(facts)):
-        return False
-    return differ(getattr(word, fact), getattr(facts, fact))
+    is_other = differ(getattr(word, fact), getattr(facts, fact))
+    return is_other and not (fact == "venue" and same_venue(Profile(word), Profile(facts)))
 
 
 def on_date(event: Event, dated: Entry, today: str) -> Event:
@@ -9751,28 +9751,39 @@ def republished(
         "title": title_of(event.facts),
         "sources": sorted(event.sources),
     }
+    new = new._replace(is_published=True, published=published)
+    before = published_entry(old)
+    if not differ(before.date, event.facts.date):
+        return new._replace(old_values=next_old_values(old, event.facts))
+    if is_other_night(before.name, before.city, event.facts) or has_taken_place(old, today):
+        return new._replace(moves=(), old_values={})  # this night has not changed
     return new._replace(
-        is_published=True,
-        published=published,
         moves=next_moves(old, event.facts, today),
+        old_values=next_old_values(old, event.facts),
     )
 
 
 def next_moves(old: Concert, facts: Entry, today: str) -> Sequence[Move]:
-    """A concert's last moves, once it is published with these facts."""
-    old_date = old.published.get("date")
-    if not old_date or old_date == facts.date:
-        return old.moves
-    before = published_entry(old)
-    if is_other_night(before.name, before.city, facts) or has_taken_place(old, today):
-        return ()  # this is another night, which has not moved
-    if old_date < today and before.end_date and facts.spans(before.end_date):
+    """A concert's last moves, once it is published with another date."""
+    old_date = old.published["date"]
+    if old_date < today and old.published.get("end_date") and facts.spans(last_published_day(old)):
         return old.moves  # a season has dropped its past days
     if old.previous_date == facts.date:
         return old.moves[:-1]  # the last move is undone
     if old.moves and old.moves[-1].day == today:
         return old.moves  # several moves on one day count as one
     return (*old.moves[-1:], Move(today, old_date))
+
+
+def next_old_values(old: Concert, facts: Entry) -> Json:
+    """A concert's time and venue before their last change. One that is undone was no change."""
+    values = dict(old.old_values)
+    for fact in ("time", "venue"):
+        if values.get(fact) == getattr(facts, fact):
+            values.pop(fact, None)
+        elif old.published.get(fact) and contradicts(published_entry(old), facts, fact):
+            values[fact] = old.published[fact]
+    return values
 
 
 def compare(old: Concert, new: Concert, today: str) -> Json | None:
@@ -9819,6 +9830,8 @@ def without_old_texts(concert: Concert, too_old: str, is_erased: bool) -> Concer
         elif "date" in statement.changed_on:  # or a show that has taken place would come back
             statements.append(without_texts(statement))
             is_erased = True
+    if is_erased:
+        concert = concert._replace(old_values={})
     if is_erased and not concert.is_published:
         published = without(["title", *TEXT_FACTS], concert.published)
         concert = concert._replace(published=published, has_notice=False)
@@ -10427,7 +10440,8 @@ footer p { margin: .25rem 0 }"""
 # -- One concert's page, and the pages for old links
 
 CONCERT = Template("""<h1><span class="title">$title</span> $status</h1>
-<p class="day">$day</p><p class="clock">$clock</p><p>$place</p>$dispute$details
+<p class="day">$day</p>$old_date<p class="clock">$clock</p>$old_time<p>$place</p>$old_venue
+$dispute$details
 <p class="links">$links</p>""")
 CONCERT_PAGE_STYLE = (
     CONCERT_STYLE
@@ -11455,10 +11469,14 @@ def concert_page(event: Event, settings: Settings) -> str:
         parts["clock"] = f"Estaba anunciado para el {spanish_day(facts.date or '')}."
     place = joined(" · ", facts.venue, facts.city)
     at_venue = f"../index.html?lugar={quote(facts.venue or '')}&ciudad={area_key(facts)}"
+    old_time, old_venue = map(event.concert.old_values.get, ["time", "venue"])
     concert = CONCERT.substitute(
         parts,
         place=tag("a", place, href=at_venue, class_="place") if facts.venue else tag("span", place),
-        details="".join(tag("p", text) for text in [*more_facts(event), previous_day(event)]),
+        old_date=tag("p", previous_day(event), class_="alert"),
+        old_time=tag("p", old_time and f"Hora anterior: {spanish_time(old_time)}", class_="alert"),
+        old_venue=tag("p", old_venue and f"Lugar anterior: {old_venue}", class_="alert"),
+        details="".join(tag("p", text) for text in more_facts(event)),
     )
     body = CONCERT_PAGE.substitute(
         id=event.id,

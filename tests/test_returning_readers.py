@@ -87,3 +87,30 @@ def test_a_postponed_concert_s_old_date_does_not_read_as_its_new_one(town):
     assert page.xpath("//p[@class='day']/text()") == ["Nueva fecha por confirmar"]
     assert "Estaba anunciado para el miércoles 9 de junio" in text_of(town, event)
     assert "junio" not in page.xpath("string(//meta[@property='og:description']/@content)")
+
+
+def notices_on(town, event):
+    return [
+        text.replace("\xa0", " ")
+        for text in page_of(town, event).xpath("//*[@class='alert']/text()")
+    ]
+
+
+def test_a_changed_fact_has_its_old_value_beside_it_until_it_is_undone(town):
+    [event] = town.next(a=[luna()])
+    town.next(a=[luna("06-10", 18, venue="Casa Roble")])
+    town.next(day=40)
+    assert notices_on(town, event) == [
+        "Fecha anterior: miércoles 9 de junio de 2027",
+        "Hora anterior: 8:00 p. m.",
+        "Lugar anterior: Sala Ceiba",
+    ]
+    town.next(a=[luna()])
+    assert notices_on(town, event) == []
+
+
+def test_the_next_night_of_a_series_has_no_old_values(town):
+    [event] = town.next(a=[luna("03-03")])
+    town.next(a=[luna("03-03", 18)])
+    town.next(day=4, a=[luna("04-03", 21, venue="Casa Roble")])
+    assert notices_on(town, event) == []
