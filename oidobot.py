@@ -10480,9 +10480,9 @@ button.addEventListener("click", async () => {
 </script>""")
 FORMER_PAGE = Template("""<nav><a href="../index.html">← $name</a></nav>
 <main>
-<h1>Este concierto cambió de dirección</h1>
+<h1>Este concierto está en otra página</h1>
 <p>Aparecía dos veces en la agenda, así que lo unimos en una sola página. Ahora figura como
-<b>$title</b>.</p>
+<b>$title</b>. $status</p>
 <p>$facts</p>
 <p class="links"><a href="$id.html">Ver el concierto</a></p>
 </main>""")

@@ -114,3 +114,13 @@ def test_the_next_night_of_a_series_has_no_old_values(town):
     town.next(a=[luna("03-03", 18)])
     town.next(day=4, a=[luna("04-03", 21, venue="Casa Roble")])
     assert notices_on(town, event) == []
+
+
+def test_a_merged_concert_s_page_has_the_status_and_outlasts_the_date(town):
+    kept, former = town.next(a=[luna("03-03")], b=[luna("03-03", name="YRMO")])
+    town.edit(
+        {"same": [kept["id"], former["id"]]}, {"event": kept["id"], "set": {"status": "cancelled"}}
+    )
+    assert "otra página" in text_of(town, former) and "Cancelado" in text_of(town, former)
+    town.next(day=4)
+    assert "fue cancelado" in text_of(town, former)
