@@ -10453,6 +10453,8 @@ main a { display: inline-flex; align-items: center; min-width: 2.75rem; min-heig
 .day { color: var(--accent); font-weight: 700 }
 .clock { font-weight: 600 }
 main .place { color: inherit }
+main ul { margin: 0; padding: 0; list-style: none }
+main li a { padding: .3rem 0 }
 main .links { display: flex; flex-wrap: wrap; gap: .5rem; margin: 1.25rem 0 .5rem }
 .links a, #share { width: 100%; justify-content: center; text-align: center; font-size: 1.1rem }
 .links a { padding: .3rem .6rem; border: 1px solid; border-radius: .4rem; font-weight: 600 }
@@ -10465,6 +10467,7 @@ $concert
 <button id="share" type="button" hidden>Compartir</button>
 <p id="shared" role="status"></p>
 <noscript><p>Para compartirlo, envíe la dirección de esta página.</p></noscript>
+$other_dates
 </main>
 $footer
 <script type="application/ld+json">$markup</script>
@@ -11392,6 +11395,7 @@ def contact_link(contact: str | None) -> str:
 # -- One concert, as a row of the guide and as a page of its own
 
 SCHEMA_STATUS = {"cancelled": "EventCancelled", "postponed": "EventPostponed"}
+OTHER_DATES = 8  # a concert's page links to at most this many
 
 
 def footer(settings: Settings, root: str) -> str:
@@ -11460,7 +11464,25 @@ def page_about(event: Event, body: str, settings: Settings) -> str:
     )
 
 
-def concert_page(event: Event, settings: Settings) -> str:
+def bill_keys(facts: Entry) -> list[object]:
+    """What a concert shares with its other dates: an artist, or else its title and its hall."""
+    return [*map(artist_key, facts.artists), (artist_key(title_of(facts)), facts.venue)]
+
+
+def other_dates(event: Event, by_bill: Mapping[object, Sequence[Event]]) -> str:
+    """A list of links to the next other concerts of an event's artists, if they have any."""
+    others = {}
+    for key in bill_keys(event.facts):
+        others |= {one.id: one for one in by_bill.get(key, [])[: OTHER_DATES + 1]}
+    others.pop(event.id, None)
+    items = ""
+    for other in sorted(others.values(), key=feed_order)[:OTHER_DATES]:
+        label = f"{headline(other.facts)} · {when_and_where(other.facts)}"
+        items += f"<li>{tag('a', label, href=f'{other.id}.html')}</li>"
+    return items and f"<h2>Otras fechas</h2><ul>{items}</ul>"
+
+
+def concert_page(event: Event, other_dates: str, settings: Settings) -> str:
     facts = event.facts
     parts = shared_parts(event, settings)
     if facts.status not in CALLED_OFF:
@@ -11483,6 +11505,7 @@ def concert_page(event: Event, settings: Settings) -> str:
         name=html.escape(site_name(settings)),
         status=facts.status,
         concert=concert,
+        other_dates=other_dates,
         footer=footer(settings, root="../"),
         markup=to_json(music_event(event, settings.zone)).replace("<", "\\u003c"),
     )
@@ -11580,8 +11603,12 @@ def concert_files(
         if concert.has_notice and event_id not in former_ids:
             for own_id in [event_id, *concert.former_ids]:
                 yield f"{own_id}.html", left_page(concert, settings, today)
+    by_bill = defaultdict(list)
     for event in build.feed.events:
-        yield f"{event.id}.html", concert_page(event, settings)
+        for key in bill_keys(event.facts):
+            by_bill[key].append(event)
+    for event in build.feed.events:
+        yield f"{event.id}.html", concert_page(event, other_dates(event, by_bill), settings)
         yield f"{event.id}.ics", CALENDAR.format(blocks[event.id])
         for former_id in event.concert.former_ids:
             yield f"{former_id}.html", former_page(event, settings)

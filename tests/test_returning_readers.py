@@ -124,3 +124,16 @@ def test_a_merged_concert_s_page_has_the_status_and_outlasts_the_date(town):
     assert "otra página" in text_of(town, former) and "Cancelado" in text_of(town, former)
     town.next(day=4)
     assert "fue cancelado" in text_of(town, former)
+
+
+def test_a_page_links_to_its_artists_other_dates(town):
+    act = {"performer": {"name": "Ana Sol"}}
+    shows = [
+        luna(**act),
+        luna("07-01", name="Velada", url="/x/2", **act),
+        luna("08-01", url="/x/3"),
+    ]
+    first, second, third = town.next(a=shows)
+    for event, others in (first, [second, third]), (second, [first]), (third, [first]):
+        assert page_of(town, event).xpath("//li/a/@href") == [f"{one['id']}.html" for one in others]
+    assert "Velada · Jueves 1 de julio" in text_of(town, first)
