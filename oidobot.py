@@ -11178,6 +11178,10 @@ def guide_address(settings: Settings, path: str = "") -> str | None:
     return settings.identity.url and urljoin(settings.identity.url, f"./{path}")
 
 
+def page_address(event: Event, settings: Settings) -> str | None:
+    return guide_address(settings, f"events/{event.id}.html")
+
+
 def plain_name(name: str | None) -> str:
     """A name for a file or a filter. One with no letter or digit of ASCII is blank."""
     runs = re.findall("[a-z0-9]+", fold(name or ""))
@@ -11312,7 +11316,7 @@ def calendar_block(event: Event, settings: Settings) -> str:
         "DESCRIPTION": calendar_text(
             joined("\n", *notes, *(f"{one.seller}: {one.url}" for one in event.links))
         ),
-        "URL": event.links[0].url if event.links else "",
+        "URL": page_address(event, settings) or first(link.url for link in event.links),
         "STATUS": CALENDAR_STATUS.get(facts.status or "", "CONFIRMED"),
     }
     lines = [f"{name}:{value}" for name, value in properties.items() if value]
@@ -11458,7 +11462,7 @@ def page_about(event: Event, body: str, settings: Settings) -> str:
     return web_page(
         title=headline(event.facts),
         description=when_and_where(event.facts),
-        address=guide_address(settings, f"events/{event.id}.html"),
+        address=page_address(event, settings),
         body=body,
         style=CONCERT_PAGE_STYLE,
     )

@@ -100,3 +100,10 @@ def test_only_a_whole_day_entry_leaves_its_reader_free(bot, serve):
     bot.configure(site.source(**CARDS)).run()
     entries = [(bot.public / f"events/{event['id']}.ics").read_text() for event in bot.events]
     assert ["TRANSP:TRANSPARENT" in entry for entry in entries] == [True, False]
+
+
+def test_a_calendar_entry_links_to_the_concert_s_page(publish):
+    page = publish(url="https://guia.example/bot")[0]
+    assert f"\nURL:https://guia.example/events/{page.name}\n" in page.with_suffix(".ics").read_text(
+        "utf-8"
+    )
