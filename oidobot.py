@@ -11428,8 +11428,12 @@ def shared_parts(event: Event, settings: Settings) -> dict[str, str]:
         "day": day_text(facts),
         "clock": f"Empieza: {clock}" if facts.end_date and facts.time else clock,
         "dispute": tag("p", dispute_notice(event, settings), class_="alert"),
-        "links": " ".join(tag("a", seller_label(one, event), href=one.url) for one in event.links),
     }
+
+
+def seller_links(event: Event, label: str = "{}") -> str:
+    links = (tag("a", label.format(seller_label(one, event)), href=one.url) for one in event.links)
+    return " ".join(links)
 
 
 def seller_label(link: SellerLink, event: Event) -> str:
@@ -11489,8 +11493,10 @@ def other_dates(event: Event, by_bill: Mapping[object, Sequence[Event]]) -> str:
 def concert_page(event: Event, other_dates: str, settings: Settings) -> str:
     facts = event.facts
     parts = shared_parts(event, settings)
+    parts["links"] = seller_links(event, "Más información en {}")
     if facts.status not in CALLED_OFF:
-        parts["links"] += " " + tag("a", "Agendar", href=f"{event.id}.ics", class_="quiet")
+        calendar = tag("a", "Agendar", href=f"{event.id}.ics", class_="quiet")
+        parts["links"] = f"{seller_links(event, 'Boletas e información en {}')} {calendar}"
     if facts.status == "postponed":
         parts["clock"] = f"Estaba anunciado para el {spanish_day(facts.date or '')}."
     place = joined(" · ", facts.venue, facts.city)
@@ -11735,6 +11741,7 @@ class Guide:
         return ROW.substitute(
             shared_parts(event, self.settings),
             opening=opening,
+            links=seller_links(event),
             day_class="range" if facts.end_date else "day",
             facts=html.escape(joined(" · ", facts.venue, facts.city, *more_facts(event))),
             news=tag(

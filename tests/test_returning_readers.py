@@ -137,3 +137,12 @@ def test_a_page_links_to_its_artists_other_dates(town):
     for event, others in (first, [second, third]), (second, [first]), (third, [first]):
         assert page_of(town, event).xpath("//li/a/@href") == [f"{one['id']}.html" for one in others]
     assert "Velada · Jueves 1 de julio" in text_of(town, first)
+
+
+@pytest.mark.parametrize(
+    ("status", "label"),
+    [("Scheduled", "Boletas e información en A"), ("Cancelled", "Más información en A")],
+)
+def test_a_seller_s_button_says_what_it_is_for(town, status, label):
+    [event] = town.next(a=[luna(eventStatus=f"Event{status}")])
+    assert page_of(town, event).xpath("string(//p[@class='links']/a)") == label
