@@ -11389,11 +11389,14 @@ def start_tag(name: str, /, **attributes: str | None) -> str:
 CONTACT = re.compile(r"([\w.+-]+@|https?://)?[\w-]+(\.[\w-]+)+(/[!-'*-~]*)?", re.ASCII)
 
 
-def contact_link(contact: str | None) -> str:
+def contact_link(contact: str | None, subject: str = "") -> str:
     if not contact or not CONTACT.fullmatch(contact):
         return html.escape(contact or "la dirección que aparece en su agente de usuario")
     is_email = "@" in contact.split("/")[0]
-    return tag("a", contact, href=f"mailto:{contact}" if is_email else typed_url(contact))
+    href = f"mailto:{contact}" if is_email else typed_url(contact)
+    if subject:
+        href += f"{'&' if '?' in href else '?'}subject={quote(subject)}"
+    return tag("a", contact, href=href)
 
 
 # -- One concert, as a row of the guide and as a page of its own
@@ -11402,9 +11405,9 @@ SCHEMA_STATUS = {"cancelled": "EventCancelled", "postponed": "EventPostponed"}
 OTHER_DATES = 8  # a concert's page links to at most this many
 
 
-def footer(settings: Settings, root: str) -> str:
+def footer(settings: Settings, root: str, subject: str = "") -> str:
     contact = settings.identity.contact
-    line = f"<p>¿Vio un error? Escriba a {contact_link(contact)}</p>" if contact else ""
+    line = f"<p>¿Vio un error? Escriba a {contact_link(contact, subject)}</p>" if contact else ""
     return FOOTER.substitute(contact=line, root=root)
 
 
@@ -11516,7 +11519,7 @@ def concert_page(event: Event, other_dates: str, settings: Settings) -> str:
         status=facts.status,
         concert=concert,
         other_dates=other_dates,
-        footer=footer(settings, root="../"),
+        footer=footer(settings, root="../", subject=f"Error en «{title_of(facts)}» ({event.id})"),
         markup=to_json(music_event(event, settings.zone)).replace("<", "\\u003c"),
     )
     return page_about(event, body, settings)

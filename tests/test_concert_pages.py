@@ -1,6 +1,7 @@
 """Each concert's own page, the sitemap, and the files that the program may remove."""
 
 import json
+from urllib.parse import unquote
 
 import pytest
 from bots import AGENTS
@@ -107,3 +108,9 @@ def test_a_calendar_entry_links_to_the_concert_s_page(publish):
     assert f"\nURL:https://guia.example/events/{page.name}\n" in page.with_suffix(".ics").read_text(
         "utf-8"
     )
+
+
+def test_the_mail_about_an_error_names_the_concert(publish):
+    page = publish(contact="hola@guia.example")[0]
+    [href] = html.parse(page).xpath("//a[starts-with(@href, 'mailto:')]/@href")
+    assert unquote(href) == f"mailto:hola@guia.example?subject=Error en «Sol» ({page.stem})"
