@@ -11137,6 +11137,7 @@ WantedBy=timers.target
 
 STATUS_LABELS = {"sold_out": "Agotado", "postponed": "Aplazado", "cancelled": "Cancelado"}
 NO_TIME = "Hora por confirmar"
+NO_PLACE = "Lugar por confirmar"
 NOT_INDEXED = "noindex"
 OWN_FILE = re.compile(rb"(PRODID:-//|(<!--|#) Made by )oidobot")  # marks the program's files
 
@@ -11502,7 +11503,7 @@ def concert_page(event: Event, other_dates: str, settings: Settings) -> str:
         parts["links"] = f"{seller_links(event, 'Boletas e información en {}')} {calendar}"
     if facts.status == "postponed":
         parts["clock"] = f"Estaba anunciado para el {spanish_day(facts.date or '')}."
-    place = joined(" · ", facts.venue, facts.city)
+    place = joined(" · ", facts.venue or NO_PLACE, facts.city)
     at_venue = f"../index.html?lugar={quote(facts.venue or '')}&ciudad={area_key(facts)}"
     old_time, old_venue = map(event.concert.old_values.get, ["time", "venue"])
     concert = CONCERT.substitute(
@@ -11746,7 +11747,9 @@ class Guide:
             opening=opening,
             links=seller_links(event),
             day_class="range" if facts.end_date else "day",
-            facts=html.escape(joined(" · ", facts.venue, facts.city, *more_facts(event))),
+            facts=html.escape(
+                joined(" · ", facts.venue or NO_PLACE, facts.city, *more_facts(event))
+            ),
             news=tag(
                 "p",
                 joined(". ", news, previous_day(event)),

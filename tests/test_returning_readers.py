@@ -146,3 +146,8 @@ def test_a_page_links_to_its_artists_other_dates(town):
 def test_a_seller_s_button_says_what_it_is_for(town, status, label):
     [event] = town.next(a=[luna(eventStatus=f"Event{status}")])
     assert page_of(town, event).xpath("string(//p[@class='links']/a)") == label
+
+
+def test_an_unknown_hall_is_to_be_confirmed(town):
+    [event] = town.next(a=[node("Luna Brava", "2027-06-09", None)])
+    assert "Lugar por confirmar" in text_of(town, event)
