@@ -10541,7 +10541,7 @@ $calendars
 </header>
 <form id="filters" role="search" hidden>
 <input type="search" name="q" aria-label="Buscar" placeholder="Artista, género o lugar">
-<label><input type="checkbox" name="nuevo" value="1">Lo nuevo</label>
+<label><input type="checkbox" id="onlyNew">Lo nuevo</label>
 <div id="choices">
 <select name="ciudad" aria-label="Ciudad">
 <option value="">Todo el país</option>
@@ -10569,17 +10569,18 @@ $genres
 <input type="hidden" name="desde">
 <input type="hidden" name="hasta">
 </form>
-<main data-new-days="$new_days" data-made="$today" data-zone="$zone">
+<main data-made="$today" data-zone="$zone">
 <p id="count" role="status">$count</p>
 <p id="gone" class="notice" hidden>El concierto de ese enlace ya no está en la agenda.</p>
 <p id="days" class="notice" hidden></p>
 <p id="near" class="notice" hidden></p>
 <div id="new" class="notice" hidden><p></p>
-<select name="dias" form="filters" aria-label="Periodo de lo nuevo">
-<option value="">Últimos $new_days días</option>
-<option value="7">Últimos 7 días</option>
-<option value="3">Últimos 3 días</option>
-<option value="1">Último día</option>
+<select name="nuevo" form="filters" aria-label="Periodo de lo nuevo">
+<option data-days="$new_days">Últimos $new_days días</option>
+<option data-days="7">Últimos 7 días</option>
+<option data-days="3">Últimos 3 días</option>
+<option data-days="1">Último día</option>
+<option id="linkedSince" hidden>El del enlace</option>
 </select>
 </div>
 <div id="genre" class="notice" hidden>
@@ -10811,7 +10812,7 @@ function show() {
   const area = form.ciudad.value;
   const venue = slug(form.lugar.value);
   const genre = form.genero.value;
-  const newSince = addDays(main.dataset.made, 1 - (form.dias.value || main.dataset.newDays));
+  const newSince = form.nuevo.value;
   const coming = rows.filter((row) => row.to >= now);
   const isExact = coming.some((row) => hasWords(row, words));
   const isSought = isExact ? (row) => hasWords(row, words) : nearly(words);
@@ -10820,7 +10821,7 @@ function show() {
   const ofAnyGenre = inArea.filter((row) =>
     isSought(row)
     && (!venue || row.venue === venue)
-    && (!form.nuevo.checked || row.newOn >= newSince));
+    && (!form.onlyNew.checked || row.newOn >= newSince));
   const wanted = ofAnyGenre.filter((row) => !genre || row.genres.includes(genre));
   const fitting = wanted.filter(isOnDays);
   const later = withoutRepeats(wanted.filter((row) => row.to > last));
@@ -10846,7 +10847,7 @@ function show() {
   const nearNotice = `Nada coincide exactamente con «${typed}». Esto es lo más parecido.`;
   say(byId("near"), !isExact && wanted.length && nearNotice);
   const newNotice = `Agregados o con nueva fecha desde el ${spelled(newSince)}.`;
-  say(byId("new"), form.nuevo.checked && newNotice);
+  say(byId("new"), form.onlyNew.checked && newNotice);
   const unsorted = countOf(ofAnyGenre.filter((row) => isOnDays(row) && row.genres[0] === NO_GENRE));
   const have = unsorted === 1 ? "1 concierto no tiene" : `${unsorted} conciertos no tienen`;
   const genreNotice = `Aparte de estos, ${have} género asignado.`;
@@ -10892,9 +10893,11 @@ function readAddress() {
   choose(form.ciudad, filters.get("ciudad"));
   choose(form.genero, filters.get("genero"));
   listVenues(filters.get("lugar") ?? "");
-  for (const name of ["q", "fecha", "dia", "dias"]) form[name].value = filters.get(name) ?? "";
-  if (form.dias.selectedIndex < 0) form.dias.value = "";
-  form.nuevo.checked = filters.has("nuevo");
+  for (const name of ["q", "fecha", "dia"]) form[name].value = filters.get(name) ?? "";
+  const since = filters.get("nuevo");
+  form.onlyNew.checked = since !== null;
+  byId("linkedSince").value = isDay(since) ? since : form.nuevo.options[0].value;
+  form.nuevo.value = byId("linkedSince").value;
   const meant = daysMeant(form.fecha.value);
   const sent = [filters.get("desde"), filters.get("hasta")];
   const days = sent.every(isDay) ? sent : meant;
@@ -10915,14 +10918,17 @@ function writeAddress(control) {
     const isHere = (row) => row.venue === slug(form.lugar.value) && row.area === control.value;
     listVenues(!control.value || rows.some(isHere) ? form.lugar.value : "");
   }
-  if (!form.nuevo.checked) form.dias.value = "";
   const filters = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+  if (!form.onlyNew.checked) {
+    form.nuevo.selectedIndex = 0;
+    filters.delete("nuevo");
+  }
   if (form.fecha.value !== "dia" || !isDay(form.dia.value)) filters.delete("dia");
   const lacksDay = control === form.dia && !new URLSearchParams(location.search).has("dia");
   const address = location.pathname + (String(filters) && `?${filters}`);
   const goesOn = lacksDay || (control && control === unfinished);
   history[goesOn ? "replaceState" : "pushState"](null, "", address);
-  unfinished = control === form.q || (isUsingKeys && control !== form.nuevo) ? control : null;
+  unfinished = control === form.q || (isUsingKeys && control !== form.onlyNew) ? control : null;
   show();
   if (main.getBoundingClientRect().top < form.offsetHeight) scrollUnderBar(main);
 }
@@ -10983,6 +10989,10 @@ addEventListener("pageshow", readAddress);
 for (const link of document.querySelectorAll(".subscribe")) {
   link.href = link.href.replace(/^https?:/, "webcal:");
   link.hidden = false;
+}
+// The address holds the first day of what is new, so that a link shows the same concerts later.
+for (const option of form.nuevo.querySelectorAll("[data-days]")) {
+  option.value = addDays(main.dataset.made, 1 - option.dataset.days);
 }
 main.classList.toggle("long", rows.length > LONG_GUIDE);
 form.hidden = false;
@@ -11483,7 +11493,7 @@ def bill_keys(facts: Entry) -> list[object]:
 
 def other_dates(event: Event, by_bill: Mapping[object, Sequence[Event]]) -> str:
     """A list of links to the next other concerts of an event's artists, if they have any."""
-    others = {}
+    others: dict[str, Event] = {}
     for key in bill_keys(event.facts):
         others |= {one.id: one for one in by_bill.get(key, [])[: OTHER_DATES + 1]}
     others.pop(event.id, None)
@@ -11735,7 +11745,7 @@ class Guide:
             data_area=area_key(facts),
             data_venue=facts.venue,
             data_genres=" ".join(map(plain_name, event.genres)),
-            data_news=news and day,
+            data_news=day if day > self.first_day else None,
             data_also=joined(" ", *self.aliases.get(facts.venue or "", ()), area_name(facts.city)),
             **attributes,
         )

@@ -54,15 +54,19 @@ def guide(browser, bot, serve):
     settings = {"identity": settings["identity"], "venues": settings["venues"], "genres": GENRES}
     bot.configure(source, **settings).run(day=-10)
     ids = {one["title"]: one["id"] for one in bot.events}
-    seller.pages["/"] = document(json_ld([*SHOWS, TWIN]))
     edit = {"same": [ids["Orquesta de Colonia"], ids["Gemelo"]]}
-    bot.configure(source, **settings, edits=[edit]).run(day=0)
     site, errors, contexts = serve(), [], []
-    site.pages = Files()
-    for file in bot.public.rglob("*.*"):
-        kind = {".html": "text/html", ".ics": "text/calendar"}.get(file.suffix, "text/plain")
-        answer = Answer(200, file.read_bytes(), {"Content-Type": kind})
-        site.pages[f"/{file.relative_to(bot.public)}"] = answer
+
+    def build(shows, day):
+        """A day's pass, after which the site serves the new files."""
+        seller.pages["/"] = document(json_ld([*shows, TWIN]))
+        bot.configure(source, **settings, edits=[edit]).run(day=day)
+        ids.update((one["title"], one["id"]) for one in bot.events)
+        site.pages = Files()
+        for file in bot.public.rglob("*.*"):
+            kind = {".html": "text/html", ".ics": "text/calendar"}.get(file.suffix, "text/plain")
+            answer = Answer(200, file.read_bytes(), {"Content-Type": kind})
+            site.pages[f"/{file.relative_to(bot.public)}"] = answer
 
     def visit(address="index.html", now="2027-03-02T03:00Z", width=375, **options):
         """By default it is still 1 March in Bogotá, and no longer where the browser is."""
@@ -75,10 +79,17 @@ def guide(browser, bot, serve):
         page.goto(f"{site.url}/{path}")
         return page
 
-    yield SimpleNamespace(visit=visit, ids=ids | {one["title"]: one["id"] for one in bot.events})
+    build(SHOWS, day=0)
+    yield SimpleNamespace(visit=visit, build=build, ids=ids)
     for context in contexts:
         context.close()
     assert errors == []
+
+
+def changed(changes):
+    """The shows with some of them changed, by name. None takes one off."""
+    kept = (one for one in SHOWS if changes.get(one["name"], {}) is not None)
+    return [one | changes.get(one["name"], {}) for one in kept]
 
 
 def titles(page):
@@ -229,11 +240,23 @@ def test_back_takes_one_step_for_each_finished_choice(guide):
 def test_what_is_new_names_its_period_and_a_shorter_one_can_be_chosen(guide, bot):
     page = guide.visit("index.html?nuevo=1")
     expect(page.get_by_text("desde el martes 16 de febrero")).to_be_visible()
-    page.get_by_label("Periodo de lo nuevo").select_option("3")
+    page.get_by_label("Periodo de lo nuevo").select_option(label="Últimos 3 días")
     expect(page.get_by_text("desde el sábado 27 de febrero")).to_be_visible()
-    assert page.url.endswith("nuevo=1&dias=3")
+    assert page.url.endswith("?nuevo=2027-02-27")
     page.go_back()
-    expect(page.get_by_label("Periodo de lo nuevo")).to_have_value("")
+    expect(page.get_by_label("Periodo de lo nuevo")).to_have_value("2027-02-16")
+
+
+@pytest.mark.parametrize("day", [1, 20])
+def test_a_shared_last_day_s_news_has_the_same_concerts_after_a_later_build(guide, day):
+    page = guide.visit()
+    page.get_by_role("checkbox", name="Lo nuevo").check()
+    page.get_by_label("Periodo de lo nuevo").select_option(label="Último día")
+    expect(titles(page)).to_have_text(["Taquilla Loca", "Trío Sur"])
+    guide.build(SHOWS, day)
+    friend = guide.visit(page.url, now=f"2027-03-{1 + day:02}T15:00Z")
+    expect(titles(friend)).to_have_text(["Taquilla Loca", "Trío Sur"][day > 6 :])
+    expect(friend.get_by_text("desde el lunes 1 de marzo")).to_be_visible()
 
 
 @pytest.mark.parametrize(
