@@ -10846,7 +10846,8 @@ function show() {
   const typed = form.q.value.trim();
   const nearNotice = `Nada coincide exactamente con «${typed}». Esto es lo más parecido.`;
   say(byId("near"), !isExact && wanted.length && nearNotice);
-  const newNotice = `Agregados o con nueva fecha desde el ${spelled(newSince)}.`;
+  const newNotice =
+    `Agregados, con nueva fecha, aplazados o cancelados desde el ${spelled(newSince)}.`;
   say(byId("new"), form.onlyNew.checked && newNotice);
   const unsorted = countOf(ofAnyGenre.filter((row) => isOnDays(row) && row.genres[0] === NO_GENRE));
   const have = unsorted === 1 ? "1 concierto no tiene" : `${unsorted} conciertos no tienen`;
@@ -11671,6 +11672,10 @@ class Guide:
         days = (concert.first_seen or "" for concert in build.state.concerts.values())
         # The first day's events are not marked as new, because all of them would be.
         self.first_day = min(days, default="")
+        self.status_days = {}  # the day that each event's status last changed
+        for change in build.state.changes:
+            if "status" in change.get("fields", {}):
+                self.status_days[change["id"]] = change["day"]
 
     def page(self) -> str:
         name = site_name(self.settings)
@@ -11732,10 +11737,18 @@ class Guide:
         days = {values.get("date", "") for _, values in versions_of(event)}
         return {day for day in days if day >= self.today and not event.facts.spans(day)}
 
+    def last_news(self, event: Event) -> tuple[str, str]:
+        """The day that an event was last added, moved or called off, and which of those it was."""
+        news = [(event.concert.first_seen or "", "Agregado")]
+        news += [(move.day, "Cambió de fecha") for move in event.concert.moves]
+        if event.facts.status in CALLED_OFF:
+            label = f"Figura como {STATUS_LABELS[event.facts.status].lower()} desde"
+            news.append((self.status_days.get(event.id, ""), label))
+        return max(news)
+
     def row(self, event: Event, **attributes: str) -> str:
         facts = event.facts
-        moves = [(move.day, "Cambió de fecha") for move in event.concert.moves]
-        day, label = max([(event.concert.first_seen or "", "Agregado"), *moves])
+        day, label = self.last_news(event)
         is_news = day > max(self.first_day, add_days(self.today, -NEW_DAYS))
         news = f"{label} el {day_and_month(day)}" if is_news else None
         opening = start_tag(
@@ -11763,7 +11776,7 @@ class Guide:
             news=tag(
                 "p",
                 joined(". ", news, previous_day(event)),
-                class_="news moved" if moves else "news",
+                class_="news moved" if event.concert.moves else "news",
             ),
         )
 

@@ -405,3 +405,11 @@ def test_axe_finds_nothing_and_nothing_scrolls_sideways(guide, address, scheme):
     results = Axe().run(page)
     assert results.violations_count == 0, results.generate_report()
     assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+
+def test_what_is_new_has_the_cancelled_and_the_postponed(guide):
+    changes = {"Yarumo 100": "EventCancelled", "Yarumo 101": "EventPostponed"}
+    guide.build(changed({name: {"eventStatus": status} for name, status in changes.items()}), day=1)
+    page = guide.visit("index.html?nuevo=2027-03-02", now="2027-03-02T15:00Z")
+    expect(titles(page)).to_have_text(list(changes))
+    expect(row(page, "Yarumo 100")).to_contain_text("como cancelado desde el 2 de marzo")
