@@ -10589,7 +10589,7 @@ $genres
 <div id="venue" class="notice" hidden>
 <p></p><button type="button">Ver todos los lugares</button>
 </div>
-<div id="none" class="notice" hidden><p></p><button type="button"></button></div>
+<div id="none" class="notice" hidden><p></p></div>
 $days
 </main>
 $footer
@@ -10603,6 +10603,7 @@ details li a { display: inline-block; min-width: 2.75rem; padding: .7rem 0 }
 .notice { margin: .5rem 0; padding: .5rem .8rem; background: var(--tint); color: var(--ink) }
 div.notice { display: flex; flex-wrap: wrap; align-items: center; gap: .3rem .6rem }
 .notice p { flex: 1 1 9rem; margin: 0 }
+#none p { flex-basis: 100% }
 form {
   position: sticky; top: 0; z-index: 3; display: flex; flex-wrap: wrap; gap: 0 .4rem;
   margin: 0 -1rem .5rem; padding: .5rem 1rem .2rem;
@@ -10805,63 +10806,144 @@ function say(element, text) {
   (element.querySelector("p") ?? element).textContent = text || "";
 }
 
+// The filters in use. Each has a test for a row, its words in a message, and the label of the
+// button that lifts it.
+function filtersInUse(isSought) {
+  const { first, last } = chosenDays();
+  const hasPassed = last < today();
+  const chosen = (select) => select.selectedOptions[0].text;
+  const genre = form.genero.value;
+  const venue = slug(form.lugar.value);
+  const filters = [
+    {
+      control: form.onlyNew,
+      isUsed: form.onlyNew.checked,
+      fits: (row) => row.newOn >= form.nuevo.value,
+      phrase: "con novedades",
+      lift: "Quitar «Lo nuevo»",
+    },
+    {
+      control: form.genero,
+      isUsed: genre,
+      fits: (row) => row.genres.includes(genre),
+      phrase: genre === NO_GENRE ? "sin género" : `de ${chosen(form.genero).toLowerCase()}`,
+      lift: "Ver todos los géneros",
+    },
+    {
+      control: form.q,
+      isUsed: form.q.value.trim(),
+      fits: isSought,
+      phrase: `para «${form.q.value.trim()}»`,
+      lift: "Quitar la búsqueda",
+    },
+    {
+      control: form.fecha,
+      isUsed: first,
+      fits: (row) => !hasPassed && row.from <= last && row.to >= first,
+      phrase: "esos días",
+      lift: "Ver todas las fechas",
+    },
+    {
+      control: form.lugar,
+      isUsed: venue,
+      fits: (row) => row.venue === venue,
+      phrase: `en ${form.lugar.value}`,
+      lift: "Ver otros lugares",
+    },
+    {
+      control: form.ciudad,
+      isUsed: form.ciudad.value,
+      fits: (row) => row.area === form.ciudad.value,
+      phrase: `en ${chosen(form.ciudad)}`,
+      lift: "Ver todo el país",
+    },
+  ];
+  return filters.filter((filter) => filter.isUsed);
+}
+
 function show() {
   const now = today();
   const { first, last } = chosenDays();
-  const words = wordsOf(form.q.value);
-  const area = form.ciudad.value;
-  const venue = slug(form.lugar.value);
-  const genre = form.genero.value;
-  const newSince = form.nuevo.value;
   const coming = rows.filter((row) => row.to >= now);
+  const words = wordsOf(form.q.value);
   const isExact = coming.some((row) => hasWords(row, words));
-  const isSought = isExact ? (row) => hasWords(row, words) : nearly(words);
-  const isOnDays = (row) => last >= now && row.from <= last && row.to >= first;
-  const inArea = coming.filter((row) => !area || row.area === area);
-  const ofAnyGenre = inArea.filter((row) =>
-    isSought(row)
-    && (!venue || row.venue === venue)
-    && (!form.onlyNew.checked || row.newOn >= newSince));
-  const wanted = ofAnyGenre.filter((row) => !genre || row.genres.includes(genre));
-  const fitting = wanted.filter(isOnDays);
-  const later = withoutRepeats(wanted.filter((row) => row.to > last));
-  const next = (later.length ? later : withoutRepeats(wanted)).slice(0, NEXT_SHOWS);
+  const filters = filtersInUse(isExact ? (row) => hasWords(row, words) : nearly(words));
+  const fittingWithout = (control) => coming.filter((row) =>
+    filters.every((filter) => filter.control === control || filter.fits(row)));
+  const onAnyDay = fittingWithout(form.fecha);
+  const later = withoutRepeats(onAnyDay.filter((row) => row.to > last));
+  const next = (later.length ? later : withoutRepeats(onAnyDay)).slice(0, NEXT_SHOWS);
   const linked = linkedRow();
-  const counted = [...withoutRepeats(fitting), ...(linked ? [linked] : [])];
-  const shown = new Set(counted.length ? counted : next);
+  const counted = [...withoutRepeats(fittingWithout(null)), ...(linked ? [linked] : [])];
+  showRows(new Set(counted.length ? counted : next), linked);
 
+  byId("count").textContent = concerts(countOf(counted));
+  byId("gone").hidden = Boolean(linked) || !location.hash.startsWith("#c-");
+  byId("stale").hidden = addDays(main.dataset.made, 1) >= now;
+  form.dia.hidden = form.fecha.value !== "dia";
+  say(byId("venue"), counted.length && form.lugar.value && `Solo en ${form.lugar.value}.`);
+  say(byId("days"), daysNotice(first, last));
+  const typed = form.q.value.trim();
+  const nearNotice = `Nada coincide exactamente con «${typed}». Esto es lo más parecido.`;
+  say(byId("near"), !isExact && onAnyDay.length && nearNotice);
+  const since = spelled(form.nuevo.value);
+  const newNotice = `Agregados, con nueva fecha, aplazados o cancelados desde el ${since}.`;
+  say(byId("new"), form.onlyNew.checked && newNotice);
+  say(byId("genre"), genreNotice(fittingWithout(form.genero)));
+  sayWhyNone(counted.length ? [] : filters, fittingWithout);
+}
+
+function showRows(shown, linked) {
   const sections = new Set([...shown].map((row) => row.section));
   for (const row of rows) {
     row.element.toggleAttribute("hidden", !shown.has(row));
     row.element.classList.toggle("chosen", row === linked);
     row.section.toggleAttribute("hidden", !sections.has(row.section));
   }
-  const count = countOf(counted);
-  byId("count").textContent = count === 1 ? "1 concierto" : `${count} conciertos`;
-  byId("gone").hidden = Boolean(linked) || !location.hash.startsWith("#c-");
-  byId("stale").hidden = addDays(main.dataset.made, 1) >= now;
-  form.dia.hidden = form.fecha.value !== "dia";
-  say(byId("venue"), form.lugar.value && `Solo en ${form.lugar.value}.`);
-  say(byId("days"), daysNotice(first, last));
-  const typed = form.q.value.trim();
-  const nearNotice = `Nada coincide exactamente con «${typed}». Esto es lo más parecido.`;
-  say(byId("near"), !isExact && wanted.length && nearNotice);
-  const newNotice =
-    `Agregados, con nueva fecha, aplazados o cancelados desde el ${spelled(newSince)}.`;
-  say(byId("new"), form.onlyNew.checked && newNotice);
-  const unsorted = countOf(ofAnyGenre.filter((row) => isOnDays(row) && row.genres[0] === NO_GENRE));
-  const have = unsorted === 1 ? "1 concierto no tiene" : `${unsorted} conciertos no tienen`;
-  const genreNotice = `Aparte de estos, ${have} género asignado.`;
-  say(byId("genre"), genre && genre !== NO_GENRE && unsorted && genreNotice);
+}
 
-  const city = area && inArea.length ? form.ciudad.selectedOptions[0].text : "";
-  const none = next.length
-    ? `No hay conciertos esos días${city && ` en ${city}`}. Estos son los próximos.`
-    : "Ningún concierto coincide con su búsqueda.";
-  say(byId("none"), !count && location.search && none);
-  const button = byId("none").querySelector("button");
-  button.textContent = city ? `Ver todo en ${city}` : "Quitar los filtros";
-  button.value = city && area;
+function concerts(count) {
+  return count === 1 ? "1 concierto" : `${count} conciertos`;
+}
+
+function genreNotice(ofAnyGenre) {
+  const count = countOf(ofAnyGenre.filter((row) => row.genres[0] === NO_GENRE));
+  if (!count || ["", NO_GENRE].includes(form.genero.value)) return "";
+  return `Además, ${concerts(count)} no ${count === 1 ? "tiene" : "tienen"} género asignado.`;
+}
+
+// Name the filters that leave nothing, and offer to lift each one that would leave something.
+function sayWhyNone(filters, fittingWithout) {
+  const sentences = [`No hay conciertos ${filters.map((filter) => filter.phrase).join(" ")}.`];
+  const buttons = [];
+  for (const { control, lift } of filters) {
+    const found = fittingWithout(control);
+    if (!found.length) continue;
+    buttons.push(newButton(`${lift} (${countOf(found)})`, () => liftFilter(control)));
+    if (control === form.fecha) sentences.push("Abajo están los próximos.");
+  }
+  if (!buttons.length) buttons.push(newButton("Quitar los filtros", liftAllFilters));
+  say(byId("none"), filters.length && sentences.join(" "));
+  byId("none").replaceChildren(byId("none").firstElementChild, ...buttons);
+}
+
+function newButton(text, onClick) {
+  const button = Object.assign(document.createElement("button"), { textContent: text });
+  button.addEventListener("click", onClick);
+  return button;
+}
+
+function liftFilter(control) {
+  if (control === form.onlyNew) control.checked = false;
+  else control.value = "";
+  writeAddress(control);
+  control.focus();
+}
+
+function liftAllFilters() {
+  history.pushState(null, "", location.pathname);
+  readAddress();
+  form.ciudad.focus();
 }
 
 function daysNotice(first, last) {
@@ -10954,26 +11036,14 @@ form.addEventListener("submit", (event) => {
   event.preventDefault();
   form.q.blur();  // which closes a phone's keyboard
 });
-byId("none").querySelector("button").addEventListener("click", ({ target }) => {
-  history.pushState(null, "", location.pathname + (target.value && `?ciudad=${target.value}`));
-  readAddress();
-  form.ciudad.focus();
-});
-byId("venue").querySelector("button").addEventListener("click", () => {
-  form.lugar.value = "";
-  writeAddress(null);
-  form.ciudad.focus();
-});
+byId("venue").querySelector("button").addEventListener("click", () => liftFilter(form.lugar));
 byId("genre").querySelector("button").addEventListener("click", () => {
   form.genero.value = NO_GENRE;
   writeAddress(null);
   form.genero.focus();
 });
 for (const section of main.querySelectorAll("section")) {
-  const back = section.appendChild(document.createElement("button"));
-  back.className = "back";
-  back.textContent = "Volver a los filtros (Esc)";
-  back.addEventListener("click", backToFilters);
+  section.appendChild(newButton("Volver a los filtros (Esc)", backToFilters)).className = "back";
 }
 new ResizeObserver(() => {
   main.style.setProperty("--bar", `${barHeight()}px`);

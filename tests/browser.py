@@ -141,12 +141,12 @@ def test_filters_can_be_shared_gone_back_from_and_cleared(guide):
     page = guide.visit()
     page.get_by_label("Ciudad").select_option("bogota")
     page.get_by_label("Buscar").press_sequentially("nadie")
-    expect(page.get_by_text("Ningún concierto")).to_be_visible()
+    expect(page.get_by_text("No hay conciertos para «nadie» en Bogotá.")).to_be_visible()
     page.go_back()
     expect(titles(page)).to_have_text(["AC/DZ"])
     expect(titles(guide.visit(page.url))).to_have_text(["AC/DZ"])
     page.go_forward()
-    page.get_by_role("button", name="Ver todo en Bogotá").click()
+    page.get_by_role("button", name="Quitar la búsqueda (1)").click()
     expect(titles(page)).to_have_text(["AC/DZ"])
     page.get_by_label("Ciudad").select_option("")
     expect(page.get_by_role("status")).to_have_text(f"{len(SHOWS)} conciertos")
@@ -413,3 +413,16 @@ def test_what_is_new_has_the_cancelled_and_the_postponed(guide):
     page = guide.visit("index.html?nuevo=2027-03-02", now="2027-03-02T15:00Z")
     expect(titles(page)).to_have_text(list(changes))
     expect(row(page, "Yarumo 100")).to_contain_text("como cancelado desde el 2 de marzo")
+
+
+def test_nothing_names_the_filters_and_each_that_helps_can_be_lifted(guide):
+    page = guide.visit("index.html?ciudad=cali&fecha=finde&genero=jazz")
+    expect(page.get_by_text("No hay conciertos de jazz esos días en Cali.")).to_be_visible()
+    buttons = page.locator("#none").get_by_role("button")
+    expect(buttons).to_have_text(["Ver todos los géneros (3)", "Ver todas las fechas (1)"])
+    buttons.first.click()
+    expect(page.get_by_role("status")).to_have_text("3 conciertos")
+    assert "ciudad=cali&fecha=finde" in page.url and "genero" not in page.url
+    page = guide.visit("index.html?ciudad=neiva&genero=tango")
+    page.get_by_role("button", name="Quitar los filtros").click()
+    assert page.url.endswith("index.html")
