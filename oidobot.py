@@ -10921,10 +10921,18 @@ function sayWhyNone(filters, fittingWithout) {
     if (!found.length) continue;
     buttons.push(newButton(`${lift} (${countOf(found)})`, () => liftFilter(control)));
     if (control === form.fecha) sentences.push("Abajo están los próximos.");
+    if (control === form.ciudad && form.q.value.trim()) sentences.push(datesElsewhere(found));
   }
   if (!buttons.length) buttons.push(newButton("Quitar los filtros", liftAllFilters));
   say(byId("none"), filters.length && sentences.join(" "));
   byId("none").replaceChildren(byId("none").firstElementChild, ...buttons);
+}
+
+function datesElsewhere(found) {
+  const areas = [...form.ciudad.options].filter(({ value }) =>
+    value && found.some((row) => row.area === value));
+  const where = new Intl.ListFormat("es").format(areas.map((option) => option.text));
+  return `Sí hay ${countOf(found) === 1 ? "una fecha" : "fechas"} en ${where || "otra parte"}.`;
 }
 
 function newButton(text, onClick) {

@@ -426,3 +426,10 @@ def test_nothing_names_the_filters_and_each_that_helps_can_be_lifted(guide):
     page = guide.visit("index.html?ciudad=neiva&genero=tango")
     page.get_by_role("button", name="Quitar los filtros").click()
     assert page.url.endswith("index.html")
+
+
+def test_a_search_in_one_city_tells_of_a_date_elsewhere_and_is_kept(guide):
+    page = guide.visit("index.html?ciudad=bogota&q=niebla")
+    expect(page.get_by_text("Sí hay una fecha en Cali.")).to_be_visible()
+    page.get_by_role("button", name="Ver todo el país").click()
+    expect(titles(page)).to_have_text(["Niebla Fina"])
