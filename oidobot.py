@@ -10669,6 +10669,8 @@ const NEXT_SHOWS = 5;  // where the chosen days have none
 const HEADING_ROOM = 40;  // pixels under the filters, where the day's heading stays
 const LONG_GUIDE = 1000;  // rows
 const NO_GENRE = "ninguno";
+const FILLER = `a al con de del el en la las los para por y banda boletas concierto conciertos
+  entradas gira grupo musica orquesta show tour vivo`.split(/\s+/);
 const byId = (id) => document.getElementById(id);
 
 const fold = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
@@ -10760,16 +10762,28 @@ function slips(typed, word) {
   return Math.min(...last);
 }
 
-// A test for the rows that nearly have some words. Short words and numbers must be exact.
-function nearly(words) {
-  const options = words.map((typed) => {
-    const allowed = typed.length < 4 || /\d/.test(typed) ? 0 : typed.length < 8 ? 1 : 2;
-    const counts = allowed ? vocabulary.map((word) => slips(typed, word)) : [];
-    const fewest = counts.reduce((a, b) => Math.min(a, b), allowed);
-    return new Set(vocabulary.filter((_, n) => counts[n] === fewest));
-  });
-  return (row) => words.every((word, n) =>
-    hasWords(row, [word]) || row.wordList.some((own) => options[n].has(own)));
+// The guide's words that are nearest to a typed one. Short words and numbers must be exact.
+function nearWords(typed) {
+  const allowed = typed.length < 4 || /\d/.test(typed) ? 0 : typed.length < 8 ? 1 : 2;
+  const counts = allowed ? vocabulary.map((word) => slips(typed, word)) : [];
+  const fewest = counts.reduce((a, b) => Math.min(a, b), allowed);
+  return new Set(vocabulary.filter((_, n) => counts[n] === fewest));
+}
+
+function withoutFiller(words) {
+  const telling = words.filter((word) => !FILLER.includes(word));
+  return telling.length ? telling : words;
+}
+
+// A test for the rows that have, or nearly have, the most of some words. That must be over half.
+function nearly(typed, among) {
+  const words = withoutFiller(typed);
+  const near = words.map((word) =>
+    among.some((row) => hasWords(row, [word])) ? new Set() : nearWords(word));
+  const score = (row) => words.filter((word, n) =>
+    hasWords(row, [word]) || row.wordList.some((own) => near[n].has(own))).length;
+  const best = among.reduce((most, row) => Math.max(most, score(row)), 0);
+  return (row) => best > words.length / 2 && score(row) === best;
 }
 
 // The venues of the chosen area. One that a link names stays, though it has no concert.
@@ -10867,7 +10881,7 @@ function show() {
   const coming = rows.filter((row) => row.to >= now);
   const words = wordsOf(form.q.value);
   const isExact = coming.some((row) => hasWords(row, words));
-  const filters = filtersInUse(isExact ? (row) => hasWords(row, words) : nearly(words));
+  const filters = filtersInUse(isExact ? (row) => hasWords(row, words) : nearly(words, coming));
   const fittingWithout = (control) => coming.filter((row) =>
     filters.every((filter) => filter.control === control || filter.fits(row)));
   const onAnyDay = fittingWithout(form.fecha);

@@ -433,3 +433,16 @@ def test_a_search_in_one_city_tells_of_a_date_elsewhere_and_is_kept(guide):
     expect(page.get_by_text("Sí hay una fecha en Cali.")).to_be_visible()
     page.get_by_role("button", name="Ver todo el país").click()
     expect(titles(page)).to_have_text(["Niebla Fina"])
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ("Grupo Niebla", ["Niebla Fina"]),
+        ("concierto de niebla fina", ["Niebla Fina"]),
+        ("niebla fina sinfónico", ["Niebla Fina"]),
+        ("niebla roja", []),
+    ],
+)
+def test_a_search_gives_the_concerts_that_fit_most_of_its_words(guide, query, found):
+    expect(titles(guide.visit(f"index.html?q={query}"))).to_have_text(found)
