@@ -10745,7 +10745,7 @@ function hasWords(row, words) {
   return words.every(has) || has(words.join(""));
 }
 
-// How many letters were added, lost, changed or swapped, if `typed` was meant to start `word`.
+// How many letters were added, lost, changed or swapped, if `typed` was meant to be `word`.
 function slips(typed, word) {
   let twoBack = [];
   let last = Array.from({ length: word.length + 1 }, (_, n) => n);
@@ -10759,12 +10759,12 @@ function slips(typed, word) {
     }
     [twoBack, last] = [last, line];
   }
-  return Math.min(...last);
+  return last[word.length];
 }
 
 // The guide's words that are nearest to a typed one. Short words and numbers must be exact.
 function nearWords(typed) {
-  const allowed = typed.length < 4 || /\d/.test(typed) ? 0 : typed.length < 8 ? 1 : 2;
+  const allowed = typed.length < 5 || /\d/.test(typed) ? 0 : typed.length < 8 ? 1 : 2;
   const counts = allowed ? vocabulary.map((word) => slips(typed, word)) : [];
   const fewest = counts.reduce((a, b) => Math.min(a, b), allowed);
   return new Set(vocabulary.filter((_, n) => counts[n] === fewest));

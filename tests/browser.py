@@ -393,7 +393,7 @@ def test_on_the_smallest_phone_targets_are_large_and_no_choice_is_cut(guide, add
     "address",
     [
         "index.html",
-        "index.html?nuevo=1&genero=jazz&q=tiro+sur&lugar=Teatro+Colón",
+        "index.html?nuevo=1&genero=jazz&q=trioo+sur&lugar=Teatro+Colón",
         "bot.html",
         "404.html",
         "events/{Taquilla Loca}.html",
@@ -446,3 +446,10 @@ def test_a_search_in_one_city_tells_of_a_date_elsewhere_and_is_kept(guide):
 )
 def test_a_search_gives_the_concerts_that_fit_most_of_its_words(guide, query, found):
     expect(titles(guide.visit(f"index.html?q={query}"))).to_have_text(found)
+
+
+@pytest.mark.parametrize("query", ["Lina", "Colombo", "Guada Lupe"])
+def test_a_name_that_has_no_concert_gives_no_unrelated_ones(guide, query):
+    page = guide.visit(f"index.html?q={query}")
+    expect(page.get_by_text(f"No hay conciertos para «{query}».")).to_be_visible()
+    expect(titles(page)).to_have_count(0)
