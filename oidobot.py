@@ -10669,6 +10669,7 @@ const NEXT_SHOWS = 5;  // where the chosen days have none
 const HEADING_ROOM = 40;  // pixels under the filters, where the day's heading stays
 const LONG_GUIDE = 1000;  // rows
 const NO_GENRE = "ninguno";
+const NO_VENUE = "lugar-por-confirmar";
 const FILLER = `a al con de del el en la las los para por y banda boletas concierto conciertos
   entradas gira grupo musica orquesta show tour vivo`.split(/\s+/);
 const byId = (id) => document.getElementById(id);
@@ -10692,7 +10693,7 @@ const rows = [...main.querySelectorAll("li.concert")].map((element) => {
     to: element.dataset.to ?? from,
     id: element.dataset.id,
     area: element.dataset.area,
-    venue: slug(element.dataset.venue ?? ""),
+    venue: slug(element.dataset.venue),
     genres: element.dataset.genres?.split(" ") ?? [NO_GENRE],
     newOn: element.dataset.news ?? "",
     wordList,
@@ -10790,7 +10791,7 @@ function nearly(typed, among) {
 function listVenues(chosen) {
   const area = form.ciudad.value;
   const now = today();
-  const here = rows.filter((row) => row.venue && row.to >= now && (!area || row.area === area));
+  const here = rows.filter((row) => row.to >= now && (!area || row.area === area));
   const names = new Map(here.map((row) => [row.venue, row.element.dataset.venue]));
   if (chosen && !names.has(slug(chosen))) names.set(slug(chosen), chosen);
   const sorted = [...names.values()].sort(new Intl.Collator("es").compare);
@@ -10828,6 +10829,7 @@ function filtersInUse(isSought) {
   const chosen = (select) => select.selectedOptions[0].text;
   const genre = form.genero.value;
   const venue = slug(form.lugar.value);
+  const venueWords = withoutFiller(wordsOf(form.lugar.value));
   const filters = [
     {
       control: form.onlyNew,
@@ -10860,8 +10862,8 @@ function filtersInUse(isSought) {
     {
       control: form.lugar,
       isUsed: venue,
-      fits: (row) => row.venue === venue,
-      phrase: `en ${form.lugar.value}`,
+      fits: (row) => row.venue === venue || (row.venue === NO_VENUE && hasWords(row, venueWords)),
+      phrase: venue === NO_VENUE ? "con el lugar por confirmar" : `en ${form.lugar.value}`,
       lift: "Ver otros lugares",
     },
     {
@@ -10895,7 +10897,7 @@ function show() {
   byId("gone").hidden = Boolean(linked) || !location.hash.startsWith("#c-");
   byId("stale").hidden = addDays(main.dataset.made, 1) >= now;
   form.dia.hidden = form.fecha.value !== "dia";
-  say(byId("venue"), counted.length && form.lugar.value && `Solo en ${form.lugar.value}.`);
+  say(byId("venue"), venueNotice(fittingWithout(form.lugar), counted));
   say(byId("days"), daysNotice(first, last));
   const typed = form.q.value.trim();
   const nearNotice = `Nada coincide exactamente con «${typed}». Esto es lo más parecido.`;
@@ -10918,6 +10920,15 @@ function showRows(shown, linked) {
 
 function concerts(count) {
   return count === 1 ? "1 concierto" : `${count} conciertos`;
+}
+
+function venueNotice(atAnyVenue, counted) {
+  if (!form.lugar.value || !counted.length) return "";
+  if (slug(form.lugar.value) === NO_VENUE) return "Solo los que tienen el lugar por confirmar.";
+  const unplaced = atAnyVenue.filter((row) => row.venue === NO_VENUE);
+  const count = countOf(unplaced.filter((row) => !counted.includes(row)));
+  const others = count ? ` Además, hay ${concerts(count)} con el lugar por confirmar.` : "";
+  return `Solo en ${form.lugar.value}.${others}`;
 }
 
 function genreNotice(ofAnyGenre) {
@@ -11848,7 +11859,7 @@ class Guide:
             class_=f"concert {facts.status}",
             data_id=event.id,
             data_area=area_key(facts),
-            data_venue=facts.venue,
+            data_venue=facts.venue or NO_PLACE,
             data_genres=" ".join(map(plain_name, event.genres)),
             data_news=day if day > self.first_day else None,
             data_also=joined(" ", *self.aliases.get(facts.venue or "", ()), area_name(facts.city)),

@@ -453,3 +453,15 @@ def test_a_name_that_has_no_concert_gives_no_unrelated_ones(guide, query):
     page = guide.visit(f"index.html?q={query}")
     expect(page.get_by_text(f"No hay conciertos para «{query}».")).to_be_visible()
     expect(titles(page)).to_have_count(0)
+
+
+def test_a_venue_has_the_shows_whose_titles_name_it_and_counts_the_others_with_none(guide):
+    unplaced = [
+        concert(name, "05-20", "Pasto", "") for name in ("Velada en el Teatro Colón", "Sol")
+    ]
+    guide.build([*SHOWS, *unplaced], day=1)
+    page = guide.visit("index.html?lugar=Teatro+Colón")
+    expect(titles(page)).to_have_text(["Trío Sur", "Velada en el Teatro Colón"])
+    expect(page.get_by_text("hay 1 concierto con el lugar por confirmar")).to_be_visible()
+    page.get_by_label("Lugar").select_option("Lugar por confirmar")
+    expect(titles(page)).to_have_count(2)
