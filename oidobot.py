@@ -10480,6 +10480,9 @@ button.addEventListener("click", async () => {
   const copied = await navigator.clipboard?.writeText(url).then(() => true, () => false);
   document.getElementById("shared").textContent = copied ? "Enlace copiado." : "Envíe " + url;
 });
+try {
+  document.querySelector("nav a").search = sessionStorage.getItem("filtros") ?? "";
+} catch {}  // the browser may forbid storage
 </script>""")
 FORMER_PAGE = Template("""<nav><a href="../index.html">← $name</a></nav>
 <main>
@@ -10907,6 +10910,9 @@ function show() {
   say(byId("new"), form.onlyNew.checked && newNotice);
   say(byId("genre"), genreNotice(fittingWithout(form.genero)));
   sayWhyNone(counted.length ? [] : filters, fittingWithout);
+  try {
+    sessionStorage.setItem("filtros", location.search);  // for the way back from a concert's page
+  } catch {}  // the browser may forbid storage
 }
 
 function showRows(shown, linked) {

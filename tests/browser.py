@@ -465,3 +465,11 @@ def test_a_venue_has_the_shows_whose_titles_name_it_and_counts_the_others_with_n
     expect(page.get_by_text("hay 1 concierto con el lugar por confirmar")).to_be_visible()
     page.get_by_label("Lugar").select_option("Lugar por confirmar")
     expect(titles(page)).to_have_count(2)
+
+
+def test_the_way_back_from_a_concert_keeps_the_filters(guide):
+    page = guide.visit()
+    page.get_by_label("Ciudad").select_option("pasto")
+    page.get_by_role("link", name="Trío Sur").click()
+    page.get_by_role("link", name="Oído en Vivo").click()
+    expect(titles(page)).to_have_text(["Trío Sur", "Orquesta de Colonia"])
