@@ -10639,16 +10639,15 @@ li.concert {
 }
 li.concert h3 { margin: 0; font-size: 1rem; line-height: 1.3 }
 li.concert p { margin: 0; color: var(--soft) }
-/* A link is as tall as a finger, but takes only a line's room. */
-li.concert a {
-  position: relative; display: inline-block; min-width: 2.75rem;
-  margin: -.75rem 0; padding: .75rem 0;
-}
-li.concert a:focus-visible { outline-offset: -.45rem; margin-inline: -.7rem; padding-inline: .7rem }
+/* A link reaches to its row's edge, to be easier to tap, and never over the text beside it. */
+li.concert a { display: inline-block; min-width: 2.75rem }
+li.concert .title { margin-top: -.55rem; padding-top: .55rem }
+li.concert .links a { margin-bottom: -.55rem; padding: .15rem 0 .55rem }
+li.concert a:focus-visible { outline-offset: 0 }
 li.concert .title { color: var(--ink); text-decoration-color: var(--edge) }
 li.concert .clock { display: inline; margin-right: .5rem; color: var(--ink); font-weight: 600 }
 li.concert .fact { display: inline }
-li.concert .links { display: flex; flex-wrap: wrap; gap: .5rem 1rem; font-weight: 600 }
+li.concert .links { display: flex; flex-wrap: wrap; gap: .55rem 1rem; font-weight: 600 }
 li.concert .news { color: var(--accent) }
 li.concert .moved { font-weight: 600 }
 li.concert .day { display: none; color: var(--accent); font-weight: 700 }
