@@ -10547,11 +10547,11 @@ $calendars
 <label><input type="checkbox" id="onlyNew">Lo nuevo</label>
 <div id="choices">
 <select name="ciudad" aria-label="Ciudad">
-<option value="">Todo el país</option>
+<option value="">Ciudad</option>
 $areas
 </select>
 <select name="fecha" aria-label="Fecha">
-<option value="">Toda fecha</option>
+<option value="">Fecha</option>
 <option value="hoy">Hoy</option>
 <option value="manana">Mañana</option>
 <option value="finde">Fin de semana</option>
@@ -10563,7 +10563,7 @@ $areas
 </select>
 <input type="date" name="dia" aria-label="Día" hidden>
 <select name="genero" aria-label="Género">
-<option value="">Todo género</option>
+<option value="">Género</option>
 $genres
 <option value="ninguno">Sin género</option>
 </select>
@@ -10617,13 +10617,12 @@ form {
 form label { display: flex; align-items: center; gap: .3rem; min-height: 2.75rem; cursor: pointer }
 [type=checkbox] { width: 1.5rem; min-height: 1.5rem; margin: 0; accent-color: var(--accent) }
 ::placeholder { color: var(--soft) }
-/* On a phone the choices are one row that slides, so that they take no more of the screen. */
+/* On a phone the choices fit one row until long ones are chosen, and then take a second. */
 #choices {
-  display: flex; flex: 1 0 100%; gap: .4rem; margin: 0 -1rem; padding: .35rem 1rem;
-  overflow-x: auto; scroll-padding: 1rem; scrollbar-width: thin; box-sizing: content-box;
-  min-width: 0;
+  display: flex; flex: 1 0 100%; flex-wrap: wrap; gap: .3rem; min-width: 0; padding: .35rem 0;
 }
-#choices > * { flex: 1 0 auto; padding: 0 .2rem; field-sizing: content }
+#choices > * { flex: 1 0 auto; max-width: 100%; padding: 0 .1rem; field-sizing: content }
+#choices select { font-size: .9rem }
 #choices [name=lugar] { max-width: 14rem }
 section h2 {
   position: sticky; top: var(--bar, 0); z-index: 2; margin: .9rem -.5rem 0; padding: .3rem .5rem;
@@ -10798,7 +10797,7 @@ function listVenues(chosen) {
   if (chosen && !names.has(slug(chosen))) names.set(slug(chosen), chosen);
   const sorted = [...names.values()].sort(new Intl.Collator("es").compare);
   const options = sorted.map((name) => new Option(name));
-  form.lugar.replaceChildren(new Option("Todo lugar", ""), ...options);
+  form.lugar.replaceChildren(new Option("Lugar", ""), ...options);
   form.lugar.value = names.get(slug(chosen)) ?? "";
 }
 

@@ -483,3 +483,12 @@ def test_a_row_s_grey_text_is_no_link(guide):
     for x in range(20, 300, 20):
         for y in (box["y"] + 1, box["y"] + box["height"] - 1):
             assert not page.evaluate(is_link, [x, y])
+
+
+@pytest.mark.parametrize("width", [360, 390])
+@pytest.mark.parametrize("filters", ["", "?ciudad=pasto&fecha=quincena&lugar=Teatro+Colón"])
+def test_every_filter_is_in_sight_on_a_phone(guide, width, filters):
+    page = guide.visit(f"index.html{filters}", width=width)
+    boxes = [select.bounding_box() for select in page.locator("#choices select").all()]
+    assert len(boxes) == 4 and all(box["x"] + box["width"] <= width for box in boxes)
+    assert len({box["y"] for box in boxes}) == (2 if filters else 1)
