@@ -10439,6 +10439,40 @@ footer p { margin: .25rem 0 }"""
 
 # -- One concert's page, and the pages for old links
 
+# The saved concerts stay in the browser. Each has its title, and its date, time and venue as they
+# were when it was saved, so that the list can say what has changed.
+SHARED_SCRIPT = """
+function savedConcerts() {
+  try {
+    return JSON.parse(localStorage.getItem("guardados")) ?? {};
+  } catch {
+    return {};
+  }
+}
+
+function storeConcerts(saved) {
+  try {
+    localStorage.setItem("guardados", JSON.stringify(saved));
+  } catch {
+    alert("Este navegador no permite guardar conciertos.");
+  }
+}
+
+// `element` is a concert's row or its page.
+function toggleSaved(element) {
+  const saved = savedConcerts();
+  const { id, when } = element.dataset;
+  if (saved[id]) delete saved[id];
+  else saved[id] = { title: element.querySelector(".title").textContent, when };
+  storeConcerts(saved);
+}
+
+async function share(url, notice) {
+  if (navigator.share) return navigator.share({ title: document.title, url }).catch(() => {});
+  const copied = await navigator.clipboard?.writeText(url).then(() => true, () => false);
+  notice.textContent = copied ? "Enlace copiado." : "Envíe " + url;
+}
+"""
 CONCERT = Template("""<h1><span class="title">$title</span> $status</h1>
 <p class="day">$day</p>$old_date<p class="clock">$clock</p>$old_time<p>$place</p>$old_venue
 $dispute$details
@@ -10456,30 +10490,41 @@ main .place { color: inherit }
 main ul { margin: 0; padding: 0; list-style: none }
 main li a { padding: .3rem 0 }
 main .links { display: flex; flex-wrap: wrap; gap: .5rem; margin: 1.25rem 0 .5rem }
-.links a, #share { width: 100%; justify-content: center; text-align: center; font-size: 1.1rem }
+main button { margin-bottom: .5rem }
+.links a, main button {
+  width: 100%; justify-content: center; text-align: center; font-size: 1.1rem;
+}
 .links a { padding: .3rem .6rem; border: 1px solid; border-radius: .4rem; font-weight: 600 }
 .links .quiet { color: var(--soft); font-weight: 400 }
-@media (min-width: 36rem) { .links a, #share { width: 14rem } }"""
+@media (min-width: 36rem) { .links a, main button { width: auto; min-width: 14rem } }"""
 )
 CONCERT_PAGE = Template("""<nav><a href="../index.html#c-$id">← $name</a></nav>
-<main class="concert $status">
+<main class="concert $status" data-id="$id" data-when="$when">
 $concert
-<button id="share" type="button" hidden>Compartir</button>
+<button type="button" hidden></button>
+<button type="button" hidden>Compartir</button>
 <p id="shared" role="status"></p>
 <noscript><p>Para compartirlo, envíe la dirección de esta página.</p></noscript>
 $other_dates
 </main>
 $footer
 <script type="application/ld+json">$markup</script>
-<script>
-const button = document.getElementById("share");
-button.hidden = false;
-button.addEventListener("click", async () => {
-  const url = location.href.split(/[?#]/)[0];
-  if (navigator.share) return navigator.share({ title: document.title, url }).catch(() => {});
-  const copied = await navigator.clipboard?.writeText(url).then(() => true, () => false);
-  document.getElementById("shared").textContent = copied ? "Enlace copiado." : "Envíe " + url;
+<script>$script
+const main = document.querySelector("main");
+const [saveButton, shareButton] = main.querySelectorAll("button");
+function showSaved() {
+  saveButton.textContent = savedConcerts()[main.dataset.id] ? "★ Quitar de guardados" : "☆ Guardar";
+}
+saveButton.addEventListener("click", () => {
+  toggleSaved(main);
+  showSaved();
 });
+shareButton.addEventListener("click", () => {
+  share(location.href.split(/[?#]/)[0], document.getElementById("shared"));
+});
+addEventListener("pageshow", showSaved);
+showSaved();
+saveButton.hidden = shareButton.hidden = false;
 try {
   document.querySelector("nav a").search = sessionStorage.getItem("filtros") ?? "";
 } catch {}  // the browser may forbid storage
@@ -10571,9 +10616,14 @@ $genres
 </div>
 <input type="hidden" name="desde">
 <input type="hidden" name="hasta">
+<input type="hidden" name="lista">
 </form>
 <main data-made="$today" data-zone="$zone">
-<p id="count" role="status">$count</p>
+<div id="summary"><p id="count" role="status">$count</p><a id="saved" hidden></a></div>
+<div id="list" class="notice" hidden><p></p><ul></ul>
+<button type="button">Enviar la lista</button><button type="button">Ver toda la agenda</button>
+<span aria-live="polite"></span>
+</div>
 <p id="gone" class="notice" hidden>El concierto de ese enlace ya no está en la agenda.</p>
 <p id="days" class="notice" hidden></p>
 <p id="near" class="notice" hidden></p>
@@ -10606,7 +10656,16 @@ details li a { display: inline-block; min-width: 2.75rem; padding: .7rem 0 }
 .notice { margin: .5rem 0; padding: .5rem .8rem; background: var(--tint); color: var(--ink) }
 div.notice { display: flex; flex-wrap: wrap; align-items: center; gap: .3rem .6rem }
 .notice p { flex: 1 1 9rem; margin: 0 }
-#none p { flex-basis: 100% }
+#none p, #list > :not(button) { flex-basis: 100% }
+#list ul { margin: 0; padding-left: 1.2rem }
+#list li button { margin-left: .3rem; border: 0; background: none; text-decoration: underline }
+#summary { display: flex; align-items: center; justify-content: space-between; min-height: 2.75rem }
+#saved { padding: .7rem 0; font-weight: 600 }
+.star {
+  position: absolute; top: 0; right: -.6rem; width: 2.75rem; padding: 0; border: 0;
+  font-size: 1.35rem; color: var(--soft); background: none; cursor: pointer;
+}
+.star[aria-pressed=true] { color: var(--accent) }
 form {
   position: sticky; top: 0; z-index: 3; display: flex; flex-wrap: wrap; gap: 0 .4rem;
   margin: 0 -1rem .5rem; padding: .5rem 1rem .2rem;
@@ -10634,7 +10693,8 @@ section h2 {
 }
 section ul { margin: 0; padding: 0; list-style: none }
 li.concert {
-  position: relative; padding: .55rem 0; font-size: .875rem; border-bottom: 1px solid var(--line);
+  position: relative; padding: .55rem 2.2rem .55rem 0; font-size: .875rem;
+  border-bottom: 1px solid var(--line);
 }
 li.concert h3 { margin: 0; font-size: 1rem; line-height: 1.3 }
 li.concert p { margin: 0; color: var(--soft) }
@@ -10693,6 +10753,7 @@ const rows = [...main.querySelectorAll("li.concert")].map((element) => {
     from,
     to: element.dataset.to ?? from,
     id: element.dataset.id,
+    title: facts[0],
     area: element.dataset.area,
     venue: slug(element.dataset.venue),
     genres: element.dataset.genres?.split(" ") ?? [NO_GENRE],
@@ -10831,7 +10892,15 @@ function filtersInUse(isSought) {
   const genre = form.genero.value;
   const venue = slug(form.lugar.value);
   const venueWords = withoutFiller(wordsOf(form.lugar.value));
+  const listed = listedIds();
   const filters = [
+    {
+      control: form.lista,
+      isUsed: listed.length,
+      fits: (row) => listed.includes(row.id),
+      phrase: "de esta lista",
+      lift: "Ver toda la agenda",
+    },
     {
       control: form.onlyNew,
       isUsed: form.onlyNew.checked,
@@ -10908,6 +10977,7 @@ function show() {
   say(byId("new"), form.onlyNew.checked && newNotice);
   say(byId("genre"), genreNotice(fittingWithout(form.genero)));
   sayWhyNone(counted.length ? [] : filters, fittingWithout);
+  showSaved();
   try {
     sessionStorage.setItem("filtros", location.search);  // for the way back from a concert's page
   } catch {}  // the browser may forbid storage
@@ -10974,13 +11044,91 @@ function liftFilter(control) {
   if (control === form.onlyNew) control.checked = false;
   else control.value = "";
   writeAddress(control);
-  control.focus();
+  (control === form.lista ? form.ciudad : control).focus();
 }
 
 function liftAllFilters() {
   history.pushState(null, "", location.pathname);
   readAddress();
   form.ciudad.focus();
+}
+
+// The id that a concert has now, if it was merged into another.
+function presentId(id) {
+  return byId(`c-${id}`)?.closest("li").dataset.id ?? id;
+}
+
+function listedIds() {
+  return (form.lista.value.match(/[0-9a-f]{12}/g) ?? []).map(presentId);
+}
+
+function rowOf(id) {
+  return rows.find((row) => row.id === id && row.to >= today());
+}
+
+// What has become of a concert. `saved` is how it was when this reader saved it, if they did.
+function newsOf(id, saved) {
+  const element = rowOf(id)?.element;
+  const before = saved?.when.split("|") ?? [];
+  if (!element) return `${saved ? `era el ${spelled(before[0])} y ` : ""}ya no está en la agenda`;
+  if (element.matches(".cancelled")) return "fue cancelado";
+  if (element.matches(".postponed")) return "fue aplazado";
+  const now = element.dataset.when.split("|");
+  const changed = ["fecha", "hora", "lugar"].filter((_, n) =>
+    before[n] && now[n] && fold(before[n]) !== fold(now[n]));
+  return changed.length ? `cambió de ${new Intl.ListFormat("es").format(changed)}` : "";
+}
+
+function newsItem(id, saved) {
+  const news = newsOf(id, saved);
+  if (!news) return [];
+  const link = Object.assign(document.createElement("a"), { href: `events/${id}.html` });
+  link.textContent = rowOf(id)?.title ?? saved?.title ?? "Un concierto";
+  const item = document.createElement("li");
+  item.append(link, ` ${news}.`);
+  if (saved && !rowOf(id)) item.append(newButton("Quitar", () => forget(id)));
+  return [item];
+}
+
+function toggleStar(row) {
+  const isInOwnList = listedIds().length && listedIds().every((id) => id in savedConcerts());
+  if (isInOwnList) return forget(row.id);
+  toggleSaved(row.element);
+  showSaved();
+}
+
+// Take a concert off the reader's own list, which is open.
+function forget(id) {
+  const saved = savedConcerts();
+  delete saved[id];
+  storeConcerts(saved);
+  form.lista.value = listedIds().filter((other) => other !== id).join("-");
+  writeAddress(null);
+  form.ciudad.focus();
+}
+
+// The stars, the link to the saved concerts, and what there is to say of the list that is open.
+function showSaved() {
+  const saved = savedConcerts();
+  for (const row of rows) {
+    const isSaved = String(row.id in saved);
+    if (row.star.getAttribute("aria-pressed") === isSaved) continue;
+    row.star.setAttribute("aria-pressed", isSaved);
+    row.star.textContent = row.id in saved ? "★" : "☆";
+  }
+  const ids = Object.keys(saved);
+  const coming = ids.filter((id) => rowOf(id) || saved[id].when >= today());
+  const hasNews = coming.some((id) => newsOf(id, saved[id]));
+  byId("saved").hidden = !ids.length;
+  byId("saved").href = `?lista=${ids.join("-")}`;
+  byId("saved").textContent = `★ Guardados (${ids.length})${hasNews ? ": hay cambios" : ""}`;
+  const listed = listedIds();
+  const whose = listed.every((id) => id in saved)
+    ? "Sus conciertos guardados. Quedan solo en este navegador."
+    : "Una lista de conciertos. Toque ☆ para guardar los que quiera.";
+  say(byId("list"), listed.length && whose);
+  const items = listed.flatMap((id) => newsItem(id, saved[id]));
+  byId("list").querySelector("ul").replaceChildren(...items);
 }
 
 function daysNotice(first, last) {
@@ -11013,7 +11161,7 @@ function readAddress() {
   choose(form.ciudad, filters.get("ciudad"));
   choose(form.genero, filters.get("genero"));
   listVenues(filters.get("lugar") ?? "");
-  for (const name of ["q", "fecha", "dia"]) form[name].value = filters.get(name) ?? "";
+  for (const name of ["q", "fecha", "dia", "lista"]) form[name].value = filters.get(name) ?? "";
   const since = filters.get("nuevo");
   form.onlyNew.checked = since !== null;
   byId("linkedSince").value = isDay(since) ? since : form.nuevo.options[0].value;
@@ -11079,6 +11227,18 @@ byId("genre").querySelector("button").addEventListener("click", () => {
   writeAddress(null);
   form.genero.focus();
 });
+const [sendList, closeList] = byId("list").querySelectorAll("button");
+sendList.addEventListener("click", () => share(location.href, byId("list").querySelector("span")));
+closeList.addEventListener("click", () => liftFilter(form.lista));
+for (const row of rows) {
+  row.star = row.element.appendChild(newButton("", () => toggleStar(row)));
+  row.star.className = "star";
+  row.star.setAttribute("aria-label", `Guardar: ${row.title}`);
+}
+const lastSaved = Object.entries(savedConcerts());
+if (lastSaved.some(([id]) => presentId(id) !== id)) {
+  storeConcerts(Object.fromEntries(lastSaved.map(([id, facts]) => [presentId(id), facts])));
+}
 for (const section of main.querySelectorAll("section")) {
   section.appendChild(newButton("Volver a los filtros (Esc)", backToFilters)).className = "back";
 }
@@ -11564,6 +11724,11 @@ def seller_label(link: SellerLink, event: Event) -> str:
     return f"{link.seller} (agotado)" if is_on_sale and link.status == "sold_out" else link.seller
 
 
+def saved_facts(facts: Entry) -> str:
+    """What a reader's browser keeps of a saved concert, to tell later whether it has changed."""
+    return f"{facts.date}|{facts.time or ''}|{facts.venue or ''}"
+
+
 def more_facts(event: Event) -> list[str | None]:
     """The artists that its title does not name, its genres and its PULEP code."""
     facts = event.facts
@@ -11636,6 +11801,8 @@ def concert_page(event: Event, other_dates: str, settings: Settings) -> str:
         id=event.id,
         name=html.escape(site_name(settings)),
         status=facts.status,
+        when=html.escape(saved_facts(facts)),
+        script=SHARED_SCRIPT,
         concert=concert,
         other_dates=other_dates,
         footer=footer(settings, root="../", subject=f"Error en «{title_of(facts)}» ({event.id})"),
@@ -11809,7 +11976,7 @@ class Guide:
             count="1 concierto" if len(self.events) == 1 else f"{len(self.events)} conciertos",
             days="\n".join(self.sections()) or "<p>Por ahora no hay conciertos.</p>",
             footer=footer(self.settings, root=""),
-            script=GUIDE_SCRIPT,
+            script=SHARED_SCRIPT + GUIDE_SCRIPT,
         )
         return web_page(
             title=f"{name}: agenda de conciertos",
@@ -11862,6 +12029,7 @@ class Guide:
             "li",
             class_=f"concert {facts.status}",
             data_id=event.id,
+            data_when=saved_facts(facts),
             data_area=area_key(facts),
             data_venue=facts.venue or NO_PLACE,
             data_genres=" ".join(map(plain_name, event.genres)),

@@ -492,3 +492,42 @@ def test_every_filter_is_in_sight_on_a_phone(guide, width, filters):
     boxes = [select.bounding_box() for select in page.locator("#choices select").all()]
     assert len(boxes) == 4 and all(box["x"] + box["width"] <= width for box in boxes)
     assert len({box["y"] for box in boxes}) == (2 if filters else 1)
+
+
+def test_saved_concerts_say_what_became_of_them_and_can_be_sent(guide):
+    page = guide.visit(permissions=["clipboard-read", "clipboard-write"])
+    for n in (100, 101, 102):
+        page.get_by_role("button", name=f"Guardar: Yarumo {n}").click()
+    page.get_by_role("link", name="Trío Sur").click()
+    page.get_by_role("button", name="Guardar").click()
+    page.go_back()
+    expect(page.get_by_role("button", name="Guardar: Trío Sur", pressed=True)).to_be_visible()
+    changes = {
+        "Yarumo 100": {"startDate": "2027-07-01T21:00"},
+        "Yarumo 101": {"eventStatus": "EventCancelled"},
+        "Yarumo 102": None,
+    }
+    guide.build(changed(changes), day=1)
+    page.reload()
+    page.get_by_role("link", name="Guardados (4): hay cambios").click()
+    expect(titles(page)).to_have_text(["Trío Sur", "Yarumo 101", "Yarumo 100"])
+    for news in ("100 cambió de fecha y hora", "101 fue cancelado", "15 de junio y ya no está"):
+        expect(page.locator("#list")).to_contain_text(news)
+    page.get_by_role("button", name="Guardar: Yarumo 101").click()
+    page.get_by_role("button", name="Enviar la lista").click()
+    friend = guide.visit(page.evaluate("navigator.clipboard.readText()"))
+    expect(titles(friend)).to_have_text(["Trío Sur", "Yarumo 100"])
+    friend.get_by_role("link", name="Un concierto").click()
+    expect(friend.get_by_role("main")).to_contain_text("Yarumo 102")
+    page.get_by_role("button", name="Quitar", exact=True).click()
+    expect(page.get_by_role("link", name="Guardados (2)")).to_be_visible()
+
+
+def test_a_saved_concert_is_followed_into_the_one_that_it_was_merged_with(guide):
+    page = guide.visit()
+    saved = {guide.ids["Gemelo"]: {"title": "Gemelo", "when": "2027-05-12||"}}
+    page.evaluate("saved => localStorage.guardados = JSON.stringify(saved)", saved)
+    page.reload()
+    page.get_by_role("link", name="Guardados (1)").click()
+    expect(titles(page)).to_have_text(["Orquesta de Colonia"])
+    assert Axe().run(page).violations_count == 0
