@@ -10485,7 +10485,7 @@ main:first-child { margin-top: 2.75rem }
 main p { margin: .3rem 0 0; font-size: 1.1rem }
 main a { display: inline-flex; align-items: center; min-width: 2.75rem; min-height: 2.75rem }
 .day { color: var(--accent); font-weight: 700 }
-.clock { font-weight: 600 }
+main:not(.postponed) .clock { font-weight: 600 }
 main .place { color: inherit }
 main ul { margin: 0; padding: 0; list-style: none }
 main li a { padding: .3rem 0 }
@@ -10660,7 +10660,8 @@ div.notice { display: flex; flex-wrap: wrap; align-items: center; gap: .3rem .6r
 #list ul { margin: 0; padding-left: 1.2rem }
 #list li button { margin-left: .3rem; border: 0; background: none; text-decoration: underline }
 #summary { display: flex; align-items: center; justify-content: space-between; min-height: 2.75rem }
-#saved { padding: .7rem 0; font-weight: 600 }
+#count { flex: none }
+#saved { padding: .7rem 0 .7rem .5rem; font-size: .9rem; text-align: right }
 .star {
   position: absolute; top: 0; right: -.6rem; width: 2.75rem; padding: 0; border: 0;
   font-size: 1.35rem; color: var(--soft); background: none; cursor: pointer;
@@ -11121,7 +11122,7 @@ function showSaved() {
   const hasNews = coming.some((id) => newsOf(id, saved[id]));
   byId("saved").hidden = !ids.length;
   byId("saved").href = `?lista=${ids.join("-")}`;
-  byId("saved").textContent = `★ Guardados (${ids.length})${hasNews ? ": hay cambios" : ""}`;
+  byId("saved").textContent = `★ Guardados (${ids.length})${hasNews ? ": cambios" : ""}`;
   const listed = listedIds();
   const whose = listed.every((id) => id in saved)
     ? "Sus conciertos guardados. Quedan solo en este navegador."

@@ -509,7 +509,7 @@ def test_saved_concerts_say_what_became_of_them_and_can_be_sent(guide):
     }
     guide.build(changed(changes), day=1)
     page.reload()
-    page.get_by_role("link", name="Guardados (4): hay cambios").click()
+    page.get_by_role("link", name="Guardados (4): cambios").click()
     expect(titles(page)).to_have_text(["Trío Sur", "Yarumo 101", "Yarumo 100"])
     for news in ("100 cambió de fecha y hora", "101 fue cancelado", "15 de junio y ya no está"):
         expect(page.locator("#list")).to_contain_text(news)
