@@ -11999,18 +11999,21 @@ class Guide:
             else:
                 for n in range(1, length):
                     rows[add_days(first_day, n)].append(self.row(event))
-            for day in self.other_dates(event):
-                rows[day].append(self.row(event))
+            for day, clock in self.other_dates(event).items():
+                rows[day].append(self.row(event, clock=spanish_time(clock) if clock else NO_TIME))
         if seasons:
             yield SECTION.format("hidden", "En temporada", "\n".join(seasons))
         for day in sorted(rows):
             heading = spanish_day(day).capitalize()
             yield SECTION.format(f'data-day="{day}"', heading, "\n".join(rows[day]))
 
-    def other_dates(self, event: Event) -> set[str]:
-        """The coming dates that some of an event's sources give in place of its own."""
-        days = {values.get("date", "") for _, values in versions_of(event)}
-        return {day for day in days if day >= self.today and not event.facts.spans(day)}
+    def other_dates(self, event: Event) -> Json:
+        """The coming dates that some of an event's sources give in place of its own, with times."""
+        entries = event.entries if "date" in event.disputed else []
+        times = {
+            entry.date or "": entry.time for entry in entries if not event.facts.spans(entry.date)
+        }
+        return {day: clock for day, clock in times.items() if day >= self.today}
 
     def last_news(self, event: Event) -> tuple[str, str]:
         """The day that an event was last added, moved or called off, and which of those it was."""
@@ -12021,7 +12024,7 @@ class Guide:
             news.append((self.status_days.get(event.id, ""), label))
         return max(news)
 
-    def row(self, event: Event, **attributes: str) -> str:
+    def row(self, event: Event, clock: str = "", **attributes: str) -> str:
         facts = event.facts
         day, label = self.last_news(event)
         is_news = day > max(self.first_day, add_days(self.today, -NEW_DAYS))
@@ -12042,7 +12045,7 @@ class Guide:
             for former_id in event.concert.former_ids:
                 opening += f'<span id="c-{former_id}"></span>'
         return ROW.substitute(
-            shared_parts(event, self.settings),
+            shared_parts(event, self.settings) | without_blanks({"clock": clock}),
             opening=opening,
             links=seller_links(event),
             day_class="range" if facts.end_date else "day",

@@ -68,8 +68,10 @@ def test_the_row_the_page_and_the_calendar_say_who_gives_what_until_an_edit_sett
 
 def test_a_disputed_concert_stands_under_each_of_its_dates_and_counts_once(town):
     town.next(a=[luna()], b=[luna()])
-    [event] = town.next(a=[luna("07-01")])
+    [event] = town.next(a=[luna("07-01", 18)])
     guide = lxml.html.parse(town.bot.public / "index.html")
+    clocks = guide.xpath(f"//li[@data-id='{event['id']}']/p[@class='clock']/text()")
+    assert [clock[:4] for clock in clocks] == ["8:00", "6:00"]
     days = guide.xpath(f"//section[.//li[@data-id='{event['id']}']]/@data-day")
     assert (
         days == ["2027-06-09", "2027-07-01"] and guide.xpath("string(//*[@id='count'])")[0] == "5"
