@@ -4009,7 +4009,7 @@ def display_title(title: str, city: str | None, *site_names: str) -> str:
 
 def is_part_of_name(part: Part, before: Sequence[Part]) -> bool:
     """Whether to display a part. A date may be part of a name, as in "Festival 7 de Agosto"."""
-    if part.kind is Kind.DATE and before:
+    if part.kind is Kind.DATE and before and part.lead.isspace():
         return NO_ACT.issuperset(terms(" ".join(one.text for one in before)))
     return part.kind not in NOT_FOR_DISPLAY
 

@@ -461,6 +461,7 @@ def test_a_show_that_says_it_has_an_add_on_is_kept(kept_facts, has):
         ("Festival 7 de Agosto", "Festival 7 de Agosto"),
         ("Gran Concierto 20 de Julio - Cali", "Gran Concierto 20 de Julio"),
         ("Festival Guadua 7 de Agosto", "Festival Guadua"),
+        ("Noche de Jazz - 9 de junio", "Noche de Jazz"),
     ],
 )
 def test_a_date_stays_in_a_title_after_only_generic_words(kept_facts, name, title):
