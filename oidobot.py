@@ -44,7 +44,7 @@ Part II opens no connection: it can only ask the gate. It keeps these parts of t
 10. It keeps the last robots.txt of each site, and gives it to the gate on the next visit.
         Store.robots_copies, Pass
 14. It takes no link that is marked `nofollow`, and cuts session ids from every link.
-        Page.anchors, extract, nofollow, without_tracking
+        Page.anchors, followable, without_tracking
 15. It deletes what it read `retention_days` after the site last confirmed it.
         Store.expire, unexpired_pages, without_expired, without_old_texts, Ledger.forget
 """
@@ -4837,51 +4837,64 @@ def only(kind: type[T], findings: Iterable[object]) -> list[T]:
 def extract(page: Page) -> Extraction:
     """All that a page gives: its extract function's findings, and the links that `follow` names."""
     if is_sitemap(page.body):
-        sitemap = read_sitemap(page.body)
-        pages = read_links(sitemap.pages, page.url)
-        wanted = [url for url in pages if not page.source.follow or is_followed(url, page.source)]
-        return Extraction(pages=wanted, listings=read_links(sitemap.listings, page.url))
-    function = EXTRACTORS[page.source.extract]
-    is_for_files = function in (extract_ical, extract_tribe)
-    if is_for_files and not page.is_listing and page.text.lstrip().startswith("<"):
-        function = extract_schema  # an event's page that a calendar or a data interface has led to
-    elif page.is_listing and page.source.select and page.source.extract not in GENERIC_EXTRACTORS:
-        function = linked_cards
-    findings = unique(each([page], function))
+        return sitemap_extraction(page)
+    findings = unique(each([page], function_for(page)))
     entries = with_listing_years(without_unsure_dates(only(Entry, findings)), page.today)
-    links = only(Link, findings)
     if is_about_one_show(entries, page):
         entries = with_page_pulep(entries, page)
-    selectors = {} if page.is_listing else page.source.page
-    on_page = {}
-    for key, path in selectors.items():
-        on_page[f"page.{key}"] = int(has_match(page.root, path))
-    if any(on_page.values()):
+    if not page.is_listing:
         entries = with_page_selectors(entries, page)
-    if page.is_listing or not all_one_show(entries):
-        links += followed_links(page, entries)
-    following = next_page(page) if page.is_listing and not page.is_file else None
-    if following and "next" not in page.source.select:
-        links.append(Link(following, is_listing=True))
-    unwanted = {page.url, *nofollow(page)} if links else set()
-    listings = unique(link.url for link in links if link.is_listing and link.url not in unwanted)
-    unwanted.update(listings)
-    warnings = only(str, findings) + page.warnings
-    for entry in entries:
-        if entry.name and not entry.date and entry.status in (None, "scheduled"):
-            warnings.append(f"cannot read the date {entry.printed[:120]!r} of {entry.name!r}")
-    spanish = page.links(page.root, SPANISH_VERSIONS) if entries and not page.is_listing else ()
-    return Extraction(
+    links = links_from(page, entries, only(Link, findings))
+    warnings = [*only(str, findings), *page.warnings, *date_warnings(entries)]
+    return links._replace(
         entries=entries,
-        pages=unique(link.url for link in links if link.url not in unwanted),
-        listings=listings,
         warnings=unique(map(clean, warnings)),
-        matches=page.matches | on_page,
-        spanish=() if page_key(page.url) in map(page_key, spanish) else spanish,
+        matches=page.matches,
+        spanish=spanish_versions(page) if entries else (),
         repeats=bool(page.repeats),
         unread_items=len(only(Unread, warnings)),
-        missed_pager=following if following and not listings else "",
     )
+
+
+def sitemap_extraction(page: Page) -> Extraction:
+    sitemap = read_sitemap(page.body)
+    pages = read_links(sitemap.pages, page.url)
+    wanted = [url for url in pages if not page.source.follow or is_followed(url, page.source)]
+    return Extraction(pages=wanted, listings=read_links(sitemap.listings, page.url))
+
+
+def function_for(page: Page) -> Callable[[Page], Findings]:
+    """The extract function that reads a page. It is its source's, with two exceptions."""
+    name = page.source.extract
+    if name in ("ical", "tribe") and not page.is_listing and page.text.lstrip().startswith("<"):
+        return extract_schema  # an event's page that a calendar or a data interface has led to
+    if page.is_listing and page.source.select and name not in GENERIC_EXTRACTORS:
+        return linked_cards
+    return EXTRACTORS[name]
+
+
+def links_from(page: Page, entries: Sequence[Entry], links: list[Link]) -> Extraction:
+    """The pages and listings to read next: `links`, those that `follow` names, and the pager."""
+    if page.is_listing or not all_one_show(entries):
+        links += followed_links(page, entries)
+    following = next_page(page) if page.is_listing and not page.is_file else ""
+    if following and "next" not in page.source.select:
+        links.append(Link(following, is_listing=True))
+    listings = followable(page, [link.url for link in links if link.is_listing])
+    pages = followable(page, [link.url for link in links if link.url not in listings])
+    return Extraction(pages=pages, listings=listings, missed_pager="" if listings else following)
+
+
+def date_warnings(entries: Iterable[Entry]) -> Iterator[str]:
+    for entry in entries:
+        if entry.name and not entry.date and entry.status in (None, "scheduled"):
+            yield f"cannot read the date {entry.printed[:120]!r} of {entry.name!r}"
+
+
+def spanish_versions(page: Page) -> Sequence[str]:
+    """The pages that an event's page names as its Spanish version, unless it names itself too."""
+    versions = () if page.is_listing else page.links(page.root, SPANISH_VERSIONS)
+    return () if page_key(page.url) in map(page_key, versions) else versions
 
 
 def is_about_one_show(entries: Sequence[Entry], page: Page) -> bool:
@@ -4912,13 +4925,15 @@ def followed_links(page: Page, entries: Sequence[Entry]) -> Iterator[Link]:
             yield Link(url, is_listing=url in next_pages or is_numbered_page(url))
 
 
-def nofollow(page: Page) -> set[str]:
-    """The addresses that a page only links to as `nofollow`."""
-    marked = set(page.links(page.root, f"/descendant::*/{NOFOLLOW}/../@href"))
-    return marked.difference(page.anchors) if marked else marked
+def followable(page: Page, urls: Sequence[str]) -> tuple[str, ...]:
+    """Some addresses, less the page's own and those that it only links to as `nofollow`."""
+    unwanted = set(page.links(page.root, f"/descendant::*/{NOFOLLOW}/../@href") if urls else ())
+    if unwanted:
+        unwanted.difference_update(page.anchors)
+    return unique(url for url in urls if url not in unwanted and url != page.url)
 
 
-def next_page(page: Page) -> str | None:
+def next_page(page: Page) -> str:
     """A listing's link to its next page: `rel=next`, or its own address with the next number."""
     address, number = pager_position(page.url)
     following = [1, 2] if number is None else [number + 1]  # a pager may count from 0 or from 1
@@ -4926,8 +4941,7 @@ def next_page(page: Page) -> str | None:
     by_position = {pager_position(url): url for url in reversed(numbered)}
     next_numbered = (by_position.get((address, n)) for n in following)
     links = unique([*page.links(page.root, NEXT_LINKS), *next_numbered])
-    unwanted = {page.url, *nofollow(page)} if links else set()
-    return first(url for url in links if url not in unwanted)
+    return first(followable(page, links)) or ""
 
 
 def pager_position(url: str) -> tuple[str, int | None]:
@@ -5547,8 +5561,14 @@ def is_about_a_date(notice: Element, date_field: Sequence[Any]) -> bool:
 # -- An event's own page, as the source's `page` describes it
 
 
-def with_page_selectors(entries: Sequence[Entry], page: Page) -> list[Entry]:
+def with_page_selectors(entries: list[Entry], page: Page) -> list[Entry]:
     """Apply the source's `page` selectors. They overrule the markup, except for its times."""
+    matches = {
+        f"page.{key}": int(has_match(page.root, path)) for key, path in page.source.page.items()
+    }
+    page.matches.update(matches)
+    if not any(matches.values()):
+        return entries
     marked_up = [entry for entry in entries if not entry.is_card]
     own = [entry for entry in marked_up if not entry.has_own_page] or marked_up
     selected = selected_entries(page)
@@ -5557,15 +5577,17 @@ def with_page_selectors(entries: Sequence[Entry], page: Page) -> list[Entry]:
         return selected if has_other_shows else with_page_pulep(selected, page)
     if not all_one_show(own):
         return marked_up  # the page is about several shows, and the selectors may mean any
-    if selected[0].date:
-        timed = []
-        for entry in selected:
-            own_times = unique(one.time for one in own if one.date == entry.date)
-            timed += [entry._replace(time=clock) for clock in own_times or [entry.time]]
-    else:
-        timed = list(on_dates(selected[0], own, keeps_times=True))
     others = [entry for entry in marked_up if entry not in own]
-    return [*unique(overlay(timed, own)), *others]
+    return [*unique(overlay(with_marked_up_times(selected, own), own)), *others]
+
+
+def with_marked_up_times(selected: Sequence[Entry], own: Sequence[Entry]) -> Iterator[Entry]:
+    if not selected[0].date:
+        yield from on_dates(selected[0], own, keeps_times=True)
+        return
+    for entry in selected:
+        for clock in unique(one.time for one in own if one.date == entry.date) or [entry.time]:
+            yield entry._replace(time=clock)
 
 
 def selected_entries(page: Page) -> list[Entry]:
