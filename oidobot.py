@@ -1840,6 +1840,11 @@ def without_blanks(row: Json) -> Json:
     return {key: value for key, value in row.items() if value}
 
 
+def flat(groups: Iterable[Iterable[T]]) -> list[T]:
+    """The items of all the groups, in one list."""
+    return list(chain.from_iterable(groups))
+
+
 def unique(items: Iterable[T | None]) -> tuple[T, ...]:
     """The items that are not blank, each once, in order."""
     return tuple(dict.fromkeys(filter(None, items)))
@@ -3098,7 +3103,7 @@ def find_hours(tokens: Sequence[Token]) -> list[Hour]:
         follows_between = previous > 0 and kinds[previous - 1] == BETWEEN
         is_end = joiner in (DASH, UNTIL) or follows_between
         continues_list = joiner in (AND, PAUSE, PAUSE + AND) and not is_end  # "5 pm y 8 pm"
-        own_label = first(kind for kind in (END, DOORS, SHOWTIME) if kind in beside)
+        own_label = label_among(beside)
         if own_label or not continues_list:  # a list keeps its first time's label
             label = own_label
         # Take only each label's first list of times, and never the 9 of "de 7 a 9 pm".
@@ -3106,6 +3111,11 @@ def find_hours(tokens: Sequence[Token]) -> list[Hour]:
             by_label[label].append(hour)
         previous = position
     return by_label[SHOWTIME] or by_label[None] or by_label[DOORS]
+
+
+def label_among(kinds: str) -> str | None:
+    """What the words beside a time call it. An end's label counts first, and the show's last."""
+    return first(kind for kind in (END, DOORS, SHOWTIME) if kind in kinds)
 
 
 def hours_by_day(tokens: Sequence[Token], days: Sequence[Mention]) -> list[list[Hour]]:
@@ -3196,13 +3206,8 @@ def read_dates(text: str, today: date, zone: ZoneInfo, times: str, hour: str = "
         return read_dates(text, today, zone, times, hour)
     if not mentions:
         return []
-    kinds = kinds_of(tokens)
-    if re.search(f"(?<!{TIME}){UNTIL}$", kinds[: mentions[0].start]):
-        return []  # "hasta el 5 de marzo" does not say when it starts
     is_year_guessed = not any(mention.year or mention.weekday for mention in mentions)
-    days = list(read_days(tokens, mentions, today))
-    if CHANGE in kinds and NEW_DATE not in kinds and len({day.start for day in days}) > 1:
-        return []  # the text speaks of a change, and either date may be the old one
+    days = read_days(tokens, mentions, today)
     time_field = date_tokens(hour, times, zone) if hour else []
     shows = []
     hours = shared_hours(days, tail=tokens[mentions[-1].end :])
@@ -3222,20 +3227,23 @@ def read_dates(text: str, today: date, zone: ZoneInfo, times: str, hour: str = "
     return list(unique(shows))
 
 
-def read_days(tokens: Sequence[Token], mentions: Sequence[Mention], today: date) -> Iterator[Day]:
-    ranges = range_starts(kinds_of(tokens), mentions)
+def read_days(tokens: Sequence[Token], mentions: Sequence[Mention], today: date) -> list[Day]:
+    """The days and the ranges that a text names. It gives none if their start is unclear."""
+    kinds = kinds_of(tokens)
+    if re.search(f"(?<!{TIME}){UNTIL}$", kinds[: mentions[0].start]):
+        return []  # "hasta el 5 de marzo" does not say when it starts
+    ranges = range_starts(kinds, mentions)
     dates = choose_dates(mentions, ranges, today)
     hours = hours_by_day(tokens, mentions)
+    days = []
     for n, start in enumerate(dates):
         if start and n in ranges:
-            yield Day(
-                start,
-                hours[n],
-                end=dates[n + 1],
-                closing_hours=hours[n + 1],
-            )
+            days.append(Day(start, hours[n], end=dates[n + 1], closing_hours=hours[n + 1]))
         elif start and n - 1 not in ranges:
-            yield Day(start, hours[n])
+            days.append(Day(start, hours[n]))
+    if CHANGE in kinds and NEW_DATE not in kinds and len({day.start for day in days}) > 1:
+        return []  # the text speaks of a change, and either date may be the old one
+    return days
 
 
 def shared_hours(days: Sequence[Day], tail: Sequence[Token]) -> Iterator[list[Hour] | None]:
@@ -3288,12 +3296,20 @@ def weekday_tokens(text: str) -> list[Token]:
     return date_tokens(re.sub(r"(?<=sabado|omingo)s\b", "", text))
 
 
-def is_taken_out(show: Show, text: str, zone: ZoneInfo) -> bool:
-    """Whether a show of one day is among some days, such as "el 8 de marzo" or "los lunes"."""
-    day = date.fromisoformat(show.date)
-    if named := read_dates(text, day, zone, "none"):
-        return any(one.date <= show.date <= (one.end_date or one.date) for one in named)
-    return names_day(weekday_tokens(text), day)
+def without_days(text: str, shows: list[Show], zone: ZoneInfo) -> list[Show]:
+    """Some shows, less those on days such as "el 8 de marzo" or "los lunes".
+
+    No day is taken out of a range, and a list is never emptied.
+    """
+    left = []
+    for show in shows:
+        day = date.fromisoformat(show.date)
+        is_out = names_day(weekday_tokens(text), day)
+        if named := read_dates(text, day, zone, "none"):
+            is_out = any(one.date <= show.date <= (one.end_date or one.date) for one in named)
+        if show.end_date or not is_out:
+            left.append(show)
+    return left or shows
 
 
 # -- Shows that repeat
@@ -4733,10 +4749,13 @@ class Page:
             return self.cut(value, fact)
         if fact not in ("artists", "categories", "tickets"):
             return value
-        if len(value) > LIST_LENGTH:
-            self.warnings.append(f"only the first {LIST_LENGTH} {fact} of a show are kept")
         length = LINK_LENGTH if fact == "tickets" else NAME_LENGTH
-        return tuple(self.cut(text, "name", length) for text in value[:LIST_LENGTH])
+        return tuple(self.cut(text, "name", length) for text in self.first_few(value, fact))
+
+    def first_few(self, items: list[T], what: str) -> list[T]:
+        if len(items) > LIST_LENGTH:
+            self.warnings.append(f"only the first {LIST_LENGTH} {what} of a show are kept")
+        return items[:LIST_LENGTH]
 
     @cached_property
     def is_file(self) -> bool:
@@ -4774,31 +4793,25 @@ class Page:
 
         A missing year is chosen as on the day that the text was `posted`, or else downloaded.
         """
-        times = times or self.source.times
-        today = posted or self.today
-        taken_out = [match["days"] for match in TAKEN_OUT.finditer(fold(f"{when} ; {hour}"))]
+        read = partial(
+            read_dates, today=posted or self.today, zone=self.zone, times=times or self.source.times
+        )
+        taken_out = TAKEN_OUT.findall(fold(f"{when} ; {hour}"))
         if taken_out:
             when = TAKEN_OUT.sub("", fold(when))
             hour = TAKEN_OUT.sub("", fold(hour))
         weekly = EVERY_WEEK.search(fold(f"{when} {hour}"))
-        span = EVERY_WEEK.sub("", fold(when)) if weekly else when
         latest = str(self.today + timedelta(SLIP_DAYS))
-        shows = read_dates(span, today, self.zone, times, hour)
+        shows = read(EVERY_WEEK.sub("", fold(when)) if weekly else when, hour=hour)
         shows = [show for show in shows if show.date <= latest]
         if weekly:
-            weekdays = weekday_tokens(weekly[1])
-            shows = list(chain(*(self.nights(show, weekdays) for show in shows)))
-        for days in taken_out:  # no day is taken out of a range, and a list is never emptied
-            left = [one for one in shows if one.end_date or not is_taken_out(one, days, self.zone)]
-            shows = left or shows
-        if len(shows) > LIST_LENGTH:
-            self.warnings.append(f"only the first {LIST_LENGTH} dates of a show are kept")
-        ends_another_day = until and until[:10] != when[:10]
-        if len(shows) == 1 and ends_another_day:
-            whole = first(read_dates(f"{when} hasta {until}", today, self.zone, times))
-            if whole:
-                return [shows[0]._replace(end_date=whole.end_date)]
-        return shows[:LIST_LENGTH]
+            shows = flat(self.nights(show, weekday_tokens(weekly[1])) for show in shows)
+        for days in taken_out:
+            shows = without_days(days, shows, self.zone)
+        ends_another_day = len(shows) == 1 and until[:10] not in ("", when[:10])
+        if ends_another_day and (whole := first(read(f"{when} hasta {until}"))):
+            return [shows[0]._replace(end_date=whole.end_date)]
+        return self.first_few(shows, "dates")
 
     def first_show(self, text: str, times: str = "") -> Show:
         """The first show in a date text. Its date is blank if there is none."""
