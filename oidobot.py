@@ -4095,25 +4095,30 @@ def title_artists(title: str, venue: str = "", known: Mapping[str, str] = {}) ->
     parts = [part for part in title_parts(title, venue) if part.kind not in NOT_FOR_DISPLAY]
     is_live = NOT_LIVE.isdisjoint(terms(title))
     artists: list[str] = []
-    for position, part in enumerate(parts):
-        before = parts[position - 1] if position else Part(Kind.OTHER, "", "")
+    for position, (before, part) in enumerate(pairwise([Part(Kind.OTHER, "", ""), *parts])):
         is_subject = re.search(r"^especial$| (de|al?)$", fold(before.text))  # "Lo mejor de: X"
-        has_introduction = is_introduced(part, before)
-        if not has_introduction and (is_subject or not is_live):
-            continue
-        acts = introduced_acts(part.text) if has_introduction else read_bill(part.text)
-        is_announced = has_introduction and fold(before.text) != "con"
-        if not (is_announced or is_billed(parts, position) or is_lineup(part.text, acts)):
-            acts = list(filter(is_ensemble, acts))
-        sure = known_acts(part.text, known) if part.kind in (Kind.NAME, Kind.TOUR) else []
-        for act in acts if part.kind is Kind.NAME else []:
-            own_words = frozenset(terms(act))
-            if not any(nested(own_words, frozenset(terms(one))) for one in sure):
-                sure.append(act)
-        artists += sure
-    if is_cut_short(title):  # the last name may go on
-        artists = [act for act in artists if not artist_key(title).endswith(artist_key(act))]
-    return unique(sorted(artists, key=lambda act: artist_key(title).find(artist_key(act))))
+        if is_introduced(part, before) or (is_live and not is_subject):
+            artists += acts_in(part, before, is_billed(parts, position), known)
+    letters = artist_key(title)
+    if is_cut_short(title):  # its last name may go on
+        artists = [act for act in artists if not letters.endswith(artist_key(act))]
+    return unique(sorted(artists, key=lambda act: letters.find(artist_key(act))))
+
+
+def acts_in(part: Part, before: Part, is_on_bill: bool, known: Mapping[str, str]) -> list[str]:
+    """The known artists in one part of a title, and its other names that are surely acts."""
+    if part.kind is not Kind.NAME:
+        return known_acts(part.text, known) if part.kind is Kind.TOUR else []
+    has_introduction = is_introduced(part, before)
+    acts = introduced_acts(part.text) if has_introduction else read_bill(part.text)
+    is_announced = has_introduction and fold(before.text) != "con"
+    is_sure = is_announced or is_on_bill or is_lineup(part.text, acts)
+    sure = known_acts(part.text, known)
+    for act in acts:
+        is_new = not any(nested(frozenset(terms(act)), frozenset(terms(one))) for one in sure)
+        if is_new and (is_sure or is_ensemble(act)):
+            sure.append(act)
+    return sure
 
 
 def known_acts(text: str, known: Mapping[str, str]) -> list[str]:
