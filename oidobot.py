@@ -1539,6 +1539,9 @@ class Entry(NamedTuple):
         return self.spans(other.date) or other.spans(self.date)
 
 
+BLANK_ENTRY = Entry(name="", url="", found_on="")
+
+
 class Extraction(NamedTuple):
     """What one page gave."""
 
@@ -1640,6 +1643,9 @@ class OldValue(NamedTuple):
 
     value: str
     since: str  # the day that it changed to this value, or a blank if this was its first
+
+
+LONG_AGO = str(date.min)
 
 
 class Statement(NamedTuple):
@@ -6350,7 +6356,7 @@ def read_edit(position: int, row: Json) -> Edit:
     if "add" in row:
         links = tuple(SellerLink(**link) for link in row["add"].pop("links", ()))
         url = links[0].url if links else ""
-        show = Entry(url=url, found_on="", source=EDIT, added_links=links, **row["add"])
+        show = BLANK_ENTRY._replace(url=url, source=EDIT, added_links=links, **row["add"])
         added = without_early_end(show)
     edit = Edit(
         position,
@@ -6710,16 +6716,7 @@ def upgrade(state: State, old: Json, pages_of: Callable[[str], PageCache]) -> St
     """Turn format 1 into the present one. `state` has the parts that the two formats share."""
     reports = {}
     for source_id, report in state.reports.items():
-        if report.state == "empty" and not report.last_pass:  # so that a mend shows at once
-            listings = last_listings(report, pages_of(source_id).pages.values())
-            urls = [page.url for page in listings]
-            record = PassRecord(listings=urls, ended_at="", scope_hash=report.scope_hash)
-            report = report._replace(last_pass=record)
-        if report.state == "waiting" and report.ended:
-            report = report._replace(waiting_since=report.waiting_since or report.since)
-        if old["sources"][source_id].get("lost_to_robots"):
-            report = report._replace(lost_on=report.since)
-        reports[source_id] = report
+        reports[source_id] = upgraded_report(report, old["sources"][source_id], pages_of(source_id))
     last_pass = max(unique(report.ended for report in reports.values()), default=None)
     if last_pass and "lost" not in old:  # the first release kept only the day of each last pass
         state = state._replace(last_run=datetime.fromisoformat(f"{last_pass}T23:59Z").timestamp())
@@ -6737,65 +6734,85 @@ def upgrade(state: State, old: Json, pages_of: Callable[[str], PageCache]) -> St
     )
 
 
+def upgraded_report(report: Report, old: Json, stored: PageCache) -> Report:
+    if report.state == "empty" and not report.last_pass:  # so that a mend shows at once
+        urls = [page.url for page in last_listings(report, stored.pages.values())]
+        report = report._replace(last_pass=PassRecord(urls, "", report.scope_hash))
+    if report.state == "waiting" and report.ended:
+        report = report._replace(waiting_since=report.waiting_since or report.since)
+    return report._replace(lost_on=report.since) if old.get("lost_to_robots") else report
+
+
 def upgraded_concerts(old: Json, pages_of: Callable[[str], PageCache]) -> dict[str, Concert]:
     """One record for each concert, from the three parts of format 1 that knew of it.
 
     Format 1 kept ids by source and page, histories and the last feed by id, and only a hash of
     each name. Its earlier releases lack some keys: the first has no histories at all.
     """
-    histories = old.get("events", {})
+    concerts = map_values(upgraded_history, old.get("events", {}))
     feed = old.get("feed")
-    stored: dict[object, Entry] = {}  # the entries on the stored pages, by name and by sitting
-    for source_id in old["sources"]:
-        pages = pages_of(source_id).pages.values()
-        for entry in chain(*(page.last_result.entries for page in pages)):
-            stored[source_id, hash_of_name(entry.name)] = entry
-            stored[source_id, hash_of_name(entry.name), entry.date, entry.time] = entry
-    concerts = {event_id: load(Concert, history) for event_id, history in histories.items()}
+    for event_id, created, statement in upgraded_statements(old, pages_of):
+        unrecorded = Concert(seen=statement.seen, first_seen=created[:10] or None)
+        concert = concerts.get(event_id, unrecorded)
+        concerts[event_id] = concert._replace(
+            statements=(*concert.statements, statement),
+            created=created,
+            is_published=concert.is_published or (feed is None and statement.is_given),
+        )
+    for event_id, facts in (feed or {}).items():
+        concert = concerts.get(event_id, Concert())
+        concerts[event_id] = concert._replace(
+            is_published=True, published=without(["pages"], facts)
+        )
+    return concerts
+
+
+def upgraded_history(history: Json) -> Concert:
+    concert: Concert = load(Concert, history)
+    if day := history.get("previous_date"):
+        concert = concert._replace(moves=[Move(history["moved_on"], day)])
+    return concert._replace(published=without_blanks({"date": history.get("published_date")}))
+
+
+def upgraded_statements(
+    old: Json, pages_of: Callable[[str], PageCache]
+) -> Iterator[tuple[str, str, Statement]]:
+    """For each show in format 1: its id, when that was made, and what its source said of it."""
+
+    @cache
+    def stored_entries(source_id: str) -> dict[str, list[Entry]]:
+        entries = flat(page.last_result.entries for page in pages_of(source_id).pages.values())
+        return grouped(entries, lambda entry: hash_of_name(entry.name))
+
     for key, page in old["ids"].items():
         source_id, _, url = key.partition(" ")
-        own_pages = pages_of(source_id).pages.values()
-        listings = [one.addresses for one in own_pages if one.is_listing]
+        listings = flat(
+            one.addresses for one in pages_of(source_id).pages.values() if one.is_listing
+        )
         for show in page["shows"] + page.get("away", []):
             day, sitting, name_hash, created, event_id = show
-            told = histories.get(event_id, {}).get("told", {})
-            times = told.get(f"time {source_id}", [])
-            has_own_time = sitting in times or (source_id, name_hash, day, sitting) in stored
-            named = stored.get((source_id, name_hash))
+            told = old.get("events", {}).get(event_id, {}).get("told", {})
+            named = stored_entries(source_id).get(name_hash, [BLANK_ENTRY])
+            that_day = [entry for entry in named if entry.date == day]
+            times = [*told.get(f"time {source_id}", []), *(entry.time for entry in that_day)]
             statement = Statement(
                 source=source_id,
                 date=day,
                 name_hash=name_hash,
                 page_hash=hash_of_page(url),
-                is_only_listed=not url or url in chain(*listings),
+                is_only_listed=url in ["", *listings],
                 sitting=sitting,
-                name=named.name if named else "",
-                time=sitting if has_own_time else None,
-                end_date=named.end_date if named and named.date == day else None,
+                name=named[-1].name,
+                time=sitting if sitting in times else None,
+                end_date=first(entry.end_date for entry in that_day),
                 venue=first(told.get(f"venue {source_id}", [])),
                 city=first(told.get(f"city {source_id}", [])),
-                addresses=unique(chain([url], *listings)),
+                addresses=unique([url, *listings]),
                 seen=page["seen"],
                 is_given=show in page["shows"],
-                withdrawn_on="" if show in page["shows"] else str(date.min),  # an old withdrawal
+                withdrawn_on="" if show in page["shows"] else LONG_AGO,
             )
-            unrecorded = Concert(seen=page["seen"], first_seen=created[:10] or None)
-            concert = concerts.get(event_id, unrecorded)
-            concerts[event_id] = concert._replace(
-                statements=(*concert.statements, statement),
-                created=created,
-                is_published=concert.is_published or (feed is None and statement.is_given),
-            )
-    for event_id, history in histories.items():
-        if history.get("previous_date"):
-            move = Move(history["moved_on"], history["previous_date"])
-            concerts[event_id] = concerts[event_id]._replace(moves=[move])
-        if day := history.get("published_date"):
-            concerts[event_id] = concerts[event_id]._replace(published={"date": day})
-    for event_id, row in (feed or {}).items():
-        concert = concerts.get(event_id, Concert())
-        concerts[event_id] = concert._replace(is_published=True, published=without(["pages"], row))
-    return concerts
+            yield event_id, created, statement
 
 
 def last_listings(report: Report, pages: Iterable[CachedPage]) -> list[CachedPage]:
@@ -9039,7 +9056,7 @@ def has_taken_place(concert: Concert, today: str) -> bool:
 def published_entry(concert: Concert) -> Entry:
     """A concert's facts as they were last published. Its name is blank if that was erased."""
     facts = without(["title", "sources"], concert.published)
-    return Entry(name="", url="", found_on="")._replace(**facts)
+    return BLANK_ENTRY._replace(**facts)
 
 
 def last_published_day(concert: Concert) -> str:
@@ -9130,7 +9147,7 @@ def latest_words(fact: str, statements: Iterable[Statement]) -> list[Statement]:
 def as_entry(statement: Statement) -> Entry:
     """A statement's facts as an entry with no name and no link, to be the origin of a fact."""
     facts = {fact: getattr(statement, fact) for fact in ("date", "end_date", *FOLLOWED_FACTS)}
-    return Entry("", url="", found_on="", source=statement.source, seen=statement.seen, **facts)
+    return BLANK_ENTRY._replace(source=statement.source, seen=statement.seen, **facts)
 
 
 def with_latest_words(event: Event, concert: Concert, set_date: str | None, today: str) -> Event:
@@ -12793,7 +12810,7 @@ class Sample(NamedTuple):
     """A card or an event's page, with its known show. If none is known, the example is blank."""
 
     element: Element
-    example: Entry = Entry("", url="", found_on="")
+    example: Entry = BLANK_ENTRY
 
 
 class LinkMerit(NamedTuple):
@@ -15117,7 +15134,7 @@ def command_suggest(call: Call) -> int:
     """propose a source for a saved listing, with no request"""
     url = URL(call.args.url, "--url")
     page = replace(saved_page(call, url, blank_source()), is_listing=True)
-    example = Entry(call.args.name or "", url="", found_on="", date=call.args.date)
+    example = BLANK_ENTRY._replace(name=call.args.name or "", date=call.args.date)
     examples = [example] if example.name or example.date else []
     how = suggest(page, examples, call.settings)
     if not how:
