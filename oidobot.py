@@ -7224,17 +7224,10 @@ def with_earlier_dates(cards: Sequence[Entry], earlier: Sequence[Entry]) -> Iter
     dated = [one for one in earlier if one.date]
     read_before = {one.printed for one in earlier if not one.lost_after}
     for card in cards:
-        origins: list[Entry] = []
-        is_lost = False  # its date can no longer be read, so the former one is held for a while
-        if not card.date and card.status not in (None, "scheduled"):
-            origins = replaced_by_notice(card, cards, dated)
-        elif card.date and RELATIVE_DAY.match(fold(card.printed)):
-            origins = stale_today(card, cards, dated)
-        elif card.is_year_guessed:
-            origins = lingering(card, dated)
-        elif not card.date and card.printed not in read_before:
-            origins = replaced_by_notice(card, cards, dated)
-            is_lost = True
+        # If its date can no longer be read, and no notice says why, the old one is only held.
+        is_lost = not card.date and card.status in (None, "scheduled")
+        never_had_one = is_lost and card.printed in read_before
+        origins = [] if never_had_one else entries_that_date(card, cards, dated)
         for one in origins:
             yield card._replace(
                 date=one.date,
@@ -7244,6 +7237,15 @@ def with_earlier_dates(cards: Sequence[Entry], earlier: Sequence[Entry]) -> Iter
             )
         if not origins:
             yield card
+
+
+def entries_that_date(card: Entry, cards: Sequence[Entry], earlier: list[Entry]) -> list[Entry]:
+    """The earlier entries whose dates a card keeps, if its own date is missing or unsure."""
+    if not card.date:
+        return replaced_by_notice(card, cards, earlier)
+    if RELATIVE_DAY.match(fold(card.printed)):
+        return stale_today(card, cards, earlier)
+    return lingering(card, earlier) if card.is_year_guessed else []
 
 
 def reworded(cards: Iterable[Entry], others: Iterable[Entry]) -> list[Entry]:
@@ -7406,8 +7408,7 @@ def combine(
 
 def own_entries(show: ListedShow, entries: list[Entry]) -> tuple[list[Entry], list[Entry]]:
     """A page's entries for the cards' show, and its other shows. Advertised shows are left out."""
-    key = page_key(show.url)
-    here = [entry for entry in entries if not entry.has_own_page or key in addresses_of(entry)]
+    here = entries_at(show.url, entries)
     own = here or entries
     if show.cards and (show.shares_page or not all_one_show(here)):
         title = Profile(min(show.cards, key=repr))
@@ -7420,6 +7421,11 @@ def own_entries(show: ListedShow, entries: list[Entry]) -> tuple[list[Entry], li
         taken = set(own)
         others = [entry for entry in unique([*here, *parts]) if entry not in taken]
     return [entry._replace(page=show.url) for entry in own], others
+
+
+def entries_at(url: str, entries: Iterable[Entry]) -> list[Entry]:
+    """A page's entries that link nowhere else."""
+    return [one for one in entries if not one.has_own_page or page_key(url) in addresses_of(one)]
 
 
 def has_in_common(card: Entry, entry: Entry) -> bool:
@@ -7629,26 +7635,12 @@ class Catalogue:
 
     def entries_of(self, show: ListedShow) -> list[Entry]:
         """A listed show's entries, from its cards and its own page."""
-        source = self.source
-        cards = [one._replace(source=source.id, seen=show.seen, is_card=True) for one in show.cards]
+        source_id = self.source.id
+        cards = [one._replace(source=source_id, seen=show.seen, is_card=True) for one in show.cards]
         page = self.pages.get(show.url)
         if not (show.is_followed and page and page.last_good_day) or page.lists_shows:
             return without_needless_dates(cards, cards)
-        seen = show.seen
-        if page.is_broken or not (cards or source.revisit_days > 1):
-            # Nothing confirms that the page's facts are current.
-            seen = min(seen, page.last_good_day)
-        is_lost = page.is_broken and not any(map(has_own_date, cards))
-        entries = [
-            entry._replace(
-                source=source.id,
-                seen=seen,
-                read=page.last_good_day,
-                is_card=False,
-                lost_after=entry.lost_after or (page.last_good_day if is_lost else ""),
-            )
-            for entry in page.last_result.entries
-        ]
+        entries = self.page_entries(page, show)
         both = cards + entries
         # They are sorted, so that the order of the listings does not matter.
         cards = sorted(without_needless_dates(cards, both), key=repr)
@@ -7659,6 +7651,22 @@ class Catalogue:
             return shows
         lost_after = max((one.lost_after for one in both), default="")
         return [one._replace(lost_after=lost_after) for one in shows]
+
+    def page_entries(self, page: CachedPage, show: ListedShow) -> list[Entry]:
+        """What a show's own page last gave, with the day that this was last confirmed."""
+        read = page.last_good_day
+        is_confirmed = not page.is_broken and (show.cards or self.source.revisit_days > 1)
+        is_lost = page.is_broken and not any(map(has_own_date, show.cards))
+        return [
+            entry._replace(
+                source=self.source.id,
+                seen=show.seen if is_confirmed else min(show.seen, read),
+                read=read,
+                is_card=False,
+                lost_after=entry.lost_after or (read if is_lost else ""),
+            )
+            for entry in page.last_result.entries
+        ]
 
     def rows_of(self, shows: Iterable[ListedShow]) -> Iterator[Row]:
         for show in shows:
