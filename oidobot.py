@@ -7917,8 +7917,8 @@ class Pass:
         finally:
             self.has_ended.set()
 
-    def read_source(self) -> StopSource | None:
-        """Read the listings and then the pages. Returns what stopped the pass, if anything did."""
+    def read_source(self) -> StopSource:
+        """Read the listings and then the pages. Returns what stopped it, which may be blank."""
         try:
             while self.turns or self.listings.due():  # a page may have a pager too
                 if self.listings.due() and not (self.has_paged_enough() and self.has_new_page()):
@@ -7930,7 +7930,7 @@ class Pass:
         finally:
             self.remove_forbidden()
             warn(self.source, self.warnings)
-        return None
+        return StopSource(state="", message="")
 
     def has_paged_enough(self) -> bool:
         """Whether pagers have had half of the cap. Pages that were never read then go first."""
@@ -8101,16 +8101,16 @@ class Pass:
             if before - after >= min(LOST_EVENTS, before) > 0:
                 self.report = self.report._replace(lost_on=self.today)
 
-    def with_record(self, stop: StopSource | None) -> Report:
+    def with_record(self, stop: StopSource) -> Report:
         """The source's report with what this pass read, and what stopped it."""
         unread = self.listings.due()
-        if stop and stop.robots_host and stop.status in REFUSED and not unread:
+        if stop.robots_host and stop.status in REFUSED and not unread:
             self.refused_hosts[stop.robots_host] = self.today  # a host with no listing
         for host, cause in self.gate.closed.items():
-            if host not in self.refused_hosts and not (stop and stop.state in BAD_STATES):
+            if host not in self.refused_hosts and stop.state not in BAD_STATES:
                 stop = StopSource("failed", cause)
         warnings = list(self.unread_warnings())
-        state = stop.state if stop else ""
+        state = stop.state
         record = PassRecord(
             listings=[page.url for page in self.listings_read],
             ended_at=self.store.moment(),
@@ -8128,7 +8128,7 @@ class Pass:
         return self.report._replace(
             seen=self.today,
             ended=self.today,
-            last_pass=record._replace(stop=state, stop_cause=clean(str(stop or ""))),
+            last_pass=record._replace(stop=state, stop_cause=clean(str(stop))),
             was_cautious=self.is_cautious,
             refused_hosts=self.refused_hosts,
         )
@@ -8270,6 +8270,9 @@ class Outcome(NamedTuple):
     url: str = ""  # the listing to look at, if that is not the source's first
 
 
+NOT_READ_YET = Outcome("waiting", "its listings have not been read yet", "`run` reads them.")
+
+
 class Standing(NamedTuple):
     """What a source's last pass means for its stored shows."""
 
@@ -8285,32 +8288,34 @@ def standing_of(report: Report, catalogue: Catalogue) -> Standing:
     if not record or not report.ended:
         return Standing(catalogue, held=catalogue, current=catalogue)
     held = catalogue.but(today=report.ended)
-    wanted = reached_from_start(held).intersection(record.listings)
-    listings = [held.pages[url] for url in record.listings if url in wanted and url in held.pages]
-    # If a listing's record is missing, it was damaged, and the pass counts as incomplete.
-    is_whole = record.is_whole and len(listings) == len(wanted)
-    new_starts = set(held.source.start_urls(held.today)).difference(record.listings)
-    if new_starts and record.scope_hash != scope_hash(held.source):
-        is_whole = False  # `start` has changed since the pass
+    wanted = reached_from_start(held).intersection(held.pages)
+    listings = [held.pages[url] for url in filter(wanted.__contains__, record.listings)]
     current = held.but(pages=without_withdrawn(held.pages, listings))
-    fault = first(listing_failure(page, held) for page in listings)
-    fault = fault or silence(listings, held, current)
+    is_whole = has_every_listing(record, held)
+    if record.is_whole and not is_whole and not listings:
+        return Standing(catalogue, held, current, fault=NOT_READ_YET)
+    fault = first(listing_failure(page, held) for page in listings) or silence(
+        listings, held, current
+    )
     if not fault and is_whole and report.scope_hash in (None, scope_hash(held.source)):
         fault = collapse(held, current)
-    stored_listings = filter(attrgetter("is_listing"), held.pages.values())
-    # A later pass may have read some listings and then been interrupted.
-    is_overtaken = any(page.tried_at > record.ended_at for page in stored_listings)
-    is_read_well = is_whole and not (fault or is_overtaken or any(map(is_cut, listings)))
-    if not listings and not is_whole and record.is_whole:
-        fault = Outcome("waiting", "its listings have not been read yet", "`run` reads them.")
-    standing = current if is_read_well else held
-    return Standing(
-        catalogue=standing.but(today=catalogue.today),
-        held=held,
-        current=current,
-        fault=fault,
-        is_read_well=is_read_well,
-    )
+    if is_whole and not fault and not may_be_partial(listings, record, held):
+        return Standing(current.but(today=catalogue.today), held, current, is_read_well=True)
+    return Standing(catalogue, held, current, fault)
+
+
+def has_every_listing(record: PassRecord, held: Catalogue) -> bool:
+    """Whether a pass read all the listings, none is damaged since, and `start` has no new one."""
+    damaged = reached_from_start(held).intersection(record.listings).difference(held.pages)
+    new_starts = set(held.source.start_urls(held.today)).difference(record.listings)
+    has_new_start = new_starts and record.scope_hash != scope_hash(held.source)
+    return record.is_whole and not damaged and not has_new_start
+
+
+def may_be_partial(listings: Iterable[CachedPage], record: PassRecord, held: Catalogue) -> bool:
+    """Whether a listing was cut short, or a later pass read some and was then interrupted."""
+    later = (page.is_listing and page.tried_at > record.ended_at for page in held.pages.values())
+    return any(later) or any(map(is_cut, listings))
 
 
 def reached_from_start(catalogue: Catalogue) -> set[str]:
@@ -8329,13 +8334,7 @@ def without_withdrawn(
     pages: Mapping[str, CachedPage], listings: Sequence[CachedPage]
 ) -> dict[str, CachedPage]:
     """The pages without the shows that these listings no longer have."""
-    reached = {page.url for page in listings}
-    leading = [page for page in listings if not page.is_broken]
-    for _ in range(LINK_DEPTH):
-        links = set(chain(*(page.last_result.pages for page in leading))) & pages.keys()
-        linked = [pages[url] for url in links]
-        leading = [page for page in linked if page.lists_shows and not page.is_listing]
-        reached.update(page.url for page in leading)
+    reached = listing_urls(listings, pages)
     kept = {}
     for url, page in pages.items():
         if page.is_listing and page.is_broken and page.last_good_day:
@@ -8344,6 +8343,18 @@ def without_withdrawn(
             unsure = {key: show for key, show in page.held_over.items() if show.may_be_unread}
             kept[url] = page if unsure == page.held_over else page._replace(held_over=unsure)
     return kept
+
+
+def listing_urls(listings: Sequence[CachedPage], pages: Mapping[str, CachedPage]) -> set[str]:
+    """The addresses of some listings, and of the pages behind them that work as listings too."""
+    reached = {page.url for page in listings}
+    leading = [page for page in listings if not page.is_broken]
+    for _ in range(LINK_DEPTH):
+        links = pages.keys() & flat(page.last_result.pages for page in leading)
+        linked = map(pages.__getitem__, links)
+        leading = [page for page in linked if page.lists_shows and not page.is_listing]
+        reached.update(page.url for page in leading)
+    return reached
 
 
 def is_past_last_page(page: CachedPage, catalogue: Catalogue) -> bool:
@@ -8373,11 +8384,7 @@ def listing_failure(page: CachedPage, held: Catalogue) -> Outcome | None:
 def silence(listings: Iterable[CachedPage], held: Catalogue, current: Catalogue) -> Outcome | None:
     """Find a listing that gives no show now, but last gave a coming one that no other has."""
     for listing in listings:
-        shows = {**(listed_shows(listing) if listing.is_broken else {}), **listing.held_over}
-        for key, show in listed_shows(listing).items():
-            if any(card.lost_after for card in show.cards):
-                shows[key] = show
-        had = [show for show in newest_shows([shows]) if is_recent(show, held.today)]
+        had = shows_missing_from(listing, held.today)
         if not had or gives_shows(listing, held, had_cards=any(show.cards for show in had)):
             continue
         given = [row.entry for row in current.rows if has_own_date(row.entry)]
@@ -8390,10 +8397,21 @@ def silence(listings: Iterable[CachedPage], held: Catalogue, current: Catalogue)
     return None
 
 
+def shows_missing_from(listing: CachedPage, today: str) -> list[ListedShow]:
+    """The shows that a listing gave in the last days, and no longer gives with their dates."""
+    shows = dict(listing.held_over)
+    for key, show in listed_shows(listing).items():
+        if any(card.lost_after for card in show.cards):
+            shows[key] = show
+        elif listing.is_broken:
+            shows.setdefault(key, show)
+    return [show for show in newest_shows([shows]) if is_recent(show, today)]
+
+
 def rows_in(pages: Iterable[CachedPage]) -> str:
     """Say what is on some pages that give no show."""
     count = sum(page.row_count for page in pages)
-    return f"it has {count} row(s) with no date" if count else "it has no row"
+    return f"it has {count} row(s) with no date" if count else "no card or markup is found on it"
 
 
 def gives_shows(listing: CachedPage, held: Catalogue, had_cards: bool) -> bool:

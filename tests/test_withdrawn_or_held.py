@@ -194,7 +194,11 @@ def test_a_page_whose_repeats_give_too_many_nights_is_refused_by_name(bot, serve
 
 @pytest.mark.parametrize(
     ("page", "cause"),
-    [(index("/x"), "no row"), (nights(8), "8 row(s) with no date"), (nights(), "include")],
+    [
+        (index("/x"), "no card or markup"),
+        (nights(8), "8 row(s) with no date"),
+        (nights(), "include"),
+    ],
 )
 def test_an_empty_source_says_what_its_page_has(bot, serve, page, cause):
     bot.configure(serve({"/": page}).source(include=["concierto"], follow=[], **CARDS)).run()
