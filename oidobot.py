@@ -4395,6 +4395,11 @@ class Profile:
     def words(self) -> frozenset[str]:
         return frozenset(self.title_terms)
 
+    @property
+    def whole_words(self) -> list[str]:
+        """Its distinctive words in alphabetical order, less a last one that may have been cut."""
+        return sorted(self.title_terms[:-1] if is_cut_short(self.name) else self.title_terms)
+
     @cached_property
     def title(self) -> str:
         """Its distinctive words run together, so that "LunaBrava" is "Luna Brava"."""
@@ -8476,31 +8481,41 @@ def merge(entries: Iterable[Entry], edits: Sequence[Edit], today: str) -> list[E
     mark_apart(profiles, edits)
     mark_ticket_links(profiles)
     singles = [profile for profile in profiles if not profile.entry.end_date]
-    ranges = [profile for profile in profiles if profile.entry.end_date]
-    spans = []
-    by_first_day = grouped(ranges, lambda one: first_coming_day(one.entry, today))
-    for first_day, starting in by_first_day.items():
-        for group in group_day(starting):
-            last_day = max(profile.entry.last_day for profile in group)
-            spans.append(Span(group, first_day, last_day, days_lent=set()))
-    events = []
+    spans = spans_of([profile for profile in profiles if profile.entry.end_date], today)
+    events: list[Event] = []
     for day, same_day in grouped(singles, attrgetter("entry.date")).items():
-        running: dict[Profile, Span] = {}
-        for span in spans:
-            if span.first_day <= day <= span.last_day:
-                running |= dict.fromkeys(span.group, span)
-        lending = grouped(matching_pairs([*same_day, *running]) if running else [], itemgetter(0))
-        for group in group_day(same_day):
-            lenders: Group = []
-            for _, other in chain(*(lending.get(profile, []) for profile in group)):
-                if other in running and not are_kept_apart(group + lenders, running[other].group):
-                    running[other].days_lent.add(day)
-                    lenders += running[other].group
-            events.append(make_event(group, [profile.entry for profile in lenders]))
+        events += events_on(day, same_day, spans)
     for span in spans:
         if len(span.days_lent) <= days_between(span.first_day, span.last_day):
             events.append(make_event(span.group, lenders=[]))  # one of its days has no other event
     return events
+
+
+def spans_of(ranges: Group, today: str) -> list[Span]:
+    spans = []
+    for first_day, starting in grouped(
+        ranges, lambda one: first_coming_day(one.entry, today)
+    ).items():
+        for group in group_day(starting):
+            last_day = max(profile.entry.last_day for profile in group)
+            spans.append(Span(group, first_day, last_day, days_lent=set()))
+    return spans
+
+
+def events_on(day: str, profiles: Group, spans: Iterable[Span]) -> Iterator[Event]:
+    """One day's events. A range of the same show lends its links to them, and notes the day."""
+    running: dict[Profile, Span] = {}
+    for span in spans:
+        if span.first_day <= day <= span.last_day:
+            running |= dict.fromkeys(span.group, span)
+    lending = grouped(matching_pairs([*profiles, *running]) if running else [], itemgetter(0))
+    for group in group_day(profiles):
+        lenders: Group = []
+        for _, other in flat(lending.get(profile, []) for profile in group):
+            if other in running and not are_kept_apart(group + lenders, running[other].group):
+                running[other].days_lent.add(day)
+                lenders += running[other].group
+        yield make_event(group, [profile.entry for profile in lenders])
 
 
 def first_coming_day(entry: Entry, today: str) -> str:
@@ -8672,8 +8687,7 @@ def matching_pairs(profiles: Group) -> list[Pair]:
                 by_key[key].append(n)
     candidates: set[tuple[int, int]] = set()
     for n, profile in enumerate(profiles):
-        own_words = profile.title_terms[: -1 if is_cut_short(profile.name) else None]
-        rarest_word = min(sorted(own_words), key=lambda word: len(by_key[word]), default=None)
+        rarest_word = min(profile.whole_words, key=lambda word: len(by_key[word]), default=None)
         for name in unique([*whole_names(profile), rarest_word]):
             others = (by_key[key] for key in narrowings(name, profile))
             few = first(numbers for numbers in others if len(numbers) <= CROWD) or []
@@ -8717,7 +8731,10 @@ def between_two_places(pairs: Sequence[Pair]) -> set[Profile]:
 
 
 def can_join(group: Group, other: Group) -> bool:
-    """Whether each entry agrees with each of the other group, itself or through its code."""
+    """Whether two groups are one show. Every entry of one must match every entry of the other.
+
+    Two entries also match if entries that share their PULEP codes do.
+    """
     if are_kept_apart(group, other):
         return False
     for a, b in product(group, other):
