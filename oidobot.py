@@ -1681,6 +1681,11 @@ class Statement(NamedTuple):
     def last_day(self) -> str:
         return self.end_date or self.date
 
+    @property
+    def place(self) -> str:
+        """Where its source shows it. One with no page of its own may move between listings."""
+        return "any listing" if self.is_only_listed else self.page_hash
+
 
 class Move(NamedTuple):
     """On `day`, the feed moved a concert away from `old_date`."""
@@ -8867,11 +8872,11 @@ class ShowKeys(NamedTuple):
     new_page: object
     new_page_and_time: object
     moved_in_order: object  # sittings that move together keep their order
-    same_uid: object
-    same_slot: object  # date, time and venue; one title must also contain the other
-    new_name: object
-    new_name_and_time: object
-    same_page: object  # the show is alone on a page of its own
+    same_uid: object = False
+    same_slot: object = False  # date, time and venue; one title must also contain the other
+    new_name: object = False
+    new_name_and_time: object = False
+    same_page: object = False  # the show is alone on a page of its own
 
 
 def statement_of(entry: Entry, sitting: str | None = None) -> Statement:
@@ -8923,39 +8928,43 @@ def position_finder(
 
 def identities(statements: Sequence[Statement], today: str) -> Iterator[ShowKeys]:
     """The keys of each of one source's shows, which come in date order."""
-
-    def place_of(statement: Statement) -> str:
-        return "any listing" if statement.is_only_listed else statement.page_hash
-
     coming = [statement for statement in statements if statement.last_day >= today]
-    among_namesakes = position_finder(coming, lambda one: (place_of(one), one.name_hash))
+    among_namesakes = position_finder(coming, attrgetter("place", "name_hash"))
     on_page = position_finder(statements, attrgetter("page_hash"))
     under_uid = position_finder(statements, attrgetter("uid_hash"))
     for show in statements:
-        place = place_of(show)
         name = show.name_hash
-        is_added = show.source == EDIT
         is_alone = on_page(show) == (1, 1)
         uid = under_uid(show) == (1, 1) and show.uid_hash
-        # Once a show has passed, or has left a page of several, its id goes to no other name.
-        may_rename = show.last_day >= today and (show.is_given or is_alone or bool(uid))
         position = among_namesakes(show)
-        slot = show.time and show.venue and (show.date, show.time, venue_terms(show.venue))
-        is_given_alone = show.is_given and is_alone and not is_added
-        yield ShowKeys(
-            unchanged=(place, show.date, show.sitting, name),
-            new_time=(place, show.date, name),
+        keys = ShowKeys(
+            unchanged=(show.place, show.date, show.sitting, name),
+            new_time=(show.place, show.date, name),
             same_uid_and_name=uid and (uid, name),
-            same_page_and_name=(is_alone or is_added) and (show.page_hash, name),
+            same_page_and_name=(is_alone or show.source == EDIT) and (show.page_hash, name),
             new_page=(show.date, show.sitting, name),
             new_page_and_time=(show.date, name),
-            moved_in_order=position and (place, name, position),
-            same_uid=may_rename and uid,
-            same_slot=may_rename and slot,
-            new_name=show.is_given and (place, show.date, show.sitting),
-            new_name_and_time=is_given_alone and (show.page_hash, show.date),
-            same_page=may_rename and is_alone and not show.is_only_listed and show.page_hash,
+            moved_in_order=position and (show.place, name, position),
         )
+        yield keys._replace(**renaming_keys(show, is_alone, uid, today))
+
+
+def renaming_keys(show: Statement, is_alone: bool, uid: object, today: str) -> Json:
+    """The keys by which a show is recognised under a new name.
+
+    Once it has passed, or has left a page of several, its id goes to no other name.
+    """
+    keys: Json = {}
+    if show.is_given:
+        keys["new_name"] = (show.place, show.date, show.sitting)
+        keys["new_name_and_time"] = is_alone and show.source != EDIT and (show.page_hash, show.date)
+    if show.last_day >= today and (show.is_given or is_alone or uid):
+        keys["same_uid"] = uid
+        keys["same_slot"] = (
+            show.time and show.venue and (show.date, show.time, venue_terms(show.venue))
+        )
+        keys["same_page"] = is_alone and not show.is_only_listed and show.page_hash
+    return keys
 
 
 def matched(
