@@ -7552,6 +7552,10 @@ class Row(NamedTuple):
     def reason(self) -> str | None:
         return self.dropped.reason if self.dropped else None
 
+    @property
+    def may_come(self) -> bool:
+        return self.reason in (None, "no date")
+
 
 # -- A source's catalogue
 
@@ -10139,39 +10143,50 @@ def has_moved_most(claims: Sequence[Claim], today: str) -> bool:
 
 def source_problems(report: Report, catalogue: Catalogue) -> Iterator[Problem]:
     source = catalogue.source
-    if report.state in BAD_STATES:
-        yield Problem(f"{source.id} is {report.state}", report.detail)
-    if report.lost_on and days_between(report.lost_on, catalogue.today) < KEEP_DAYS:
-        detail = report.detail
-        if report.state != "blocked":
-            detail += f" {REMEDIES['blocked']}"
-        yield Problem(f"{source.id} lost events to robots.txt on {report.lost_on}", detail)
-    if report.moved_on and days_between(report.moved_on, catalogue.today) < MOVED_DAYS:
-        yield Problem(
-            f"{source.id} changed the date or time of most of its events on {report.moved_on}",
-            f"see `review --source {source.id} --since {report.moved_on}`, and check its `times`.",
-        )
-    if report.starved_since and report.state == "capped":
-        days = days_between(report.starved_since, report.ended or catalogue.today) + 1
-        if days >= STARVED_DAYS:
-            yield Problem(
-                f"{source.id} has been capped with pages unread for {days} days",
-                "raise its `cap` or `revisit_days`, or narrow its `follow`.",
-            )
-    if report.expired_on == catalogue.today:
-        yield Problem(
-            f"{source.id} has lost shows that it could no longer confirm",
-            f"none was seen in the last {KEEP_DAYS} days. `review` names those that left the feed.",
-        )
-    unreadable = [row for row in catalogue.rows if row.entry.lost_after]
-    unreadable = [row for row in unreadable if row.reason in (None, "no date")]
+    yield from pass_problems(report, source.id, catalogue.today)
+    unreadable = [row for row in catalogue.rows if row.entry.lost_after and row.may_come]
     if len(unreadable) >= BAD_PAGES:
         yield Problem(
             f"{source.id} still lists {len(unreadable)} shows whose dates it can no longer read",
             mend_hint(source, unreadable[0].entry.found_on),
         )
     yield from listing_problems(last_listings(report, catalogue.pages.values()), source)
-    yield from page_problems(catalogue)
+    pages = coming_pages(catalogue)
+    bad = [page for page in pages if page.is_broken or not page.last_result.entries]
+    if len(bad) >= BAD_PAGES and len(bad) > len(pages) / 2:
+        yield Problem(
+            f"{len(bad)} of {source.id}'s {len(pages)} event pages fail or give nothing",
+            f"`log {source.id}` shows what they answered. {mend_hint(source, bad[0].url)}",
+        )
+    yield from page_problems([page for page in pages if page.confirmed], source)
+
+
+def pass_problems(report: Report, source_id: str, today: str) -> Iterator[Problem]:
+    """The problems that a source's last passes have left in its report."""
+    if report.state in BAD_STATES:
+        yield Problem(f"{source_id} is {report.state}", report.detail)
+    if report.lost_on and days_between(report.lost_on, today) < KEEP_DAYS:
+        detail = report.detail
+        if report.state != "blocked":
+            detail += f" {REMEDIES['blocked']}"
+        yield Problem(f"{source_id} lost events to robots.txt on {report.lost_on}", detail)
+    if report.moved_on and days_between(report.moved_on, today) < MOVED_DAYS:
+        yield Problem(
+            f"{source_id} changed the date or time of most of its events on {report.moved_on}",
+            f"see `review --source {source_id} --since {report.moved_on}`, and check its `times`.",
+        )
+    if report.starved_since and report.state == "capped":
+        days = days_between(report.starved_since, report.ended or today) + 1
+        if days >= STARVED_DAYS:
+            yield Problem(
+                f"{source_id} has been capped with pages unread for {days} days",
+                "raise its `cap` or `revisit_days`, or narrow its `follow`.",
+            )
+    if report.expired_on == today:
+        yield Problem(
+            f"{source_id} has lost shows that it could no longer confirm",
+            f"none was seen in the last {KEEP_DAYS} days. `review` names those that left the feed.",
+        )
 
 
 def mend_hint(source: Source, url: str) -> str:
@@ -10230,32 +10245,28 @@ def follow_problems(listings: Sequence[Extraction], source: Source) -> Iterator[
         )
 
 
-def page_problems(catalogue: Catalogue) -> Iterator[Problem]:
-    """Problems with the event pages of shows that are coming, or that have no date."""
-    source = catalogue.source
-    rows = grouped(catalogue.rows, lambda row: row.entry.page)
+def coming_pages(catalogue: Catalogue) -> list[CachedPage]:
+    """The stored event pages of shows that are coming, or that have no date."""
+    rows = grouped(catalogue.rows, attrgetter("entry.page"))
     pages = []
     for url in unique(show.url for show in catalogue.listed if show.is_followed):
         page = catalogue.pages.get(url)
-        may_come = url not in rows or any(row.reason in (None, "no date") for row in rows[url])
+        may_come = url not in rows or any(row.may_come for row in rows[url])
         if page and may_come and not page.lists_shows:
             pages.append(page)
-    bad = [page for page in pages if page.is_broken or not page.last_result.entries]
-    if len(bad) >= BAD_PAGES and len(bad) > len(pages) / 2:
-        yield Problem(
-            f"{len(bad)} of {source.id}'s {len(pages)} event pages fail or give nothing",
-            f"`log {source.id}` shows what they answered. {mend_hint(source, bad[0].url)}",
-        )
-    read = [page for page in pages if page.confirmed]
-    results = [page.last_result for page in read if not page.is_blank]
-    counts = count_matches(results)
+    return pages
+
+
+def page_problems(read: Sequence[CachedPage], source: Source) -> Iterator[Problem]:
+    """A problem with `page` selectors that match on none of the event pages that were read."""
+    counts = count_matches(page.last_result for page in read if not page.is_blank)
     dead = [key for key in source.page if not counts[f"page.{key}"]]
     if len(dead) < len(source.page):  # if some match, a missing status or code is normal
         dead = [key for key in dead if key in ["date", *place_keys(source)]]
     if dead and read:
-        names = ", ".join(f"`{key}`" for key in dead)
+        names = "`, `".join(dead)
         yield Problem(
-            f"{source.id}'s `page` selectors for {names} match on none of its {len(read)} pages",
+            f"{source.id}'s `page` selectors for `{names}` match on none of its {len(read)} pages",
             mend_hint(source, read[0].url),
         )
 
