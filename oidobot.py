@@ -13008,6 +13008,15 @@ class FieldFinder:
             return path
         return old if self.is_alive(old) else None
 
+    def page_path(self, key: str, old: str | None) -> str | None:
+        """The path to a fact on the event pages. The old one stays if none is better."""
+        path = self.tickets_path() if key == "tickets" else self.path(key, old)
+        if path == old or (self.is_alive(old) and (key == "tickets" or not path)):
+            return old
+        if path:
+            return re.sub(r"\.//|descendant-or-self::", "//", path)
+        return old if key == "status" else None  # no page may have a status today
+
     def time_path(self, date_path: str, paths: Iterable[str], old: str | None) -> str | None:
         """The path to the cards' times, unless their dates give those as well."""
         if self.is_known("time"):
@@ -13538,21 +13547,24 @@ class Mender:
         more = more_selectors(finder, old, old, examples, self.settings) if old else {}
         if not more:
             return {}
-        given = grouped(catalogue_of(self.source, self.store).rows, lambda row: row.entry.name)
         select = without(["next"], old) | self.pager(page)
         cards = find(root, old["card"])
+        wanted = old.keys() | self.lost_facts(examples)
         for key, path in more.items():
-            is_lacking = key in ("time", "venue", "city") and any(
-                getattr(example, key) and not getattr(given[example.name][0].entry, key)
-                for example in examples
-                if example.name in given
-            )
-            is_alive = key in old and any(has_match(card, old[key]) for card in cards)
-            if path and (key in old or is_lacking):
+            is_alive = any(has_match(card, old.get(key, NOTHING)) for card in cards)
+            if path and key in wanted:
                 select[key] = path
             elif not is_alive and key not in ("status", "tickets"):  # no card may have these today
                 select.pop(key, None)
         return {"select": select}
+
+    def lost_facts(self, examples: Iterable[Entry]) -> Iterator[str]:
+        """Which of time, venue and city some known shows had, and now lack."""
+        rows = reversed(catalogue_of(self.source, self.store).rows)
+        given = {row.entry.name: row.entry for row in rows}
+        for example, fact in product(examples, FOLLOWED_FACTS):
+            if getattr(example, fact) and not getattr(given.get(example.name, example), fact):
+                yield fact
 
     def pager(self, page: Page) -> Json:
         """The old `next`, if it still finds a link. Without one, the usual pager is followed."""
@@ -13570,33 +13582,21 @@ class Mender:
 
     def page_changes(self) -> Json:
         """New `page` selectors, from the event pages of the known shows."""
-        samples = []
+        known = [(self.stored[one.url], one) for one in self.examples if one.url in self.stored]
+        old_selectors: Json = dict(self.source.page)
+        if any(stored.is_blank and stored.last_good_day for stored, _ in known):
+            old_selectors = dict.fromkeys(["time", "venue"]) | old_selectors  # the markup has gone
         pages: list[Page] = []
-        old_selectors: dict[str, str | None] = dict(self.source.page)
-        for example in self.examples:
-            stored = self.stored.get(example.url)
-            if not stored:
-                continue
-            if stored.is_blank and stored.last_good_day:  # it has lost its markup
-                old_selectors = dict.fromkeys(["time", "venue"]) | old_selectors
-            is_wanted = old_selectors and len(pages) < MEND_PAGES
-            if is_wanted and (page := self.opened(stored, self.source)):
+        samples = []
+        for stored, example in known if old_selectors else []:
+            if len(pages) < MEND_PAGES and (page := self.opened(stored, self.source)):
                 drop_hidden_statuses(page.root)
                 pages.append(page)
                 samples.append(Sample(page.root, example))
         if not pages:
             return {}
-        finder = CardFinder(pages[0], pages[0].root, examples=[])
-        fields = FieldFinder(finder, samples, self.settings)
-        selectors: Json = {}
-        for key, old in old_selectors.items():
-            path = fields.tickets_path() if key == "tickets" else fields.path(key, old)
-            if path == old or (fields.is_alive(old) and (key == "tickets" or not path)):
-                selectors[key] = old
-            elif path:
-                selectors[key] = re.sub(r"\.//|descendant-or-self::", "//", path)
-            elif key == "status":  # no page may have a status today
-                selectors[key] = old
+        fields = FieldFinder(CardFinder(pages[0], pages[0].root, []), samples, self.settings)
+        selectors = {key: fields.page_path(key, old) for key, old in old_selectors.items()}
         return {"page": without_blanks(selectors)}
 
     def cause(self) -> str | None:
@@ -13611,19 +13611,23 @@ class Mender:
         page = self.opened(stored, self.source)
         if not page:
             return f"{stored.url} could not be read: {stored.fault or 'it is empty'}."
+        diagnosis = self.diagnosis(page, stored.url)
+        return diagnosis and f"{stored.url} {diagnosis}"
+
+    def diagnosis(self, page: Page, asked_url: str) -> str | None:
+        """What is wrong with a page that was read and gives nothing."""
         text = text_of(page.root)
         if len(text) < 4 * SHELL_LENGTH and CHALLENGE.search(fold(text)):
-            return f"{stored.url} seems to be a waiting room or a challenge. Try again tomorrow."
-        if page_key(page.url) != page_key(stored.url):
-            return f"{stored.url} redirects to {page.url}, which lacks the known shows."
+            return "seems to be a waiting room or a challenge. Try again tomorrow."
+        if page_key(page.url) != page_key(asked_url):
+            return f"redirects to {page.url}, which lacks the known shows."
         if len(text) < SHELL_LENGTH and find(page.root, "//script") and not page_data_letters(page):
-            return f"{stored.url} seems to be a shell that scripts fill, and the bot runs none."
-        letters = all_letters(page.root)
-        if not any(artist_key(one.name) in letters for one in self.examples):
+            return "seems to be a shell that scripts fill, and the bot runs none."
+        if not self.examples_named_on(page):
             lacking = "none of the known shows" if self.examples else "no agenda"
-            return f"{stored.url} has {lacking}. Look at it with `extract --body`."
-        if not stored.is_listing:
-            return f"{stored.url} has no markup. Give the source a `page`, or take `follow` out."
+            return f"has {lacking}. Look at it with `extract --body`."
+        if not page.is_listing:
+            return "has no markup. Give the source a `page`, or take `follow` out."
         return None
 
 
