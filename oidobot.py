@@ -13955,7 +13955,7 @@ def role_of(element: Element) -> str:
     if native == "iframe":
         is_skipped = stated == "none" or element.get("tabindex", "").startswith("-")
         return "" if is_skipped else native
-    has_aria = any(GLOBAL_ARIA.fullmatch(str(name)) for name in element.attrib)
+    has_aria = any(map(GLOBAL_ARIA.fullmatch, map(str, element.attrib)))
     if stated == "none":
         is_enabled = element.tag in CONTROLS and "disabled" not in element.attrib
         is_focusable = is_enabled or native == "link" or "tabindex" in element.attrib
@@ -14339,13 +14339,7 @@ def check_links(gate: Gate, url: str, settings: Settings) -> Json:
         sitemaps.is_whole = False
         sitemaps.warnings.append(f"the sitemaps that were read list no page of {host_of(page.url)}")
     listed = site_pages(sitemap_urls, page.url)
-    absent = []
-    for key, link in linked_pages(page).items():
-        path = key.partition("?")[0].rstrip("/")
-        is_variant = "/" in path and path in listed  # ?orden=fecha
-        is_later_page = is_numbered_page(urlsplit(link).path)  # /?page=2 may be a page of its own
-        if sitemaps.is_found and key not in listed and not is_variant and not is_later_page:
-            absent.append(link)
+    absent = list(unlisted_links(page, listed)) if sitemaps.is_found else []
     already = site_pages(page.links(page.root, "//a/@href | //link[@hreflang]/@href"), page.url)
     languages = {language_in(page.url), language_in(page.url) or language_of(page)}
     related = []
@@ -14361,6 +14355,16 @@ def check_links(gate: Gate, url: str, settings: Settings) -> Json:
         "not_in_sitemap": absent if sitemaps.is_whole else [],
         "unchecked": [] if sitemaps.is_whole else absent,
     }
+
+
+def unlisted_links(page: Page, listed: Collection[str]) -> Iterator[str]:
+    """A page's links that the sitemaps lack. A listed page's variants need no place there."""
+    for key, link in linked_pages(page).items():
+        path = key.partition("?")[0].rstrip("/")
+        is_variant = "/" in path and path in listed  # ?orden=fecha
+        is_later_page = is_numbered_page(urlsplit(link).path)  # /?page=2 may be a page of its own
+        if not (key in listed or is_variant or is_later_page):
+            yield link
 
 
 def related_pages(page: Page, keys: Collection[str]) -> list[str]:
@@ -14429,6 +14433,7 @@ MINOR_PAGE = re.compile(  # a pager's later pages, a blog's archives, and the sm
 
 MENU_LINKS = """//a[not(ancestor::footer)][ancestor::*[self::nav or self::header
     or @role='navigation' or has-class('menu') or has-class('nav') or @id='menu']]/@href"""
+FIRST_LONG_PARAGRAPHS = "(//p)[position() < 30][string-length(normalize-space()) > 60]"
 INTRODUCTIONS = {"es": "Lo esencial de {host}.", "en": "The main pages of {host}."}
 GENERAL_SECTIONS = {"es": "Páginas", "en": "Pages"}  # in another language, the site's name is used
 
@@ -14563,8 +14568,8 @@ def llms_text(front: Page, sections: Mapping[str, list[PageHead]]) -> str:
     heads = [home, *chain(*sections.values())]
     repeated = repeated_title_part(heads)
     name = llms_inline(first_text(front.root, SITE_NAME) or repeated or home.title or host)
-    paragraphs = (one for one in texts_at(front.root, "(//p)[position() < 30]") if len(one) > 60)
-    summary = llms_inline(home.description or first(paragraphs) or name)
+    paragraph = first_text(front.root, FIRST_LONG_PARAGRAPHS)
+    summary = llms_inline(home.description or paragraph or name)
     introduction = INTRODUCTIONS.get(language_of(front), "").format(host=host) or front.url
     lines = [f"# {name}", "", f"> {summary}", "", introduction]
     descriptions = Counter(head.description for head in heads)
@@ -15589,17 +15594,20 @@ def watch_lines(page: Json) -> Iterator[str]:
         yield "  An earlier version stored its summary, so most of its text could not be compared."
     if page["noindex"]:
         yield "  It asks search engines not to list it (noindex)."
-    for change in page["changes"]:
-        old = change["old"]
-        new = change["new"]
-        if change["field"] == "findings":
-            yield from (f"  no longer: {finding}" for finding in old if finding not in new)
-            yield from (f"  now: {finding}" for finding in new if finding not in old)
-        elif "gone" in change:
-            yield f"  text: {len(new.splitlines())} new or moved line(s), {change['gone']} gone"
-            yield from (f"    + {line}" for line in new.splitlines())
-        else:
-            yield f"  {change['field']}: {to_json(old)} -> {to_json(new)}"
+    yield from flat(map(page_change_lines, page["changes"]))
+
+
+def page_change_lines(change: Json) -> Iterator[str]:
+    old = change["old"]
+    new = change["new"]
+    if change["field"] == "findings":
+        yield from (f"  no longer: {finding}" for finding in old if finding not in new)
+        yield from (f"  now: {finding}" for finding in new if finding not in old)
+    elif "gone" in change:
+        yield f"  text: {len(new.splitlines())} new or moved line(s), {change['gone']} gone"
+        yield from (f"    + {line}" for line in new.splitlines())
+    else:
+        yield f"  {change['field']}: {to_json(old)} -> {to_json(new)}"
 
 
 # -- Arguments
