@@ -14081,46 +14081,23 @@ RULES = """noindex https document-title title-missing meta-refresh meta-viewport
     canonical empty-heading headings description-missing title-repeated description-repeated slow
     size compression redirects validators title-too-short title-too-long description-too-short
     description-too-long""".split()  # the gravest first
-WRITTEN_TAG = re.compile(
-    r"<!--.*?(?:-->|$)|<(?P<tag>[a-z][\w:-]*+)(?:(?<=<script)\b.*?(?:</script|$))?",
-    re.IGNORECASE | re.DOTALL,
-)
 QUOTE_LENGTH = 110
 
 
-def quotations(page: Page) -> dict[Element, str]:
-    """The start of each element as the HTML has it, so that the user can search for it."""
-    starts = defaultdict(list)
-    for match in WRITTEN_TAG.finditer(page.text):
-        if match["tag"]:
-            starts[match["tag"].lower()].append(match.start())
-    quoted = {}
-    for name, elements in grouped(find(page.root, "//*"), attrgetter("tag")).items():
-        if len(elements) == len(starts[name]):  # otherwise the parser has added or dropped one
-            for element, start in zip(elements, starts[name], strict=True):
-                quoted[element] = page.text[start : start + QUOTE_LENGTH]
-    return quoted
-
-
-def quotation(element: Element, quoted: Mapping[Element, str]) -> str:
-    """An element's start tag. If that does not identify it, the rest of its line is added."""
-    written = quoted.get(element)
-    if written is None:
-        written = etree.tostring(element, method="html", encoding="unicode")[:QUOTE_LENGTH]
-    if start := re.match(r"<[^>]*\b(src|href|id|name|content|lang)=[^>]*>", written):
-        return clean(start[0])
-    line = written.splitlines()[0]
-    return clean(line if len(line) > 15 else written)
+def quotation(element: Element) -> str:
+    """An element's start tag. If that does not identify it, the start of its content is added."""
+    written = etree.tostring(element, method="html", encoding="unicode", with_tail=False)
+    start = re.match(r"<[^>]*\b(src|href|id|name|content|lang)=[^>]*>", written)
+    return clean(start[0] if start else written[: 2 * QUOTE_LENGTH])[:QUOTE_LENGTH]
 
 
 def read_page(gate: Gate, url: str, settings: Settings, fatal: Iterable[str]) -> Json:
     reply, page = open_page(gate, url, settings, Purpose.TYPED)
-    quoted = quotations(page)
     findings = []
     for finding in check_page(reply, page):
         row = finding._asdict() | {"line": None}
         if finding.element is not None:
-            row.update(line=finding.element.sourceline, element=quotation(finding.element, quoted))
+            row.update(line=finding.element.sourceline, element=quotation(finding.element))
         findings.append(row)
     broken_rules = {row["rule"] for row in findings}
     extracted = preview(page, settings, str(page.today))
