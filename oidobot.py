@@ -14965,34 +14965,42 @@ def command_run(call: Call) -> int:
     """read the sources, then write the feed (the default)"""
     args = call.args
     named = call.enabled_sources(args.source)
-    is_offline = args.offline or args.dry_run
-    if args.page and (len(named) != 1 or is_offline):
-        raise BadUsage("--page needs one --source ID, and does not go with --offline or --dry-run")
-    page = args.page and URL(args.page, "--page")
-    is_plain = not named and not is_offline
-    is_unread = False
+    if args.page:
+        return run_one_page(call, named)
+    sources = named or call.settings.enabled
     if args.dry_run:
         say("This is a dry run: nothing is requested, written or sent.")
         store = call.read_only_store()
         build = dry_build(store, warns=True)
-        counts = count_news(build, store)
     else:
-        with call.job(requests=not is_offline, tells_chat=is_plain) as store:
-            sources = [] if is_offline or page else named or call.settings.enabled
-            if page:
-                reread_outdated(store)
-                is_unread = not read_one_page(store, named[0], page)
-            build = daily_job(store, sources, is_plain, call.out)
-            counts = count_news(build, store)
-            call.notice = run_notice(build, counts, call.settings)
-            if is_unread:
-                call.notice = call.notice._replace(ok=False, text=f"{page} was not read.")
-    news = [f"{len(build.feed.events)} event(s) in {call.out / 'events.json'}: {counts}."]
-    call.show({}, status_lines(build, [*news, *first_change_lines(build.news), ""]))
-    if page:
-        return is_unread
-    states = {build.state.reports[source.id].state for source in named or call.settings.enabled}
+        is_plain = not named and not args.offline
+        with call.job(requests=not args.offline, tells_chat=is_plain) as store:
+            build = daily_job(store, [] if args.offline else sources, is_plain, call.out)
+            call.notice = run_notice(build, store)
+    show_build(call, build, store)
+    states = {build.state.reports[source.id].state for source in sources}
     return int(store.is_clock_behind() or not states.isdisjoint(BAD_STATES))
+
+
+def run_one_page(call: Call, named: Sequence[Source]) -> int:
+    if len(named) != 1 or call.args.offline or call.args.dry_run:
+        raise BadUsage("--page needs one --source ID, and does not go with --offline or --dry-run")
+    url = URL(call.args.page, "--page")
+    with call.job() as store:
+        reread_outdated(store)
+        is_read = read_one_page(store, named[0], url)
+        build = daily_job(store, [], is_plain=False, out=call.out)
+        call.notice = run_notice(build, store)
+        if not is_read:
+            call.notice = call.notice._replace(ok=False, text=f"{url} was not read.")
+    show_build(call, build, store)
+    return int(not is_read)
+
+
+def show_build(call: Call, build: Build, store: Store) -> None:
+    counts = count_news(build, store)
+    news = f"{len(build.feed.events)} event(s) in {call.out / 'events.json'}: {counts}."
+    call.show({}, status_lines(build, [news, *first_change_lines(build.news), ""]))
 
 
 def count_news(build: Build, store: Store) -> str:
@@ -15008,11 +15016,11 @@ def first_change_lines(changes: Sequence[Json]) -> list[str]:
     return lines
 
 
-def run_notice(build: Build, counts: str, settings: Settings) -> Notice:
+def run_notice(build: Build, store: Store) -> Notice:
     events = len(build.feed.events)
     headlines = "; ".join(problem.headline for problem in build.problems)
     headlines = textwrap.shorten(headlines, LINE_LENGTH - 200, placeholder="…")  # the counts follow
-    counts = f"{events} event(s): {counts}."
+    counts = f"{events} event(s): {count_news(build, store)}."
     text = f"all is well, {counts}"
     if build.problems:
         text = (
@@ -15021,7 +15029,7 @@ def run_notice(build: Build, counts: str, settings: Settings) -> Notice:
     return Notice(
         ok=not build.problems,
         text=text,
-        data={"events": events, **public_status(build, settings)},
+        data={"events": events, **public_status(build, store.settings)},
     )
 
 
