@@ -40,7 +40,7 @@ In the daily pass
 
 Part II opens no connection: it can only ask the gate. It keeps these parts of the promises:
  9. It deletes the stored pages that robots.txt now forbids, and the names that only they gave.
-        Pass.remove_forbidden, Editor, without_forgotten, without_old_texts
+        Pass.remove_forbidden, erased_ids, without_forbidden, without_forgotten, without_old_texts
 10. It keeps the last robots.txt of each site, and gives it to the gate on the next visit.
         Store.robots_copies, Pass
 14. It takes no link that is marked `nofollow`, and cuts session ids from every link.
@@ -1359,12 +1359,15 @@ class Ledger:
 #
 # The sections, from the top:
 #
-#   Records                    Settings              Merge                 Outputs
-#   Documents                  Messages and files    Concerts over time    The daily job
-#   Dates                      The store             Changes               Source tools
-#   Titles and places          Entries               Reports               Why
-#   Two entries of one show    The pass              Templates             Site tools
-#   Extract functions          Withdrawn or held                           Command line
+#   Records                    Sellers' own functions    Ids                   The daily job
+#   Documents                  All that a page gives     Concerts over time    The search for cards
+#   Dates                      Settings                  Edits                 The search for fields
+#   Titles and places          Messages and files        The feed              extract and suggest
+#   Two entries of one show    The store                 Changes               mend
+#   Extract functions          Entries                   Reports               Why
+#   schema.org markup          The pass                  Templates             Site tools
+#   Cards and selectors        Withdrawn or held         Outputs               Command line
+#   Calendars and JSON         Merge
 
 import argparse
 import base64
@@ -1733,6 +1736,10 @@ class Claim(NamedTuple):
     doubt: int = 0  # 0 if the show is unchanged, and higher the less it has in common with before
     news: tuple[str, ...] = ()  # the facts that its source has changed since the last build
 
+    @property
+    def has_moved(self) -> bool:
+        return "date" in self.news
+
 
 class Event(NamedTuple):
     """One concert, and the entries that it was made from."""
@@ -1745,6 +1752,7 @@ class Event(NamedTuple):
     links: Sequence[SellerLink] = ()
     genres: Sequence[str] = ()
     claims: Sequence[Claim] = ()  # one for each of its entries
+    absorbed: Sequence[str] = ()  # the other ids that its entries had until this build
     concert: Concert = Concert()  # its record
     disputed: Sequence[str] = ()  # the facts on which its sources differ
     is_joined: bool = False  # it was joined by a `same` edit
@@ -1843,7 +1851,7 @@ def map_values(function: Callable[[Any], T], values: Mapping[str, Any]) -> dict[
     return {key: function(value) for key, value in values.items()}
 
 
-def without(keys: Collection[str], row: Json) -> Json:
+def without(keys: Collection[str], row: Mapping[str, Any]) -> Json:
     return {key: value for key, value in row.items() if key not in keys}
 
 
@@ -8848,10 +8856,9 @@ def owner_of(url: str, finder: Source, settings: Settings) -> Source | None:
     return first(source for source in [finder, *by_name] if is_under(url, source.hosts))
 
 
-# == Concerts over time
-# Sites change out of step, so the state has one record for each concert. A build takes these steps:
-# merge today's entries, let each claim the id that it had, join again the events that claim one
-# id, grant the ids, apply each source's latest word, and last apply the edits. All of it is pure.
+# == Ids
+# A concert keeps its id while its sites change out of step. Each of today's entries claims the id
+# that it had, the events that claim one id are joined again, and then the ids are granted.
 
 # -- Which concert an entry belonged to
 
@@ -9089,7 +9096,7 @@ def is_other_night(old_name: str, old_city: str | None, entry: Entry) -> bool:
 def is_other_show(claim: Claim) -> bool:
     """Whether an entry has gone on to another night, or to a title that is wholly new."""
     before = claim.before or claim.statement
-    if "date" in claim.news and is_other_night(before.name, before.city, claim.entry):
+    if claim.has_moved and is_other_night(before.name, before.city, claim.entry):
         return True
     if before.name_hash == claim.statement.name_hash:
         return False
@@ -9119,7 +9126,7 @@ def last_published_day(concert: Concert) -> str:
     return str(concert.published.get("end_date") or concert.published.get("date", ""))
 
 
-# -- One concert, while its sites disagree
+# -- One id for one concert, while its sites disagree
 
 
 def with_late_claims(events: Iterable[Event], concerts: Mapping[str, Concert]) -> Iterator[Event]:
@@ -9147,7 +9154,7 @@ def rejoined(
     rivals: defaultdict[str, dict[int, None]] = defaultdict(dict)  # the events, by the id claimed
     for n, event in enumerate(events):
         for claim in event.claims:
-            is_own_edit = claim.entry.source == EDIT and "date" in claim.news
+            is_own_edit = claim.entry.source == EDIT and claim.has_moved
             if claim.id and not is_own_edit and not is_other_show(claim):
                 rivals[claim.id][n] = None
     standing = dict(enumerate(events))
@@ -9192,6 +9199,67 @@ def remade(*events: Event) -> Event:
     return make_event(list(map(Profile, entries)), lenders)._replace(claims=claims)
 
 
+def with_ids(
+    merged: Sequence[Event], concerts: Mapping[str, Concert], edits: Sequence[Edit], today: str
+) -> dict[str, Event]:
+    """Give each event the first id that it claims and that is free, else a new one."""
+    hidden = {edit.event for edit in edits if edit.hide}
+    waiting = dict(enumerate(merged))
+    events: dict[str, Event] = {}
+    for claim, n in ranked_claims(merged, concerts, edits, today):
+        owner = events.get(claim.id)
+        if n in waiting and (not owner or claim.id in hidden):  # a hidden event does not split
+            events[claim.id] = remade(owner, waiting.pop(n)) if owner else waiting.pop(n)
+    for event in waiting.values():
+        events[new_id(event.facts, events)] = event
+    for event_id, event in events.items():
+        own = (
+            one.id for one in event.claims if one.id and not is_weak(one, concerts[one.id], today)
+        )
+        events[event_id] = event._replace(id=event_id, absorbed=list(set(own).difference(events)))
+    return events
+
+
+def ranked_claims(
+    merged: Sequence[Event], concerts: Mapping[str, Concert], edits: Sequence[Edit], today: str
+) -> list[tuple[Claim, int]]:
+    """Each claim to an id, with its event's position, in the order in which they are granted.
+
+    An id with a `set` comes first, a hidden one last, and otherwise the older. If two events claim
+    one id, the less changed one gets it, or else the one that is still on its date.
+    """
+    corrected = {edit.event for edit in edits if edit.facts}
+    hidden = {edit.event for edit in edits if edit.hide}
+
+    def rank(claim: Claim) -> tuple[object, ...]:
+        concert = concerts[claim.id]
+        of_ids = (claim.id not in corrected, claim.id in hidden, concert.created, claim.id)
+        of_events = (claim.doubt, claim.entry.date != concert.sellers_date)
+        return is_weak(claim, concert, today), of_ids, of_events
+
+    claims = [(claim, n) for n, event in enumerate(merged) for claim in event.claims if claim.id]
+    return sorted(claims, key=lambda one: rank(one[0]))
+
+
+def is_weak(claim: Claim, concert: Concert, today: str) -> bool:
+    """Whether a claim only comes from a page that its site has reused for the next show."""
+    return claim.has_moved and (is_other_show(claim) or is_over(concert, today))
+
+
+def new_id(facts: Entry, taken: Collection[str]) -> str:
+    event_id = digest(fold(f"{facts.date} {facts.time} {facts.name} {facts.venue} {facts.city}"))
+    while event_id[:12] in taken:
+        event_id = digest(event_id[:12])
+    return event_id[:12]
+
+
+# == Concerts over time
+# The state has one record for each concert, with what each source last said of it. From that
+# record come its date, time and venue while its sources disagree. All of it is pure.
+
+# -- The latest change wins
+
+
 def latest_words(fact: str, statements: Iterable[Statement]) -> list[Statement]:
     """The statements of the sources that changed a fact most recently, the earliest value first."""
     standing = [one for one in statements if not one.withdrawn_on and one.source != EDIT]
@@ -9206,12 +9274,12 @@ def as_entry(statement: Statement) -> Entry:
     return BLANK_ENTRY._replace(source=statement.source, seen=statement.seen, **facts)
 
 
-def with_latest_words(event: Event, concert: Concert, set_date: str | None, today: str) -> Event:
+def with_latest_words(event: Event, set_date: str | None, today: str) -> Event:
     """An event with the date, time and venue of the source that changed each of them last."""
-    dated = deciding_entry(event, concert, set_date)
+    dated = deciding_entry(event, set_date)
     if any(is_other_day(entry, dated, today) for entry in event.entries):
         event = on_date(event, dated, today)
-    that_day = [one for one in concert.statements if not is_other_day(one, dated, today)]
+    that_day = [one for one in event.concert.statements if not is_other_day(one, dated, today)]
     for fact in {"time", "venue"} - event.edited:
         latest = list(map(as_entry, latest_words(fact, that_day)))
         if latest and all(contradicts(word, event.facts, fact) for word in latest):
@@ -9224,7 +9292,7 @@ def with_latest_words(event: Event, concert: Concert, set_date: str | None, toda
     return event
 
 
-def deciding_entry(event: Event, concert: Concert, set_date: str | None) -> Entry:
+def deciding_entry(event: Event, set_date: str | None) -> Entry:
     """The entry whose date counts. A source that gives another date is lagging.
 
     It has the operator's date, else the date that changed last, else the date of the last build.
@@ -9232,8 +9300,8 @@ def deciding_entry(event: Event, concert: Concert, set_date: str | None) -> Entr
     by_date = {entry.date: entry for entry in event.entries}
     if set_date in by_date or "date" in event.edited:
         return by_date.get(set_date, event.facts)
-    moved = first(map(as_entry, latest_words("date", concert.statements)))
-    return moved or by_date.get(concert.sellers_date, event.facts)
+    moved = first(map(as_entry, latest_words("date", event.concert.statements)))
+    return moved or by_date.get(event.concert.sellers_date, event.facts)
 
 
 def contradicts(word: Entry, facts: Entry, fact: str) -> bool:
@@ -9262,13 +9330,6 @@ def example_of(statement: Statement) -> Entry:
     """All that a statement has kept of its entry."""
     facts = {fact: getattr(statement, fact) for fact in ("name", "url", *KEPT_FACTS)}
     return as_entry(statement)._replace(**facts)
-
-
-def new_id(facts: Entry, taken: Collection[str]) -> str:
-    event_id = digest(fold(f"{facts.date} {facts.time} {facts.name} {facts.venue} {facts.city}"))
-    while event_id[:12] in taken:
-        event_id = digest(event_id[:12])
-    return event_id[:12]
 
 
 # -- What its sources differ on
@@ -9307,31 +9368,38 @@ def versions_of(event: Event) -> list[tuple[str, Json]]:
 
 def without_texts(statement: Statement) -> Statement:
     """Erase a statement's texts. What is left still gives the show its id, and its new date."""
-    texts = (
-        "name",
-        "venue",
-        "city",
-        "url",
-        "artists",
-        "pulep",
-        "categories",
-        "addresses",
-        "replaced",
-    )
+    texts = words("name venue city url artists pulep categories addresses replaced")
     return statement._replace(**{key: Statement._field_defaults[key] for key in texts})
 
 
-def merged_from(concerts: Mapping[str, Concert], forbidden: set[str]) -> Iterator[str]:
-    """The records that a source with a forbidden page has left, as when its show was merged.
+def without_forbidden(concert: Concert, forbidden: set[str]) -> Concert:
+    """A record without the texts of each statement that came from a forbidden address."""
+    statements = []
+    for statement in concert.statements:
+        if forbidden.intersection(statement.addresses):
+            # As if withdrawn long ago: its changes stop applying, and it raises no doubt.
+            statement = without_texts(statement)._replace(withdrawn_on=LONG_AGO)
+        statements.append(statement)
+    return concert._replace(statements=statements)
 
-    No statement is left to say which page their published names came from.
+
+def erased_ids(concerts: Mapping[str, Concert], forbidden: set[str]) -> set[str]:
+    """The records that were published with what a forbidden page said, or may have been.
+
+    When a show is merged, its old record keeps no statement that says which page it came from.
     """
-    statements = statements_in(concerts.values())
-    sources = {one.source for one in statements if forbidden.intersection(one.addresses)}
+    ids = set()
+    sources = set()
+    for event_id, concert in concerts.items():
+        for statement in concert.statements:
+            if forbidden.intersection(statement.addresses):
+                ids.add(event_id)
+                sources.add(statement.source)
     for event_id, concert in concerts.items():
         staying = map(attrgetter("source"), concert.statements)
         if sources.intersection(concert.published.get("sources", ())).difference(staying):
-            yield event_id
+            ids.add(event_id)
+    return ids
 
 
 class Absence(NamedTuple):
@@ -9360,7 +9428,11 @@ def absences(standings: Iterable[Standing], today: str) -> Callable[[Statement],
         return reasons
 
     def absence_of(statement: Statement) -> Absence:
-        if statement.source not in by_source or statement.last_day < today:
+        if (
+            statement.withdrawn_on
+            or statement.source not in by_source
+            or statement.last_day < today
+        ):
             return Absence()
         rows = rows_of(statement.source)
         for key in (show_key(statement), statement.page_hash):
@@ -9375,115 +9447,74 @@ def absences(standings: Iterable[Standing], today: str) -> Callable[[Statement],
     return absence_of
 
 
-# -- The feed, with the edits
+def with_statements(
+    concerts: Mapping[str, Concert],
+    events: Mapping[str, Event],
+    absence_of: Callable[[Statement], Absence],
+    today: str,
+) -> tuple[dict[str, Concert], set[str]]:
+    """The records with today's statements, and the sources that have lost a show.
+
+    A record keeps the last statement of a source that no longer gives the show.
+    """
+    restated = {id(claim.before) for event in events.values() for claim in event.claims}
+    records = {}
+    losers = set()
+    for event_id, concert in concerts.items():
+        statements = (
+            [one.statement for one in events[event_id].claims] if event_id in events else []
+        )
+        giving = {statement.source for statement in statements}
+        for statement in concert.statements:
+            if id(statement) not in restated and statement.source not in giving:
+                absence = absence_of(statement)
+                if absence.is_lost and statement.is_given:
+                    losers.add(statement.source)
+                statements.append(not_given(statement, absence, today))
+        records[event_id] = concert._replace(statements=statements)
+    return records, losers
+
+
+def not_given(statement: Statement, absence: Absence, today: str) -> Statement:
+    """A statement whose source gives no entry today. Before its date, that ends its changes."""
+    return statement._replace(
+        is_given=False,
+        withdrawn_on=today if absence.is_withdrawn else statement.withdrawn_on,
+        changed_on={} if statement.last_day > today else statement.changed_on,
+    )
+
+
+# == Edits
+# The operator's corrections: `add` and `apart` in merging, and later `same`, `set` and `hide`.
 
 # If a seller changes the date, `set` edits of these facts stop applying.
 DATED_FACTS = ("date", "time", "end_date", "status")
 NO_MATCH = "it matches no coming event"
 
 
-class Feed(NamedTuple):
-    events: Sequence[Event]  # sorted by date and time
-    withheld: Sequence[Event]  # the events that an edit or a past date keeps out
-    unused_edits: Mapping[int, str]  # why each edit does nothing, by its position
-    claims: Mapping[str, Sequence[Claim]]  # by source
-    lost: Counter[str]  # how many shows each source has lost because they could not be read
-    erased: Collection[str]  # the ids of the concerts that came from a page that is now forbidden
-    state: State  # with what to remember from now on
-
-
 class Editor:
-    """Builds one feed: `add` and `apart` in merging, then the ids, `same`, `set` and `hide`."""
+    """Applies the edits to one build, and notes those that do nothing."""
 
-    def __init__(self, settings: Settings, state: State, today: str, forbidden: set[str]) -> None:
+    def __init__(self, settings: Settings, state: State, today: str) -> None:
         self.settings = settings
         self.edits = settings.edits
         self.state = state
         self.today = today
-        self.concerts = dict(state.concerts)  # the records, which each step brings up to date
-        self.erased: set[str] = set()
-        if forbidden:
-            self.erase(forbidden)
-        self.hidden = {edit.event for edit in self.edits if edit.hide}
         self.corrected: defaultdict[str, Json] = defaultdict(dict)  # the facts set, by id
         for edit in self.edits:
             self.corrected[edit.event] |= edit.facts
         self.lapses: set[str] = set()  # the corrections that have lapsed
-        self.lost: Counter[str] = Counter()
-        self.unused: dict[int, str] = {}
+        self.unused: dict[int, str] = {}  # why each edit does nothing, by its position
         self.events: dict[str, Event] = {}  # by id
         self.joined_to: dict[str, str] = {}  # the id that a `same` edit has joined each id to
-        self.absorbed: defaultdict[str, list[str]] = defaultdict(list)  # other ids, by the one kept
 
-    def erase(self, forbidden: set[str]) -> None:
-        """Erase the texts of each statement that came from a forbidden address."""
-        for event_id, concert in self.state.concerts.items():
-            statements = []
-            for statement in concert.statements:
-                if forbidden.intersection(statement.addresses):
-                    statement = without_texts(statement)
-                    # As if withdrawn long ago: its changes stop applying, and it raises no doubt.
-                    statement = statement._replace(withdrawn_on=str(date.min))
-                    self.erased.add(event_id)
-                statements.append(statement)
-            self.concerts[event_id] = concert._replace(statements=statements)
-        self.erased.update(merged_from(self.state.concerts, forbidden))
-
-    def build(self, standings: Sequence[Standing]) -> Feed:
-        rows = chain(*(standing.catalogue.rows for standing in standings))
-        self.grant_ids(self.merge([row.entry for row in rows if self.is_wanted(row)]))
-        claims = list(chain(*(event.claims for event in self.events.values())))
-        self.remember(claims, absences(standings, self.today))
-        for event_id, event in self.events.items():
-            concert = self.concerts[event_id]
-            set_date = self.set_date(event)
-            self.events[event_id] = with_latest_words(event, concert, set_date, self.today)
-        for edit in self.edits:
-            if edit.same:
-                self.join(edit)
-        sellers = dict(self.events)
-        self.correct_and_hide(sellers)
-        events = []
-        for event in sorted(self.events.values(), key=feed_order):
-            genres = genres_of(event.facts, self.settings.genres)
-            event = event._replace(
-                links=links_of(event, self.settings),
-                genres=genres,
-                disputed=disputed_facts(event, self.today),
-            )
-            links = sorted((link.seller, link.url) for link in event.links)
-            facts = list(facts_of(event.facts).values())
-            self.concerts[event.id] = self.concerts[event.id]._replace(
-                seen=self.today,
-                sellers_date=sellers[event.id].facts.date,
-                sellers_status=sellers[event.id].facts.status,
-                facts_hash=digest(to_json([facts, links, *versions_of(event)])),
-                former_ids=self.former_ids(event.id),
-            )
-            events.append(event)
-        return Feed(
-            events=with_one_spelling([one for one in events if not one.dropped], self.settings),
-            withheld=[event for event in events if event.dropped],
-            unused_edits=dict(sorted(self.unused.items())),
-            claims=grouped(claims, attrgetter("entry.source")),
-            lost=self.lost,
-            erased=self.erased,
-            state=self.state._replace(concerts=self.concerts, lapses=sorted(self.lapses)),
-        )
-
-    def former_ids(self, event_id: str) -> list[str]:
-        """The ids of the published events that were merged into this one."""
-        ids = list(self.concerts[event_id].former_ids)
-        for other in self.absorbed[event_id]:
-            if self.concerts[other].is_published:
-                ids += [other, *self.concerts[other].former_ids]
-        return sorted({other for other in ids if other not in self.events})
-
-    def has_lapsed(self, key: str, has_news: bool = False) -> bool:
+    def has_lapsed(self, key: str, has_news: object = False) -> bool:
         """Whether a correction has lapsed. That is remembered for as long as its edit exists."""
         if has_news or key in self.state.lapses:
             self.lapses.add(key)
         return key in self.lapses
+
+    # -- add and apart
 
     @cached_property
     def put_off(self) -> set[object]:
@@ -9495,7 +9526,7 @@ class Editor:
         for edit in self.edits:
             if edit.same and edit.same[0] in ids:
                 ids.update(edit.same)
-        concerts = (self.concerts[event_id] for event_id in ids & self.concerts.keys())
+        concerts = filter(None, map(self.state.concerts.get, ids))
         return set(map(show_key, statements_in(concerts)))
 
     def is_wanted(self, row: Row) -> bool:
@@ -9504,20 +9535,22 @@ class Editor:
             return show_key(statement_of(row.entry)) in self.put_off
         return not row.dropped
 
-    # -- add and apart
-
-    def merge(self, entries: list[Entry]) -> list[Event]:
-        """Merge the entries and the added shows. An added show that its seller moved lapses."""
-        every = [*entries, *self.added_entries()]
-        events = merge(every, self.edits, self.today)
-        events = with_claims(events, self.concerts, self.settings, self.today)
-        events = list(with_late_claims(events, self.concerts))
-        events = rejoined(events, self.concerts, self.edits, self.today)
-        if moved := list(chain(*map(moved_additions, events))):
+    def merge(self, rows: Sequence[Row]) -> list[Event]:
+        """Merge the rows and the added shows. An added show that its seller has moved lapses."""
+        entries = [row.entry for row in rows if self.is_wanted(row)]
+        entries += self.added_entries()
+        concerts = self.state.concerts
+        events = with_claims(
+            merge(entries, self.edits, self.today), concerts, self.settings, self.today
+        )
+        events = rejoined(
+            list(with_late_claims(events, concerts)), concerts, self.edits, self.today
+        )
+        if moved := flat(map(moved_additions, events)):
             self.lapses.update(map(addition_key, moved))
-            return self.merge(entries)
+            return self.merge(rows)
         apart = [edit for edit in self.edits if edit.apart]
-        addresses = set(chain(*map(addresses_of, every if apart else [])))
+        addresses = set(flat(map(addresses_of, entries if apart else [])))
         for edit in apart:
             for url in edit.apart:
                 if page_key(url) not in addresses:
@@ -9528,9 +9561,8 @@ class Editor:
         for edit in self.edits:
             if not edit.added:
                 continue
-            entry = complete(
-                edit.added._replace(listed=self.today), blank_source(EDIT), self.settings
-            )
+            added = edit.added._replace(listed=self.today)
+            entry = complete(added, blank_source(EDIT), self.settings)
             if self.has_lapsed(addition_key(entry)):
                 self.unused[edit.position] = "it has lapsed: its seller has moved the show"
             elif self.is_wanted(Row(entry, why_past(entry, self.today))):
@@ -9538,78 +9570,34 @@ class Editor:
             else:
                 self.unused[edit.position] = "its date has passed"
 
-    # -- ids
+    # -- same, set and hide
 
-    def grant_ids(self, merged: Sequence[Event]) -> None:
-        """Give each event the first id that it claims and that is free, else a new one."""
-        claims = [
-            (claim, n) for n, event in enumerate(merged) for claim in event.claims if claim.id
-        ]
-        waiting = dict(enumerate(merged))
-        granted: dict[int, str] = {}  # the id of each event, by its position
-        for claim, n in sorted(claims, key=lambda one: self.precedence(one[0])):
-            owner = self.events.get(claim.id)
-            if n in granted:
-                if not self.is_weak(claim):
-                    self.absorbed[granted[n]].append(claim.id)
-            elif not owner or claim.id in self.hidden:  # an event does not split while hidden
-                event = remade(owner, waiting.pop(n)) if owner else waiting.pop(n)
-                self.events[claim.id] = event._replace(id=claim.id)
-                granted[n] = claim.id
-        is_age_known = self.state.concerts or not self.state.lost_on
-        unrecorded = Concert()
-        if is_age_known:
-            created = f"{self.today} {self.state.built_at}"
-            unrecorded = Concert(created=created, first_seen=self.today, updated=self.today)
-        for event in waiting.values():
-            event_id = new_id(event.facts, self.events)
-            self.events[event_id] = event._replace(id=event_id)
-            self.concerts.setdefault(event_id, unrecorded)
+    def apply(self, events: Iterable[Event], records: Mapping[str, Concert]) -> list[Event]:
+        """The events with their records and their final facts, in the feed's order."""
+        for event in events:
+            event = event._replace(concert=records[event.id])
+            self.events[event.id] = with_latest_words(event, self.set_date(event), self.today)
+        for edit in filter(attrgetter("same"), self.edits):
+            self.join(edit, records)
+        sellers = dict(self.events)
+        for edit in self.edits:
+            self.correct(edit, sellers.get(edit.event))
+        for event_id, event in self.events.items():
+            facts = without_early_end(event.facts)
+            said = sellers[event_id].facts
+            self.events[event_id] = event._replace(
+                facts=facts,
+                dropped=why_past(facts, self.today),
+                concert=event.concert._replace(sellers_date=said.date, sellers_status=said.status),
+            )
+        for edit in filter(attrgetter("event"), self.edits):
+            self.check_and_hide(edit)
+        return sorted(self.events.values(), key=feed_order)
 
-    def precedence(self, claim: Claim) -> tuple[object, ...]:
-        """The order in which claims are granted.
-
-        An id with a `set` comes first, a hidden one last, and otherwise the older. If two events
-        claim one id, the less changed one gets it, or else the one that is still on its date.
-        """
-        concert = self.concerts[claim.id]
-        of_ids = (not self.corrected[claim.id], claim.id in self.hidden, concert.created, claim.id)
-        of_events = (claim.doubt, claim.entry.date != concert.sellers_date)
-        return self.is_weak(claim), of_ids, of_events
-
-    def is_weak(self, claim: Claim) -> bool:
-        """Whether a claim only comes from a page that its site has reused for the next show."""
-        if "date" not in claim.news:
-            return False
-        return is_other_show(claim) or is_over(self.concerts[claim.id], self.today)
-
-    def remember(self, claims: Iterable[Claim], absence_of: Callable[[Statement], Absence]) -> None:
-        """Put today's statements in the records. Keep the last one of a source that is missing."""
-        restated = {id(claim.before) for claim in claims}
-        for event_id, concert in self.concerts.items():
-            event = self.events.get(event_id)
-            statements = [claim.statement for claim in event.claims] if event else []
-            giving = {statement.source for statement in statements}
-            for statement in concert.statements:
-                if id(statement) in restated or statement.source in giving:
-                    continue
-                absence = Absence() if statement.withdrawn_on else absence_of(statement)
-                if absence.is_withdrawn:
-                    statement = statement._replace(withdrawn_on=self.today)
-                if absence.is_lost and statement.is_given:
-                    self.lost[statement.source] += 1
-                if (
-                    statement.last_day > self.today
-                ):  # its changes count only while it gives the show
-                    statement = statement._replace(changed_on={})
-                statements.append(statement._replace(is_given=False))
-            self.concerts[event_id] = concert._replace(statements=statements)
-
-    # -- same
-
-    def join(self, edit: Edit) -> None:
+    def join(self, edit: Edit, records: Mapping[str, Concert]) -> None:
         ids = unique(map(self.current_id, edit.same))
-        listed = [self.events[event_id] for event_id in ids if event_id in self.events]
+        kept_id = ids[0]
+        listed = list(filter(None, map(self.events.get, ids)))
         if not listed:
             self.unused[edit.position] = NO_MATCH
             return
@@ -9618,49 +9606,44 @@ class Editor:
             self.unused[edit.position] = "it has lapsed: the sellers give them different dates"
         for event in together:
             del self.events[event.id]
-            if event.id != ids[0]:
-                self.joined_to[event.id] = ids[0]
-                self.absorbed[ids[0]] += [event.id, *self.absorbed[event.id]]
-        self.concerts.setdefault(ids[0], self.concerts[together[0].id]._replace(statements=()))
-        self.events[ids[0]] = as_one(together)._replace(id=ids[0])
+            if event.id != kept_id:
+                self.joined_to[event.id] = kept_id
+        self.events[kept_id] = as_one(together)._replace(
+            id=kept_id,
+            absorbed=flat([event.id, *event.absorbed] for event in together),
+            concert=records.get(kept_id, together[0].concert._replace(statements=())),
+        )
 
     def current_id(self, event_id: str) -> str:
         while event_id in self.joined_to:
             event_id = self.joined_to[event_id]
         return event_id
 
-    # -- set and hide
-
-    def correct_and_hide(self, sellers: Mapping[str, Event]) -> None:
-        for edit in self.edits:
-            if edit.facts:
-                self.correct(edit, sellers.get(edit.event))
-        for event in list(self.events.values()):
-            facts = without_early_end(event.facts)
-            self.events[event.id] = event._replace(facts=facts, dropped=why_past(facts, self.today))
-        for edit in self.edits:
-            target = self.events.get(edit.event)
-            if edit.event in self.joined_to:
-                kept = self.current_id(edit.event)
-                self.unused[edit.position] = f"`same` has joined its event to {kept}: use that id"
-            elif edit.event and (not target or target.facts.last_day < self.today):
-                self.unused[edit.position] = NO_MATCH
-            elif target and edit.hide:
-                self.events[target.id] = target._replace(dropped=Drop("hidden", edit.place))
+    def check_and_hide(self, edit: Edit) -> None:
+        """Note a `set` or a `hide` that matches no event, and apply a `hide` that does."""
+        target = self.events.get(edit.event)
+        if edit.event in self.joined_to:
+            kept_id = self.current_id(edit.event)
+            self.unused[edit.position] = f"`same` has joined its event to {kept_id}: use that id"
+        elif not target or target.facts.last_day < self.today:
+            self.unused[edit.position] = NO_MATCH
+        elif edit.hide:
+            self.events[target.id] = target._replace(dropped=Drop("hidden", edit.place))
 
     def correct(self, edit: Edit, sellers: Event | None) -> None:
-        in_force = {}
+        """Apply a `set`. `sellers` is its event as the sellers give it, if they still do."""
+        lapsed = []
         for fact, value in edit.facts.items():
-            has_news = sellers is not None and self.has_news(sellers, fact, value)
-            if not self.has_lapsed(correction_key(edit.event, fact, value), has_news):
-                in_force[fact] = value
-        if lapsed := [fact for fact in edit.facts if fact not in in_force]:
+            has_news = sellers and self.has_news(sellers, fact, value)
+            if self.has_lapsed(correction_key(edit.event, fact, value), has_news):
+                lapsed.append(fact)
+        if lapsed:
             self.unused[edit.position] = (
                 f"its {', '.join(lapsed)} has lapsed: a seller has changed the show, or it has "
                 "taken place. To set it again, take the edit out for one `run --offline`"
             )
-        if sellers:
-            event = self.events[edit.event]
+        if event := self.events.get(edit.event):
+            in_force = without(lapsed, edit.facts)
             facts = event.facts._replace(**in_force)
             origins = {**event.origins, **dict.fromkeys(in_force, facts._replace(source=EDIT))}
             self.events[edit.event] = event._replace(facts=facts, origins=origins)
@@ -9668,66 +9651,46 @@ class Editor:
     def set_date(self, event: Event) -> str | None:
         """The date that an edit gives an event, unless that has lapsed."""
         day: str | None = self.corrected[event.id].get("date")
-        if not day or self.has_new_date(event):
-            return None
-        return None if self.has_lapsed(correction_key(event.id, "date", day)) else day
+        if day and not self.has_lapsed(
+            correction_key(event.id, "date", day), self.has_new_date(event)
+        ):
+            return day
+        return None
 
     def has_new_date(self, event: Event) -> bool:
         """Whether a seller has just moved an event, to a date other than one that is set.
 
         A seller that catches up with the concert's date, or falls back from it, has not moved it.
         """
-        moved = [
-            one.entry for one in event.claims if "date" in one.news and one.entry.source != EDIT
-        ]
+        dates = {claim.entry.date for claim in seller_news(event, "date")}
         if set_date := self.corrected[event.id].get("date"):
-            return any(entry.date != set_date for entry in moved)
-        return bool(moved) and differ(event.facts.date, self.concerts[event.id].sellers_date)
+            return bool(dates - {set_date})
+        return bool(dates) and differ(event.facts.date, event.concert.sellers_date)
 
     def has_news(self, event: Event, fact: str, value: Any) -> bool:
         """Whether a seller has said something since the last build that makes a `set` lapse."""
-        before = self.concerts[event.id]
         status = event.facts.status
-        if fact == "status" and status in CALLED_OFF and differ(before.sellers_status, status):
+        if (
+            fact == "status"
+            and status in CALLED_OFF
+            and differ(event.concert.sellers_status, status)
+        ):
             return True
-        is_tied_to_date = fact in DATED_FACTS or has_taken_place(before, self.today)
+        is_tied_to_date = fact in DATED_FACTS or has_taken_place(event.concert, self.today)
         if is_tied_to_date and self.has_new_date(event):
             return True
         spelling = partial(meaning, city=event.facts.city, settings=self.settings)
-        for claim in event.claims:
-            is_changed = (
-                fact in claim.news and fact in FOLLOWED_FACTS and claim.entry.source != EDIT
-            )
-            if is_changed and spelling(getattr(claim.entry, fact)) != spelling(value or ""):
-                return True
-        return False
+        changes = seller_news(event, fact) if fact in FOLLOWED_FACTS else []
+        return any(spelling(getattr(one.entry, fact)) != spelling(value or "") for one in changes)
+
+
+def seller_news(event: Event, fact: str) -> list[Claim]:
+    """The claims of the sellers that have changed one of an event's facts since the last build."""
+    return [claim for claim in event.claims if fact in claim.news and claim.entry.source != EDIT]
 
 
 def feed_order(event: Event) -> tuple[str | None, ...]:
     return event.facts.date, event.facts.time or "", event.facts.name, event.id
-
-
-def with_one_spelling(events: Sequence[Event], settings: Settings) -> list[Event]:
-    """Spell each artist and venue in one way across the feed.
-
-    The settings' spelling is preferred, then one that is not in capitals, then one with accents.
-    """
-    names = set()
-    for event in events:
-        names.update([*event.facts.artists, event.facts.venue or ""])
-    best: dict[str, str] = {}
-    by_merit = sorted(names, key=lambda name: (name.isupper(), name.isascii(), name))
-    for name in by_merit:
-        best.setdefault(fold(name), name)
-    best |= {fold(venue.name): venue.name for venue in chain(*settings.venues.values())}
-    respelled = []
-    for event in events:
-        facts: Json = {
-            "artists": unique(best[fold(name)] for name in event.facts.artists),
-            "venue": best[fold(event.facts.venue or "")] or None,
-        }
-        respelled.append(event._replace(facts=event.facts._replace(**without(event.edited, facts))))
-    return respelled
 
 
 def facts_of(entry: Entry) -> Json:
@@ -9745,7 +9708,7 @@ def addition_key(entry: Entry) -> str:
 
 def moved_additions(event: Event) -> Iterator[Entry]:
     """An event's added shows that are unchanged, while its seller has moved it to another day."""
-    moved = [claim.entry for claim in event.claims if "date" in claim.news]
+    moved = [claim.entry for claim in event.claims if claim.has_moved]
     for claim in event.claims:
         is_unchanged = claim.entry.source == EDIT and claim.id and claim.doubt == 0
         if is_unchanged and not all(map(claim.entry.overlaps, moved)):
@@ -9771,6 +9734,94 @@ def as_one(events: Sequence[Event]) -> Event:
         )
         whole = with_bad_news(whole, unique([other.origins.get("status")]))
     return whole
+
+
+# == The feed
+# From the sources' standing rows to the events, through Merge, Ids, Concerts over time and Edits.
+
+
+class Feed(NamedTuple):
+    events: Sequence[Event]  # sorted by date and time
+    withheld: Sequence[Event]  # the events that an edit or a past date keeps out
+    unused_edits: Mapping[int, str]  # why each edit does nothing, by its position
+    losers: Collection[str]  # the sources that have lost a show because it could not be read
+    erased: Collection[str]  # the ids of the concerts that came from a page that is now forbidden
+    state: State  # with what to remember from now on
+
+
+def make_feed(
+    standings: Sequence[Standing], state: State, settings: Settings, today: str, forbidden: set[str]
+) -> Feed:
+    erased = erased_ids(state.concerts, forbidden)
+    records = dict(state.concerts)
+    for event_id in erased:
+        records[event_id] = without_forbidden(records[event_id], forbidden)
+    editor = Editor(settings, state._replace(concerts=records), today)
+    merged = editor.merge(flat(standing.catalogue.rows for standing in standings))
+    by_id = with_ids(merged, records, settings.edits, today)
+    records = dict.fromkeys(by_id, new_record(state, today)) | records
+    records, losers = with_statements(records, by_id, absences(standings, today), today)
+    events = [finished(event, settings, today) for event in editor.apply(by_id.values(), records)]
+    ids = {event.id for event in events}
+    records |= {event.id: record_of(event, records, ids, today) for event in events}
+    return Feed(
+        events=with_one_spelling([event for event in events if not event.dropped], settings),
+        withheld=[event for event in events if event.dropped],
+        unused_edits=dict(sorted(editor.unused.items())),
+        losers=losers,
+        erased=erased,
+        state=state._replace(concerts=records, lapses=sorted(editor.lapses)),
+    )
+
+
+def new_record(state: State, today: str) -> Concert:
+    if state.lost_on and not state.concerts:
+        return Concert()  # the state was lost, so a concert's age is not known
+    return Concert(created=f"{today} {state.built_at}", first_seen=today, updated=today)
+
+
+def finished(event: Event, settings: Settings, today: str) -> Event:
+    return event._replace(
+        links=links_of(event, settings),
+        genres=genres_of(event.facts, settings.genres),
+        disputed=disputed_facts(event, today),
+    )
+
+
+def record_of(event: Event, records: Mapping[str, Concert], ids: set[str], today: str) -> Concert:
+    """A finished event's record. `ids` are those of all the events, which are no former ids."""
+    former_ids = set(event.concert.former_ids)
+    for other in event.absorbed:
+        if records[other].is_published:
+            former_ids.update([other, *records[other].former_ids])
+    links = sorted((link.seller, link.url) for link in event.links)
+    facts = list(facts_of(event.facts).values())
+    return event.concert._replace(
+        seen=today,
+        facts_hash=digest(to_json([facts, links, *versions_of(event)])),
+        former_ids=sorted(former_ids - ids),
+    )
+
+
+def with_one_spelling(events: Sequence[Event], settings: Settings) -> list[Event]:
+    """Spell each artist and venue in one way across the feed.
+
+    The settings' spelling is preferred, then one that is not in capitals, then one with accents.
+    """
+    names = set(flat([*event.facts.artists, event.facts.venue or ""] for event in events))
+    worst_first = sorted(
+        names, key=lambda name: (name.isupper(), name.isascii(), name), reverse=True
+    )
+    worst_first += [venue.name for venue in flat(settings.venues.values())]
+    best = {fold(name): name for name in worst_first}
+    respelled = []
+    for event in events:
+        facts = {
+            "artists": unique(best[fold(name)] for name in event.facts.artists),
+            "venue": best[fold(event.facts.venue or "")] or None,
+        }
+        respelled.append(event._replace(facts=event.facts._replace(**without(event.edited, facts))))
+    return respelled
 
 
 # == Changes
@@ -9802,8 +9853,9 @@ def with_changes(before: State, feed: Feed, settings: Settings, today: str) -> F
     for event_id, concert in feed.state.concerts.items():
         old = before.concerts.get(event_id, Concert())
         concert = republished(old, concert, events.get(event_id), today, moment)
-        has_left = not concert.is_published and (old.is_published or old.has_notice)
-        concerts[event_id] = concert._replace(has_notice=has_left and event_id not in taken_down)
+        concerts[event_id] = (
+            concert._replace(has_notice=False) if event_id in taken_down else concert
+        )
         if change := compare(old, concert, today):
             news[event_id] = {"at": moment, "day": today, "id": event_id, **change}
     gone = {event_id for event_id, change in news.items() if change["kind"] == "gone"}
@@ -9857,14 +9909,14 @@ def republished(
         if old.facts_hash:
             new = new._replace(updated=today, revision=old.revision + 1)
     if not event:
-        return new._replace(is_published=False)
+        return new._replace(is_published=False, has_notice=old.is_published or old.has_notice)
     published = {
         **facts_of(event.facts),
         "artists": list(event.facts.artists),
         "title": title_of(event.facts),
         "sources": sorted(event.sources),
     }
-    new = new._replace(is_published=True, published=published)
+    new = new._replace(is_published=True, has_notice=False, published=published)
     before = published_entry(old)
     if not differ(before.date, event.facts.date):
         return new._replace(old_values=next_old_values(old, event.facts))
@@ -10423,6 +10475,8 @@ def public_status(build: Build, settings: Settings) -> Json:
 
 def with_reports(feed: Feed, standings: Mapping[str, Standing], store: Store) -> Build:
     events = Counter(chain(*(event.sources for event in feed.events)))
+    every_claim = flat(event.claims for event in chain(feed.events, feed.withheld))
+    claims = grouped(every_claim, attrgetter("entry.source"))
     reports = dict(feed.state.reports)
     problems = list(installation_problems(feed, store))
     catalogues = {}
@@ -10431,9 +10485,9 @@ def with_reports(feed: Feed, standings: Mapping[str, Standing], store: Store) ->
         catalogue = standings[source.id].catalogue
         report = judge(reports.get(source.id, Report()), standings[source.id])
         is_same_recipe = report.recipe_hash in (None, catalogue.recipe_hash)
-        if is_same_recipe and has_moved_most(feed.claims.get(source.id, []), store.today):
+        if is_same_recipe and has_moved_most(claims.get(source.id, []), store.today):
             report = report._replace(moved_on=store.today)
-        if feed.lost[source.id]:
+        if source.id in feed.losers:
             report = report._replace(expired_on=store.today)
         report = report._replace(events=events[source.id], recipe_hash=catalogue.recipe_hash)
         reports[source.id] = report
@@ -12325,7 +12379,7 @@ def build_feed(store: Store, state: State) -> Build:
     enabled = [standings[source.id] for source in store.settings.enabled]
     state = state._replace(built_at=moment_after(state.built_at, store.clock.now()))
     forbidden = forbidden_addresses(state, store)
-    feed = Editor(store.settings, state, store.today, forbidden).build(enabled)
+    feed = make_feed(enabled, state, store.settings, store.today, forbidden)
     feed = with_changes(state, feed, store.settings, store.today)
     feed = feed._replace(state=without_forgotten(feed, store.too_old))
     return with_reports(feed, standings, store)
