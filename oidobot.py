@@ -4647,6 +4647,7 @@ def without_repeats(entries: Iterable[Entry]) -> list[Entry]:
 
 # == Extract functions
 # An extract function is pure: it takes a Page and yields entries, links to read, and warnings.
+# This section has what they share, and the next four have the functions themselves.
 
 
 Findings = Iterator[Entry | Link | str]
@@ -4656,16 +4657,10 @@ GENERIC_EXTRACTORS = ("schema", "cards", "tribe", "ical")
 NAME_LENGTH = 300
 LIST_LENGTH = 200
 PAGE_NIGHTS = 5000  # the most that one page's repeating shows may give
-NUMBERED_PAGE = re.compile(r"[?&/]pag(e|ed|ina)?[=/]\d")
-PAGE_NUMBER = re.compile(r"[?&/](?:p|pg|pag|paged?|pagina)[=/-](?:0,)*(\d{1,3})\b")
 POST_MONTH = re.compile(r"/(?P<year>20\d\d)/(?P<month>0[1-9]|1[0-2])/")
 REDIRECTOR = re.compile(r"(?i)[?&](?:u|url|q)=(?P<address>https?(?:://|%3A(?:%2F%2F|//))[^&]+)")
-# The next two test the `rel` attribute itself, which is quicker than testing every element.
+# This tests the `rel` attribute itself, which is quicker than testing every element.
 NOFOLLOW = "@rel[contains(translate(., 'NOFLW', 'noflw'), 'nofollow')]"
-NEXT_LINKS = """/descendant::*/@rel[contains(concat(' ', ., ' '), ' next ')]
-    /parent::*[self::a or self::link]/@href"""
-MAY_BE_NUMBERED = "//a/@href[contains(., '=') or contains(concat('/', .), '/p')]"
-SPANISH_VERSIONS = "/descendant::link[starts-with(translate(@hreflang, 'ES', 'es'), 'es')]/@href"
 
 
 class TooManyNights(PageError):
@@ -4876,76 +4871,6 @@ def only(kind: type[T], findings: Iterable[object]) -> list[T]:
     return [finding for finding in findings if isinstance(finding, kind)]
 
 
-def extract(page: Page) -> Extraction:
-    """All that a page gives: its extract function's findings, and the links that `follow` names."""
-    if is_sitemap(page.body):
-        return sitemap_extraction(page)
-    findings = unique(each([page], function_for(page)))
-    entries = with_listing_years(without_unsure_dates(only(Entry, findings)), page.today)
-    if is_about_one_show(entries, page):
-        entries = with_page_pulep(entries, page)
-    if not page.is_listing:
-        entries = with_page_selectors(entries, page)
-    links = links_from(page, entries, only(Link, findings))
-    warnings = [*only(str, findings), *page.warnings, *date_warnings(entries)]
-    return links._replace(
-        entries=entries,
-        warnings=unique(map(clean, warnings)),
-        matches=page.matches,
-        spanish=spanish_versions(page) if entries else (),
-        repeats=bool(page.repeats),
-        unread_items=len(only(Unread, warnings)),
-    )
-
-
-def sitemap_extraction(page: Page) -> Extraction:
-    sitemap = read_sitemap(page.body)
-    pages = read_links(sitemap.pages, page.url)
-    wanted = [url for url in pages if not page.source.follow or is_followed(url, page.source)]
-    return Extraction(pages=wanted, listings=read_links(sitemap.listings, page.url))
-
-
-def function_for(page: Page) -> Callable[[Page], Findings]:
-    """The extract function that reads a page. It is its source's, with two exceptions."""
-    name = page.source.extract
-    if name in ("ical", "tribe") and not page.is_listing and page.text.lstrip().startswith("<"):
-        return extract_schema  # an event's page that a calendar or a data interface has led to
-    if page.is_listing and page.source.select and name not in GENERIC_EXTRACTORS:
-        return linked_cards
-    return EXTRACTORS[name]
-
-
-def links_from(page: Page, entries: Sequence[Entry], links: list[Link]) -> Extraction:
-    """The pages and listings to read next: `links`, those that `follow` names, and the pager."""
-    if page.is_listing or not all_one_show(entries):
-        links += followed_links(page, entries)
-    following = next_page(page) if page.is_listing and not page.is_file else ""
-    if following and "next" not in page.source.select:
-        links.append(Link(following, is_listing=True))
-    listings = followable(page, [link.url for link in links if link.is_listing])
-    pages = followable(page, [link.url for link in links if link.url not in listings])
-    return Extraction(pages=pages, listings=listings, missed_pager="" if listings else following)
-
-
-def date_warnings(entries: Iterable[Entry]) -> Iterator[str]:
-    for entry in entries:
-        if entry.name and not entry.date and entry.status in (None, "scheduled"):
-            yield f"cannot read the date {entry.printed[:120]!r} of {entry.name!r}"
-
-
-def spanish_versions(page: Page) -> Sequence[str]:
-    """The pages that an event's page names as its Spanish version, unless it names itself too."""
-    versions = () if page.is_listing else page.links(page.root, SPANISH_VERSIONS)
-    return () if page_key(page.url) in map(page_key, versions) else versions
-
-
-def is_about_one_show(entries: Sequence[Entry], page: Page) -> bool:
-    """Whether a page is one show's own page. A listing with only one card is not."""
-    if not all_one_show(entries):
-        return False
-    return entries[0].page == page.url or not (page.is_listing or entries[0].is_card)
-
-
 def with_page_pulep(entries: list[Entry], page: Page) -> list[Entry]:
     if any(entry.pulep for entry in entries):
         return entries
@@ -4957,48 +4882,8 @@ def is_followed(url: str, source: Source) -> bool:
     return any_match(source.follow, {url, unquote(url)})
 
 
-def followed_links(page: Page, entries: Sequence[Entry]) -> Iterator[Link]:
-    """The links that `follow` names."""
-    if not page.source.follow:
-        return
-    next_pages = page.links(page.root, NEXT_LINKS)
-    for url in chain(page.anchors, next_pages, (entry.page for entry in entries)):
-        if is_followed(url, page.source):
-            yield Link(url, is_listing=url in next_pages or is_numbered_page(url))
-
-
-def followable(page: Page, urls: Sequence[str]) -> tuple[str, ...]:
-    """Some addresses, less the page's own and those that it only links to as `nofollow`."""
-    unwanted = set(page.links(page.root, f"/descendant::*/{NOFOLLOW}/../@href") if urls else ())
-    if unwanted:
-        unwanted.difference_update(page.anchors)
-    return unique(url for url in urls if url not in unwanted and url != page.url)
-
-
-def next_page(page: Page) -> str:
-    """A listing's link to its next page: `rel=next`, or its own address with the next number."""
-    address, number = pager_position(page.url)
-    following = [1, 2] if number is None else [number + 1]  # a pager may count from 0 or from 1
-    numbered = page.links(page.root, MAY_BE_NUMBERED)
-    by_position = {pager_position(url): url for url in reversed(numbered)}
-    next_numbered = (by_position.get((address, n)) for n in following)
-    links = unique([*page.links(page.root, NEXT_LINKS), *next_numbered])
-    return first(followable(page, links)) or ""
-
-
-def pager_position(url: str) -> tuple[str, int | None]:
-    """An address without its page number, and that number."""
-    address = fold(page_key(url))
-    match = PAGE_NUMBER.search(address)
-    number = int(match[1]) if match else None
-    return " ".join(terms(PAGE_NUMBER.sub("", address))), number
-
-
-def is_numbered_page(url: str) -> bool:
-    return bool(NUMBERED_PAGE.search(fold(unquote(url))))
-
-
-# -- schema.org, as JSON-LD or microdata
+# == schema.org markup
+# Any Event, as JSON-LD or as microdata.
 
 NOT_MUSIC_TYPES = words("""
     BroadcastEvent BusinessEvent ComedyEvent ConferenceEvent CourseInstance DeliveryEvent
@@ -5305,7 +5190,9 @@ def written_day(entry: Entry) -> tuple[int, ...]:
     return tuple(map(int, match.group("year", "month", "day"))) if match else ()
 
 
-# -- Cards, as the source's `select` describes them
+# == Cards and selectors
+
+# -- A listing's cards, as the source's `select` describes them
 
 NOTHING = "/.."  # an XPath that selects nothing
 END_LABEL = re.compile(r"(?i)date[\w-]*end\b|\bend-?date|\bdtend")
@@ -5662,7 +5549,8 @@ def selected_entries(page: Page) -> list[Entry]:
     return list(entries)
 
 
-# -- Calendars and data interfaces
+# == Calendars and JSON
+# iCalendar files, and the two data interfaces that have a function.
 
 EXPORT_EVENTS = 30
 STREET_ADDRESS = re.compile(rf"(?={STREET}).*(#|\d\D+\d)")  # "Cra. 7 #22-47", but not "Calle 13"
@@ -5883,7 +5771,8 @@ def read_ticketshop_event(page: Page, event: Json) -> Findings:
     yield Link(record)
 
 
-# -- Sellers whose markup needs more
+# == Sellers' own functions
+# For the sellers whose markup needs more than selectors.
 
 
 def classed(name: str) -> str:
@@ -6007,6 +5896,128 @@ def shows_sold_out_badge(section: Element) -> bool:
         if not any(map(is_invisible, [badge, *around])):
             return True
     return False
+
+
+# == All that a page gives
+# `extract` runs a page's extract function, and adds the links that lead on from the page.
+
+NUMBERED_PAGE = re.compile(r"[?&/]pag(e|ed|ina)?[=/]\d")
+PAGE_NUMBER = re.compile(r"[?&/](?:p|pg|pag|paged?|pagina)[=/-](?:0,)*(\d{1,3})\b")
+NEXT_LINKS = """/descendant::*/@rel[contains(concat(' ', ., ' '), ' next ')]
+    /parent::*[self::a or self::link]/@href"""
+MAY_BE_NUMBERED = "//a/@href[contains(., '=') or contains(concat('/', .), '/p')]"
+SPANISH_VERSIONS = "/descendant::link[starts-with(translate(@hreflang, 'ES', 'es'), 'es')]/@href"
+
+
+def extract(page: Page) -> Extraction:
+    """All that a page gives: its extract function's findings, and the links that `follow` names."""
+    if is_sitemap(page.body):
+        return sitemap_extraction(page)
+    findings = unique(each([page], function_for(page)))
+    entries = with_listing_years(without_unsure_dates(only(Entry, findings)), page.today)
+    if is_about_one_show(entries, page):
+        entries = with_page_pulep(entries, page)
+    if not page.is_listing:
+        entries = with_page_selectors(entries, page)
+    links = links_from(page, entries, only(Link, findings))
+    warnings = [*only(str, findings), *page.warnings, *date_warnings(entries)]
+    return links._replace(
+        entries=entries,
+        warnings=unique(map(clean, warnings)),
+        matches=page.matches,
+        spanish=spanish_versions(page) if entries else (),
+        repeats=bool(page.repeats),
+        unread_items=len(only(Unread, warnings)),
+    )
+
+
+def sitemap_extraction(page: Page) -> Extraction:
+    sitemap = read_sitemap(page.body)
+    pages = read_links(sitemap.pages, page.url)
+    wanted = [url for url in pages if not page.source.follow or is_followed(url, page.source)]
+    return Extraction(pages=wanted, listings=read_links(sitemap.listings, page.url))
+
+
+def function_for(page: Page) -> Callable[[Page], Findings]:
+    """The extract function that reads a page. It is its source's, with two exceptions."""
+    name = page.source.extract
+    if name in ("ical", "tribe") and not page.is_listing and page.text.lstrip().startswith("<"):
+        return extract_schema  # an event's page that a calendar or a data interface has led to
+    if page.is_listing and page.source.select and name not in GENERIC_EXTRACTORS:
+        return linked_cards
+    return EXTRACTORS[name]
+
+
+def links_from(page: Page, entries: Sequence[Entry], links: list[Link]) -> Extraction:
+    """The pages and listings to read next: `links`, those that `follow` names, and the pager."""
+    if page.is_listing or not all_one_show(entries):
+        links += followed_links(page, entries)
+    following = next_page(page) if page.is_listing and not page.is_file else ""
+    if following and "next" not in page.source.select:
+        links.append(Link(following, is_listing=True))
+    listings = followable(page, [link.url for link in links if link.is_listing])
+    pages = followable(page, [link.url for link in links if link.url not in listings])
+    return Extraction(pages=pages, listings=listings, missed_pager="" if listings else following)
+
+
+def date_warnings(entries: Iterable[Entry]) -> Iterator[str]:
+    for entry in entries:
+        if entry.name and not entry.date and entry.status in (None, "scheduled"):
+            yield f"cannot read the date {entry.printed[:120]!r} of {entry.name!r}"
+
+
+def spanish_versions(page: Page) -> Sequence[str]:
+    """The pages that an event's page names as its Spanish version, unless it names itself too."""
+    versions = () if page.is_listing else page.links(page.root, SPANISH_VERSIONS)
+    return () if page_key(page.url) in map(page_key, versions) else versions
+
+
+def is_about_one_show(entries: Sequence[Entry], page: Page) -> bool:
+    """Whether a page is one show's own page. A listing with only one card is not."""
+    if not all_one_show(entries):
+        return False
+    return entries[0].page == page.url or not (page.is_listing or entries[0].is_card)
+
+
+def followed_links(page: Page, entries: Sequence[Entry]) -> Iterator[Link]:
+    """The links that `follow` names."""
+    if not page.source.follow:
+        return
+    next_pages = page.links(page.root, NEXT_LINKS)
+    for url in chain(page.anchors, next_pages, (entry.page for entry in entries)):
+        if is_followed(url, page.source):
+            yield Link(url, is_listing=url in next_pages or is_numbered_page(url))
+
+
+def followable(page: Page, urls: Sequence[str]) -> tuple[str, ...]:
+    """Some addresses, less the page's own and those that it only links to as `nofollow`."""
+    unwanted = set(page.links(page.root, f"/descendant::*/{NOFOLLOW}/../@href") if urls else ())
+    if unwanted:
+        unwanted.difference_update(page.anchors)
+    return unique(url for url in urls if url not in unwanted and url != page.url)
+
+
+def next_page(page: Page) -> str:
+    """A listing's link to its next page: `rel=next`, or its own address with the next number."""
+    address, number = pager_position(page.url)
+    following = [1, 2] if number is None else [number + 1]  # a pager may count from 0 or from 1
+    numbered = page.links(page.root, MAY_BE_NUMBERED)
+    by_position = {pager_position(url): url for url in reversed(numbered)}
+    next_numbered = (by_position.get((address, n)) for n in following)
+    links = unique([*page.links(page.root, NEXT_LINKS), *next_numbered])
+    return first(followable(page, links)) or ""
+
+
+def pager_position(url: str) -> tuple[str, int | None]:
+    """An address without its page number, and that number."""
+    address = fold(page_key(url))
+    match = PAGE_NUMBER.search(address)
+    number = int(match[1]) if match else None
+    return " ".join(terms(PAGE_NUMBER.sub("", address))), number
+
+
+def is_numbered_page(url: str) -> bool:
+    return bool(NUMBERED_PAGE.search(fold(unquote(url))))
 
 
 # == Settings
@@ -12431,43 +12442,10 @@ def dry_build(store: Store, warns: bool = False) -> Build:
     return build_feed(store, store.expire())
 
 
-# == Source tools
-# For whoever adds or mends a source. They make no request.
+# == The search for cards
+# `suggest` and `mend` share this search and the next. Neither makes a request.
 
-# -- extract
-
-
-def preview(page: Page, settings: Settings, today: str) -> Json:
-    """What the pass would make of a page."""
-    source = page.source
-    result = extract(page)
-    entries = (complete(entry, source, settings) for entry in result.entries)
-    rows = (Row(entry, why_dropped(entry, source, today)) for entry in entries)
-    shows = listed_shows(CachedPage(page.url, is_listing=True, last_result=result)).values()
-    links = unique([*result.listings, *(one.url for one in shows if is_worth_reading(one, source))])
-    return {
-        "events": [row_fields(row, settings) for row in rows],
-        "follow": [url for url in links if source.may_read(url) or not source.id],
-        "warnings": result.warnings,
-        "matches": result.matches,
-    }
-
-
-def row_fields(row: Row, settings: Settings) -> Json:
-    """A row as the source tools show it."""
-    entry = row.entry
-    shown = entry._replace(artists=Profile(entry).artists, status=entry.status or "scheduled")
-    return {
-        **billboard(shown),
-        "genres": genres_of(shown, settings.genres),
-        "url": entry.url,
-        "printed": entry.printed,
-        "categories": entry.categories,
-        **drop_fields(row.dropped),
-    }
-
-
-# -- The search that `suggest` and `mend` share: the paths that a person would write
+# -- The paths that a person would write
 
 UNFIT_CLASS = re.compile(
     r"""\d{3} | \d[a-z]+\d | ^(css|sc|jsx|svelte|astro)- | [^\w-] | ^_          # generated
@@ -12574,7 +12552,7 @@ def parts_of(element: Element) -> Iterator[str]:
         yield "text()"
 
 
-# -- The search: the name and the date of some cards
+# -- The name and the date of some cards
 
 DATE_LENGTH = 160
 SAMPLE_CARDS = 40  # a long list is judged by this many of its cards
@@ -12908,7 +12886,8 @@ def are_cards(elements: Sequence[Element]) -> bool:
     return len(elements) > 1 and is_small and inner <= len(elements) / 10
 
 
-# -- The search: the other fields
+# == The search for fields
+# Given the cards, the paths to their links, times, venues and other facts.
 
 FIELD_HINTS = {  # in a path
     "category": re.compile(r"categor|genre|genero"),
@@ -13250,6 +13229,42 @@ def more_selectors(
     return more
 
 
+# == extract and suggest
+# For whoever adds a source: what a page gives, and the settings that would read it.
+
+# -- extract
+
+
+def preview(page: Page, settings: Settings, today: str) -> Json:
+    """What the pass would make of a page."""
+    source = page.source
+    result = extract(page)
+    entries = (complete(entry, source, settings) for entry in result.entries)
+    rows = (Row(entry, why_dropped(entry, source, today)) for entry in entries)
+    shows = listed_shows(CachedPage(page.url, is_listing=True, last_result=result)).values()
+    links = unique([*result.listings, *(one.url for one in shows if is_worth_reading(one, source))])
+    return {
+        "events": [row_fields(row, settings) for row in rows],
+        "follow": [url for url in links if source.may_read(url) or not source.id],
+        "warnings": result.warnings,
+        "matches": result.matches,
+    }
+
+
+def row_fields(row: Row, settings: Settings) -> Json:
+    """A row as the source tools show it."""
+    entry = row.entry
+    shown = entry._replace(artists=Profile(entry).artists, status=entry.status or "scheduled")
+    return {
+        **billboard(shown),
+        "genres": genres_of(shown, settings.genres),
+        "url": entry.url,
+        "printed": entry.printed,
+        "categories": entry.categories,
+        **drop_fields(row.dropped),
+    }
+
+
 # -- suggest
 
 CALENDAR_LINKS = "//*[@type='text/calendar' or contains(@href, '.ics') or contains(@href, 'ical=')]"
@@ -13417,7 +13432,7 @@ def new_source(page: Page, how: Json, settings: Settings) -> Json:
     }
 
 
-# -- mend
+# == mend
 # A site's layout changes more often than its shows do. So the shows that a source last gave are
 # the examples that new selectors must read again.
 
