@@ -1483,8 +1483,25 @@ def blank_source(
     )
 
 
+class Notes(NamedTuple):
+    """What is added to an entry on its way from its page to the feed."""
+
+    source: str = ""
+    seen: str = ""  # the last day that its source confirmed its facts
+    listed: str = ""  # the last day that a listing led to it, and its date could be read
+    read: str | None = None  # the day that its own page was last read
+    lost_after: str = ""  # if its date can no longer be read: the last day that it could
+    addresses: tuple[str, ...] = ()  # of the stored pages that gave it, redirects included
+    card_name: str = ""  # the name of the card that this entry replaced
+    card_url: str = ""  # that card's link
+    is_known_venue: bool = False
+    title_artists: tuple[str, ...] = ()
+    site_names: tuple[str, ...] = ()  # its source's name and its hall's aliases
+    added_links: tuple[SellerLink, ...] = ()  # of a show that the operator added
+
+
 class Entry(NamedTuple):
-    """One source's record of one show. A fact that is not known is None."""
+    """What a page says of one show. A fact that is not known is None."""
 
     name: str
     url: str  # where a reader goes
@@ -1506,20 +1523,15 @@ class Entry(NamedTuple):
     is_card: bool = False  # it is on a listing
     uid: str = ""  # its identifier in a calendar
     is_from_file: bool = False  # it was found in a calendar or a JSON reply
-    lost_after: str = ""  # if its date can no longer be read: the last day that it could
-    # The rest is filled in on the way to the feed.
-    source: str = ""
-    seen: str = ""  # the last day that its source confirmed its facts
-    listed: str = ""  # the last day that a listing led to it, and its date could be read
-    read: str | None = None  # the day that its own page was last read
-    addresses: tuple[str, ...] = ()  # of the stored pages that gave it, redirects included
-    card_name: str = ""  # the name of the card that this entry replaced
-    card_url: str = ""  # that card's link
-    is_known_venue: bool = False
     is_year_guessed: bool = False  # its year was chosen only by the day of the download
-    title_artists: tuple[str, ...] = ()
-    site_names: tuple[str, ...] = ()  # its source's name and its hall's aliases
-    added_links: tuple[SellerLink, ...] = ()  # of a show that the operator added
+    notes: Notes = Notes()  # an extract function leaves these alone
+
+    def noting(self, **notes: Any) -> Entry:
+        return self._replace(notes=self.notes._replace(**notes))
+
+    @property
+    def source(self) -> str:
+        return self.notes.source
 
     @property
     def has_own_page(self) -> bool:
@@ -2091,7 +2103,7 @@ def page_key(url: str) -> str:
 
 
 def addresses_of(entry: Entry) -> set[str]:
-    return set(map(page_key, unique([entry.url, entry.page, entry.card_url])))
+    return set(map(page_key, unique([entry.url, entry.page, entry.notes.card_url])))
 
 
 def is_at(page: CachedPage, url: str) -> bool:
@@ -4308,8 +4320,9 @@ def complete(entry: Entry, source: Source, settings: Settings) -> Entry:
     return located._replace(
         status=None if is_ticket else entry.status,  # the show may have other tickets
         artists=unique(known.get(artist_key(name), name) for name in entry.artists),
+    ).noting(
         title_artists=title_artists(entry.name, located.venue or "", known),
-        site_names=(source.name, *located.site_names),
+        site_names=(source.name, *located.notes.site_names),
     )
 
 
@@ -4344,12 +4357,8 @@ def locate(entry: Entry, source: Source, venues: Mapping[str, Sequence[Venue]]) 
     if all(has_left(entry.name, spelling) for spelling in spellings):
         return entry._replace(venue=None, city=city)
     if known:
-        return entry._replace(
-            venue=known.name,
-            city=known.city or city,
-            is_known_venue=True,
-            site_names=tuple(known.aliases),
-        )
+        entry = entry.noting(is_known_venue=True, site_names=tuple(known.aliases))
+        return entry._replace(venue=known.name, city=known.city or city)
     return entry._replace(venue=venue, city=city)
 
 
@@ -4389,14 +4398,16 @@ class Profile:
         # Entries that share a code are one show. `mark_ticket_links` adds a seller's page as one.
         self.codes = unique([entry.pulep] if is_code_telling else [])
         self.name = fold(entry.name)
-        self.artists = entry.artists or entry.title_artists
+        self.artists = entry.artists or entry.notes.title_artists
         self.area = area_of(entry.city)
         self.venue = venue_terms(entry.venue)
         self.minutes = None
         if entry.time:
             hour, minute = map(int, entry.time.split(":"))
             self.minutes = hour * 60 + minute
-        self.slot = f"{entry.venue} {entry.time}" if entry.is_known_venue and entry.time else None
+        self.slot = (
+            f"{entry.venue} {entry.time}" if entry.notes.is_known_venue and entry.time else None
+        )
         self.addresses_apart: set[str] = set()  # its own addresses that an `apart` edit names
         self.kept_from: set[str] = set()  # the addresses that those edits keep it apart from
 
@@ -4500,7 +4511,7 @@ def is_slip(title: str, other: str) -> bool:
 def same_venue(a: Profile, b: Profile) -> bool:
     if not (a.venue and b.venue):
         return False
-    if a.entry.is_known_venue and b.entry.is_known_venue:
+    if a.entry.notes.is_known_venue and b.entry.notes.is_known_venue:
         return a.entry.venue == b.entry.venue
     if "".join(a.venue) == "".join(b.venue):
         return True
@@ -4521,14 +4532,13 @@ PAGE_FACTS = ("venue", "city", "artists", "pulep", "status", "categories", "tick
 
 def choose_facts(ranks: Ranks) -> Event:
     """Make one entry from several. Each fact comes from the most trusted entry that states it."""
-    hall = max(stating("venue", ranks), key=attrgetter("is_known_venue"), default=None)
+    hall = max(stating("venue", ranks), key=attrgetter("notes.is_known_venue"), default=None)
     statuses = stating("status", ranks)
     status = agreed_status([entry.status for entry in statuses])
     origins = {
         **date_origins(ranks),
         "name": name_origin(ranks),
         "venue": hall,
-        "is_known_venue": hall,
         "city": hall if hall and hall.city else first(stating("city", ranks)),
         "artists": max(stating("artists", ranks), key=lambda one: len(one.artists), default=None),
         "status": first(entry for entry in statuses if entry.status == status),
@@ -4538,11 +4548,9 @@ def choose_facts(ranks: Ranks) -> Event:
     known = {fact: entry for fact, entry in origins.items() if entry and getattr(entry, fact)}
     facts = {fact: getattr(entry, fact) for fact, entry in known.items()}
     facts["categories"] = unique(chain(*(entry.categories for entry in chain(*ranks))))
-    return Event(
-        facts=ranks[0][0]._replace(**facts),
-        origins=known,
-        entries=ranks[0],
-    )
+    if hall and hall.notes.is_known_venue:
+        facts["notes"] = ranks[0][0].notes._replace(is_known_venue=True)
+    return Event(facts=ranks[0][0]._replace(**facts), origins=known, entries=ranks[0])
 
 
 def date_origins(ranks: Ranks) -> dict[str, Entry | None]:
@@ -4594,7 +4602,7 @@ def overlay(trusted: Iterable[Entry], others: Sequence[Entry]) -> list[Entry]:
         if not entry.is_card:
             entry = entry._replace(status=gravest([entry.status, other.status]))
         if other.is_card:
-            entry = entry._replace(card_name=other.name, card_url=other.url)
+            entry = entry.noting(card_name=other.name, card_url=other.url)
         shows.append(filled(entry, other))
     return shows
 
@@ -6385,7 +6393,7 @@ def read_edit(position: int, row: Json) -> Edit:
     if "add" in row:
         links = tuple(SellerLink(**link) for link in row["add"].pop("links", ()))
         url = links[0].url if links else ""
-        show = BLANK_ENTRY._replace(url=url, source=EDIT, added_links=links, **row["add"])
+        show = BLANK_ENTRY._replace(url=url, notes=Notes(EDIT, added_links=links), **row["add"])
         added = without_early_end(show)
     edit = Edit(
         position,
@@ -6663,8 +6671,8 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
     ),
     ListedShow: key_names("url seen cards may_be_unread", is_followed="followed"),
     Entry: key_names("""name url found_on printed page date time end_date venue city artists pulep
-        status categories tickets unfit is_part is_card uid is_from_file lost_after source seen
-        is_year_guessed"""),
+        status categories tickets unfit is_part is_card uid is_from_file is_year_guessed notes"""),
+    Notes: key_names("lost_after"),
 }
 VISIT_FIELDS = ("tried_day", "tried_at", "confirmed", "last_good_day", "last_end_day")
 RECORD_CHECK = b', "check": "'
@@ -6697,6 +6705,8 @@ def load(kind: Any, stored: Any) -> Any:
         return stored
     if kind is bytes:
         return stored.encode("latin-1")
+    if kind is Entry:
+        stored = {"notes": stored} | stored  # until version 0.5, the notes stood among the facts
     if kind in STORED_KEYS:
         fields = {}
         types = field_types(kind)
@@ -7251,7 +7261,7 @@ def open_cached(page: CachedPage, body: bytes, source: Source, zone: ZoneInfo, t
 def with_earlier_dates(cards: Sequence[Entry], earlier: Sequence[Entry]) -> Iterator[Entry]:
     """One show's cards. A card whose own date is missing or unsure keeps its earlier date."""
     dated = [one for one in earlier if one.date]
-    read_before = {one.printed for one in earlier if not one.lost_after}
+    read_before = {one.printed for one in earlier if not one.notes.lost_after}
     for card in cards:
         # If its date can no longer be read, and no notice says why, the old one is only held.
         is_lost = not card.date and card.status in (None, "scheduled")
@@ -7262,7 +7272,7 @@ def with_earlier_dates(cards: Sequence[Entry], earlier: Sequence[Entry]) -> Iter
                 date=one.date,
                 end_date=one.end_date,
                 time=card.time if card.date else one.time,
-                lost_after=(one.lost_after or one.seen) if is_lost else "",
+                notes=Notes(lost_after=(one.notes.lost_after or one.notes.seen) if is_lost else ""),
             )
         if not origins:
             yield card
@@ -7399,15 +7409,15 @@ def page_warnings(page: CachedPage, source: Source) -> Iterator[str]:
 
 
 def has_own_date(entry: Entry) -> bool:
-    return bool(entry.date) and not entry.lost_after
+    return bool(entry.date) and not entry.notes.lost_after
 
 
 def without_needless_dates(entries: list[Entry], of_show: Iterable[Entry]) -> list[Entry]:
     """Drop an entry's held date, if another page still gives the show a date."""
     dating = {one.found_on for one in of_show if has_own_date(one)}
     return [
-        one._replace(date=None, end_date=None, time=None, lost_after="")
-        if one.lost_after and dating - {one.found_on}
+        one._replace(date=None, end_date=None, time=None).noting(lost_after="")
+        if one.notes.lost_after and dating - {one.found_on}
         else one
         for one in entries
     ]
@@ -7505,7 +7515,9 @@ UNFIT = {  # by `Entry.unfit`
 
 def why_unwanted(entry: Entry, source: Source) -> Drop | None:
     """Why an entry is no concert for the guide, whatever its date."""
-    labels = unique([entry.name, entry.url, *entry.categories, entry.card_name, entry.card_url])
+    labels = unique(
+        [entry.name, entry.url, *entry.categories, entry.notes.card_name, entry.notes.card_url]
+    )
     labels = unique([*labels, *map(fold, labels)])
     if add_on := ADD_ON.search(fold(entry.name)) or ADD_ON.match(fold(entry.venue or "")):
         return Drop("not music", f"it is an add-on: {add_on[0].strip(' |:(-–')}")
@@ -7539,13 +7551,13 @@ def why_dropped(entry: Entry, source: Source, today: str) -> Drop | None:
         return Drop("no date", f"no date can be read in {entry.printed[:80]!r}")
     unreadable = None
     if is_expired(entry, today):
-        unreadable = Drop("no date", f"its date has been unreadable since {entry.lost_after}")
+        unreadable = Drop("no date", f"its date has been unreadable since {entry.notes.lost_after}")
     return why_past(entry, today) or why_unwanted(entry, source) or unreadable
 
 
 def is_expired(entry: Entry, today: str) -> bool:
     """Whether an entry that can no longer be read has been held for as long as it may be."""
-    return bool(entry.lost_after) and days_between(entry.lost_after, today) > KEEP_DAYS
+    return bool(entry.notes.lost_after) and days_between(entry.notes.lost_after, today) > KEEP_DAYS
 
 
 def why_past(entry: Entry, today: str) -> Drop | None:
@@ -7611,9 +7623,9 @@ class Catalogue:
         cards: defaultdict[str, list[Entry]] = defaultdict(list)
         for page in self.pages.values():
             for key, own in cards_by_show(page.last_result.entries).items():
-                cards[key] += [card._replace(seen=page.last_good_day) for card in own]
+                cards[key] += [card.noting(seen=page.last_good_day) for card in own]
             for key, show in page.held_over.items():
-                cards[key] += [card._replace(seen=show.seen) for card in show.cards]
+                cards[key] += [card.noting(seen=show.seen) for card in show.cards]
         return cards
 
     def read(self, page: CachedPage, body: bytes, before: Mapping[str, ListedShow]) -> CachedPage:
@@ -7669,7 +7681,10 @@ class Catalogue:
     def entries_of(self, show: ListedShow) -> list[Entry]:
         """A listed show's entries, from its cards and its own page."""
         source_id = self.source.id
-        cards = [one._replace(source=source_id, seen=show.seen, is_card=True) for one in show.cards]
+        cards = [
+            one._replace(is_card=True).noting(source=source_id, seen=show.seen)
+            for one in show.cards
+        ]
         page = self.pages.get(show.url)
         if not (show.is_followed and page and page.last_good_day) or page.lists_shows:
             return without_needless_dates(cards, cards)
@@ -7677,13 +7692,13 @@ class Catalogue:
         both = cards + entries
         # They are sorted, so that the order of the listings does not matter.
         cards = sorted(without_needless_dates(cards, both), key=repr)
-        cards = [card._replace(read=page.last_good_day) for card in without_repeats(cards)]
+        cards = [card.noting(read=page.last_good_day) for card in without_repeats(cards)]
         is_newer = show.cards_hash != page.cards_hash
         shows = combine(show, cards, without_needless_dates(entries, both), is_newer)
         if any(map(has_own_date, both)):
             return shows
-        lost_after = max((one.lost_after for one in both), default="")
-        return [one._replace(lost_after=lost_after) for one in shows]
+        lost_after = max((one.notes.lost_after for one in both), default="")
+        return [one.noting(lost_after=lost_after) for one in shows]
 
     def page_entries(self, page: CachedPage, show: ListedShow) -> list[Entry]:
         """What a show's own page last gave, with the day that this was last confirmed."""
@@ -7691,12 +7706,11 @@ class Catalogue:
         is_confirmed = not page.is_broken and (show.cards or self.source.revisit_days > 1)
         is_lost = page.is_broken and not any(map(has_own_date, show.cards))
         return [
-            entry._replace(
+            entry._replace(is_card=False).noting(
                 source=self.source.id,
                 seen=show.seen if is_confirmed else min(show.seen, read),
                 read=read,
-                is_card=False,
-                lost_after=entry.lost_after or (read if is_lost else ""),
+                lost_after=entry.notes.lost_after or (read if is_lost else ""),
             )
             for entry in page.last_result.entries
         ]
@@ -7711,9 +7725,9 @@ class Catalogue:
             read_at = unique([show.url, *(card.found_on for card in show.cards)])
             addresses = unique(chain(*(self.addresses.get(url, ()) for url in read_at)))
             for entry in self.entries_of(show):
-                listed = entry.lost_after or show.seen
-                seen = min(entry.seen, listed)
-                entry = entry._replace(addresses=addresses, listed=listed, seen=seen)
+                listed = entry.notes.lost_after or show.seen
+                seen = min(entry.notes.seen, listed)
+                entry = entry.noting(addresses=addresses, listed=listed, seen=seen)
                 entry = complete(entry, self.source, self.settings)
                 yield Row(entry, why_dropped(entry, self.source, self.today) or translation)
 
@@ -8434,7 +8448,7 @@ def shows_missing_from(listing: CachedPage, today: str) -> list[ListedShow]:
     """The shows that a listing gave in the last days, and no longer gives with their dates."""
     shows = dict(listing.held_over)
     for key, show in listed_shows(listing).items():
-        if any(card.lost_after for card in show.cards):
+        if any(card.notes.lost_after for card in show.cards):
             shows[key] = show
         elif listing.is_broken:
             shows.setdefault(key, show)
@@ -8459,7 +8473,7 @@ def gives_shows(listing: CachedPage, held: Catalogue, had_cards: bool) -> bool:
 
 def collapse(held: Catalogue, current: Catalogue) -> Outcome | None:
     """Listings that have lost over half of the source's shows at once."""
-    if held is current and not any(row.entry.lost_after for row in held.rows):
+    if held is current and not any(row.entry.notes.lost_after for row in held.rows):
         return None
     listed = shows_after_today(current, has_own_date)
     count = len(listed | shows_after_today(held, lambda one: not is_expired(one, held.today)))
@@ -8580,7 +8594,7 @@ def mark_ticket_links(profiles: Group) -> None:
     for profile in profiles:
         entry = profile.entry
         links = entry.tickets
-        if entry.read or bare_host(entry.page) == bare_host(entry.found_on):
+        if entry.notes.read or bare_host(entry.page) == bare_host(entry.found_on):
             for address in [] if entry.is_only_listed else addresses_of(entry):
                 owners[address, entry.date].append(profile)
         else:
@@ -8631,7 +8645,7 @@ def make_event(group: Group, lenders: Sequence[Entry]) -> Event:
 
     plainest_first = sorted(group, key=name_order) if len(group) > 1 else group
     entries = [profile.entry for profile in plainest_first]
-    by_trust = grouped(entries, lambda entry: (entry.source == EDIT, entry.seen))
+    by_trust = grouped(entries, lambda entry: (entry.source == EDIT, entry.notes.seen))
     ranks = [by_trust[trust] for trust in sorted(by_trust, reverse=True)]
     ranks.append([profile.entry._replace(artists=profile.artists) for profile in plainest_first])
     choice = choose_facts(ranks)
@@ -8671,7 +8685,7 @@ def group_day(profiles: Group) -> list[Group]:
 def likeness(profile: Profile) -> tuple[object, ...]:
     entry = profile.entry
     title = profile.words if profile.words - COMMON else profile.name
-    place = (profile.area, profile.venue, entry.is_known_venue)
+    place = (profile.area, profile.venue, entry.notes.is_known_venue)
     bill = (title, profile.title, profile.acts)
     codes = (entry.pulep, profile.codes)
     return entry.source, bill, place, entry.time, codes, frozenset(profile.addresses_apart)
@@ -8803,7 +8817,7 @@ def links_of(event: Event, settings: Settings) -> list[SellerLink]:
     """One link for each seller, its most direct one, in an order that favours no seller."""
     most_useful = sorted(
         event.entries,
-        key=lambda one: (one.seen, bool(one.time), one.status != "sold_out"),
+        key=lambda one: (one.notes.seen, bool(one.time), one.status != "sold_out"),
         reverse=True,
     )
     own_pages: list[SellerLink] = []
@@ -8812,7 +8826,7 @@ def links_of(event: Event, settings: Settings) -> list[SellerLink]:
     said: dict[str, Json] = {}  # by seller
     for entry in chain(most_useful, event.lenders):
         if entry.source == EDIT:
-            own_pages += entry.added_links
+            own_pages += entry.notes.added_links
             continue
         source = settings.sources[entry.source]
         said.setdefault(source.name, {fact: getattr(entry, fact) for fact in LINK_FACTS})
@@ -8912,8 +8926,8 @@ def statement_of(entry: Entry, sitting: str | None = None) -> Statement:
         is_only_listed=is_added or entry.is_only_listed,
         sitting=entry.time if is_added else entry.time or sitting,
         url="" if entry.is_only_listed else entry.page,
-        addresses=entry.addresses,
-        seen=entry.listed,
+        addresses=entry.notes.addresses,
+        seen=entry.notes.listed,
         **{fact: getattr(entry, fact) for fact in ("name", "end_date", *KEPT_FACTS)},
     )
 
@@ -9282,7 +9296,7 @@ def latest_words(fact: str, statements: Iterable[Statement]) -> list[Statement]:
 def as_entry(statement: Statement) -> Entry:
     """A statement's facts as an entry with no name and no link, to be the origin of a fact."""
     facts = {fact: getattr(statement, fact) for fact in ("date", "end_date", *FOLLOWED_FACTS)}
-    return BLANK_ENTRY._replace(source=statement.source, seen=statement.seen, **facts)
+    return BLANK_ENTRY._replace(notes=Notes(statement.source, statement.seen), **facts)
 
 
 def with_latest_words(event: Event, set_date: str | None, today: str) -> Event:
@@ -9327,12 +9341,12 @@ def on_date(event: Event, dated: Entry, today: str) -> Event:
     """
     current = [entry for entry in event.entries if not is_other_day(entry, dated, today)]
     lagging = [
-        entry._replace(date=dated.date, end_date=None, time=None, status=None, seen="")
+        entry._replace(date=dated.date, end_date=None, time=None, status=None).noting(seen="")
         for entry in event.entries
         if entry not in current
     ]
     # The new date applies even if the source that gave it has no entry today.
-    current = current or [dated._replace(site_names=event.facts.site_names)]
+    current = current or [dated.noting(site_names=event.facts.notes.site_names)]
     moved = make_event(list(map(Profile, current + lagging)), event.lenders)
     return event._replace(facts=moved.facts, origins=moved.origins)
 
@@ -9572,7 +9586,7 @@ class Editor:
         for edit in self.edits:
             if not edit.added:
                 continue
-            added = edit.added._replace(listed=self.today)
+            added = edit.added.noting(listed=self.today)
             entry = complete(added, blank_source(EDIT), self.settings)
             if self.has_lapsed(addition_key(entry)):
                 self.unused[edit.position] = "it has lapsed: its seller has moved the show"
@@ -9656,7 +9670,7 @@ class Editor:
         if event := self.events.get(edit.event):
             in_force = without(lapsed, edit.facts)
             facts = event.facts._replace(**in_force)
-            origins = {**event.origins, **dict.fromkeys(in_force, facts._replace(source=EDIT))}
+            origins = {**event.origins, **dict.fromkeys(in_force, facts.noting(source=EDIT))}
             self.events[edit.event] = event._replace(facts=facts, origins=origins)
 
     def set_date(self, event: Event) -> str | None:
@@ -9845,7 +9859,7 @@ TEXT_FACTS = ("name", "venue", "city", "artists")  # erased when their page is f
 
 
 def title_of(facts: Entry) -> str:
-    return display_title(facts.name, facts.city, facts.venue or "", *facts.site_names)
+    return display_title(facts.name, facts.city, facts.venue or "", *facts.notes.site_names)
 
 
 def moment_after(last: str, now: float) -> str:
@@ -10207,7 +10221,7 @@ def has_moved_most(claims: Sequence[Claim], today: str) -> bool:
 def source_problems(report: Report, catalogue: Catalogue) -> Iterator[Problem]:
     source = catalogue.source
     yield from pass_problems(report, source.id, catalogue.today)
-    unreadable = [row for row in catalogue.rows if row.entry.lost_after and row.may_come]
+    unreadable = [row for row in catalogue.rows if row.entry.notes.lost_after and row.may_come]
     if len(unreadable) >= BAD_PAGES:
         yield Problem(
             f"{source.id} still lists {len(unreadable)} shows whose dates it can no longer read",
@@ -13821,7 +13835,7 @@ def is_sought(text: str, event: Event, ids: Mapping[object, list[str]]) -> bool:
             if address in {*addresses_of(entry), *map(page_key, entry.tickets)}:
                 return True
     names = [event.facts.name, *event.facts.artists, event.facts.venue or ""]
-    names += chain(*((entry.name, entry.card_name) for entry in entries))
+    names += chain(*((entry.name, entry.notes.card_name) for entry in entries))
     words_of_names = " " + " ".join(terms(" ".join(names)))
     sought = terms(text)
     return bool(sought) and all(f" {word}" in words_of_names for word in sought)
@@ -13838,8 +13852,8 @@ def explain_event(event: Event) -> Json:
                 "url": entry.url or None,
                 "name": entry.name,
                 "printed": entry.printed or entry.date,
-                "confirmed": entry.seen or None,
-                "read": entry.read,
+                "confirmed": entry.notes.seen or None,
+                "read": entry.notes.read,
             }
         )
     later_words = {}  # by fact: the day that the source which gives it changed it

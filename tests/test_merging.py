@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markup import CARDS, card, cards, show
 
-from oidobot import Entry, links_of, merge, parse_settings, title_artists
+from oidobot import Entry, Notes, links_of, merge, parse_settings, title_artists
 
 TODAY = "2027-03-01"
 
@@ -24,9 +24,10 @@ def settings(order="abc", **more):
 
 def entry(source, name="Luna Brava", time="20:00", path="e", **facts):
     url = f"https://{source}.example/{path}"
-    usual = {"date": "2027-06-05", "venue": "Sala Ceiba", "seen": TODAY, "page": url, "url": url}
-    usual["title_artists"] = title_artists(name)
-    return Entry(name, found_on=url, source=source, time=time, **usual | facts)
+    usual = {"date": "2027-06-05", "venue": "Sala Ceiba", "page": url, "url": url}
+    notes = {fact: facts.pop(fact) for fact in facts.keys() & Notes._fields}
+    notes = {"seen": TODAY, "title_artists": title_artists(name)} | notes
+    return Entry(name, found_on=url, time=time, notes=Notes(source, **notes), **usual | facts)
 
 
 def merged(*entries, using=None):

@@ -11,7 +11,7 @@ import time
 
 import pytest
 from bots import midday_zone
-from markup import NEXT_YEAR, document, json_ld, node, programme, show
+from markup import CARDS, NEXT_YEAR, cards, document, group_cards, json_ld, node, programme, show
 from scripts import kills
 from sites import Answer
 
@@ -244,3 +244,20 @@ def test_damaged_visits_cost_no_event(bot, serve, damage):
         damage = whole.replace(b"2027-03", damage.encode())[:-3]
     visits.write_bytes(damage)
     assert bot.run("--offline").status == 0 and len(bot.events) == 3
+
+
+def test_a_held_date_that_was_stored_among_an_entry_s_facts_still_runs_out(bot, serve):
+    site = serve({"/": cards(*group_cards(6))})
+    bot.configure(site.source(follow=[], **CARDS)).run()
+    site.pages["/"] = site.pages["/"].replace("1/6/2029", "pronto")
+    bot.run(day=1)
+    [file] = bot.state.glob("pages/sala/*.json")
+    record = json.loads(file.read_bytes())
+    del record["check"]
+    for entry in record["gave"]["entries"]:
+        entry |= entry.pop("notes")
+    file.write_text(json.dumps(record))
+    bot.run(day=7)
+    assert len(bot.events) == 6
+    bot.run(day=8)
+    assert len(bot.events) == 5
