@@ -1124,8 +1124,8 @@ class LogEntry(NamedTuple):
 
     def line(self) -> str:
         blanks = LogEntry._field_defaults
-        row = {key: value for key, value in self._asdict().items() if value != blanks.get(key)}
-        return json.dumps(row | {"time": stamp(self.time, "microseconds")}) + "\n"
+        fields = {key: value for key, value in self._asdict().items() if value != blanks.get(key)}
+        return json.dumps(fields | {"time": stamp(self.time, "microseconds")}) + "\n"
 
 
 def log_files(folder: Path) -> list[Path]:
@@ -1345,7 +1345,8 @@ class Ledger:
 # show       A performance in the real world, which the sites describe.
 # sitting    One of a show's starting times on one day, such as its 5 pm and its 8 pm.
 # entry      What one source says of one sitting, on a card or on the show's own page.
-# row        An entry, with the reason why the feed leaves it out, if it does.
+# row        An entry, with the reason why the feed leaves it out, if it does. In Templates and
+#            Outputs it is a line of the guide.
 # event      One item of the feed: the merged entries of every source that has that sitting.
 # concert    The stored record of an event. It keeps the event's id from day to day.
 # statement  What one source last said of a concert, as that record has it.
@@ -1355,6 +1356,7 @@ class Ledger:
 # hold       To keep a show in the feed for up to seven days, while its source cannot be read.
 # edit       A correction that the operator has typed in the settings.
 # lapse      An edit lapses when a seller later changes the fact that it corrected.
+# lag        A source lags when it still gives a concert's old date.
 # mend       New selectors for a source whose site has changed, as the `mend` command finds them.
 #
 # The sections, from the top:
@@ -1863,12 +1865,12 @@ def map_values(function: Callable[[Any], T], values: Mapping[str, Any]) -> dict[
     return {key: function(value) for key, value in values.items()}
 
 
-def without(keys: Collection[str], row: Mapping[str, Any]) -> Json:
-    return {key: value for key, value in row.items() if key not in keys}
+def without(keys: Collection[str], fields: Mapping[str, Any]) -> Json:
+    return {key: value for key, value in fields.items() if key not in keys}
 
 
-def without_blanks(row: Json) -> Json:
-    return {key: value for key, value in row.items() if value}
+def without_blanks(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if value}
 
 
 def flat(groups: Iterable[Iterable[T]]) -> list[T]:
@@ -2476,7 +2478,9 @@ DAWN = 6 * 60
 AFTERNOON = 14 * 60
 
 
-class Show(NamedTuple):
+class When(NamedTuple):
+    """A date that a text gives: one sitting, or a range of days."""
+
     date: str
     time: str | None = None
     end_date: str | None = None
@@ -3227,7 +3231,7 @@ class Day(NamedTuple):
         return None if closing < DAWN or (is_evening and closing <= NOON) else self.end
 
 
-def read_dates(text: str, today: date, zone: ZoneInfo, times: str, hour: str = "") -> list[Show]:
+def read_dates(text: str, today: date, zone: ZoneInfo, times: str, hour: str = "") -> list[When]:
     """One show for each listed day and sitting, or for a range. `hour` is a field for the time."""
     tokens = date_tokens(text, times, zone)
     mentions = find_mentions(tokens)
@@ -3248,7 +3252,7 @@ def read_dates(text: str, today: date, zone: ZoneInfo, times: str, hour: str = "
         end = day.last_day()
         clocks = clock_times(hours_on(day.start, time_field)) or clock_times(own_hours)
         for clock in clocks or [None]:
-            show = Show(
+            show = When(
                 date=str(day.start),
                 time=clock,
                 end_date=str(end) if end else None,
@@ -3327,7 +3331,7 @@ def weekday_tokens(text: str) -> list[Token]:
     return date_tokens(re.sub(r"(?<=sabado|omingo)s\b", "", text))
 
 
-def without_days(text: str, shows: list[Show], zone: ZoneInfo) -> list[Show]:
+def without_days(text: str, shows: list[When], zone: ZoneInfo) -> list[When]:
     """Some shows, less those on days such as "el 8 de marzo" or "los lunes".
 
     No day is taken out of a range, and a list is never emptied.
@@ -3495,7 +3499,7 @@ def agreed_status(statuses: Collection[str | None]) -> str | None:
     return status
 
 
-def date_field_status(text: str, shows: Sequence[Show]) -> str | None:
+def date_field_status(text: str, shows: Sequence[When]) -> str | None:
     """The status in a date text. It counts only if the text has no new date, and only one date."""
     folded = with_plain_labels(text)
     if NEW_DATE_NOTICE.search(folded) or not re.search(BAD_NEWS, folded):
@@ -3658,7 +3662,7 @@ def ends_abroad(place: str, home: str | None = None) -> bool:
 FILLER = CONNECTORS | words("""
     concierto conciertos concert vivo live tour gira world mundial latam latinoamerica colombia
     presenta presentan llega regresa boletas entradas invitados invitado especiales show evento""")
-GENRES = frozenset(WEEKDAYS) | words("""
+GENERIC_WORDS = frozenset(WEEKDAYS) | words("""
     festival fest feria fiesta fiestas noche noches gala ciclo temporada serie gran super musica
     musical recital apertura inaugural clausura cierre aniversario anos edicion vol dia dias
     navidad navideno navidenos navidena novena halloween carnaval rumba parranda serenata viejoteca
@@ -3673,8 +3677,8 @@ ENSEMBLES = words("""
     orquesta orchestra orchester orchestre philharmoniker philharmonic filarmonica filarmonia
     sinfonica camerata banda band coro choir duo dueto trio cuarteto quinteto sexteto septeto
     octeto quartet quintet ensamble ensemble grupo conjunto sonora""")
-COMMON = GENRES | TRIBUTE | ENSEMBLES | {"coral"}
-NO_ACT = FILLER | GENRES | TRIBUTE  # words of the trade, occasions and composers
+COMMON = GENERIC_WORDS | TRIBUTE | ENSEMBLES | {"coral"}
+NO_ACT = FILLER | GENERIC_WORDS | TRIBUTE  # words of the trade, occasions and composers
 NO_ACT |= words("""
     mejor mejores exitos canciones recordando historia leyenda leyendas legado voces llamo sonidos
     ritmos velada tarde especial estreno version programa ensayo audicion muestra concurso premios
@@ -3978,7 +3982,9 @@ def introduces_act(before: str, word: str) -> bool:
     occasion = set(terms(before))
     if word.startswith("presenta"):
         return word.endswith(" a") or bool(occasion & {"festival", "fest", "ciclo"})
-    return bool(occasion & (GENRES | TRIBUTE | {"concierto", "tour", "gira"}) - {"amor", "dia"})
+    return bool(
+        occasion & (GENERIC_WORDS | TRIBUTE | {"concierto", "tour", "gira"}) - {"amor", "dia"}
+    )
 
 
 # -- Titles: what their parts say
@@ -4225,7 +4231,9 @@ def is_headliner(name: str, following: Part) -> bool:
         return True
     if "|" not in following.lead or show & ENSEMBLES or "festival" in show:
         return False
-    is_own_name = show - FILLER - GENRES and not is_person(following.text)  # not "| EL CONCIERTO"
+    is_own_name = show - FILLER - GENERIC_WORDS and not is_person(
+        following.text
+    )  # not "| EL CONCIERTO"
     return following.kind is not Kind.CITY and name.isupper() and bool(is_own_name)
 
 
@@ -4805,7 +4813,7 @@ class Page:
             raise TooManyNights(f"its repeating shows give over {PAGE_NIGHTS:,} nights, the limit")
         return nights
 
-    def nights(self, show: Show, weekdays: Sequence[Token]) -> list[Show]:
+    def nights(self, show: When, weekdays: Sequence[Token]) -> list[When]:
         """The nights of a range that is on "todos los jueves"."""
         if not show.end_date:
             return [show]
@@ -4820,7 +4828,7 @@ class Page:
         hour: str = "",
         times: str = "",
         posted: date | None = None,
-    ) -> list[Show]:
+    ) -> list[When]:
         """The shows in a date text. `until` is the text of a separate field for the end, if any.
 
         A missing year is chosen as on the day that the text was `posted`, or else downloaded.
@@ -4845,9 +4853,9 @@ class Page:
             return [shows[0]._replace(end_date=whole.end_date)]
         return self.first_few(shows, "dates")
 
-    def first_show(self, text: str, times: str = "") -> Show:
+    def first_show(self, text: str, times: str = "") -> When:
         """The first show in a date text. Its date is blank if there is none."""
-        return first(self.read_dates(text, times=times)) or Show("")
+        return first(self.read_dates(text, times=times)) or When("")
 
     def posted_on(self, url: str) -> date | None:
         """The first of the month in a blog post's address (/2027/01/), if that month is past."""
@@ -6369,10 +6377,10 @@ def refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> Json:
     return values
 
 
-def read_sources(rows: Sequence[Json], shared_exclude: Sequence[str]) -> dict[str, Source]:
+def read_sources(typed_sources: Sequence[Json], shared_exclude: Sequence[str]) -> dict[str, Source]:
     sources = {}
-    for n, row in enumerate(rows):
-        source = Source(**row)
+    for n, typed in enumerate(typed_sources):
+        source = Source(**typed)
         if source.id in sources:
             raise BadUsage(f"sources[{n}]: the id {source.id!r} is repeated: give it another")
         if source.extract == "cards" and not source.select:
@@ -6388,35 +6396,35 @@ def read_sources(rows: Sequence[Json], shared_exclude: Sequence[str]) -> dict[st
     return sources
 
 
-def read_edit(position: int, row: Json) -> Edit:
+def read_edit(position: int, typed: Json) -> Edit:
     added = None
-    if "add" in row:
-        links = tuple(SellerLink(**link) for link in row["add"].pop("links", ()))
+    if "add" in typed:
+        links = tuple(SellerLink(**link) for link in typed["add"].pop("links", ()))
         url = links[0].url if links else ""
-        show = BLANK_ENTRY._replace(url=url, notes=Notes(EDIT, added_links=links), **row["add"])
+        show = BLANK_ENTRY._replace(url=url, notes=Notes(EDIT, added_links=links), **typed["add"])
         added = without_early_end(show)
     edit = Edit(
         position,
-        event=row.get("event", ""),
-        facts=row.get("set", {}),
-        hide="hide" in row,
-        same=unique(row.get("same", ())),
-        apart=list(map(without_tracking, row.get("apart", ()))),
+        event=typed.get("event", ""),
+        facts=typed.get("set", {}),
+        hide="hide" in typed,
+        same=unique(typed.get("same", ())),
+        apart=list(map(without_tracking, typed.get("apart", ()))),
         added=added,
     )
-    kinds = row.keys() & EDIT_KINDS.keys()
+    kinds = typed.keys() & EDIT_KINDS.keys()
     if len(kinds) != 1:
         raise BadUsage(
             f"{edit.place} needs just one of {', '.join(EDIT_KINDS)}; make an edit for each"
         )
     if bool(edit.event) != bool(kinds & {"set", "hide"}):
         raise BadUsage(f"{edit.place}: `event` goes with `set` and `hide`, and with nothing else")
-    if "set" in row and not edit.facts:
+    if "set" in typed and not edit.facts:
         raise BadUsage(f"{edit.place}.set is empty: name one of {', '.join(FACTS)}")
-    if "same" in row and len(edit.same) < 2:
+    if "same" in typed and len(edit.same) < 2:
         raise BadUsage(f"{edit.place}.same needs two different ids or more")
     pages = set(map(page_key, edit.apart))
-    if "apart" in row and not len(edit.apart) == len(pages) == 2:
+    if "apart" in typed and not len(edit.apart) == len(pages) == 2:
         raise BadUsage(f"{edit.place}.apart needs two different addresses, as `why` shows them")
     return edit
 
@@ -6691,12 +6699,12 @@ def dump(value: Any) -> Any:
         return map_values(dump, value)
     if type(value) not in STORED_KEYS:
         return list(map(dump, value))
-    row = {}
+    stored = {}
     for name, key in STORED_KEYS[type(value)].items():
         item = getattr(value, name)
         if item or item != value._field_defaults.get(name, ...):  # a blank default is left out
-            row[key] = item if type(item) in PLAIN_TYPES else dump(item)
-    return row
+            stored[key] = item if type(item) in PLAIN_TYPES else dump(item)
+    return stored
 
 
 def load(kind: Any, stored: Any) -> Any:
@@ -6861,20 +6869,20 @@ def last_listings(report: Report, pages: Iterable[CachedPage]) -> list[CachedPag
 
 def dump_page(page: CachedPage) -> bytes:
     """A page's record, ending with a checksum. Damage may leave the JSON valid."""
-    row = dump(page)
-    row["tried"] = f"{row.pop('tried_day', '')} {row.pop('tried_at', '')}"
-    text = to_json(row).removesuffix("}").encode()
+    stored = dump(page)
+    stored["tried"] = f"{stored.pop('tried_day', '')} {stored.pop('tried_at', '')}"
+    text = to_json(stored).removesuffix("}").encode()
     return text + RECORD_CHECK + f'{digest(text)}"}}'.encode()
 
 
 def load_page(data: bytes) -> CachedPage:
     """Read a page's record. One that an early release wrote has no checksum."""
-    row = json.loads(data)
+    stored = json.loads(data)
     text, _, _ = data.rpartition(RECORD_CHECK)
-    if "check" in row and row["check"] != digest(text):
+    if "check" in stored and stored["check"] != digest(text):
         raise ValueError("its checksum does not match")
-    row["tried_day"], _, row["tried_at"] = row["tried"].partition(" ")
-    page: CachedPage = load(CachedPage, row)
+    stored["tried_day"], _, stored["tried_at"] = stored["tried"].partition(" ")
+    page: CachedPage = load(CachedPage, stored)
     return page
 
 
@@ -9285,7 +9293,7 @@ def new_id(facts: Entry, taken: Collection[str]) -> str:
 # -- The latest change wins
 
 
-def latest_words(fact: str, statements: Iterable[Statement]) -> list[Statement]:
+def latest_changes(fact: str, statements: Iterable[Statement]) -> list[Statement]:
     """The statements of the sources that changed a fact most recently, the earliest value first."""
     standing = [one for one in statements if not one.withdrawn_on and one.source != EDIT]
     by_day = grouped(standing, lambda one: getattr(one, fact) and one.changed_on.get(fact))
@@ -9299,20 +9307,20 @@ def as_entry(statement: Statement) -> Entry:
     return BLANK_ENTRY._replace(notes=Notes(statement.source, statement.seen), **facts)
 
 
-def with_latest_words(event: Event, set_date: str | None, today: str) -> Event:
+def with_latest_changes(event: Event, set_date: str | None, today: str) -> Event:
     """An event with the date, time and venue of the source that changed each of them last."""
     dated = deciding_entry(event, set_date)
     if any(is_other_day(entry, dated, today) for entry in event.entries):
         event = on_date(event, dated, today)
     that_day = [one for one in event.concert.statements if not is_other_day(one, dated, today)]
     for fact in {"time", "venue"} - event.edited:
-        latest = list(map(as_entry, latest_words(fact, that_day)))
-        if latest and all(contradicts(word, event.facts, fact) for word in latest):
-            word = latest[0]
-            taken = [fact, "city"] if fact == "venue" and word.city else [fact]
+        latest = list(map(as_entry, latest_changes(fact, that_day)))
+        if latest and all(contradicts(changed, event.facts, fact) for changed in latest):
+            changed = latest[0]
+            taken = [fact, "city"] if fact == "venue" and changed.city else [fact]
             event = event._replace(
-                facts=event.facts._replace(**{name: getattr(word, name) for name in taken}),
-                origins={**event.origins, **dict.fromkeys(taken, word)},
+                facts=event.facts._replace(**{name: getattr(changed, name) for name in taken}),
+                origins={**event.origins, **dict.fromkeys(taken, changed)},
             )
     return event
 
@@ -9325,13 +9333,13 @@ def deciding_entry(event: Event, set_date: str | None) -> Entry:
     by_date = {entry.date: entry for entry in event.entries}
     if set_date in by_date or "date" in event.edited:
         return by_date.get(set_date, event.facts)
-    moved = first(map(as_entry, latest_words("date", event.concert.statements)))
+    moved = first(map(as_entry, latest_changes("date", event.concert.statements)))
     return moved or by_date.get(event.concert.sellers_date, event.facts)
 
 
-def contradicts(word: Entry, facts: Entry, fact: str) -> bool:
-    is_other = differ(getattr(word, fact), getattr(facts, fact))
-    return is_other and not (fact == "venue" and same_venue(Profile(word), Profile(facts)))
+def contradicts(entry: Entry, facts: Entry, fact: str) -> bool:
+    is_other = differ(getattr(entry, fact), getattr(facts, fact))
+    return is_other and not (fact == "venue" and same_venue(Profile(entry), Profile(facts)))
 
 
 def on_date(event: Event, dated: Entry, today: str) -> Event:
@@ -9601,7 +9609,7 @@ class Editor:
         """The events with their records and their final facts, in the feed's order."""
         for event in events:
             event = event._replace(concert=records[event.id])
-            self.events[event.id] = with_latest_words(event, self.set_date(event), self.today)
+            self.events[event.id] = with_latest_changes(event, self.set_date(event), self.today)
         for edit in filter(attrgetter("same"), self.edits):
             self.join(edit, records)
         sellers = dict(self.events)
@@ -10491,10 +10499,12 @@ def public_status(build: Build, settings: Settings) -> Json:
         is_secret = source.reads_files or any_match([FILE_ADDRESS], source.start)
         return re.sub(r"https?://([^/\s`]+)[^\s`]*", r"\1", text) if is_secret else text
 
-    rows = build.status["sources"]
+    statuses = build.status["sources"]
     return build.status | {
         "problems": [masked(problem.line, problem.source) for problem in build.problems],
-        "sources": [row | {"detail": masked(row["detail"], row["id"])} for row in rows],
+        "sources": [
+            status | {"detail": masked(status["detail"], status["id"])} for status in statuses
+        ],
     }
 
 
@@ -11724,7 +11734,7 @@ def billboard(entry: Entry) -> Json:
     return {**facts_of(entry), "title": title_of(entry), "area": area_name(entry.city)}
 
 
-def feed_row(event: Event) -> Json:
+def feed_fields(event: Event) -> Json:
     return {
         "id": event.id,
         **billboard(event.facts),
@@ -12262,16 +12272,16 @@ class Guide:
 # -- The bot's own page. It is made from the settings and the code's own limits.
 
 
-def bot_page(settings: Settings, rows: Sequence[Json], today: str) -> str:
+def bot_page(settings: Settings, statuses: Sequence[Json], today: str) -> str:
     identity = settings.identity
     items = []
-    for row in rows:
-        source = settings.sources[row["id"]]
+    for status in statuses:
+        source = settings.sources[status["id"]]
         never = settings.policy.never
         visited = [host for host in source.hosts if not is_under(f"//{host}", never)]
         hosts = html.escape(", ".join(unique(host.removeprefix("www.") for host in visited)))
         pace = f"pausa de {source.delay:g}\xa0s y máximo {source.cap} solicitudes al día"
-        if row["state"] not in ("disabled", "blocked"):
+        if status["state"] not in ("disabled", "blocked"):
             items.append(f"<li>{tag('b', source.name)} ({hosts}): {pace}.</li>")
     facts = map_values(lambda fact: html.escape(str(fact)), bot_facts(settings, today))
     facts["sources"] = "\n".join(items)
@@ -12367,7 +12377,7 @@ def publish(store: Store, build: Build, folder: Path) -> None:
     write_public(
         folder / "status.json", to_json(head | public_status(build, settings), indent=1) + "\n"
     )
-    feed = head | {"timezone": settings.zone.key, "events": list(map(feed_row, events))}
+    feed = head | {"timezone": settings.zone.key, "events": list(map(feed_fields, events))}
     write_public(folder / "events.json", json_lines(feed))
 
 
@@ -12593,7 +12603,7 @@ def is_same_name(example: Entry, name: str) -> bool:
     return artist_key(example.name) in artist_key(name)
 
 
-def worth(example: Entry, name: str, shows: Sequence[Show | Entry]) -> float:
+def worth(example: Entry, name: str, shows: Sequence[When | Entry]) -> float:
     """How well a row gives an example again: 0 if it does not, and 1 if it does in full."""
     dated = [show for show in shows if example.date in (None, show.date)]
     if not dated or not is_same_name(example, name):
@@ -12632,7 +12642,7 @@ def best_fields(fields: Iterable[Field]) -> list[Field]:
     return best[:4]
 
 
-def date_likeness(text: str, shows: Sequence[Show]) -> float:
+def date_likeness(text: str, shows: Sequence[When]) -> float:
     """A score for a date text. The best has a year, a time and little else."""
     has_spare_time = len(re.findall(r"(?<!\S)\d\d?:\d\d", text)) > len(shows)  # perhaps the doors'
     has_time = any(show.time for show in shows) and not has_spare_time
@@ -12663,7 +12673,7 @@ class CardFinder:
         self.shows = cache(self.read_shows)
         self.letters = cache(all_letters)
 
-    def read_shows(self, text: str) -> list[Show]:
+    def read_shows(self, text: str) -> list[When]:
         may_be_date = len(text) <= DATE_TEXT_LENGTH and MAY_BE_DATE.search(fold(text))
         return self.page.read_dates(text) if may_be_date else []
 
@@ -12703,8 +12713,8 @@ class CardFinder:
             names = best_fields(self.name_field(sample, one) for one in paths) if dates else []
             scale = len(cards) / len(spread) * self.fullness(sample)
             for name, when in product(names, dates):
-                rows = list(zip(name.values, when.values, strict=True))
-                score = self.score(path, rows[: len(spread)]) * self.share_of_examples(rows)
+                pairs = list(zip(name.values, when.values, strict=True))
+                score = self.score(path, pairs[: len(spread)]) * self.share_of_examples(pairs)
                 score *= scale * name.quality * when.quality
                 if score > best_score:
                     best = {
@@ -12859,33 +12869,33 @@ class CardFinder:
         glued = sum(self.text(one) != self.text(one, " ") for one in matches)  # "Luna<b>Gira</b>"
         return len(unique(map(self.text, blocks))) + glued or 1
 
-    def score(self, card_path: str, cards: Sequence[tuple[str, list[Show]]]) -> float:
+    def score(self, card_path: str, cards: Sequence[tuple[str, list[When]]]) -> float:
         """About how many shows some names and dates give. With no example, two must be coming."""
-        rows = list(filter(all, cards))
-        listed = {(name, shows[0].date) for name, shows in rows}
-        named = {name for name, _ in rows}
+        pairs = list(filter(all, cards))
+        listed = {(name, shows[0].date) for name, shows in pairs}
+        named = {name for name, _ in pairs}
         today = str(self.page.today)
-        coming = {name for name, shows in rows if (shows[-1].end_date or shows[-1].date) > today}
-        if not rows or (len(coming) < 2 and not self.examples):
+        coming = {name for name, shows in pairs if (shows[-1].end_date or shows[-1].date) > today}
+        if not pairs or (len(coming) < 2 and not self.examples):
             return 0
         score = (len(named) + len(listed)) / 2
         nights = max(Counter(name for name, _ in listed).values())
         days = {day for _, day in listed}
         if nights == len(days) >= len(listed) / 3 and len(named) > 2:
             score /= 2  # a name that stands beside the others on every date is a button's text
-        score *= math.sqrt(len(rows) / len(cards))  # the share of cards that have both
+        score *= math.sqrt(len(pairs) / len(cards))  # the share of cards that have both
         if "'" not in card_path:  # a bare tag also selects the site's news, whose dates are past
             score *= max(0.1, len(coming) / len(named))
         return score * (1 + plainness(card_path) / 10)
 
-    def share_of_examples(self, cards: Sequence[tuple[str, list[Show]]]) -> float:
+    def share_of_examples(self, cards: Sequence[tuple[str, list[When]]]) -> float:
         """A score of up to 1, for how well some names and dates give the examples again."""
         if not self.examples:
             return 1
-        rows = [row for row in cards if any(is_same_name(one, row[0]) for one in self.examples)]
-        given = mean(max((worth(one, *row) for row in rows), default=0) for one in self.examples)
+        pairs = [pair for pair in cards if any(is_same_name(one, pair[0]) for one in self.examples)]
+        given = mean(max((worth(one, *pair) for pair in pairs), default=0) for one in self.examples)
         # If a known show gets an unknown date, the path may have found a false date in its card.
-        dated = mean(any(worth(one, *row) for one in self.examples) for row in rows if row[1])
+        dated = mean(any(worth(one, *pair) for one in self.examples) for pair in pairs if pair[1])
         return given**3 * dated
 
 
@@ -13741,18 +13751,18 @@ def by_dotted_key(typed: Json) -> Json:
     return values
 
 
-def save_sources(file: Path, rows: Iterable[Json]) -> None:
+def save_sources(file: Path, sources: Iterable[Json]) -> None:
     """Replace some sources in the settings file. All the other text stays as it was typed."""
     data = file.read_bytes()
     codec = json.detect_encoding(data)
     text = data.decode(codec, "surrogateescape")
-    for row in rows:
+    for source in sources:
         members = json_items(text, text.index("{"))  # each key, and then its value
         start = {key.value: next(members).start for key in members}["sources"]
-        [old] = [item for item in json_items(text, start) if item.value["id"] == row["id"]]
+        [old] = [item for item in json_items(text, start) if item.value["id"] == source["id"]]
         is_on_one_line = "\n" not in text[old.start : old.end]
         is_unicode = text == decode(text.encode(codec, "surrogateescape"))
-        new = json.dumps(row, ensure_ascii=not is_unicode, indent=None if is_on_one_line else 2)
+        new = json.dumps(source, ensure_ascii=not is_unicode, indent=None if is_on_one_line else 2)
         line_start = re.findall(r"\r?\n[ \t]*", "\n" + text[: old.end])[-1]  # of its closing brace
         text = text[: old.start] + new.replace("\n", line_start) + text[old.end :]
     data = text.encode(codec, "surrogateescape")
@@ -13856,17 +13866,17 @@ def explain_event(event: Event) -> Json:
                 "read": entry.notes.read,
             }
         )
-    later_words = {}  # by fact: the day that the source which gives it changed it
+    changed_on = {}  # by fact: the day that the source which gives it changed it
     for fact, statement in product(known, event.concert.statements):
         if fact in statement.changed_on and statement.source == event.origins[fact].source:
-            later_words[fact] = statement.changed_on[fact]
+            changed_on[fact] = statement.changed_on[fact]
     return {
         **facts,
         "event": None if event.dropped else event.id,
         **drop_fields(event.dropped),
         "entries": entries,
         "origins": {fact: event.origins[fact].source.strip("()") for fact in known},
-        "later_words": later_words,
+        "later_words": changed_on,
     }
 
 
@@ -14178,11 +14188,11 @@ def read_page(gate: Gate, url: str, settings: Settings, fatal: Iterable[str]) ->
     reply, page = open_page(gate, url, settings, Purpose.TYPED)
     findings = []
     for finding in check_page(reply, page):
-        row = finding._asdict() | {"line": None}
+        fields = finding._asdict() | {"line": None}
         if finding.element is not None:
-            row.update(line=finding.element.sourceline, element=quotation(finding.element))
-        findings.append(row)
-    broken_rules = {row["rule"] for row in findings}
+            fields.update(line=finding.element.sourceline, element=quotation(finding.element))
+        findings.append(fields)
+    broken_rules = {fields["rule"] for fields in findings}
     extracted = preview(page, settings, str(page.today))
     return {
         **head_of(page)._asdict(),
@@ -14990,11 +15000,11 @@ class Call:
 
 def columns(keys: Sequence[str], items: Iterable[Json]) -> list[str]:
     """A table with a column for each key."""
-    rows = [keys]
+    table = [keys]
     for item in items:
-        rows.append([cell(item[key]) for key in keys])
-    widths = [min(60, max(map(len, column))) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)) for row in rows]
+        table.append([cell(item[key]) for key in keys])
+    widths = [min(60, max(map(len, column))) for column in zip(*table, strict=True)]
+    return ["  ".join(map(str.ljust, cells, widths)) for cells in table]
 
 
 def cell(value: Any) -> str:
@@ -15005,15 +15015,18 @@ def cell(value: Any) -> str:
 def status_lines(build: Build, news: Sequence[str] = ()) -> Iterator[str]:
     """The table of sources, what there is to say of them, any news, then the problems."""
     table = [
-        row | {"requests": f"{row['requests']}/{row['cap']}"} for row in build.status["sources"]
+        source | {"requests": f"{source['requests']}/{source['cap']}"}
+        for source in build.status["sources"]
     ]
     yield from columns("id state requests events dropped last_ok".split(), table)
     told = {"", *(problem.detail for problem in build.problems)}
-    notes = [row for row in table if row["detail"] not in told and row["state"] != "disabled"]
+    notes = [
+        source for source in table if source["detail"] not in told and source["state"] != "disabled"
+    ]
     if notes:
         yield ""
     for detail, sharing in grouped(notes, itemgetter("detail")).items():
-        yield f"{', '.join(row['id'] for row in sharing)}: {detail}"
+        yield f"{', '.join(source['id'] for source in sharing)}: {detail}"
     yield from ["", *news]
     yield f"{len(build.problems)} problem(s):" if build.problems else "No problems."
     for line in build.status["problems"]:
@@ -15152,13 +15165,13 @@ def command_review(call: Call) -> int:
     for source_id in sorted(chosen & build.catalogues.keys()):
         for entry, drop in build.catalogues[source_id].rows:
             if drop and drop.reason != "past":
-                row = {
+                fields = {
                     "name": entry.name,
                     "date": entry.date,
                     "url": entry.url,
                     **drop_fields(drop),
                 }
-                report["dropped"].append(row)
+                report["dropped"].append(fields)
                 lines.append(f"left out: {cell(entry.date)} {entry.name} ({drop.rule}) {entry.url}")
     call.show(report, lines)
     return 0
@@ -15301,7 +15314,7 @@ def command_mend(call: Call) -> int:
         lines += mend_lines(mend, call.settings, is_named=bool(named))
         if mend.source and mend.changed and (mend.known or named):
             to_save.append(mend.source)
-    saved = ", ".join(row["id"] for row in to_save)
+    saved = ", ".join(source["id"] for source in to_save)
     if to_save and call.args.write:
         save_sources(call.config, to_save)
         lines.append(f"Saved {saved} in {call.config}. `run --offline` now publishes the result.")
@@ -15316,7 +15329,7 @@ def find_mends(named: Sequence[Source], store: Store, config: Path) -> Iterator[
     """A mend for each named source, or else for each that has a problem."""
     build = dry_build(store)
     ailing = {problem.source for problem in build.problems}
-    typed = {row["id"]: row for row in typed_settings(config.read_bytes())["sources"]}
+    typed = {one["id"]: one for one in typed_settings(config.read_bytes())["sources"]}
     for source in named or [one for one in store.settings.enabled if one.id in ailing]:
         yield Mender(source, store, build).mend(typed[source.id])
 
@@ -15371,7 +15384,7 @@ def command_why(call: Call) -> int:
         _, *lines = chain(*map(why_lines, matches))  # the first line is blank
         call.show({"matches": matches}, lines)
         return 0
-    ailing = [row for row in build.status["sources"] if row["state"] != "ok"]
+    ailing = [source for source in build.status["sources"] if source["state"] != "ok"]
     lines = [f"Nothing that is stored fits {clean(text)!r}."]
     lines += map("{id} is {state}: {detail}".format_map, ailing)
     call.show({"matches": [], "sources": ailing}, lines)
