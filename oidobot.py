@@ -1345,8 +1345,8 @@ class Ledger:
 # show       A performance in the real world, which the sites describe.
 # sitting    One of a show's starting times on one day, such as its 5 pm and its 8 pm.
 # entry      What one source says of one sitting, on a card or on the show's own page.
-# row        An entry, with the reason why the feed leaves it out, if it does. In Templates and
-#            Outputs it is a line of the guide.
+# row        An entry, with the reason why the feed leaves it out, if it does.
+# guide row  One concert on one day, as the front page shows it.
 # event      One item of the feed: the merged entries of every source that has that sitting.
 # concert    The stored record of an event. It keeps the event's id from day to day.
 # statement  What one source last said of a concert, as that record has it.
@@ -1736,8 +1736,8 @@ class Concert(NamedTuple):
         return self.moves[-1].old_date if self.moves else None
 
 
-def statements_in(concerts: Iterable[Concert]) -> Iterator[Statement]:
-    return chain(*(concert.statements for concert in concerts))
+def statements_in(concerts: Iterable[Concert]) -> list[Statement]:
+    return flat(concert.statements for concert in concerts)
 
 
 class Claim(NamedTuple):
@@ -3025,7 +3025,7 @@ def with_listing_years(entries: list[Entry], today: date) -> list[Entry]:
     far_ahead = str(today + timedelta(days=FAR_AHEAD_DAYS))
     for order in (cards, cards[::-1]):
         early = order[: count_last_years([card[0] for card in order], str(today), far_ahead)]
-        past = {entry for entry in chain(*early) if (entry.date or "") > far_ahead}
+        past = {entry for entry in flat(early) if (entry.date or "") > far_ahead}
         if past:
             return [a_year_earlier(entry) if entry in past else entry for entry in entries]
     return entries
@@ -3081,7 +3081,7 @@ def figures_in(text: str) -> list[tuple[int, int]]:
 
 def without_unsure_dates(entries: Sequence[Entry]) -> list[Entry]:
     """A page's entries, less each date that reads both ways where the month may come first."""
-    figures = list(chain(*(figures_in(entry.printed) for entry in entries)))
+    figures = flat(figures_in(entry.printed) for entry in entries)
     has_day_first = any(day > 12 >= month for day, month in figures)
     has_month_first = any(month <= 12 < day for month, day in figures)
     kept = []
@@ -3611,7 +3611,7 @@ def find_venue(
     """The known venue that a text, or one part of it, names. It must be in the city's area."""
 
     def called(name: str) -> Venue | None:
-        namesakes = chain(*(venues.get(key, ()) for key in venue_keys(name)))
+        namesakes = flat(venues.get(key, ()) for key in venue_keys(name))
         fitting = [one for one in namesakes if not differ(area_of(city), area_of(one.city))]
         areas = {area_of(one.city) for one in fitting}
         return first(fitting) if city or len(areas) == 1 else None
@@ -4053,7 +4053,7 @@ def display_title(title: str, city: str | None, *site_names: str) -> str:
         return title
     for separator in SEPARATOR.finditer(fold_in_place(title)):
         rest = title[separator.end() :]
-        is_site = set(venue_keys(rest)).intersection(chain(*map(venue_keys, site_names)))
+        is_site = set(venue_keys(rest)).intersection(flat(map(venue_keys, site_names)))
         may_play = (ENSEMBLES | {"festival", "fest"}).intersection(terms(rest))
         if is_site and separator.start() and not may_play:
             return title[: separator.start()]
@@ -4250,7 +4250,7 @@ def is_lineup(text: str, acts: Sequence[str]) -> bool:
 def read_bill(text: str) -> list[str]:
     """The acts in a text that may be a line-up. It gives none if any of them cannot be an act."""
     items = (split_pair(item.strip()) for item in ALWAYS_BETWEEN_ACTS.split(text))
-    acts = list(filter(is_someone, chain(*items)))
+    acts = list(filter(is_someone, flat(items)))
     return acts if all(map(is_name, acts)) else []
 
 
@@ -4555,7 +4555,7 @@ def choose_facts(ranks: Ranks) -> Event:
         origins[fact] = first(stating(fact, ranks))
     known = {fact: entry for fact, entry in origins.items() if entry and getattr(entry, fact)}
     facts = {fact: getattr(entry, fact) for fact, entry in known.items()}
-    facts["categories"] = unique(chain(*(entry.categories for entry in chain(*ranks))))
+    facts["categories"] = unique(flat(entry.categories for entry in flat(ranks)))
     if hall and hall.notes.is_known_venue:
         facts["notes"] = ranks[0][0].notes._replace(is_known_venue=True)
     return Event(facts=ranks[0][0]._replace(**facts), origins=known, entries=ranks[0])
@@ -4577,7 +4577,7 @@ def name_origin(ranks: Ranks) -> Entry | None:
     """The most trusted entry that has a name, unless that was cut and another has it whole."""
     named = first(stating("name", ranks))
     if named and is_cut_short(named.name):
-        return first(one for one in chain(*ranks) if is_start_of(named.name, one.name)) or named
+        return first(one for one in flat(ranks) if is_start_of(named.name, one.name)) or named
     return named
 
 
@@ -4658,7 +4658,7 @@ def without_repeats(entries: Iterable[Entry]) -> list[Entry]:
                 break
         else:
             kept.append(entry)
-    return list(chain(*sittings.values()))
+    return flat(sittings.values())
 
 
 # == Extract functions
@@ -5004,7 +5004,7 @@ class Graph:
         start = json_text(node.get("startDate"))
         schedules = self.get(node, "eventSchedule")
         taken_back = set()
-        for text in chain(*(json_texts(schedule.get("exceptDate")) for schedule in schedules)):
+        for text in flat(json_texts(schedule.get("exceptDate")) for schedule in schedules):
             taken_back.add(self.page.first_show(text, self.times).date)
         weekly = [one for one in schedules if KNOWN_RULE.fullmatch(weekly_rule(one))]
         for schedule in schedules:
@@ -5143,7 +5143,7 @@ def why_unfit(node: Json, place: Place) -> str | None:
 def own_text(node: Json) -> str:
     """An event's own texts, without those of its venue, parts or offers."""
     pieces = []
-    for value in chain(*map(as_list, node.values())):
+    for value in flat(map(as_list, node.values())):
         if isinstance(value, dict) and "value" in value:  # a PropertyValue
             label = json_text(value) or json_text(value, "propertyID")
             pieces.append(f"{label} {json_text(value, 'value')}")
@@ -5197,7 +5197,7 @@ def join_syntaxes(json_ld: list[Entry], microdata: list[Entry]) -> list[Entry]:
         if counterparts:
             others.remove(nearest_in_time(entry, counterparts))
         shows += overlay([entry], counterparts) if counterparts else [entry]
-    return shows + list(chain(*unpaired.values()))
+    return shows + flat(unpaired.values())
 
 
 def written_day(entry: Entry) -> tuple[int, ...]:
@@ -5433,7 +5433,7 @@ def boxes_of(cards: Sequence[Element]) -> list[Element]:
     if len(cards) < 2:
         return list(cards)
     ladders = [[card, *card.iterancestors()] for card in cards]
-    cards_inside = Counter(chain(*ladders))
+    cards_inside = Counter(flat(ladders))
     heights = [sum(cards_inside[one] == 1 for one in ladder[1:]) for ladder in ladders]
     usual = sorted(heights)[(len(heights) - 1) // 2]
     return [ladder[min(height, usual)] for ladder, height in zip(ladders, heights, strict=True)]
@@ -5448,7 +5448,7 @@ def badge_statuses(
     for card, box in zip(named, boxes_of(named), strict=True):
         badges = (one for one in notices_in(box) if is_badge(one, card, select))
         said[card] = {read_status(text_of(badge)) for badge in badges}
-    counts = Counter(chain(*said.values()))
+    counts = Counter(flat(said.values()))
     template = {status for status, count in counts.items() if count == len(said) > 1}
     if counts["sold_out"] >= max(TEMPLATE_CARDS, len(said) // 2 + 1):
         template.add("sold_out")
@@ -6436,7 +6436,7 @@ def without_early_end(entry: Entry) -> Entry:
 def index_venues(venues: Iterable[Venue]) -> dict[str, list[Venue]]:
     index = defaultdict(list)
     for venue in venues:
-        for key in unique(chain(*map(venue_keys, [venue.name, *venue.aliases]))):
+        for key in unique(flat(map(venue_keys, [venue.name, *venue.aliases]))):
             index[key].append(venue)
     return index
 
@@ -7192,7 +7192,7 @@ def newest_shows(listings: Iterable[Mapping[str, ListedShow]]) -> Iterator[Liste
                 )
     for linked in grouped(shows.values(), attrgetter("url")).values():
         texts = set()  # these change with the cards, and not with the settings
-        for card in chain(*(show.cards for show in linked)):
+        for card in flat(show.cards for show in linked):
             texts.add(str([card.name, card.printed, card.venue, card.city, card.status]))
         cards_hash = digest("".join(sorted(texts))) if texts else ""
         shares_page = sum(bool(show.cards) for show in linked) > 1
@@ -7731,7 +7731,7 @@ class Catalogue:
             if original:
                 translation = Drop("not music", f"it is a translation of {original}")
             read_at = unique([show.url, *(card.found_on for card in show.cards)])
-            addresses = unique(chain(*(self.addresses.get(url, ()) for url in read_at)))
+            addresses = unique(flat(self.addresses.get(url, ()) for url in read_at))
             for entry in self.entries_of(show):
                 listed = entry.notes.lost_after or show.seen
                 seen = min(entry.notes.seen, listed)
@@ -8687,7 +8687,7 @@ def group_day(profiles: Group) -> list[Group]:
         return [profiles]
     copies = {equals[0]: equals for equals in grouped(profiles, likeness).values()}
     groups = group_distinct(list(copies))
-    return [list(chain(*(copies[profile] for profile in group))) for group in groups]
+    return [flat(copies[profile] for profile in group) for group in groups]
 
 
 def likeness(profile: Profile) -> tuple[object, ...]:
@@ -9226,9 +9226,9 @@ def has_apart_edit(a: Event, b: Event, edits: Iterable[Edit]) -> bool:
 
 def remade(*events: Event) -> Event:
     """One event from all the entries of some, by the usual rules for facts."""
-    claims = list(chain(*(event.claims for event in events)))
+    claims = flat(event.claims for event in events)
     entries = sorted({claim.entry for claim in claims}, key=repr)
-    lenders = unique(chain(*(event.lenders for event in events)))
+    lenders = unique(flat(event.lenders for event in events))
     return make_event(list(map(Profile, entries)), lenders)._replace(claims=claims)
 
 
@@ -10320,9 +10320,9 @@ def has_dead_card(listings: Sequence[Extraction]) -> bool:
 
 
 def follow_problems(listings: Sequence[Extraction], source: Source) -> Iterator[Problem]:
-    cards = chain(*(listing.entries for listing in listings))
+    cards = flat(listing.entries for listing in listings)
     link = first(card.page for card in cards if card.has_own_page and source.may_read(card.page))
-    taken = chain(*(chain(listing.pages, listing.listings) for listing in listings))
+    taken = flat(chain(listing.pages, listing.listings) for listing in listings)
     if source.follow and link and not any(is_followed(url, source) for url in taken):
         yield Problem(
             f"{source.id}'s `follow` matches no link",
@@ -10509,7 +10509,7 @@ def public_status(build: Build, settings: Settings) -> Json:
 
 
 def with_reports(feed: Feed, standings: Mapping[str, Standing], store: Store) -> Build:
-    events = Counter(chain(*(event.sources for event in feed.events)))
+    events = Counter(flat(event.sources for event in feed.events))
     every_claim = flat(event.claims for event in chain(feed.events, feed.withheld))
     claims = grouped(every_claim, attrgetter("entry.source"))
     reports = dict(feed.state.reports)
@@ -12107,7 +12107,7 @@ def concert_files(
     build: Build, blocks: Mapping[str, str], settings: Settings, today: str
 ) -> Iterator[tuple[str, str]]:
     """The name and text of a page and a calendar for each event, and of a page for each old id."""
-    former_ids = set(chain(*(concert.former_ids for concert in build.state.concerts.values())))
+    former_ids = set(flat(concert.former_ids for concert in build.state.concerts.values()))
     for event_id, concert in build.state.concerts.items():
         if concert.has_notice and event_id not in former_ids:
             for own_id in [event_id, *concert.former_ids]:
@@ -12152,7 +12152,7 @@ class Guide:
         self.events = build.feed.events
         self.settings = settings
         self.today = today
-        self.aliases = {venue.name: venue.aliases for venue in chain(*settings.venues.values())}
+        self.aliases = {venue.name: venue.aliases for venue in flat(settings.venues.values())}
         days = (concert.first_seen or "" for concert in build.state.concerts.values())
         # The first day's events are not marked as new, because all of them would be.
         self.first_day = min(days, default="")
@@ -12427,8 +12427,8 @@ def forbidden_addresses(state: State, store: Store) -> set[str]:
     forbidden = set()
     for source_id, own in grouped(statements, attrgetter("source")).items():
         copies = state.robots.get(source_id, RobotsCopies()).copies
-        remembered = set(chain(*(statement.addresses for statement in own)))
-        stored = chain(*(page.addresses for page in store.cache(source_id).pages.values()))
+        remembered = set(flat(statement.addresses for statement in own))
+        stored = flat(page.addresses for page in store.cache(source_id).pages.values())
         for site, urls in grouped(remembered.difference(stored), robots_address).items():
             rules = read_robots(copies.get(site, b""), policy.robots_name("bot"))
             forbidden |= {
@@ -12738,7 +12738,7 @@ class CardFinder:
                 near.update(islice(element.iterancestors(), 8))
                 for sibling in [element, *find(element, NEIGHBOURS)]:
                     near.update([sibling, *sibling])
-        paths = sorted(set(chain(*map(paths_to, near))))
+        paths = sorted(set(flat(map(paths_to, near))))
         paths.sort(key=plainness, reverse=True)
         by_cards = grouped(paths, lambda path: tuple(find(self.root, path)))
         return {cards: same[0] for cards, same in by_cards.items() if are_cards(cards)}
@@ -12754,7 +12754,7 @@ class CardFinder:
     def fullness(self, cards: Sequence[Element]) -> float:
         """A score of up to 1, for how many of the examples' links and facts the cards contain."""
         letters = " ".join(map(self.letters, cards))
-        links = set(chain(*(self.page.links(card, "ancestor::a/@href | .") for card in cards)))
+        links = set(flat(self.page.links(card, "ancestor::a/@href | .") for card in cards))
         are_present = [example.url in links for example in self.examples if example.url]
         for example in self.examples:
             facts = unique([example.venue, example.city, *example.categories])
@@ -12816,7 +12816,7 @@ class CardFinder:
             quality /= 2
         if any(map(UNIX_TIME.fullmatch, dated)):  # sites often count these in their own time zone
             quality *= 0.8
-        given = {show.date for show in chain(*dated.values())}
+        given = {show.date for show in flat(dated.values())}
         quality *= self.weight(example.date in given for example in self.examples)
         return Field(path, list(map(self.shows, printed)), quality)
 
@@ -12837,7 +12837,7 @@ class CardFinder:
             for heading in self.find(card, path.partition("/")[0]):
                 headings.add(heading)
                 depths.append(len(set(heading.iterancestors()).difference(card.iterancestors())))
-        inside = chain(*(heading.iter() for heading in headings))
+        inside = flat(heading.iter() for heading in headings)
         contains_cards = not path.startswith("ancestor") and set(cards).intersection(inside)
         if len(headings) < 2 or contains_cards:
             return dates._replace(quality=0)
@@ -12864,7 +12864,7 @@ class CardFinder:
     def pieces(self, card: Element, path: str) -> int:
         """How many separate texts a path selects. A name should be only one."""
         matches = only(Element, self.find(card, path))
-        inside = chain(*(match.iter() for match in matches))
+        inside = flat(match.iter() for match in matches)
         blocks = [one for one in inside if one in matches or one.tag not in INLINE_TAGS]
         glued = sum(self.text(one) != self.text(one, " ") for one in matches)  # "Luna<b>Gira</b>"
         return len(unique(map(self.text, blocks))) + glued or 1
@@ -13112,7 +13112,7 @@ class FieldFinder:
 
     def tickets_path(self) -> str | None:
         """The path to links that lead off the site and say that they sell tickets."""
-        for anchor in chain(*(sample.element.iter("a") for sample in self.samples)):
+        for anchor in flat(sample.element.iter("a") for sample in self.samples):
             sells = SELLS_TICKETS.search(text_of(anchor))
             link = first(self.page.links(anchor, "@href"))
             if sells and link and not is_under(link, [bare_host(self.page.url)]):
@@ -13307,7 +13307,7 @@ def entries_by(how: Json, page: Page) -> list[Entry]:
 def count_given(examples: Iterable[Entry], entries: Iterable[Entry]) -> int:
     """How many examples some entries give again, by name and date."""
     by_date = grouped(entries, attrgetter("date"))
-    by_date[None] = list(chain(*by_date.values()))
+    by_date[None] = flat(by_date.values())
     return sum(
         any(is_same_name(example, entry.name) for entry in by_date.get(example.date, []))
         for example in examples
@@ -13669,7 +13669,7 @@ class Mender:
         """A `follow` that matches none of the cards' links becomes what those links begin with."""
         if not source.follow:
             return {}
-        entries = chain(*(entries_by({}, page) for page in self.opened_listings(source)))
+        entries = flat(entries_by({}, page) for page in self.opened_listings(source))
         links = [one.page for one in entries if one.has_own_page and source.may_read(one.page)]
         return {} if any(is_followed(link, source) for link in links) else follow_for(links)
 
@@ -13800,7 +13800,7 @@ def stored_events(store: Store, build: Build) -> Iterator[Event]:
     """The feed's events, then each stored entry that is in none, as an event that was dropped."""
     events = [*build.feed.events, *build.feed.withheld]
     yield from events
-    used = set(chain(*(event.all_entries for event in events)))
+    used = set(flat(event.all_entries for event in events))
     for folder in sorted(store.folder.glob("pages/*/")):
         for entry, drop in unique(left_out(folder.name, store, build)):
             if entry not in used:
@@ -13845,7 +13845,7 @@ def is_sought(text: str, event: Event, ids: Mapping[object, list[str]]) -> bool:
             if address in {*addresses_of(entry), *map(page_key, entry.tickets)}:
                 return True
     names = [event.facts.name, *event.facts.artists, event.facts.venue or ""]
-    names += chain(*((entry.name, entry.notes.card_name) for entry in entries))
+    names += flat((entry.name, entry.notes.card_name) for entry in entries)
     words_of_names = " " + " ".join(terms(" ".join(names)))
     sought = terms(text)
     return bool(sought) and all(f" {word}" in words_of_names for word in sought)
@@ -14441,10 +14441,10 @@ def related_pages(page: Page, keys: Collection[str]) -> list[str]:
     """The pages whose addresses share words with a page. A rare word counts for more."""
     own_names = names_of_page(page)
     names = {key: names_in(key) for key in keys}
-    site_topics = topics([*own_names, *chain(*names.values())])
-    own_topics = site_topics.intersection(chain(*own_names))
-    shared = {key: own_topics.intersection(chain(*names[key])) for key in keys}
-    counts = Counter(chain(*shared.values()))
+    site_topics = topics([*own_names, *flat(names.values())])
+    own_topics = site_topics.intersection(flat(own_names))
+    shared = {key: own_topics.intersection(flat(names[key])) for key in keys}
+    counts = Counter(flat(shared.values()))
     everywhere = {word for word, count in counts.items() if count > max(10, len(keys) / 2)}
     weights = {}
     for key, own in shared.items():
@@ -14477,9 +14477,9 @@ def topics(names: Sequence[Sequence[str]]) -> set[str]:
     Those are short, and they hardly ever end a name. So a short word is a topic only if it often
     ends one. A word of middle length is also a topic if it mostly opens one, as in a series.
     """
-    uses = Counter(chain(*names))
-    openings = Counter(chain(*(name[:1] for name in names)))
-    endings = Counter(chain(*(name[-1:] for name in names)))
+    uses = Counter(flat(names))
+    openings = Counter(flat(name[:1] for name in names))
+    endings = Counter(flat(name[-1:] for name in names))
     found = set()
     for word, count in uses.items():
         is_series = len(word) > SHORT_WORD and openings[word] > count / 2
@@ -14627,7 +14627,7 @@ def by_section(urls: Sequence[str]) -> Sequence[tuple[str, str]]:
     for url in sorted(urls, key=lambda url: ("?" in url, len(paths[url]))):
         section = paths[url][0] if paths[url][0] in folders else ""
         sections[section].append((section, url))
-    return unique(chain(*zip_longest(*sorted(sections.values(), key=len, reverse=True))))
+    return unique(flat(zip_longest(*sorted(sections.values(), key=len, reverse=True))))
 
 
 def llms_text(front: Page, sections: Mapping[str, list[PageHead]]) -> str:
@@ -14635,7 +14635,7 @@ def llms_text(front: Page, sections: Mapping[str, list[PageHead]]) -> str:
     host = host_of(front.url)
     if refresh_target(front) or "://" in (home.title or ""):  # a redirect stub has no useful title
         home = home._replace(title=host)
-    heads = [home, *chain(*sections.values())]
+    heads = [home, *flat(sections.values())]
     repeated = repeated_title_part(heads)
     name = llms_inline(first_text(front.root, SITE_NAME) or repeated or home.title or host)
     paragraph = first_text(front.root, FIRST_LONG_PARAGRAPHS)
@@ -15381,7 +15381,7 @@ def command_why(call: Call) -> int:
         explain_event(one) for one in stored_events(store, build) if is_sought(text, one, ids)
     ]
     if matches:
-        _, *lines = chain(*map(why_lines, matches))  # the first line is blank
+        _, *lines = flat(map(why_lines, matches))  # the first line is blank
         call.show({"matches": matches}, lines)
         return 0
     ailing = [source for source in build.status["sources"] if source["state"] != "ok"]
@@ -15445,7 +15445,7 @@ def logged_requests(files: Iterable[Path], host: str, source_id: str) -> list[Js
     """Each request to a host or for a source, with its reply where one was logged."""
     requests = []
     unanswered: dict[str, Json] = {}
-    for entry in chain(*map(read_log, files)):
+    for entry in flat(map(read_log, files)):
         is_to_host = host and (host in entry.server or is_under(entry.url, [host]))
         if entry.role and (is_to_host or entry.source == source_id):
             unanswered[entry.url] = {
@@ -15559,7 +15559,7 @@ def run_tool(call: Call, role: str, tool: Tool, lines: Callable[[Json], Iterable
 
 def command_read(call: Call) -> int:
     """read one page: title, description, site check, accessibility and events"""
-    typed = chain(*(rules.split(",") for rules in call.args.fail_on))
+    typed = flat(rules.split(",") for rules in call.args.fail_on)
     fatal = unique(one_of(RULES)(rule.strip(), "--fail-on") for rule in typed)
     return run_tool(call, "reader", partial(read_page, fatal=fatal), read_lines)
 
@@ -15631,7 +15631,7 @@ def command_watch(call: Call) -> int:
             if notice and call.tell(receiver, notice, store):
                 unsent = [one for one in store.state.unsent if one.receiver != receiver]
                 store.save(store.state._replace(unsent=unsent))
-    lines = list(chain(*map(watch_lines, pages)))
+    lines = flat(map(watch_lines, pages))
     call.show({"pages": pages}, lines or ["`watch` lists no page."])
     return int(any(page["error"] for page in pages))
 
