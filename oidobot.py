@@ -1878,6 +1878,11 @@ def flat(groups: Iterable[Iterable[T]]) -> list[T]:
     return list(chain.from_iterable(groups))
 
 
+def values_of(record: object, names: Iterable[str]) -> Json:
+    """Some of a record's fields, by name."""
+    return {name: getattr(record, name) for name in names}
+
+
 def unique(items: Iterable[T | None]) -> tuple[T, ...]:
     """The items that are not blank, each once, in order."""
     return tuple(dict.fromkeys(filter(None, items)))
@@ -3018,10 +3023,15 @@ def date_in(year: int, mention: Mention, must_fit_weekday: bool) -> date | None:
     return None
 
 
+def dated_cards(entries: Iterable[Entry]) -> list[list[Entry]]:
+    """The entries of each card that has a date, in the listing's order."""
+    dated = filter(attrgetter("date"), entries)
+    return list(grouped(dated, attrgetter("name", "page", "printed")).values())
+
+
 def with_listing_years(entries: list[Entry], today: date) -> list[Entry]:
     """A listing in date order may start with past shows, which must not become next year's."""
-    dated = filter(attrgetter("date"), entries)
-    cards = list(grouped(dated, attrgetter("name", "page", "printed")).values())
+    cards = dated_cards(entries)
     far_ahead = str(today + timedelta(days=FAR_AHEAD_DAYS))
     for order in (cards, cards[::-1]):
         early = order[: count_last_years([card[0] for card in order], str(today), far_ahead)]
@@ -3037,7 +3047,7 @@ def count_last_years(cards: Sequence[Entry], today: str, far_ahead: str) -> int:
     They are those before the place where the guessed dates jump back by about a year.
     """
     days = [card.date or "" for card in cards]
-    steps = [days_between(day, following) for day, following in pairwise(days)]
+    steps = list(starmap(days_between, pairwise(days)))
     turn = first(n for n, step in enumerate(steps, start=1) if step <= LEAD_DAYS - 365)
     if len(cards) < ORDERED_CARDS or not turn or steps[turn - 1] < -366:
         return 0
@@ -4633,7 +4643,7 @@ def sittings_under(card: Entry, others: Sequence[Entry]) -> list[tuple[Entry, En
 def on_dates(undated: Entry, others: Iterable[Entry], keeps_times: bool) -> Iterator[Entry]:
     """Put the facts and times of a page that gives no date on each of the other entries' dates."""
     tokens = date_tokens(undated.printed)
-    page_facts = {fact: getattr(undated, fact) for fact in PAGE_FACTS}
+    page_facts = values_of(undated, PAGE_FACTS)
     for other in others:
         times: Sequence[str | None] = []
         if other.date and not (keeps_times and other.time):
@@ -5577,8 +5587,7 @@ LABELLED_VENUE = re.compile(  # an export may run the next line's label into it:
 
 def labelled_venue(description: str) -> str:
     """The hall in a description that says "Lugar: Sala Ceiba"."""
-    lines = re.sub(r"(?i)<br|</(p|li|div|h\d)\b", r"\n\g<0>", description)
-    match = LABELLED_VENUE.search(html.unescape(without_tags(lines, gap="")))
+    match = LABELLED_VENUE.search(html.unescape(without_tags(without_common_tags(description), "")))
     return match[1] if match else ""
 
 
@@ -6959,7 +6968,7 @@ class PageCache:
 
         Nothing is synced. If a power cut damages a file, the page is asked for again.
         """
-        dates = {name: getattr(page, name) for name in VISIT_FIELDS}
+        dates = values_of(page, VISIT_FIELDS)
         is_only_visited = page.url in self.pages and page == self.pages[page.url]._replace(**dates)
         if is_only_visited and body is None and not page.lists_shows:
             with io.FileIO(self.visits, "a") as visits:
@@ -7209,10 +7218,8 @@ def is_recent(show: ListedShow, today: str) -> bool:
 
 def archive_limit(page: CachedPage) -> str:
     """If a listing runs newest first: the latest day that its next page may have without a year."""
-    dated = filter(attrgetter("date"), page.last_result.entries)
-    cards = grouped(dated, attrgetter("name", "page", "printed")).values()
-    days = [card[0].date or "" for card in cards]
-    steps = [days_between(day, following) for day, following in pairwise(days)]
+    days = [card[0].date or "" for card in dated_cards(page.last_result.entries)]
+    steps = list(starmap(days_between, pairwise(days)))
     steps_back = sum(step < 0 for step in steps)
     out_of_place = sum(step > 0 for step in steps)
     is_newest_first = steps_back >= 2 and out_of_place <= steps_back // 10
@@ -8837,7 +8844,7 @@ def links_of(event: Event, settings: Settings) -> list[SellerLink]:
             own_pages += entry.notes.added_links
             continue
         source = settings.sources[entry.source]
-        said.setdefault(source.name, {fact: getattr(entry, fact) for fact in LINK_FACTS})
+        said.setdefault(source.name, values_of(entry, LINK_FACTS))
         url = entry.url if is_linkable(entry.url, settings) else entry.found_on
         is_listing = entry.is_card and url == entry.found_on
         if url == entry.found_on and (entry.is_from_file or (is_listing and source.reads_files)):
@@ -8936,7 +8943,7 @@ def statement_of(entry: Entry, sitting: str | None = None) -> Statement:
         url="" if entry.is_only_listed else entry.page,
         addresses=entry.notes.addresses,
         seen=entry.notes.listed,
-        **{fact: getattr(entry, fact) for fact in ("name", "end_date", *KEPT_FACTS)},
+        **values_of(entry, ("name", "end_date", *KEPT_FACTS)),
     )
 
 
@@ -9303,7 +9310,7 @@ def latest_changes(fact: str, statements: Iterable[Statement]) -> list[Statement
 
 def as_entry(statement: Statement) -> Entry:
     """A statement's facts as an entry with no name and no link, to be the origin of a fact."""
-    facts = {fact: getattr(statement, fact) for fact in ("date", "end_date", *FOLLOWED_FACTS)}
+    facts = values_of(statement, ("date", "end_date", *FOLLOWED_FACTS))
     return BLANK_ENTRY._replace(notes=Notes(statement.source, statement.seen), **facts)
 
 
@@ -9319,7 +9326,7 @@ def with_latest_changes(event: Event, set_date: str | None, today: str) -> Event
             changed = latest[0]
             taken = [fact, "city"] if fact == "venue" and changed.city else [fact]
             event = event._replace(
-                facts=event.facts._replace(**{name: getattr(changed, name) for name in taken}),
+                facts=event.facts._replace(**values_of(changed, taken)),
                 origins={**event.origins, **dict.fromkeys(taken, changed)},
             )
     return event
@@ -9361,7 +9368,7 @@ def on_date(event: Event, dated: Entry, today: str) -> Event:
 
 def example_of(statement: Statement) -> Entry:
     """All that a statement has kept of its entry."""
-    facts = {fact: getattr(statement, fact) for fact in ("name", "url", *KEPT_FACTS)}
+    facts = values_of(statement, ("name", "url", *KEPT_FACTS))
     return as_entry(statement)._replace(**facts)
 
 
@@ -9391,7 +9398,7 @@ def versions_of(event: Event) -> list[tuple[str, Json]]:
     """Each source's id, with its values for the event's disputed facts, if it gives any."""
     versions = {}
     for entry in event.entries:
-        if values := without_blanks({fact: getattr(entry, fact) for fact in event.disputed}):
+        if values := without_blanks(values_of(entry, event.disputed)):
             versions[entry.source] = values
     return sorted(versions.items(), key=lambda one: digest(f"{event.id} {one[0]}"))
 
@@ -9726,11 +9733,6 @@ def feed_order(event: Event) -> tuple[str | None, ...]:
     return event.facts.date, event.facts.time or "", event.facts.name, event.id
 
 
-def facts_of(entry: Entry) -> Json:
-    """The facts of an entry that an edit can set."""
-    return {fact: getattr(entry, fact) for fact in FACTS}
-
-
 def correction_key(event_id: str, fact: str, value: Any) -> str:
     return digest(to_json([event_id, fact, value]))
 
@@ -9828,7 +9830,7 @@ def record_of(event: Event, records: Mapping[str, Concert], ids: set[str], today
         if records[other].is_published:
             former_ids.update([other, *records[other].former_ids])
     links = sorted((link.seller, link.url) for link in event.links)
-    facts = list(facts_of(event.facts).values())
+    facts = list(values_of(event.facts, FACTS).values())
     return event.concert._replace(
         seen=today,
         facts_hash=digest(to_json([facts, links, *versions_of(event)])),
@@ -9944,7 +9946,7 @@ def republished(
     if not event:
         return new._replace(is_published=False, has_notice=old.is_published or old.has_notice)
     published = {
-        **facts_of(event.facts),
+        **values_of(event.facts, FACTS),
         "artists": list(event.facts.artists),
         "title": title_of(event.facts),
         "sources": sorted(event.sources),
@@ -11731,7 +11733,7 @@ DISPUTE_PHRASES: dict[str, Callable[[str], str]] = {
 
 def billboard(entry: Entry) -> Json:
     """The facts that are published of a show."""
-    return {**facts_of(entry), "title": title_of(entry), "area": area_name(entry.city)}
+    return {**values_of(entry, FACTS), "title": title_of(entry), "area": area_name(entry.city)}
 
 
 def feed_fields(event: Event) -> Json:
@@ -12933,13 +12935,6 @@ class Sample(NamedTuple):
     example: Entry = BLANK_ENTRY
 
 
-class LinkMerit(NamedTuple):
-    """How well a path gives the cards' links. The first count matters most."""
-
-    known: int  # how many of the known shows' links it gives
-    on_site: int  # how many different links it gives, or 0 if any leads off the site
-
-
 class FieldFinder:
     """Looks for the path to a fact: by its known values, or else by what the texts look like."""
 
@@ -13141,14 +13136,12 @@ class FieldFinder:
                 options.append(f"concat('{start}', {path}, '{end}')")
         return options
 
-    def link_merit(self, path: str) -> LinkMerit:
+    def link_merit(self, path: str) -> tuple[int, int]:
+        """How many known links a path gives, and then how many links, if all are on the site."""
         found = unique(first(self.page.links(sample.element, path)) for sample in self.samples)
         known = {page_key(sample.example.url) for sample in self.samples}
         is_on_site = all(is_under(url, [bare_host(self.page.url)]) for url in found)
-        return LinkMerit(
-            known=len(known.intersection(map(page_key, found))),
-            on_site=len(found) if is_on_site else 0,
-        )
+        return len(known.intersection(map(page_key, found))), len(found) if is_on_site else 0
 
     def link_path(self, name_path: str, paths: Sequence[str], old: str | None) -> str | None:
         """The shortest path to the known links, or else to most cards' own links on the site.
@@ -13156,13 +13149,12 @@ class FieldFinder:
         The old path stays if it gives as many known links as any other.
         """
         options = sorted(self.link_options(name_path, paths), key=len)
-        merits = {path: self.link_merit(path) for path in unique([old, *options])}
-        if not merits:
-            return None
-        best = max(merits, key=merits.__getitem__)
-        if old and merits[old].known >= max(1, merits[best].known):
+        best = max(unique([old, *options]), key=self.link_merit, default=NOTHING)
+        known, on_site = self.link_merit(best)
+        known_by_old, _ = self.link_merit(old or NOTHING)
+        if known_by_old >= max(1, known):
             return old
-        return best if merits[best].known or merits[best].on_site > 1 else None
+        return best if known or on_site > 1 else None
 
 
 def is_time_field(text: str) -> bool:
@@ -13852,7 +13844,7 @@ def is_sought(text: str, event: Event, ids: Mapping[object, list[str]]) -> bool:
 
 
 def explain_event(event: Event) -> Json:
-    facts = facts_of(event.facts)
+    facts = values_of(event.facts, FACTS)
     known = [fact for fact in FACTS if facts[fact] and fact in event.origins]
     entries = []
     for entry in unique(event.all_entries):
