@@ -1272,7 +1272,8 @@ class Ledger:
             log = io.FileIO(self.folder / f"{day}.jsonl", "a+")
             size = log.tell()
             if size and os.pread(log.fileno(), 1, size - 1) != b"\n":
-                line = b"\n" + line  # the last one was left torn
+                # The last line was left unfinished, so end it first.
+                line = b"\n" + line
         while line:  # a full disk may take only a part, and raises an error on the next write
             line = line[log.write(line) :]
         self.logs[day] = log
@@ -3313,7 +3314,7 @@ def shared_hours(days: Sequence[Day], tail: Sequence[Token]) -> Iterator[list[Ho
 
 
 def next_hours(later: Sequence[Day], listed: Collection[date]) -> list[Hour]:
-    """The first times after a day. They do not apply if an earlier day is named again first."""
+    """The times of the next day that has any. The search stops at a day that is named again."""
     new = takewhile(lambda day: day.start not in listed, later)
     return first(day.hours or day.closing_hours for day in new) or []
 
@@ -4336,7 +4337,8 @@ def complete(entry: Entry, source: Source, settings: Settings) -> Entry:
     known = settings.artists
     is_ticket = entry.status == "sold_out" and texts_of_kind(Kind.TICKET, entry.name)
     return located._replace(
-        status=None if is_ticket else entry.status,  # the show may have other tickets
+        # Only this kind of ticket is sold out, and the show may have others.
+        status=None if is_ticket else entry.status,
         artists=unique(known.get(artist_key(name), name) for name in entry.artists),
     ).noting(
         title_artists=title_artists(entry.name, located.venue or "", known),
@@ -4402,8 +4404,8 @@ def why_not_here(entry: Entry, source: Source) -> str | None:
 
 
 # == Two entries of one show
-# Wherever two entries meet (on a page, as a card and its page, from two sellers), `same_show` says
-# whether they are one show, and `choose_facts` says whose facts count.
+# Merge and Ids ask `same_show` whether two entries are one show. On one page, and between a card
+# and its page, the looser `same_name` decides. `choose_facts` then says whose facts count.
 
 CROWD = 100  # if more entries than this look alike, not every pair of them is compared
 
@@ -4492,7 +4494,8 @@ def same_bill(a: Profile, b: Profile) -> bool:
 def are_alike(a: Profile, b: Profile) -> bool:
     """Whether two different titles share enough to name one show."""
     is_within = nested(a.words, b.words)
-    if a.entry.source == b.entry.source:  # a seller's two pages are mostly two shows
+    # Two pages of one seller are usually two shows, so more has to agree.
+    if a.entry.source == b.entry.source:
         return is_within and same_acts(a, b)
     is_same_slot = a.slot and a.slot == b.slot
     if is_same_slot and (is_within or a.acts & b.acts or is_slip(a.title, b.title)):
@@ -4616,7 +4619,8 @@ def overlay(trusted: Iterable[Entry], others: Sequence[Entry]) -> list[Entry]:
                 shows.append(filled(card, sitting))
             continue
         if not other.spans(entry.date) and len({one.status for one in others}) > 1:
-            other = other._replace(status=None)  # it is about another date
+            # The other entry's status is about another of the show's dates.
+            other = other._replace(status=None)
         if not entry.is_card:
             entry = entry._replace(status=gravest([entry.status, other.status]))
         if other.is_card:
@@ -4633,7 +4637,7 @@ def nearest_in_time(entry: Entry, others: Sequence[Entry]) -> Entry:
 
 
 def sittings_under(card: Entry, others: Sequence[Entry]) -> list[tuple[Entry, Entry]]:
-    """Pair a card with each sitting that fits it. A single night does not replace a range."""
+    """Pair a card with each sitting that fits it. A range stays whole if only one night fits."""
     fitting = [one for one in others if card.spans(one.date) and card.time in (None, one.time)]
     if len(fitting) < (2 if card.end_date else 1):
         return [(card, others[0]._replace(time=None, status=None))]
@@ -4952,7 +4956,8 @@ class Graph:
             if node_id := json_text(node.get("@id")):
                 self.by_id[node_id] = node
         events = [node for node in nodes if any(map(EVENT_TYPE.fullmatch, types_of(node)))]
-        self.parents: dict[int, Json] = {}  # these three go by each node's `id()`
+        # The next three collections know each node by its `id()`.
+        self.parents: dict[int, Json] = {}
         self.parts: defaultdict[int, list[Json]] = defaultdict(list)
         only_named: set[int] = set()  # the events that are only named in a `superEvent`
         for event in events:
@@ -5816,7 +5821,8 @@ def extract_tuboleta(page: Page) -> Findings:
     if blocks:
         performances = list(each(blocks, partial(read_tuboleta_performance, page, show)))
         yield from only(str, performances)
-        yield from without_repeats(only(Entry, performances))  # the page has each twice
+        # The page prints each performance twice, for phones and for desktops.
+        yield from without_repeats(only(Entry, performances))
     elif show.printed and not page.is_listing:
         yield from marked_up
     else:
@@ -6562,7 +6568,9 @@ class Report(NamedTuple):
     last_ok: str | None = None
     events: int = 0
     last_show: str | None = None  # the last day of the latest show that it gave
-    scope_hash: str | None = None  # that of the last pass which read all its listings well
+    scope_hash: str | None = (
+        None  # the `scope_hash` of the last pass that read all its listings well
+    )
     recipe_hash: str | None = None  # a hash of the settings that its pages were last read with
     waiting_since: str | None = None
     starved_since: str | None = None
@@ -6791,7 +6799,8 @@ def upgrade(state: State, old: Json, pages_of: Callable[[str], PageCache]) -> St
 
 
 def upgraded_report(report: Report, old: Json, stored: PageCache) -> Report:
-    if report.state == "empty" and not report.last_pass:  # so that a mend shows at once
+    # Give it a record of its last pass, so that mended settings can clear its state.
+    if report.state == "empty" and not report.last_pass:
         urls = [page.url for page in last_listings(report, stored.pages.values())]
         report = report._replace(last_pass=PassRecord(urls, "", report.scope_hash))
     if report.state == "waiting" and report.ended:
@@ -6938,7 +6947,8 @@ class PageCache:
                 self.pages[page.url] = page
                 self.record_hashes[page.url] = record_hash
             except FileNotFoundError:
-                pass  # a pass that is under way has just removed it
+                # A pass that is under way has removed the file since it was listed.
+                pass
             except DAMAGE:
                 damaged.append(file)
         if damaged:
@@ -7074,7 +7084,8 @@ class Store:
         state = without_expired(self.state, too_old, self.today, self.settings.watch)
         bodies: set[str] = set()
         for robots in state.robots.values():
-            bodies.update(map(digest, robots.copies.values()))  # at whatever address
+            # A robots.txt keeps its validators at every address that it was read from.
+            bodies.update(map(digest, robots.copies.values()))
         for folder in self.folder.glob("pages/*/"):
             stored = self.cache(folder.name)
             stored.keep(unexpired_pages(stored.pages.values(), too_old, self.settings.policy))
@@ -7110,7 +7121,8 @@ def without_expired(state: State, too_old: str, today: str, watched: Collection[
         if last.seen > too_old:
             watch[url] = last
         elif url in watched or days_between(last.visited, today) < WATCH_DAYS:
-            watch[url] = last._replace(summary=None)  # this says when the next visit is due
+            # Keep the day of the visit, which says when the next one is due.
+            watch[url] = last._replace(summary=None)
     robots = {}
     for source_id, known in state.robots.items():
         if asked := {url: day for url, day in known.asked.items() if day > too_old}:
@@ -7200,7 +7212,8 @@ def newest_shows(listings: Iterable[Mapping[str, ListedShow]]) -> Iterator[Liste
                     is_followed=known.is_followed or show.is_followed,
                 )
     for linked in grouped(shows.values(), attrgetter("url")).values():
-        texts = set()  # these change with the cards, and not with the settings
+        # Only printed facts are hashed, so that a change of settings does not look like a new card.
+        texts = set()
         for card in flat(show.cards for show in linked):
             texts.add(str([card.name, card.printed, card.venue, card.city, card.status]))
         cards_hash = digest("".join(sorted(texts))) if texts else ""
@@ -7316,14 +7329,16 @@ def replaced_by_notice(notice: Entry, cards: Sequence[Entry], earlier: list[Entr
     own = [one for one in earlier if one.printed == notice.printed]
     new_dates = {card.date for card in reworded(cards, earlier)}
     if own and None in new_dates:
-        return own  # a newer notice takes the rest
+        # Another card has just lost its date too, and the other old dates are that card's.
+        return own
     return own + [one for one in reworded(earlier, cards) if one.date not in new_dates]
 
 
 def stale_today(card: Entry, cards: Sequence[Entry], earlier: Sequence[Entry]) -> list[Entry]:
-    """The earlier entry whose date a "Hoy" card keeps. A cache may serve yesterday's page."""
+    """The earlier entry whose date a "Hoy" card keeps, since a site may serve yesterday's page."""
     if re.search(rf"\b{ANY_MONTH}\b|\d/\d", fold(card.printed)):
-        return []  # it has a date of its own too
+        # The card prints a date beside its "Hoy", and that date counts.
+        return []
     if any(one.date == card.date for one in reworded(earlier, cards)):
         return []
     unchanged = [one for one in earlier if one.printed == card.printed]
@@ -7383,7 +7398,10 @@ def held_over(
 
 
 def end_if_full(page: CachedPage, before: Mapping[str, ListedShow]) -> str:
-    """The last day on a listing that may have room for only its next shows. Others have no end."""
+    """The last day on a listing that may only have room for its next shows.
+
+    For a listing that has room for more, it is a day later than any show.
+    """
     listed = listed_shows(page)
     is_full = len(listed) >= max(FULL_LISTING, len(before)) and not page.pager
     return max(map(first_day_of, listed.values())) if is_full else str(date.max)
@@ -7428,7 +7446,7 @@ def has_own_date(entry: Entry) -> bool:
 
 
 def without_needless_dates(entries: list[Entry], of_show: Iterable[Entry]) -> list[Entry]:
-    """Drop an entry's held date, if another page still gives the show a date."""
+    """Drop a date that is only remembered, if another page still prints a date for the show."""
     dating = {one.found_on for one in of_show if has_own_date(one)}
     return [
         one._replace(date=None, end_date=None, time=None).noting(lost_after="")
@@ -7451,7 +7469,8 @@ def combine(
         return cards + own + others
     days = unique(card.date for card in cards)
     if dated and len(days) > 1 and max(entry.last_day for entry in dated) < min(days):
-        return cards + others  # a series' page may keep its first date
+        # The page is older than all its cards, as when a series' page keeps its first date.
+        return cards + others
     if is_newer:
         return overlay(cards, dated or own[:1]) + others
     if not dated:
@@ -7503,7 +7522,8 @@ def with_untold_cards(shows: list[Entry], cards: Sequence[Entry]) -> list[Entry]
     has_several_dates = len({(one.date, one.end_date) for one in shows}) > 1
     if has_several_dates or not nearest.spans(show.date):
         return shows
-    if len(shows) > 1:  # the day's sittings
+    # The page gives several sittings of one day, so it replaces that day's cards.
+    if len(shows) > 1:
         return shows + [card for card in cards if not card.spans(show.date)]
     if nearest.date == show.date:
         show = show._replace(end_date=show.end_date or nearest.end_date)
@@ -7656,7 +7676,8 @@ class Catalogue:
             result = Extraction(warnings=[read_error])
         extractor_hash = self.extractor_hash + (self.today if result.repeats else "")
         page = page._replace(
-            extractor_hash="" if read_error else extractor_hash,  # then the next build tries again
+            # After an error the hash is left blank, so that the next build reads the body again.
+            extractor_hash="" if read_error else extractor_hash,
             read_error=read_error,
             row_count=len(result.entries),
             warnings=result.warnings,
@@ -7757,7 +7778,7 @@ class Catalogue:
 
     @cached_property
     def originals(self) -> set[str]:
-        """The addresses of its listed pages that give a show, and are no translation."""
+        """The addresses of the listed pages that give a show and name no other Spanish version."""
         keys: set[str] = set()
         for page in filter(None, (self.pages.get(show.url) for show in self.listed)):
             if page.last_result.entries and not page.last_result.spanish:
@@ -7831,7 +7852,7 @@ class Trail(NamedTuple):
 
     idle_pages: int = 0  # how many pages in a row before it added nothing
     latest_date: str = ""  # the latest show date on the pages before it
-    archive_limit: str = ""  # that of the page before it
+    archive_limit: str = ""  # the `archive_limit` of the page before it
 
 
 class Listings:
@@ -7935,7 +7956,8 @@ class Pass:
         self.report = store.state.reports.get(source.id, Report())
         self.robots = store.state.robots.get(source.id, RobotsCopies())
         self.is_cautious = self.report.state == "refused" and not self.report.was_cautious
-        if self.report.ended == self.today:  # a second pass is not the day after
+        # A second pass on one day reads the pages in the same order as the first.
+        if self.report.ended == self.today:
             self.is_cautious = self.report.was_cautious
         self.refused_hosts = {}
         for host, day in self.report.refused_hosts.items():
@@ -7982,7 +8004,8 @@ class Pass:
     def read_source(self) -> StopSource:
         """Read the listings and then the pages. Returns what stopped it, which may be blank."""
         try:
-            while self.turns or self.listings.due():  # a page may have a pager too
+            # An event page may lead to more listings, so the two kinds take turns.
+            while self.turns or self.listings.due():
                 if self.listings.due() and not (self.has_paged_enough() and self.has_new_page()):
                     self.visit_listings()
                 else:
@@ -8090,7 +8113,8 @@ class Pass:
             reply = self.request(page, stored_hash)
         except (PageError, StopSource) as error:
             is_stop = isinstance(error, StopSource) and (error.robots_host or not error.status)
-            if not is_stop and not isinstance(error, Forbidden):  # it is the page's own failure
+            # The failure is this page's own, and not the whole source's, so store it.
+            if not is_stop and not isinstance(error, Forbidden):
                 failed = page._replace(
                     fault=clean(str(error)),
                     fault_status=error.status,
@@ -8167,7 +8191,8 @@ class Pass:
         """The source's report with what this pass read, and what stopped it."""
         unread = self.listings.due()
         if stop.robots_host and stop.status in REFUSED and not unread:
-            self.refused_hosts[stop.robots_host] = self.today  # a host with no listing
+            # All the listings were read, so this host only has event pages. Leave it alone.
+            self.refused_hosts[stop.robots_host] = self.today
         for host, cause in self.gate.closed.items():
             if host not in self.refused_hosts and stop.state not in BAD_STATES:
                 stop = StopSource("failed", cause)
@@ -8185,7 +8210,8 @@ class Pass:
         warn(self.source, warnings)
         if self.report.ended == self.today and unread and state not in BAD_STATES:
             if self.report.state in BAD_STATES:
-                return self.report  # a second pass that read no listing clears no problem
+                # Today's first pass found a problem, and this one did not read enough to clear it.
+                return self.report
             record = self.report.last_pass or record
         return self.report._replace(
             seen=self.today,
@@ -8336,7 +8362,7 @@ NOT_READ_YET = Outcome("waiting", "its listings have not been read yet", "`run` 
 
 
 class Standing(NamedTuple):
-    """What a source's last pass means for its stored shows."""
+    """Which of a source's stored shows still stand, after its last pass."""
 
     catalogue: Catalogue  # the shows that still stand, which the feed is made from
     held: Catalogue
@@ -8544,7 +8570,8 @@ def merge(entries: Iterable[Entry], edits: Sequence[Edit], today: str) -> list[E
         events += events_on(day, same_day, spans)
     for span in spans:
         if len(span.days_lent) <= days_between(span.first_day, span.last_day):
-            events.append(make_event(span.group, lenders=[]))  # one of its days has no other event
+            # The range stays an event, because one of its days has no event of its own.
+            events.append(make_event(span.group, lenders=[]))
     return events
 
 
@@ -8761,7 +8788,10 @@ def whole_names(profile: Profile) -> list[str]:
 
 
 def narrowings(name: str, profile: Profile) -> tuple[str, str, str]:
-    """Ever narrower keys. If too many entries share a name, they must share a venue or time too."""
+    """Three keys for a name: alone, with the venue, and with the venue and the time.
+
+    If too many entries share one key, the next one is used to choose which to compare.
+    """
     at_venue = f"{name} @{''.join(profile.venue)}"
     return name, at_venue, f"{at_venue} {profile.minutes}"
 
@@ -8774,7 +8804,8 @@ def minutes_apart(a: Profile, b: Profile) -> int:
 
 def between_two_places(pairs: Sequence[Pair]) -> set[Profile]:
     """The entries with no venue that fit shows in two places. They are merged with neither."""
-    fits: defaultdict[Profile, dict[object, Profile]] = defaultdict(dict)  # one for each place
+    # For each entry, keep one match in each place.
+    fits: defaultdict[Profile, dict[object, Profile]] = defaultdict(dict)
     for a, b in chain(pairs, map(reversed, pairs)):
         if not a.venue and minutes_apart(a, b) <= NAME_MINUTES:
             fits[a][b.area, b.venue] = b
@@ -8797,7 +8828,8 @@ def can_join(group: Group, other: Group) -> bool:
     for a, b in product(group, other):
         leeway = CODE_MINUTES if same_code(a, b) else NAME_MINUTES
         if a.entry.source == b.entry.source:
-            leeway = 0  # its other time is another sitting
+            # If one source gives two times, those are two sittings.
+            leeway = 0
         if differ(a.entry.pulep, b.entry.pulep) or minutes_apart(a, b) > leeway:
             return False
         ours = [one for one in group if one is a or same_code(one, a)]
@@ -8808,7 +8840,10 @@ def can_join(group: Group, other: Group) -> bool:
 
 
 def join_sittings(pairs: Iterable[Pair], group_of: Mapping[Profile, Group]) -> set[Profile]:
-    """Add each untimed group to every sitting of its show. Returns the leaders of those added."""
+    """Add each group with no time to every sitting of its show.
+
+    Returns the first entry of each group that was added.
+    """
     added_to: dict[Profile, list[Profile]] = {}
     for untimed, timed in pairs:
         leader = group_of[untimed][0]
@@ -9103,7 +9138,8 @@ def with_news(claim: Claim, settings: Settings, today: str) -> Claim:
     replaced = dict(before.replaced)
     for fact in news:
         old = replaced.pop(fact, None)
-        if old and not is_other(fact, old.value):  # it only takes its own last change back
+        # The source has undone its last change. That does not overrule other sources.
+        if old and not is_other(fact, old.value):
             changed_on[fact] = old.since
         else:
             replaced[fact] = OldValue(getattr(before, fact), since=changed_on.get(fact, ""))
@@ -9220,7 +9256,8 @@ def must_part(a: Event, b: Event, edits: Sequence[Edit]) -> bool:
     if ours & theirs or differ(a.facts.pulep, b.facts.pulep):
         return True  # one source has two shows, or the codes say that there are two
     if set(a.entries).intersection(b.lenders) or set(b.entries).intersection(a.lenders):
-        return True  # a range, and one of its days
+        # One is a range of days, and the other is one of those days.
+        return True
     return has_apart_edit(a, b, edits)
 
 
@@ -9864,7 +9901,7 @@ def with_one_spelling(events: Sequence[Event], settings: Settings) -> list[Event
 # `changes.json`, a run's summary and notice, `review`, `updated` and `previous_date`.
 
 CHANGE_KINDS = ("gone", "changed", "new")  # the gravest first
-NO_TITLE = "(its page is no longer stored)"
+NO_TITLE = "(name erased: its page may no longer be read, or has expired)"
 TEXT_FACTS = ("name", "venue", "city", "artists")  # erased when their page is forbidden
 
 
@@ -9956,7 +9993,8 @@ def republished(
     if not differ(before.date, event.facts.date):
         return new._replace(old_values=next_old_values(old, event.facts))
     if is_other_night(before.name, before.city, event.facts) or has_taken_place(old, today):
-        return new._replace(moves=(), old_values={})  # this night has not changed
+        # This is another night under the same id, so nothing about it has changed.
+        return new._replace(moves=(), old_values={})
     return new._replace(
         moves=next_moves(old, event.facts, today),
         old_values=next_old_values(old, event.facts),
@@ -10016,7 +10054,8 @@ def without_forgotten(feed: Feed, too_old: str) -> State:
             changes.append(change)
         elif change["kind"] == "gone":
             changes.append(change | {"title": NO_TITLE})
-        elif concert.is_published:  # another page still gives it
+        # Another page still gives the show, so the change takes that page's texts.
+        elif concert.is_published:
             changes.append(with_present_texts(change, concert.published))
     return feed.state._replace(concerts=concerts, changes=changes)
 
@@ -10027,7 +10066,8 @@ def without_old_texts(concert: Concert, too_old: str, is_erased: bool) -> Concer
     for statement in concert.statements:
         if statement.is_given or statement.seen > too_old:
             statements.append(statement)
-        elif "date" in statement.changed_on:  # or a show that has taken place would come back
+        # Keep its move, or a show that was brought forward would return on its old date.
+        elif "date" in statement.changed_on:
             statements.append(without_texts(statement))
             is_erased = True
     if is_erased:
@@ -12646,7 +12686,8 @@ def best_fields(fields: Iterable[Field]) -> list[Field]:
 
 def date_likeness(text: str, shows: Sequence[When]) -> float:
     """A score for a date text. The best has a year, a time and little else."""
-    has_spare_time = len(re.findall(r"(?<!\S)\d\d?:\d\d", text)) > len(shows)  # perhaps the doors'
+    # A time that no show has taken may be that of the doors.
+    has_spare_time = len(re.findall(r"(?<!\S)\d\d?:\d\d", text)) > len(shows)
     has_time = any(show.time for show in shows) and not has_spare_time
     details = has_time + (not shows[0].is_year_guessed)
     wordiness = min(0.3, len(text) / len(shows) / 700)
@@ -12857,7 +12898,9 @@ class CardFinder:
         quality *= 1 - 0.95 * repeats**2  # a show may have several nights, but all say "Comprar"
         if not NAME_HINT.search(path):
             quality *= 0.75
-        if NOT_NAME_HINT.search(path) or ":" in os.path.commonprefix(given):  # nor "Evento: "
+        if NOT_NAME_HINT.search(path) or ":" in os.path.commonprefix(
+            given
+        ):  # a label, as in "Evento: "
             quality /= 2
         letters = set(map(artist_key, given))
         quality *= self.weight(artist_key(example.name) in letters for example in self.examples)
@@ -12991,11 +13034,13 @@ class FieldFinder:
         for element, example in self.samples:
             found = self.finder.texts(element, path)
             if element.getparent() is not None and key in ("time", "date", "artists"):
-                found = (" , ".join(found),)  # as a card is read
+                # On a card, all the matches for these fields are read as one text.
+                found = (" , ".join(found),)
             elif key not in ("status", "category"):
                 found = found[:1]
             elif len(found) > LABELS and "'" not in path:
-                continue  # a bare tag selects other fields too
+                # A path that selects this many texts is selecting other fields too.
+                continue
             count += any(self.gives(key, text, example) for text in found)
             # Between equals, the better path gives the very text that is known, and nothing else.
             count += 0.01 * (key != "time" and not set(found).isdisjoint(known_texts(example, key)))
@@ -13067,7 +13112,8 @@ class FieldFinder:
             return old
         if path:
             return re.sub(r"\.//|descendant-or-self::", "//", path)
-        return old if key == "status" else None  # no page may have a status today
+        # Keep a status selector, because on some days no page has a status.
+        return old if key == "status" else None
 
     def time_path(self, date_path: str, paths: Iterable[str], old: str | None) -> str | None:
         """The path to the cards' times, unless their dates give those as well."""
@@ -13335,7 +13381,8 @@ def suggest(page: Page, examples: Sequence[Entry], settings: Settings) -> Json |
 
 def suggest_cards(page: Page, examples: Sequence[Entry], settings: Settings) -> Json | None:
     """How to read a listing by its cards, in its HTML or else in its data."""
-    has_known_show = any(example.source for example in examples)  # and not only a typed one
+    # A show that was typed for `suggest` has no source, and is not a known one.
+    has_known_show = any(example.source for example in examples)
     for json_path in ["."] if page.is_file else ["", *unique(json_paths(page.root))]:
         root = json_root(page, json_path) if json_path else page.root
         finder = CardFinder(page, root, examples)
@@ -13597,7 +13644,8 @@ class Mender:
         to_beat = count_given(named, entries)  # new settings must give more known shows than this
         is_read = to_beat == len(named) and any(one.last_day >= self.store.today for one in entries)
         if has_dead_card([listing.last_result for listing in self.listings]):
-            to_beat -= 1  # the markup gave them, so as many are enough
+            # The markup gave those shows, so new settings only have to give as many.
+            to_beat -= 1
         elif is_read or (self.examples and not named):
             return self.field_changes(page, named)
         how = suggest(page, named, self.settings)
@@ -13639,7 +13687,8 @@ class Mender:
             is_alive = any(has_match(card, old.get(key, NOTHING)) for card in cards)
             if path and key in wanted:
                 select[key] = path
-            elif not is_alive and key not in ("status", "tickets"):  # no card may have these today
+            # Keep those two selectors, because on some days no card has a status or tickets.
+            elif not is_alive and key not in ("status", "tickets"):
                 select.pop(key, None)
         return {"select": select}
 
@@ -13670,7 +13719,8 @@ class Mender:
         known = [(self.stored[one.url], one) for one in self.examples if one.url in self.stored]
         old_selectors: Json = dict(self.source.page)
         if any(stored.is_blank and stored.last_good_day for stored, _ in known):
-            old_selectors = dict.fromkeys(["time", "venue"]) | old_selectors  # the markup has gone
+            # The pages have lost their markup, so look for the facts that it gave.
+            old_selectors = dict.fromkeys(["time", "venue"]) | old_selectors
         pages: list[Page] = []
         samples = []
         for stored, example in known if old_selectors else []:
@@ -13755,7 +13805,8 @@ def save_sources(file: Path, sources: Iterable[Json]) -> None:
         is_on_one_line = "\n" not in text[old.start : old.end]
         is_unicode = text == decode(text.encode(codec, "surrogateescape"))
         new = json.dumps(source, ensure_ascii=not is_unicode, indent=None if is_on_one_line else 2)
-        line_start = re.findall(r"\r?\n[ \t]*", "\n" + text[: old.end])[-1]  # of its closing brace
+        # Indent the new lines as the line of the source's closing brace is indented.
+        line_start = re.findall(r"\r?\n[ \t]*", "\n" + text[: old.end])[-1]
         text = text[: old.start] + new.replace("\n", line_start) + text[old.end :]
     data = text.encode(codec, "surrogateescape")
     parse_settings(typed_settings(data))
@@ -14639,7 +14690,8 @@ def llms_text(front: Page, sections: Mapping[str, list[PageHead]]) -> str:
     headings = {fold(general): ["", f"## {general}", "", llms_item(home, repeated, has_note=False)]}
     for section, own in sections.items():
         heading = " ".join(TERM.findall(unquote(section))).capitalize() or general
-        items = headings.setdefault(fold(heading), ["", f"## {heading}", ""])  # each only once
+        # Two folders may give the same heading, which is then written once.
+        items = headings.setdefault(fold(heading), ["", f"## {heading}", ""])
         items += [llms_item(head, repeated, descriptions[head.description] == 1) for head in own]
     return "\n".join(chain(lines, *headings.values()))
 
@@ -14745,7 +14797,8 @@ def hash_of_line(line: str) -> str:
 def summarise(reply: Reply, page: Page, lines: Iterable[str]) -> Summary:
     head = head_of(page)
     counts = Counter(finding.rule for finding in check_page(reply, page))
-    del counts["slow"]  # it comes and goes
+    # A page's speed varies from visit to visit, so it is no change.
+    del counts["slow"]
     return Summary(
         status=reply.status,
         title=head.title,
@@ -14946,7 +14999,8 @@ class Call:
                 raise
             except Exception as error:
                 cause = clean(explain(error))
-                is_local = isinstance(error, CommandError | OSError)  # others may quote a site
+                # Any other error may quote a site, and a site's text is kept out of notices.
+                is_local = isinstance(error, CommandError | OSError)
                 text = f"could not go on. {cause}" if is_local else "failed. Its output says why."
                 self.notice = Notice(ok=False, text=text, data={"error": cause})
                 self.tell_all(store)
@@ -15107,7 +15161,8 @@ def first_change_lines(changes: Sequence[Json]) -> list[str]:
 def run_notice(build: Build, store: Store) -> Notice:
     events = len(build.feed.events)
     headlines = "; ".join(problem.headline for problem in build.problems)
-    headlines = textwrap.shorten(headlines, LINE_LENGTH - 200, placeholder="…")  # the counts follow
+    # Leave room for the counts, which come after the headlines.
+    headlines = textwrap.shorten(headlines, LINE_LENGTH - 200, placeholder="…")
     counts = f"{events} event(s): {count_news(build, store)}."
     text = f"all is well, {counts}"
     if build.problems:
@@ -15129,7 +15184,8 @@ def count_changes(changes: Iterable[Json]) -> str:
 def change_lines(changes: Iterable[Json]) -> list[str]:
     lines = []
     for change in sorted(changes, key=lambda change: CHANGE_KINDS.index(change["kind"])):
-        details = [joined(" into ", change.get("reason"), change.get("into"))]
+        reason = change.get("reason") if change["title"] != NO_TITLE else None
+        details = [joined(" into ", reason, change.get("into"))]
         for fact, values in change.get("fields", {}).items():
             details.append(f"{fact} {cell(values['old'])} -> {cell(values['new'])}")
         line = "  {kind:7} {id} {date} {title}".format_map(change)
@@ -15343,7 +15399,8 @@ def mend_lines(mend: Mend, settings: Settings, is_named: bool) -> Iterator[str]:
     news = mend.news
     if is_named or not mend.known:
         yield from checking_lines(mend.rows, settings)
-        news = [change for change in news if change["kind"] != "new"]  # those are among the rows
+        # The new events are among the rows above, so they are not listed again.
+        news = [change for change in news if change["kind"] != "new"]
     if mend.changed:
         yield f"The feed would have {count_changes(mend.news)}."
         yield from first_change_lines(news)
@@ -15373,7 +15430,7 @@ def command_why(call: Call) -> int:
         explain_event(one) for one in stored_events(store, build) if is_sought(text, one, ids)
     ]
     if matches:
-        _, *lines = flat(map(why_lines, matches))  # the first line is blank
+        _, *lines = flat(map(why_lines, matches))  # drop the blank first line
         call.show({"matches": matches}, lines)
         return 0
     ailing = [source for source in build.status["sources"] if source["state"] != "ok"]
@@ -15784,7 +15841,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parse_arguments(sys.argv[1:] if argv is None else argv)
     # A build makes many records and few cycles, so the collector's usual pace only costs time.
     gc.set_threshold(50_000, 20, 100)
-    gc.freeze()  # and it never needs to look at what the imports made
+    gc.freeze()  # the collector never needs to look at what the imports made
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
