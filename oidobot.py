@@ -1,7 +1,8 @@
 """oidobot reads public concert agendas once a day and writes them out as one static feed.
 
-These are its promises to the sites that it reads. No setting or flag loosens them. A "request" is
-any request, including robots.txt, each redirect and each retry.
+These are its promises to the sites that it reads. No setting or flag loosens them, except that the
+operator can ask for another visit on the same day, within the cap. A "request" is any request,
+including robots.txt, each redirect and each retry.
 
 To check a promise, search this file for the names under it. Every request goes through the class
 Gate, which comes first. The helpers that it relies on stand below the banner "HELPERS".
@@ -23,7 +24,7 @@ In every role
         check_address
 
 In the daily pass
- 8. It comes once a day. The day is that of the configured time zone.
+ 8. It comes once a day, in the configured time zone, unless the operator asks for another visit.
         Gate.is_due, Clock.day
  9. It reads robots.txt first. Both the bot's own group and the `*` group must allow a page.
         Gate.follow, Gate.pace, Rules, read_robots, Policy.robots_name
