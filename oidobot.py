@@ -12371,9 +12371,14 @@ def bot_facts(settings: Settings, today: str) -> Json:
 
 def systemd_units(settings: Settings, config: Path, state: Path, out: Path) -> dict[str, str]:
     """A service and a timer for the pass, and a pair for `watch`, which reads only what is due."""
-    program = [sys.executable, Path(__file__).resolve()]
+    file = Path(__file__).resolve()
+    # Python compiles a script at every start. An installed module is compiled once, by pip.
+    is_installed = file.with_name(INSTALLED_SETTINGS).exists()
+    program = (
+        [sys.executable, "-P", "-m", file.stem] if is_installed else [sys.executable, str(file)]
+    )
     options = ["--config", config, "--state", state, "--out", out]
-    paths = [*program, config, state, out, sys.base_prefix]
+    paths = [sys.executable, file, config, state, out, sys.base_prefix]
     needs_home = any(str(path).startswith(("/home/", "/root/")) for path in paths)
     start = datetime.strptime(settings.identity.schedule, "%H:%M")
     units = {}

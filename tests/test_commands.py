@@ -129,6 +129,10 @@ def test_a_wheel_finds_its_shipped_sources_and_runs_a_pass(bot, serve, tmp_path)
     bot.configure(serve({"/": show("Grupo")}).source())
     installed("--config", bot.config)
     assert bot.names == ["Grupo"]
+    installed("systemd", home)
+    assert (
+        f"ExecStart={sys.executable} -P -m oidobot run " in (home / "oidobot.service").read_text()
+    )
 
 
 def test_the_demo_shows_one_concert_with_two_sellers():
