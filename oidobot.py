@@ -15468,6 +15468,8 @@ def why_lines(match: Json) -> Iterator[str]:
 def command_status(call: Call) -> int:
     """check the settings, and show how each source is doing and what the problems are"""
     build = dry_build(call.read_only_store())
+    if not call.args.config and not os.path.exists("sources.json"):
+        say(f"This folder has no sources.json, so the shipped {call.config} was read. See `init`.")
     call.show(build.status, [f"{call.config} is valid.", "", *status_lines(build)])
     return int(call.args.check and bool(build.problems))
 

@@ -121,9 +121,11 @@ def test_a_wheel_finds_its_shipped_sources_and_runs_a_pass(bot, serve, tmp_path)
         )
         return subprocess.run(
             command, cwd=home, env=path, capture_output=True, text=True, check=True
-        ).stdout
+        )
 
-    assert "tuboleta" in installed("status") and list(home.iterdir()) == []
+    status = installed("status")
+    assert "tuboleta" in status.stdout and list(home.iterdir()) == []
+    assert "no sources.json, so the shipped" in status.stderr
     installed("init", "OtroBot", "https://otro.example/bot")
     assert "OtroBot" in (home / "sources.json").read_text(encoding="utf-8")
     bot.configure(serve({"/": show("Grupo")}).source())
