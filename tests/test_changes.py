@@ -5,7 +5,6 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
-import second_release
 from bots import pick
 from markup import CARDS, card, cards, document, json_ld, node, show
 from sites import Answer
@@ -76,16 +75,6 @@ def test_a_feed_that_could_not_be_written_loses_no_change_and_is_no_run(bot, gui
     bot.public.unlink()
     assert "0 new, 1 changed" in bot.run().out
     assert [one["kind"] for one in bot.changes] == ["new", "changed"]
-
-
-def test_an_upgrade_or_a_lost_state_calls_nothing_new(bot):
-    shutil.copytree(second_release.FOLDER / "state", bot.state)
-    shutil.copy(second_release.FOLDER / "sources.json", bot.config)
-    bot.run("--offline", day=second_release.LAST_DAY, hours=1)
-    assert bot.changes == [] and [len(event["former_ids"]) for event in bot.events].count(1) == 1
-    (bot.state / "state.json").unlink()
-    bot.run("--offline")
-    assert bot.changes == [] and bot.events
 
 
 @pytest.mark.parametrize(("moved", "is_problem"), [(5, True), (4, False)])

@@ -12,10 +12,10 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-import third_release
 from bots import ROOT, Bot, QuickClock, midday_zone, pick, released
 from markup import NEXT_YEAR, programme
 from sites import Site
+from upgrade import format_1_changes
 
 KILLS_A_TRIAL, CAP = 5, 9
 KEPT = "id name date time venue first_seen previous_date former_ids"
@@ -74,10 +74,10 @@ def trial(folder, seed):
 def upgrade_trial(folder, seed):
     """A released state, whose first build is killed several times. Returns kills and faults."""
     chance, faults, killed = random.Random(seed), [], 0
-    frozen = third_release.FOLDER
+    frozen = format_1_changes.FOLDER
     while killed < KILLS_A_TRIAL:
         bot = Bot(tempfile.mkdtemp(dir=folder), QuickClock()).inherit(
-            frozen, third_release.LAST_DAY
+            frozen, format_1_changes.LAST_DAY
         )
         command = [sys.executable, "-c", OFFLINE_BUILD, bot.config, str(bot.clock.now())]
         process = subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE)

@@ -1,10 +1,11 @@
-"""A state folder written by the second release, with held shows and edits, opens whole."""
+"""A state folder written by release b8ab1f8, with held shows and edits, opens whole."""
 
 import pytest
-import second_release
 from bots import pick, released, without_link_sources
-from releases import start_sites, stock
-from second_release import FOLDER, LAST_DAY
+
+from upgrade import format_1_edits
+from upgrade.format_1_edits import FOLDER, LAST_DAY
+from upgrade.releases import start_sites, stock
 
 FACTS = "id name date time end_date venue city artists pulep status first_seen updated links"
 
@@ -32,9 +33,9 @@ def test_the_feed_and_the_status_are_what_the_release_wrote(upgraded):
 
 
 def test_what_the_release_remembered_goes_on(upgraded, serve, dns):
-    dns |= second_release.ADDRESSES
-    sites = start_sites(serve, second_release.ADDRESSES, second_release.PORT)
-    stock(sites, second_release.pages_on(LAST_DAY + 1))
+    dns |= format_1_edits.ADDRESSES
+    sites = start_sites(serve, format_1_edits.ADDRESSES, format_1_edits.PORT)
+    stock(sites, format_1_edits.pages_on(LAST_DAY + 1))
     before = released(FOLDER, "events")["events"]
     assert upgraded.run(day=LAST_DAY + 1).status == 1
     assert facts_of(upgraded.events) == facts_of(before)
@@ -43,3 +44,11 @@ def test_what_the_release_remembered_goes_on(upgraded, serve, dns):
     lost = {event["name"] for event in before} - set(upgraded.names)
     assert lost == {f"Coro Ceiba {n}" for n in range(2, 7)}
     assert "Trío Sur" not in upgraded.names and "Risas del Puerto" not in upgraded.names
+
+
+def test_an_upgrade_or_a_lost_state_calls_nothing_new(bot, upgraded):
+    bot.run("--offline")
+    assert bot.changes == [] and [len(event["former_ids"]) for event in bot.events].count(1) == 1
+    (bot.state / "state.json").unlink()
+    bot.run("--offline")
+    assert bot.changes == [] and bot.events

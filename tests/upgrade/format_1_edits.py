@@ -1,4 +1,4 @@
-"""The sites and edits behind `state_v1_edits`, and the days on which release b8ab1f8 read them.
+"""The sites and edits behind `format_1_edits_state`, and the days on which release b8ab1f8 read them.
 
 The folder was written by running this file beside that release's oidobot.py. Never write it anew
 with a later program: it stands for what operators have on their disks.
@@ -6,10 +6,11 @@ with a later program: it stands for what operators have on their disks.
 
 from bots import ROOT
 from markup import CARDS, card, cards, document, index, json_ld, node, show
-from releases import freezing, start_sites, stock
 from sites import Site
 
-FOLDER = ROOT / "tests" / "state_v1_edits"
+from upgrade.releases import freezing, start_sites, stock
+
+FOLDER = ROOT / "tests" / "upgrade" / "format_1_edits_state"
 PORT = 8472
 NAMES = ["sala", "taquilla", "bar", "teatro"]
 ADDRESSES = {f"{name}.test": [f"127.33.0.{n}"] for n, name in enumerate(NAMES, 1)}

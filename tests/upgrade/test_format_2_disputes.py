@@ -2,12 +2,13 @@
 
 import re
 
-import format_2_release
 import pytest
 from bots import pick, released
-from format_2_release import FOLDER, LAST_DAY, shows_on
 from markup import document, json_ld
-from releases import start_sites, stock
+
+from upgrade import format_2_disputes
+from upgrade.format_2_disputes import FOLDER, LAST_DAY, shows_on
+from upgrade.releases import start_sites, stock
 
 FACTS = "id name date time venue status first_seen previous_date former_ids"
 
@@ -19,9 +20,9 @@ def upgraded(bot):
 
 @pytest.fixture
 def sites(serve, dns):
-    dns |= format_2_release.ADDRESSES
-    sites = start_sites(serve, format_2_release.ADDRESSES, format_2_release.PORT)
-    stock(sites, format_2_release.pages_on(LAST_DAY))
+    dns |= format_2_disputes.ADDRESSES
+    sites = start_sites(serve, format_2_disputes.ADDRESSES, format_2_disputes.PORT)
+    stock(sites, format_2_disputes.pages_on(LAST_DAY))
     return sites
 
 

@@ -1,4 +1,4 @@
-"""The sites behind `state_v1`, and the four days on which release e105dda read them.
+"""The sites behind `format_1_ids_state`, and the four days on which release e105dda read them.
 
 The folder was written by running this file beside that release's oidobot.py. Never write it anew
 with a later program: it stands for what operators have on their disks.
@@ -6,10 +6,11 @@ with a later program: it stands for what operators have on their disks.
 
 from bots import ROOT
 from markup import CARDS, card, cards, document, index, json_ld, node, show
-from releases import freezing, start_sites, stock
 from sites import Answer, Site, moved
 
-FOLDER = ROOT / "tests" / "state_v1"
+from upgrade.releases import freezing, start_sites, stock
+
+FOLDER = ROOT / "tests" / "upgrade" / "format_1_ids_state"
 PORT = 8471
 NAMES = ["sala", "taquilla", "caida", "cerrada", "ocupada", "lenta"]
 ADDRESSES = {f"{name}.test": [f"127.32.0.{n}"] for n, name in enumerate(NAMES, 1)}

@@ -1,12 +1,13 @@
-"""A state folder written by the first release, which every later one has to open whole."""
+"""A state folder written by release e105dda, with ids and no histories, opens whole."""
 
 import json
 
-import first_release
 import pytest
 from bots import pick, released, without_link_sources
-from first_release import FOLDER, LAST_DAY, url
-from releases import start_sites, stock
+
+from upgrade import format_1_ids
+from upgrade.format_1_ids import FOLDER, LAST_DAY, url
+from upgrade.releases import start_sites, stock
 
 FACTS = "id name date time end_date venue city pulep status links"
 
@@ -49,9 +50,9 @@ def test_the_upgraded_state_means_the_same_once_it_is_saved(upgraded):
 
 
 def test_what_the_sites_asked_of_the_release_still_binds(upgraded, serve, dns):
-    dns |= first_release.ADDRESSES
-    sites = start_sites(serve, first_release.ADDRESSES, first_release.PORT)
-    stock(sites, first_release.pages_on(LAST_DAY))
+    dns |= format_1_ids.ADDRESSES
+    sites = start_sites(serve, format_1_ids.ADDRESSES, format_1_ids.PORT)
+    stock(sites, format_1_ids.pages_on(LAST_DAY))
     upgraded.run("--source", "cerrada", "--source", "ocupada")
     assert sites["cerrada"].log == sites["ocupada"].log == []
 

@@ -1,13 +1,14 @@
-"""A state folder written by the third release, with changes, moves and edits, opens whole."""
+"""A state folder written by release 1a9e8d9, with changes, moves and edits, opens whole."""
 
 import re
 
 import pytest
-import third_release
 from bots import pick, released
 from markup import document, json_ld
-from releases import start_sites, stock
-from third_release import FOLDER, LAST_DAY, shows_on
+
+from upgrade import format_1_changes
+from upgrade.format_1_changes import FOLDER, LAST_DAY, shows_on
+from upgrade.releases import start_sites, stock
 
 FACTS = "id name date time venue status first_seen previous_date former_ids"
 
@@ -19,9 +20,9 @@ def upgraded(bot):
 
 @pytest.fixture
 def sites(serve, dns):
-    dns |= third_release.ADDRESSES
-    sites = start_sites(serve, third_release.ADDRESSES, third_release.PORT)
-    stock(sites, third_release.pages_on(LAST_DAY))
+    dns |= format_1_changes.ADDRESSES
+    sites = start_sites(serve, format_1_changes.ADDRESSES, format_1_changes.PORT)
+    stock(sites, format_1_changes.pages_on(LAST_DAY))
     return sites
 
 

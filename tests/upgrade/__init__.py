@@ -1,0 +1,1 @@
+"""What each release stored, the sites that it read, and the tests that it still opens."""
