@@ -157,3 +157,18 @@ def test_links_suggests_no_page_for_an_article_or_a_preposition(
     site.pages["/sitemap.xml"] = sitemap(*(f"{site.url}/{quote(name)}" for name in names))
     report = bot.run("links", f"{site.url}/{own}", "--json").json
     assert report["suggestions"] == [f"{site.url}/{quote(related)}"]
+
+
+def test_links_in_words(bot, serve):
+    site = serve({"/curso-piano": page_in("Curso de piano", '<a href="/suelta">Suelta</a>')})
+    assert "No sitemap with pages" in bot.run("links", f"{site.url}/curso-piano").out
+    site.pages["/sitemap.xml"] = sitemap("/curso-piano", "/recital-piano")
+    assert bot.run("links", f"{site.url}/curso-piano").out.splitlines() == [
+        "The sitemaps list 2 URL(s).",
+        "",
+        "Links on the page that the sitemaps lack:",
+        f"  {site.url}/suelta",
+        "",
+        "Related pages that it does not link to:",
+        f"  {site.url}/recital-piano",
+    ]
