@@ -1,4 +1,4 @@
-"""The sites and edits behind `format_1_changes_state`, and the days on which release 1a9e8d9 read them.
+"""The sites and edits behind `format_1_changes_state`, as release 1a9e8d9 read them.
 
 The folder was written by running this file beside that release's oidobot.py. Never write it anew
 with a later program: it stands for what operators have on their disks.

@@ -1,4 +1,4 @@
-"""The sites and edits behind `format_1_edits_state`, and the days on which release b8ab1f8 read them.
+"""The sites and edits behind `format_1_edits_state`, as release b8ab1f8 read them.
 
 The folder was written by running this file beside that release's oidobot.py. Never write it anew
 with a later program: it stands for what operators have on their disks.

@@ -1,4 +1,4 @@
-"""The sites and edits behind `format_2_disputes_state`, and the days on which release 2099fe0 read them.
+"""The sites and edits behind `format_2_disputes_state`, as release 2099fe0 read them.
 
 The folder was written by running this file beside that release's oidobot.py. Never write it anew
 with a later program: it stands for what operators have on their disks.
