@@ -9982,7 +9982,8 @@ def republished(
         if old.facts_hash:
             new = new._replace(updated=today, revision=old.revision + 1)
     if not event:
-        return new._replace(is_published=False, has_notice=old.is_published or old.has_notice)
+        was_named = (old.is_published or old.has_notice) and "title" in old.published
+        return new._replace(is_published=False, has_notice=was_named)
     published = {
         **values_of(event.facts, FACTS),
         "artists": list(event.facts.artists),

@@ -71,3 +71,8 @@ def test_what_the_sites_asked_of_the_release_still_binds(upgraded, serve, dns):
     page = upgraded.run("watch", "--json", day=30).json["pages"][0]
     assert page["url"] == url("sala", "/mia")
     assert page["changes"] == [{"field": "title", "old": "Antes", "new": "Ahora"}]  # no address
+
+
+def test_shows_that_pass_before_the_first_build_get_no_page(upgraded):
+    assert "0 event(s)" in upgraded.run("--offline", day=LAST_DAY + 30).out
+    assert list(upgraded.public.glob("events/*")) == []
