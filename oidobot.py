@@ -1779,6 +1779,11 @@ class Event(NamedTuple):
         return [*self.entries, *self.lenders]
 
     @property
+    def sellers_entries(self) -> list[Entry]:
+        """Its entries, less one that the operator added."""
+        return [entry for entry in self.entries if entry.source != EDIT]
+
+    @property
     def sources(self) -> set[str]:
         return {entry.source for entry in self.all_entries}
 
@@ -9420,7 +9425,7 @@ def disputed_facts(event: Event, today: str) -> list[str]:
     if event.is_joined or len(event.sources) < 2:
         return []
     differing = set()
-    for a, b in combinations(map(Profile, event.entries[:CROWD]), 2):
+    for a, b in combinations(map(Profile, event.sellers_entries[:CROWD]), 2):
         if a.entry.source == b.entry.source:
             continue
         if is_other_day(a.entry, b.entry, today):
@@ -9435,7 +9440,7 @@ def disputed_facts(event: Event, today: str) -> list[str]:
 def versions_of(event: Event) -> list[tuple[str, Json]]:
     """Each source's id, with its values for the event's disputed facts, if it gives any."""
     versions = {}
-    for entry in event.entries:
+    for entry in event.sellers_entries:
         if values := without_blanks(values_of(entry, event.disputed)):
             versions[entry.source] = values
     return sorted(versions.items(), key=lambda one: digest(f"{event.id} {one[0]}"))
@@ -10437,14 +10442,13 @@ def conflict_doubt(event: Event) -> Doubt:
 
 def passed_date_doubt(event: Event) -> Doubt | None:
     """A doubt about a concert whose latest date has passed, while a source lists a later one."""
-    has_passed = event.dropped and event.dropped.reason == "past"
-    if not has_passed or "date" in event.edited:
+    today = event.concert.seen
+    coming = [entry for entry in event.entries if entry.last_day >= today]
+    if not coming or event.facts.last_day >= today or "date" in event.edited:
         return None
-    later = ", ".join(f"{entry.source} says {entry.date}" for entry in event.entries)
+    later = ", ".join(f"{entry.source} says {entry.date}" for entry in coming)
     mover = event.origins["date"].source
-    text = (
-        f"it left the feed, as the date from {mover} has passed, but {later}. `set` the true date"
-    )
+    text = f"it left the feed when {mover}'s date passed, but {later}. `set` the true date"
     return Doubt("conflict", [event], text)
 
 

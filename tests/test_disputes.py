@@ -82,3 +82,11 @@ def test_a_seller_that_has_sold_out_is_marked_while_another_sells(town):
     [event] = town.next(a=[luna(offers=SOLD_OUT)], b=[luna(offers={"availability": "InStock"})])
     for text in texts_about(town, event)[:2]:
         assert "A (agotado)" in text and "B (agotado)" not in text
+
+
+def test_an_added_show_is_no_party_to_a_dispute(town):
+    added = {"add": {"name": "Luna Brava", "date": "2027-06-09", "venue": "Sala Ceiba"}}
+    town.next(a=[luna()], b=[luna()])
+    town.edit(added)
+    [event] = town.next(a=[luna(hour=23)])
+    assert event["disputed"] == ["time"] and "(edit)" not in "".join(texts_about(town, event))
