@@ -3100,13 +3100,11 @@ def without_unsure_dates(entries: Sequence[Entry]) -> list[Entry]:
     """A page's entries, less each date that reads both ways where the month may come first."""
     figures = flat(figures_in(entry.printed) for entry in entries)
     has_day_first = any(day > 12 >= month for day, month in figures)
-    has_month_first = any(month <= 12 < day for month, day in figures)
+    is_month_first = not has_day_first and any(month <= 12 < day for month, day in figures)
     kept = []
     for entry in entries:
         reads_both_ways = any(12 >= max(pair) > min(pair) for pair in figures_in(entry.printed))
-        if reads_both_ways and (
-            (has_month_first and not has_day_first) or has_other_weekday(entry)
-        ):
+        if reads_both_ways and (is_month_first or has_other_weekday(entry)):
             entry = entry._replace(date=None, time=None, end_date=None, is_year_guessed=False)
         kept.append(entry)
     return list(unique(kept))
@@ -3999,9 +3997,8 @@ def introduces_act(before: str, word: str) -> bool:
     occasion = set(terms(before))
     if word.startswith("presenta"):
         return word.endswith(" a") or bool(occasion & {"festival", "fest", "ciclo"})
-    return bool(
-        occasion & (GENERIC_WORDS | TRIBUTE | {"concierto", "tour", "gira"}) - {"amor", "dia"}
-    )
+    kinds_of_show = GENERIC_WORDS | TRIBUTE | {"concierto", "tour", "gira"}
+    return bool(occasion & kinds_of_show - {"amor", "dia"})
 
 
 # -- Titles: what their parts say
@@ -4248,9 +4245,8 @@ def is_headliner(name: str, following: Part) -> bool:
         return True
     if "|" not in following.lead or show & ENSEMBLES or "festival" in show:
         return False
-    is_own_name = show - FILLER - GENERIC_WORDS and not is_person(
-        following.text
-    )  # not "| EL CONCIERTO"
+    # The show needs a name of its own, which "| EL CONCIERTO" is not.
+    is_own_name = show - FILLER - GENERIC_WORDS and not is_person(following.text)
     return following.kind is not Kind.CITY and name.isupper() and bool(is_own_name)
 
 
@@ -4427,13 +4423,12 @@ class Profile:
         self.artists = entry.artists or entry.notes.title_artists
         self.area = area_of(entry.city)
         self.venue = venue_terms(entry.venue)
+        self.is_known_venue = entry.notes.is_known_venue
         self.minutes = None
         if entry.time:
             hour, minute = map(int, entry.time.split(":"))
             self.minutes = hour * 60 + minute
-        self.slot = (
-            f"{entry.venue} {entry.time}" if entry.notes.is_known_venue and entry.time else None
-        )
+        self.slot = f"{entry.venue} {entry.time}" if self.is_known_venue and entry.time else None
         self.addresses_apart: set[str] = set()  # its own addresses that an `apart` edit names
         self.kept_from: set[str] = set()  # the addresses that those edits keep it apart from
 
@@ -4538,7 +4533,7 @@ def is_slip(title: str, other: str) -> bool:
 def same_venue(a: Profile, b: Profile) -> bool:
     if not (a.venue and b.venue):
         return False
-    if a.entry.notes.is_known_venue and b.entry.notes.is_known_venue:
+    if a.is_known_venue and b.is_known_venue:
         return a.entry.venue == b.entry.venue
     if "".join(a.venue) == "".join(b.venue):
         return True
@@ -6574,9 +6569,7 @@ class Report(NamedTuple):
     last_ok: str | None = None
     events: int = 0
     last_show: str | None = None  # the last day of the latest show that it gave
-    scope_hash: str | None = (
-        None  # the `scope_hash` of the last pass that read all its listings well
-    )
+    scope_hash: str | None = None  # from the last pass that read all its listings well
     recipe_hash: str | None = None  # a hash of the settings that its pages were last read with
     waiting_since: str | None = None
     starved_since: str | None = None
@@ -7579,9 +7572,8 @@ def why_unwanted(entry: Entry, source: Source) -> Drop | None:
 
 def is_programme(entry: Entry, source: Source) -> bool:
     """Whether a title only says "Programación de marzo" or the like, beside its place's name."""
-    telling = set(filterfalse(str.isdigit, title_terms(entry.name, entry))) - set(
-        terms(source.name)
-    )
+    own_words = filterfalse(str.isdigit, title_terms(entry.name, entry))
+    telling = set(own_words).difference(terms(source.name))
     return bool(telling & PROGRAMME) and telling <= PERIOD_WORDS
 
 
@@ -8388,9 +8380,8 @@ def standing_of(report: Report, catalogue: Catalogue) -> Standing:
     is_whole = has_every_listing(record, held)
     if record.is_whole and not is_whole and not listings:
         return Standing(catalogue, held, current, fault=NOT_READ_YET)
-    fault = first(listing_failure(page, held) for page in listings) or silence(
-        listings, held, current
-    )
+    failure = first(listing_failure(page, held) for page in listings)
+    fault = failure or silence(listings, held, current)
     if not fault and is_whole and report.scope_hash in (None, scope_hash(held.source)):
         fault = collapse(held, current)
     if is_whole and not fault and not may_be_partial(listings, record, held):
@@ -8583,9 +8574,8 @@ def merge(entries: Iterable[Entry], edits: Sequence[Edit], today: str) -> list[E
 
 def spans_of(ranges: Group, today: str) -> list[Span]:
     spans = []
-    for first_day, starting in grouped(
-        ranges, lambda one: first_coming_day(one.entry, today)
-    ).items():
+    by_first_day = grouped(ranges, lambda one: first_coming_day(one.entry, today))
+    for first_day, starting in by_first_day.items():
         for group in group_day(starting):
             last_day = max(profile.entry.last_day for profile in group)
             spans.append(Span(group, first_day, last_day, days_lent=set()))
@@ -8733,7 +8723,7 @@ def group_day(profiles: Group) -> list[Group]:
 def likeness(profile: Profile) -> tuple[object, ...]:
     entry = profile.entry
     title = profile.words if profile.words - COMMON else profile.name
-    place = (profile.area, profile.venue, entry.notes.is_known_venue)
+    place = (profile.area, profile.venue, profile.is_known_venue)
     bill = (title, profile.title, profile.acts)
     codes = (entry.pulep, profile.codes)
     return entry.source, bill, place, entry.time, codes, frozenset(profile.addresses_apart)
@@ -9544,9 +9534,8 @@ def with_statements(
     records = {}
     losers = set()
     for event_id, concert in concerts.items():
-        statements = (
-            [one.statement for one in events[event_id].claims] if event_id in events else []
-        )
+        claims = events[event_id].claims if event_id in events else []
+        statements = [claim.statement for claim in claims]
         giving = {statement.source for statement in statements}
         for statement in concert.statements:
             if id(statement) not in restated and statement.source not in giving:
@@ -9623,12 +9612,10 @@ class Editor:
         entries = [row.entry for row in rows if self.is_wanted(row)]
         entries += self.added_entries()
         concerts = self.state.concerts
-        events = with_claims(
-            merge(entries, self.edits, self.today), concerts, self.settings, self.today
-        )
-        events = rejoined(
-            list(with_late_claims(events, concerts)), concerts, self.edits, self.today
-        )
+        events = merge(entries, self.edits, self.today)
+        events = with_claims(events, concerts, self.settings, self.today)
+        events = list(with_late_claims(events, concerts))
+        events = rejoined(events, concerts, self.edits, self.today)
         if moved := flat(map(moved_additions, events)):
             self.lapses.update(map(addition_key, moved))
             return self.merge(rows)
@@ -9734,11 +9721,10 @@ class Editor:
     def set_date(self, event: Event) -> str | None:
         """The date that an edit gives an event, unless that has lapsed."""
         day: str | None = self.corrected[event.id].get("date")
-        if day and not self.has_lapsed(
-            correction_key(event.id, "date", day), self.has_new_date(event)
-        ):
-            return day
-        return None
+        if not day:
+            return None
+        key = correction_key(event.id, "date", day)
+        return None if self.has_lapsed(key, self.has_new_date(event)) else day
 
     def has_new_date(self, event: Event) -> bool:
         """Whether a seller has just moved an event, to a date other than one that is set.
@@ -9931,9 +9917,9 @@ def with_changes(before: State, feed: Feed, settings: Settings, today: str) -> F
     for event_id, concert in feed.state.concerts.items():
         old = before.concerts.get(event_id, Concert())
         concert = republished(old, concert, events.get(event_id), today, moment)
-        concerts[event_id] = (
-            concert._replace(has_notice=False) if event_id in taken_down else concert
-        )
+        if event_id in taken_down:
+            concert = concert._replace(has_notice=False)
+        concerts[event_id] = concert
         if change := compare(old, concert, today):
             news[event_id] = {"at": moment, "day": today, "id": event_id, **change}
     gone = {event_id for event_id, change in news.items() if change["kind"] == "gone"}
@@ -12379,9 +12365,7 @@ def systemd_units(settings: Settings, config: Path, state: Path, out: Path) -> d
     file = Path(__file__).resolve()
     # Python compiles a script at every start. An installed module is compiled once, by pip.
     is_installed = file.with_name(INSTALLED_SETTINGS).exists()
-    program = (
-        [sys.executable, "-P", "-m", file.stem] if is_installed else [sys.executable, str(file)]
-    )
+    program = ["-P", "-m", file.stem] if is_installed else [str(file)]
     options = ["--config", config, "--state", state, "--out", out]
     paths = [sys.executable, file, config, state, out, sys.base_prefix]
     needs_home = any(str(path).startswith(("/home/", "/root/")) for path in paths)
@@ -12391,7 +12375,7 @@ def systemd_units(settings: Settings, config: Path, state: Path, out: Path) -> d
         units[f"{name}.timer"] = TIMER.substitute(job=job, time=f"{start:%H:%M}")
         units[f"{name}.service"] = SERVICE.substitute(
             job=job,
-            command=unit_words(*program, job, *options).replace("$", "$$"),
+            command=unit_words(sys.executable, *program, job, *options).replace("$", "$$"),
             seconds=SOURCE_SECONDS + 3600,
             folders=unit_words(state, out),
             home="read-only" if needs_home else "yes",
@@ -12909,9 +12893,8 @@ class CardFinder:
         quality *= 1 - 0.95 * repeats**2  # a show may have several nights, but all say "Comprar"
         if not NAME_HINT.search(path):
             quality *= 0.75
-        if NOT_NAME_HINT.search(path) or ":" in os.path.commonprefix(
-            given
-        ):  # a label, as in "Evento: "
+        has_label = ":" in os.path.commonprefix(given)  # as in "Evento: "
+        if NOT_NAME_HINT.search(path) or has_label:
             quality /= 2
         letters = set(map(artist_key, given))
         quality *= self.weight(artist_key(example.name) in letters for example in self.examples)
@@ -12960,9 +12943,8 @@ def are_cards(elements: Sequence[Element]) -> bool:
     inner = sum(not every.isdisjoint(element.iterancestors()) for element in elements)
     is_small = mean(size_of(element, CARD_ELEMENTS) for element in elements) < CARD_ELEMENTS
     if any(has_match(element, IN_POP_UP) for element in elements):
-        return (
-            False  # a dialog repeats its card, perhaps wrongly, and a form's options are no shows
-        )
+        # A dialog repeats its card, perhaps wrongly, and a form's options are no shows.
+        return False
     return len(elements) > 1 and is_small and inner <= len(elements) / 10
 
 
@@ -15077,9 +15059,7 @@ def status_lines(build: Build, news: Sequence[str] = ()) -> Iterator[str]:
     ]
     yield from columns("id state requests events dropped last_ok".split(), table)
     told = {"", *(problem.detail for problem in build.problems)}
-    notes = [
-        source for source in table if source["detail"] not in told and source["state"] != "disabled"
-    ]
+    notes = [one for one in table if one["detail"] not in told and one["state"] != "disabled"]
     if notes:
         yield ""
     for detail, sharing in grouped(notes, itemgetter("detail")).items():
