@@ -2579,11 +2579,11 @@ MACHINE_DATE = r"""
 """
 NOT_A_DATE = rf"""
       santo\ domingo
-    | (?:avenida|avda|av|calle|cll?) \.?\ ? (?:\d\d?(?:ro|\.?o)?|primero) \ (?:de\ )? {ANY_MONTH}\b
+    | (?:avenida|avda|av|calle|cll?) \.?\ ? (?:\d\d?(?:ro|\.?[o°])?|primero) \ (?:de\ )? {ANY_MONTH}\b
     | \$\ ?[\d.,]+                                                       # $50.000
     | [#+]\ ?\d+\w?(?:\ ?-\ ?\d+)?                                       # # 5-32, +18
     | \d++\ ?(?:anos|min|%)
-    | (?: \d(?:e?ro|er|do|to|st|nd|rd|th|\.?o)\.?\ set | (?<!\d\ )set\ [1-4] ) \b  # 1er set, set 2
+    | (?: \d(?:e?ro|er|do|to|st|nd|rd|th|\.?[o°])\.?\ set | (?<!\d\ )set\ [1-4] ) \b  # 1er set, set 2
     | (?:sala|salon|piso|calle|cll?|carrera|cra|kr|km|vol|no|local|etapa|edad)\W\W?\d+\b
     | (?<!al\ ) (?:plaza|parque|barrio|estadio|coliseo)                  # named for a national day
       \ (?:20\ de\ julio | 7\ de\ agosto | 12\ de\ octubre | 11\ de\ noviembre)
