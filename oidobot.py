@@ -3333,7 +3333,8 @@ SOME_WEEKDAY = rf"(?:todos\ |el\ |los\ |dias?\ )* {ANY_WEEKDAY}s?\b"
 NEXT_IN_LIST = r"(?: , | ,?\ (?:y|e|ni|al?|-) ) \ "
 TAKEN_OUT = re.compile(
     rf"""\b (?: excepto | exceptuando | salvo | (?<!al\ )(?<!lo\ )menos | cerrad[oa]s?
-              | suspenden? | (?:no\ (?:hay|habra)|sin)\ (?:funcion|funciones|show|concierto) )
+              | suspenden? (?:\ las?\ funcion(?:es)?)?
+              | (?:no\ (?:hay|habra)|sin)\ (?:funcion|funciones|show|concierto) )
     :?\ (?:del?\ )?
     (?P<days> {A_DAY} (?:{NEXT_IN_LIST}{A_DAY})*
             | {SOME_WEEKDAY} (?:{NEXT_IN_LIST}{SOME_WEEKDAY})* )""",

@@ -190,8 +190,9 @@ def test_a_schedules_days_are_local_and_its_opening_is_no_show(bot, start, more,
     assert found == [(f"2027-03-{night}", "20:00") for night in nights]
 
 
-def test_a_suspended_day_is_no_show(kept_rows):
-    page = cards(card("Jam", "2, 9, 16 y 23 de abril de 2027 (Suspende 9 y 16 de abril)"))
+@pytest.mark.parametrize("notice", ["Suspende", "se suspenden las funciones del"])
+def test_a_suspended_day_is_no_show(kept_rows, notice):
+    page = cards(card("Jam", f"2, 9, 16 y 23 de abril de 2027 ({notice} 9 y 16 de abril)"))
     assert pick(kept_rows(page), "date") == [("2027-04-02",), ("2027-04-23",)]
 
 
