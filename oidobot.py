@@ -3582,10 +3582,12 @@ STREET += r"(?![a-z])\D{0,12}\d.*"
 UNSAID = r"(\w+ )?por (confirmar|definir|anunciar)|tb[adc]|n/?a|null|undefined|colombia|\W*"
 NO_VENUE = rf"{CITY}(, ?\w+)?|{UNSAID}|https?://\S+"
 HOUR_DAY_OR_PRICE = re.compile(
-    rf"\d[:/.-]\d|\d ?[ap]\.? ?m\b|\d (de )?{ANY_MONTH}\b|\b{ANY_MONTH} \d|[$€£]|libre|grat"
+    rf"\d[:/.-]\d|\d ?([ap]\.? ?m\b|h|mil)|\d (de )?{ANY_MONTH}\b|\b{ANY_MONTH} \d|[$€£]|libre|grat"
 )
 LABELS_OF_THOSE = words("""am pm a p m horas hs cop usd mil precio valor cover boleta boletas
-    entrada entradas libre gratis gratuita gratuito""").union(WORD_TOKENS)
+    entrada entradas general vip libre gratis gratuita gratuito completar aforo""").union(
+    WORD_TOKENS
+)
 
 
 @lru_cache(maxsize=4096)
