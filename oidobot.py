@@ -2579,11 +2579,13 @@ MACHINE_DATE = r"""
 """
 NOT_A_DATE = rf"""
       santo\ domingo
-    | (?:avenida|avda|av|calle|cll?) \.?\ ? (?:\d\d?(?:ro|\.?[o°])?|primero) \ (?:de\ )? {ANY_MONTH}\b
+    | (?:avenida|avda|av|calle|cll?) \.?\ ? (?:\d\d?(?:ro|\.?[o°])?|primero)
+      \ (?:de\ )? {ANY_MONTH}\b
     | \$\ ?[\d.,]+                                                       # $50.000
     | [#+]\ ?\d+\w?(?:\ ?-\ ?\d+)?                                       # # 5-32, +18
     | \d++\ ?(?:anos|min|%)
-    | (?: \d(?:e?ro|er|do|to|st|nd|rd|th|\.?[o°])\.?\ set | (?<!\d\ )set\ [1-4] ) \b  # 1er set, set 2
+    | \d(?:e?ro|er|do|to|st|nd|rd|th|\.?[o°])\.?\ set\b                  # 1er set
+    | (?<!\d\ ) set\ [1-4]\b                                             # set 2
     | (?:sala|salon|piso|calle|cll?|carrera|cra|kr|km|vol|no|local|etapa|edad)\W\W?\d+\b
     | (?<!al\ ) (?:plaza|parque|barrio|estadio|coliseo)                  # named for a national day
       \ (?:20\ de\ julio | 7\ de\ agosto | 12\ de\ octubre | 11\ de\ noviembre)
@@ -5439,6 +5441,7 @@ def json_root(page: Page, path: str) -> Element:
 LABEL_WORDS = 4  # a badge or a category has no more words than this
 TEMPLATE_CARDS = 3  # a "sold out" on this many cards, and over half of them, is the template's
 MAY_HAVE_BADGE = re.compile(BAD_NEWS, re.IGNORECASE)
+BADGE_FILLER = words("el la las los este esta fue ha sido aforo cupos boletas entradas tiquetes")
 PART_OF_SHOW = re.compile(rf"{PARTIAL_STATUS.pattern}|\b(?:{TICKET_KIND}|{TICKET_PHASE})\b")
 NEXT_TO = "preceding-sibling::node()[normalize-space()][1]"
 NEXT_TO += " | following-sibling::node()[normalize-space()][1]"
@@ -5481,7 +5484,8 @@ def notices_in(element: Element) -> Iterator[Element]:
         if not MAY_HAVE_BADGE.search(text):
             continue
         own_words = terms(text)
-        if len(own_words) <= LABEL_WORDS and re.fullmatch(STATUS_AND_REASON, " ".join(own_words)):
+        telling = " ".join(word for word in own_words if word not in BADGE_FILLER)
+        if len(own_words) <= LABEL_WORDS and re.fullmatch(STATUS_AND_REASON, telling):
             yield child
         else:
             yield from notices_in(child)
@@ -5492,7 +5496,8 @@ def is_badge(notice: Element, card: Element, select: Mapping[str, str]) -> bool:
     card_and_above = {card, *card.iterancestors()}
     around = set(notice.iterancestors()) - card_and_above
     holders = [one for one in notice.iter() if MAY_HAVE_BADGE.search(text_of(one))]
-    if any(map(is_invisible, [*around, *holders])) or is_in_sentence(notice):
+    is_option = has_match(notice, "descendant-or-self::option")
+    if any(map(is_invisible, [*around, *holders])) or is_option or is_in_sentence(notice):
         return False
     beside = find(notice, ".." if around else NEXT_TO)
     if PART_OF_SHOW.search(fold(" ".join(text_of(one, " ") for one in beside))):

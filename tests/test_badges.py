@@ -31,6 +31,8 @@ def statuses(kept_facts):
         ("<b><span>Evento</span> <span>aplazado</span></b>", "postponed"),
         ("<p>Estado: <b>Cancelado por lluvia</b></p>", "cancelled"),
         ("<a href=/b>Sold out</a>", "sold_out"),
+        ("<i>Agotadas las boletas</i>", "sold_out"),
+        ("<i>Este evento fue cancelado</i>", "cancelled"),
     ],
 )
 def test_a_badge_in_a_card_or_its_box_is_read(statuses, row, notice, status):
@@ -49,6 +51,7 @@ def test_a_badge_in_a_card_or_its_box_is_read(statuses, row, notice, status):
         "<div><b class=d-none>Cancelado</b></div>",
         "<div style='display: none'><i>Aviso</i><b>Cancelado</b></div>",
         "<b>No agotado</b>",
+        "<select><option>Agotado</option></select>",
     ],
 )
 def test_a_word_that_is_hidden_or_about_something_else_is_no_badge(statuses, row, notice):
