@@ -5500,10 +5500,19 @@ def is_badge(notice: Element, card: Element, select: Mapping[str, str]) -> bool:
     if any(map(is_invisible, [*around, *holders])) or is_option or is_in_sentence(notice):
         return False
     beside = find(notice, ".." if around else NEXT_TO)
-    if PART_OF_SHOW.search(fold(" ".join(text_of(one, " ") for one in beside))):
+    label = fold(" ".join(text_of(one, " ") for one in beside))
+    if PART_OF_SHOW.search(label) or ADD_ON.match(label) or (around and is_one_of_several(notice)):
         return False
     is_name = text_of(notice) == first_text(card, select["name"])
     return not is_name and not is_about_a_date(notice, find(card, select["date"]))
+
+
+def is_one_of_several(notice: Element) -> bool:
+    """Whether a notice is in one of some like rows that each have a status, as sections do."""
+    [row] = find(notice, "..")
+    others = find(row, "preceding-sibling::* | following-sibling::*")
+    alike = (one for one in others if [cell.tag for cell in one] == [cell.tag for cell in row])
+    return any(read_status(text_of(one, " ")) for one in alike)
 
 
 def is_in_sentence(element: Element) -> bool:

@@ -51,6 +51,8 @@ def test_a_badge_in_a_card_or_its_box_is_read(statuses, row, notice, status):
         "<div><b class=d-none>Cancelado</b></div>",
         "<div style='display: none'><i>Aviso</i><b>Cancelado</b></div>",
         "<b>No agotado</b>",
+        "<p><i>Parqueadero</i><i>Agotado</i></p>",
+        "<p><i>Occidental</i><b>Agotado</b></p><p><i>Oriental</i><b>Disponible</b></p>",
         "<select><option>Agotado</option></select>",
     ],
 )
