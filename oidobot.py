@@ -9274,7 +9274,9 @@ def must_part(a: Event, b: Event, edits: Sequence[Edit]) -> bool:
     return has_apart_edit(a, b, edits)
 
 
-def has_apart_edit(a: Event, b: Event, edits: Iterable[Edit]) -> bool:
+def has_apart_edit(a: Event, b: Event, edits: Sequence[Edit]) -> bool:
+    if not any(edit.apart for edit in edits):
+        return False
     group = list(map(Profile, a.entries))
     other = list(map(Profile, b.entries))
     mark_apart(group + other, edits)
@@ -15126,7 +15128,7 @@ def command_run(call: Call) -> int:
         is_plain = not named and not args.offline
         with call.job(requests=not args.offline, tells_chat=is_plain) as store:
             build = daily_job(store, [] if args.offline else sources, is_plain, call.out)
-            call.notice = run_notice(build, store)
+            call.notice = run_notice(build, store) if call.receivers else None
     show_build(call, build, store)
     states = {build.state.reports[source.id].state for source in sources}
     return int(store.is_clock_behind() or not states.isdisjoint(BAD_STATES))
