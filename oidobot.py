@@ -7286,8 +7286,7 @@ def with_archive_years(
 
 # -- Reading a body
 
-PROGRAM = Path(__file__).read_bytes()
-PROGRAM_HASH = digest(PROGRAM)
+PROGRAM_HASH = digest(Path(__file__).read_bytes())
 
 
 def open_cached(page: CachedPage, body: bytes, source: Source, zone: ZoneInfo, today: str) -> Page:
@@ -12414,6 +12413,8 @@ def unit_words(*parts: object) -> str:
 
 # -- All the files
 
+PART_ONE = Path(__file__).read_bytes().partition(b"\n# PART II.")[0].decode()
+
 
 def publish(store: Store, build: Build, folder: Path) -> None:
     """Write every output. The feed is last, so that it is never newer than the other files."""
@@ -12427,7 +12428,7 @@ def publish(store: Store, build: Build, folder: Path) -> None:
     write_if_own(folder / "404.html", missing_page(settings))
     write_public(folder / "index.html", Guide(build, settings, store.today).page())
     write_public(folder / "bot.html", bot_page(settings, build.status["sources"], store.today))
-    write_public(folder / "bot.txt", decode(PROGRAM).partition("\n# PART II.")[0])
+    write_public(folder / "bot.txt", PART_ONE)
     changes = list(map(public_change, build.state.changes))
     write_public(folder / "changes.json", json_lines(head | {"changes": changes}))
     write_public(
