@@ -3649,6 +3649,7 @@ def find_venue(
     return first(named.values()) if len(named) == 1 else None
 
 
+@lru_cache(maxsize=4096)
 def is_no_venue(text: str) -> bool:
     """Whether a venue's field holds something else: a city, a placeholder, a time or a price."""
     folded = fold(text)
@@ -3868,6 +3869,7 @@ APPEARING = re.compile(
 )
 
 
+@lru_cache(maxsize=4096)
 def title_parts(title: str, venue: str = "") -> tuple[Part, ...]:
     """The parts of a title. The venue matters only after an "en", so most titles are cut once."""
     return cut_title(title, venue if " en " in fold_in_place(title) else "")
@@ -4315,6 +4317,7 @@ def is_person(name: str) -> bool:
     return given in GIVEN_NAMES and is_plain and not re.search(r"\d", name)
 
 
+@lru_cache(maxsize=4096)
 def is_ensemble(name: str) -> bool:
     """Whether a name is an ensemble's: "Cuarteto Nogal", but not "Trío de Piano"."""
     telling = [term for term in terms(name) if term not in CONNECTORS]
@@ -6717,7 +6720,7 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
 }
 VISIT_FIELDS = ("tried_day", "tried_at", "confirmed", "last_good_day", "last_end_day")
 RECORD_CHECK = b', "check": "'
-PLAIN_TYPES = {str, int, float, bool, Any}
+PLAIN_TYPES = {str, str | None, int, float, bool, Any}
 DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 field_types = cache(get_type_hints)
 
@@ -11723,6 +11726,7 @@ def page_address(event: Event, settings: Settings) -> str | None:
     return guide_address(settings, f"events/{event.id}.html")
 
 
+@lru_cache(maxsize=4096)
 def plain_name(name: str | None) -> str:
     """A name for a file or a filter. One with no letter or digit of ASCII is blank."""
     runs = re.findall("[a-z0-9]+", fold(name or ""))
@@ -11742,6 +11746,7 @@ def headline(facts: Entry) -> str:
     return joined(": ", STATUS_LABELS.get(facts.status or ""), title_of(facts))
 
 
+@cache
 def spanish_day(day: str) -> str:
     when = date.fromisoformat(day)
     return f"{WEEKDAY_NAMES[when.weekday()]} {day_and_month(day)} de {when.year}"
