@@ -9293,11 +9293,15 @@ def remade(*events: Event) -> Event:
     return make_event(list(map(Profile, entries)), lenders)._replace(claims=claims)
 
 
+def hidden_ids(edits: Iterable[Edit]) -> set[str]:
+    return {edit.event for edit in edits if edit.hide}
+
+
 def with_ids(
     merged: Sequence[Event], concerts: Mapping[str, Concert], edits: Sequence[Edit], today: str
 ) -> dict[str, Event]:
     """Give each event the first id that it claims and that is free, else a new one."""
-    hidden = {edit.event for edit in edits if edit.hide}
+    hidden = hidden_ids(edits)
     waiting = dict(enumerate(merged))
     events: dict[str, Event] = {}
     for claim, n in ranked_claims(merged, concerts, edits, today):
@@ -9323,7 +9327,7 @@ def ranked_claims(
     one id, the less changed one gets it, or else the one that is still on its date.
     """
     corrected = {edit.event for edit in edits if edit.facts}
-    hidden = {edit.event for edit in edits if edit.hide}
+    hidden = hidden_ids(edits)
 
     def rank(claim: Claim) -> tuple[object, ...]:
         concert = concerts[claim.id]
@@ -9976,7 +9980,7 @@ def taken_down_ids(feed: Feed, settings: Settings, today: str) -> set[str]:
         return source.enabled and not why_unwanted(example_of(statement), source)
 
     passed = {event.id for event in feed.withheld if event.facts.last_day < today}
-    ids = {edit.event for edit in settings.edits if edit.hide}.union(feed.erased)
+    ids = hidden_ids(settings.edits).union(feed.erased)
     for event_id in feed.state.concerts.keys() - map(attrgetter("id"), feed.events):
         statements = feed.state.concerts[event_id].statements
         is_kept_out = any(one.is_given for one in statements) and event_id not in passed
