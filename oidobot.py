@@ -12051,8 +12051,9 @@ def other_dates(event: Event, by_bill: Mapping[object, Sequence[Event]]) -> str:
 def concert_page(event: Event, other_dates: str, settings: Settings) -> str:
     facts = event.facts
     parts = shared_parts(event, settings)
-    parts["links"] = seller_links(event, "Más información en {}")
-    if facts.status not in CALLED_OFF:
+    if facts.status in CALLED_OFF:
+        parts["links"] = seller_links(event, "Más información en {}")
+    else:
         calendar = tag("a", "Agendar", href=f"{event.id}.ics", class_="quiet")
         parts["links"] = f"{seller_links(event, 'Boletas e información en {}')} {calendar}"
     if facts.status == "postponed":
