@@ -3201,10 +3201,10 @@ def hours_on(day: date, tokens: Sequence[Token]) -> list[Hour]:
     hours = hours_by_day(tokens, labels) if labels else []
     if not any(hours):
         return find_hours(tokens)
-    hours_after_last = find_hours(tokens[labels[-1].end :])
     for label, own_hours in zip(labels, hours, strict=True):
         if own_hours and names_day(tokens[label.start : label.end], day):
             return own_hours
+    hours_after_last = find_hours(tokens[labels[-1].end :])
     # In "8 pm (domingos, 5 pm)", the first time is for every other day.
     return find_hours(tokens[: labels[0].start]) if hours_after_last else []
 
@@ -3357,9 +3357,10 @@ def without_days(text: str, shows: list[When], zone: ZoneInfo) -> list[When]:
     left = []
     for show in shows:
         day = date.fromisoformat(show.date)
-        is_out = names_day(weekday_tokens(text), day)
         if named := read_dates(text, day, zone, "none"):
             is_out = any(one.date <= show.date <= (one.end_date or one.date) for one in named)
+        else:
+            is_out = names_day(weekday_tokens(text), day)
         if show.end_date or not is_out:
             left.append(show)
     return left or shows
