@@ -75,7 +75,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from email.message import Message
 from email.utils import parsedate_to_datetime
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 from functools import cache, cached_property, lru_cache, partial
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from pathlib import Path
@@ -13240,15 +13240,22 @@ def is_time_field(text: str) -> bool:
     return starts == 1 or (starts == 2 and DOORS in kinds)
 
 
-def start_sureness(texts: Mapping[str, str]) -> int:
-    """How sure it is that a time is the show's start, from the texts that give it, by path.
+class StartSureness(IntEnum):
+    """How sure it is that a time is the show's start. The higher, the surer."""
 
-    It is 0 if one calls it the doors', 2 if one calls it the show's or picks it of two, or else 1.
-    """
+    DOORS = 0  # a text calls it the doors' time
+    UNLABELLED = 1
+    SHOW = 2  # a text calls it the show's time, or it was picked out of two
+
+
+def start_sureness(texts: Mapping[str, str]) -> StartSureness:
+    """Judge a time by the texts that give it, by path. A class name is a label too."""
     labelled = [kinds_of(date_tokens(f"{path} {text}")) for path, text in texts.items()]
     if any(DOORS in kinds and kinds.count(TIME) == 1 for kinds in labelled):
-        return 0
-    return 2 if any(SHOWTIME in kinds or kinds.count(TIME) > 1 for kinds in labelled) else 1
+        return StartSureness.DOORS
+    if any(SHOWTIME in kinds or kinds.count(TIME) > 1 for kinds in labelled):
+        return StartSureness.SHOW
+    return StartSureness.UNLABELLED
 
 
 def is_hall(text: str) -> bool:
