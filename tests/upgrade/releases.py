@@ -1,11 +1,14 @@
 """What the records of the frozen state folders share."""
 
+import re
 import shutil
 import socket
 from contextlib import contextmanager
 from unittest.mock import patch
 
 from bots import Bot, QuickClock
+
+FACTS = "id name date time venue status first_seen previous_date former_ids"
 
 
 @contextmanager
@@ -38,3 +41,7 @@ def stock(sites, pages):
     for name, own in pages.items():
         sites[name].pages |= own
         sites[name].log.clear()
+
+
+def revisions(folder):
+    return re.findall(r"(?:UID|SEQUENCE|DTSTAMP):.*", (folder / "events.ics").read_text("utf-8"))

@@ -1,16 +1,12 @@
 """A state folder written by release 2099fe0, with a move, edits and a held show, opens whole."""
 
-import re
-
 import pytest
 from bots import pick, released
 from markup import document, json_ld
 
 from upgrade import format_2_disputes
 from upgrade.format_2_disputes import FOLDER, LAST_DAY, shows_on
-from upgrade.releases import start_sites, stock
-
-FACTS = "id name date time venue status first_seen previous_date former_ids"
+from upgrade.releases import FACTS, revisions, start_sites, stock
 
 
 @pytest.fixture
@@ -24,10 +20,6 @@ def sites(serve, dns):
     sites = start_sites(serve, format_2_disputes.ADDRESSES, format_2_disputes.PORT)
     stock(sites, format_2_disputes.pages_on(LAST_DAY))
     return sites
-
-
-def revisions(folder):
-    return re.findall(r"(?:UID|SEQUENCE|DTSTAMP):.*", (folder / "events.ics").read_text("utf-8"))
 
 
 def test_every_output_is_what_the_release_wrote(upgraded):
