@@ -8394,10 +8394,11 @@ def standing_of(report: Report, catalogue: Catalogue) -> Standing:
     if not record or not report.ended:
         return Standing(catalogue, held=catalogue, current=catalogue)
     held = catalogue.but(today=report.ended)
-    wanted = reached_from_start(held).intersection(held.pages)
+    reached = reached_from_start(held)
+    wanted = reached.intersection(held.pages)
     listings = [held.pages[url] for url in filter(wanted.__contains__, record.listings)]
     current = held.but(pages=without_withdrawn(held.pages, listings))
-    is_whole = has_every_listing(record, held)
+    is_whole = has_every_listing(record, held, reached)
     if record.is_whole and not is_whole and not listings:
         return Standing(catalogue, held, current, fault=NOT_READ_YET)
     failure = first(listing_failure(page, held) for page in listings)
@@ -8409,9 +8410,9 @@ def standing_of(report: Report, catalogue: Catalogue) -> Standing:
     return Standing(catalogue, held, current, fault)
 
 
-def has_every_listing(record: PassRecord, held: Catalogue) -> bool:
+def has_every_listing(record: PassRecord, held: Catalogue, reached: set[str]) -> bool:
     """Whether a pass read all the listings, none is damaged since, and `start` has no new one."""
-    damaged = reached_from_start(held).intersection(record.listings).difference(held.pages)
+    damaged = reached.intersection(record.listings).difference(held.pages)
     new_starts = set(held.source.start_urls(held.today)).difference(record.listings)
     has_new_start = new_starts and record.scope_hash != scope_hash(held.source)
     return record.is_whole and not damaged and not has_new_start
