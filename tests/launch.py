@@ -12,7 +12,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 JOBS = {  # the group of packages in pyproject.toml, then the arguments for each run of Python
     "demo": ("demo", ["-m scripts.demo"]),
-    "test": ("test", ["-m pytest -q -n 4"]),
+    # The tests of one frozen release share fixed addresses, so they must not run side by side.
+    "test": ("test", ["-m pytest -q -n 4 --dist loadfile"]),
     "browser": ("browser", ["-m pytest -q tests/browser.py"]),
     "lint": (
         "lint",
