@@ -1502,6 +1502,7 @@ class Notes(NamedTuple):
     title_artists: tuple[str, ...] = ()
     site_names: tuple[str, ...] = ()  # its source's name and its hall's aliases
     added_links: tuple[SellerLink, ...] = ()  # of a show that the operator added
+    kept_from: tuple[str, ...] = ()  # each `page_key` that an `apart` edit keeps it from
 
 
 class Entry(NamedTuple):
@@ -4354,7 +4355,13 @@ def complete(entry: Entry, source: Source, settings: Settings) -> Entry:
     ).noting(
         title_artists=title_artists(entry.name, located.venue or "", known),
         site_names=(source.name, *located.notes.site_names),
+        kept_from=kept_from(entry, settings.edits),
     )
+
+
+def kept_from(entry: Entry, edits: Iterable[Edit]) -> tuple[str, ...]:
+    pairs = flat(permutations(map(page_key, edit.apart)) for edit in edits if edit.apart)
+    return unique(other for own, other in pairs if own in addresses_of(entry))
 
 
 def genres_of(facts: Entry, genres: Mapping[str, Genre]) -> list[str]:
@@ -4438,8 +4445,6 @@ class Profile:
             hour, minute = map(int, entry.time.split(":"))
             self.minutes = hour * 60 + minute
         self.slot = f"{entry.venue} {entry.time}" if self.is_known_venue and entry.time else None
-        self.addresses_apart: set[str] = set()  # its own addresses that an `apart` edit names
-        self.kept_from: set[str] = set()  # the addresses that those edits keep it apart from
 
     @cached_property
     def title_terms(self) -> list[str]:
@@ -8575,11 +8580,10 @@ class Span(NamedTuple):
     days_lent: set[str]  # its days that have an event of their own
 
 
-def merge(entries: Iterable[Entry], edits: Sequence[Edit], today: str) -> list[Event]:
+def merge(entries: Iterable[Entry], today: str) -> list[Event]:
     entries = sorted(set(entries), key=repr)
     shared = festival_codes(entries)
     profiles = [Profile(entry, is_code_telling=entry.pulep not in shared) for entry in entries]
-    mark_apart(profiles, edits)
     mark_ticket_links(profiles)
     singles = [profile for profile in profiles if not profile.entry.end_date]
     spans = spans_of([profile for profile in profiles if profile.entry.end_date], today)
@@ -8674,22 +8678,10 @@ def sole_entries(profiles: Group) -> Group:
     return [own[0] for own in by_source.values() if len(own) == 1]
 
 
-def mark_apart(profiles: Group, edits: Iterable[Edit]) -> None:
-    kept_from: defaultdict[str, set[str]] = defaultdict(set)
-    for edit in edits:
-        for address, other in permutations(edit.apart, 2):
-            kept_from[page_key(address)].add(page_key(other))
-    if not kept_from:
-        return
-    for profile in profiles:
-        profile.addresses_apart = addresses_of(profile.entry) & kept_from.keys()
-        for address in profile.addresses_apart:
-            profile.kept_from |= kept_from[address]
-
-
-def are_kept_apart(group: Group, other: Group) -> bool:
-    apart = [profile for profile in group if profile.kept_from]
-    return any(a.kept_from & b.addresses_apart for a, b in product(apart, other))
+def are_kept_apart(group: Iterable[Profile], other: Iterable[Profile]) -> bool:
+    """Whether an `apart` edit names an entry in each group."""
+    kept_from = set(flat(profile.entry.notes.kept_from for profile in group))
+    return bool(kept_from) and any(kept_from & addresses_of(profile.entry) for profile in other)
 
 
 def make_event(group: Group, lenders: Sequence[Entry]) -> Event:
@@ -8747,7 +8739,7 @@ def likeness(profile: Profile) -> tuple[object, ...]:
     place = (profile.area, profile.venue, profile.is_known_venue)
     bill = (title, profile.title, profile.acts)
     codes = (entry.pulep, profile.codes)
-    return entry.source, bill, place, entry.time, codes, frozenset(profile.addresses_apart)
+    return entry.source, bill, place, entry.time, codes, entry.notes.kept_from
 
 
 def group_distinct(profiles: Group) -> list[Group]:
@@ -9240,9 +9232,7 @@ def with_late_claims(events: Iterable[Event], concerts: Mapping[str, Concert]) -
         yield event
 
 
-def rejoined(
-    events: Sequence[Event], concerts: Mapping[str, Concert], edits: Sequence[Edit], today: str
-) -> list[Event]:
+def rejoined(events: Sequence[Event], concerts: Mapping[str, Concert], today: str) -> list[Event]:
     """Join the events that claim one id: one of their sources has changed before the others."""
     rivals: defaultdict[str, dict[int, None]] = defaultdict(dict)  # the events, by the id claimed
     for n, event in enumerate(events):
@@ -9259,32 +9249,29 @@ def rejoined(
                 continue
             kept = ours[0]
             other = theirs[0]
-            if not must_part(standing[kept], standing[other], edits):
+            if not must_part(standing[kept], standing[other]):
                 standing[kept] = remade(standing[kept], standing.pop(other))
                 ours += theirs
                 parts_of_event |= dict.fromkeys(theirs, ours)
     return list(standing.values())
 
 
-def must_part(a: Event, b: Event, edits: Sequence[Edit]) -> bool:
+def must_part(a: Event, b: Event) -> bool:
     """Whether two events that claim one id are two concerts after all."""
     ours = {entry.source for entry in set(a.entries).difference(b.entries)}
     theirs = {entry.source for entry in set(b.entries).difference(a.entries)}
-    if ours & theirs or differ(a.facts.pulep, b.facts.pulep):
-        return True  # one source has two shows, or the codes say that there are two
+    if ours & theirs:
+        return True  # one source has two shows
     if set(a.entries).intersection(b.lenders) or set(b.entries).intersection(a.lenders):
         # One is a range of days, and the other is one of those days.
         return True
-    return has_apart_edit(a, b, edits)
+    return are_told_apart(a, b)
 
 
-def has_apart_edit(a: Event, b: Event, edits: Sequence[Edit]) -> bool:
-    if not any(edit.apart for edit in edits):
-        return False
-    group = list(map(Profile, a.entries))
-    other = list(map(Profile, b.entries))
-    mark_apart(group + other, edits)
-    return are_kept_apart(group, other)
+def are_told_apart(a: Event, b: Event) -> bool:
+    """Whether their PULEP codes, or an `apart` edit, say that two events are two concerts."""
+    has_edit = are_kept_apart(map(Profile, a.entries), map(Profile, b.entries))
+    return has_edit or differ(a.facts.pulep, b.facts.pulep)
 
 
 def remade(*events: Event) -> Event:
@@ -9639,16 +9626,15 @@ class Editor:
         entries = [row.entry for row in rows if self.is_wanted(row)]
         entries += self.added_entries()
         concerts = self.state.concerts
-        events = merge(entries, self.edits, self.today)
+        events = merge(entries, self.today)
         events = with_claims(events, concerts, self.settings, self.today)
         events = list(with_late_claims(events, concerts))
-        events = rejoined(events, concerts, self.edits, self.today)
+        events = rejoined(events, concerts, self.today)
         if moved := flat(map(moved_additions, events)):
             self.lapses.update(map(addition_key, moved))
             return self.merge(rows)
-        apart = [edit for edit in self.edits if edit.apart]
-        addresses = set(flat(map(addresses_of, entries if apart else [])))
-        for edit in apart:
+        addresses = set(flat(addresses_of(entry) for entry in entries if entry.notes.kept_from))
+        for edit in self.edits:
             for url in edit.apart:
                 if page_key(url) not in addresses:
                     self.unused[edit.position] = f"no coming show has the address {url}"
@@ -10430,9 +10416,9 @@ class Doubt(NamedTuple):
     text: str
 
 
-def doubts(feed: Feed, state: State, edits: Sequence[Edit], since: str) -> Iterator[Doubt]:
+def doubts(feed: Feed, state: State, since: str) -> Iterator[Doubt]:
     """What may be wrong in a feed. A fact that an edit has set raises no doubt."""
-    yield from twins([event for event in feed.events if not event.facts.end_date], edits)
+    yield from twins([event for event in feed.events if not event.facts.end_date])
     yield from filter(None, map(passed_date_doubt, feed.withheld))
     for event in feed.events:
         if event.disputed:
@@ -10478,7 +10464,7 @@ def unlisted_by(event: Event, state: State, since: str) -> list[str]:
     return sorted(sources - event.sources)
 
 
-def twins(events: Sequence[Event], edits: Sequence[Edit]) -> Iterator[Doubt]:
+def twins(events: Sequence[Event]) -> Iterator[Doubt]:
     """The pairs of events from different sources that look like one concert."""
     profiles = [Profile(event.facts) for event in events]
     pairs: set[tuple[int, int]] = set()
@@ -10487,12 +10473,15 @@ def twins(events: Sequence[Event], edits: Sequence[Edit]) -> Iterator[Doubt]:
     for n, m in sorted(pairs):
         a = events[n]
         b = events[m]
-        if a.sources & b.sources or differ(a.facts.pulep, b.facts.pulep):
+        if (
+            a.sources & b.sources
+            or places_conflict(profiles[n], profiles[m])
+            or are_told_apart(a, b)
+        ):
             continue
-        if not places_conflict(profiles[n], profiles[m]) and not has_apart_edit(a, b, edits):
-            is_one_day = a.facts.date == b.facts.date
-            remedy = "Join them with `same`" if is_one_day else "`hide` the one with the wrong date"
-            yield Doubt("twins", [a, b], f"one concert? {remedy}, or keep them `apart`")
+        is_one_day = a.facts.date == b.facts.date
+        remedy = "Join them with `same`" if is_one_day else "`hide` the one with the wrong date"
+        yield Doubt("twins", [a, b], f"one concert? {remedy}, or keep them `apart`")
 
 
 def alike_on_one_day(profiles: Sequence[Profile]) -> Iterable[list[int]]:
@@ -10515,14 +10504,14 @@ def alike_on_two_days(events: Sequence[Event], profiles: Sequence[Profile]) -> I
 
 
 def doubts_to_review(
-    build: Build, settings: Settings, since: str, sources: Collection[str] = ()
+    build: Build, changes: Iterable[Json], since: str, sources: Collection[str] = ()
 ) -> Iterator[Doubt]:
     """The doubts about some sources' events.
 
     If no source is named: the lasting doubts, and those about events that have changed.
     """
-    changed = {change["id"] for change in build.state.changes if change["day"] >= since}
-    for doubt in doubts(build.feed, build.state, settings.edits, since):
+    changed = {change["id"] for change in changes if change["day"] >= since}
+    for doubt in doubts(build.feed, build.state, since):
         if sources:
             is_wanted = any(event.sources.intersection(sources) for event in doubt.events)
         else:
@@ -15176,7 +15165,7 @@ def show_build(call: Call, build: Build, store: Store) -> None:
 
 
 def count_news(build: Build, store: Store) -> str:
-    doubt_count = len(list(doubts_to_review(build, store.settings, since=store.today)))
+    doubt_count = len(list(doubts_to_review(build, build.state.changes, since=store.today)))
     return f"{count_changes(build.news)}, {doubt_count} doubt(s)"
 
 
@@ -15235,8 +15224,7 @@ def command_review(call: Call) -> int:
             changes.append(without(["sources"], change))
     lines = [f"Since {since}: {count_changes(changes)}.", *change_lines(changes)]
     report: Json = {"changes": changes, "doubts": [], "dropped": []}
-    as_saved = build._replace(state=build.state._replace(changes=store.state.changes))
-    for kind, events, text in doubts_to_review(as_saved, call.settings, since, chosen):
+    for kind, events, text in doubts_to_review(build, changes, since, chosen):
         text += ": " + " / ".join(map(describe, events))
         report["doubts"].append({"kind": kind, "ids": [one.id for one in events], "text": text})
         lines.append(f"doubt ({kind}): {text}")

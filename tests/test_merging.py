@@ -33,7 +33,7 @@ def entry(source, name="Luna Brava", time="20:00", path="e", **facts):
 def merged(*entries, using=None):
     """Each event's facts and links, from the two pure functions that make them."""
     using, events = using or settings(), []
-    for event in merge(entries, [], TODAY):
+    for event in merge(entries, TODAY):
         links = [{"seller": one.seller, "url": one.url} for one in sorted(links_of(event, using))]
         events.append(event.facts._asdict() | {"links": links})
     return sorted(events, key=lambda one: (one["date"], one["time"] or "", one["name"]))
