@@ -7029,7 +7029,7 @@ class PageCache:
                 self.file(url, ".json").unlink(missing_ok=True)
                 self.file(url, ".gz").unlink(missing_ok=True)
         for url, page in kept.items():
-            if page is not self.pages[url]:
+            if page != self.pages[url]:
                 self.save(page)
 
     def tidy(self) -> None:
@@ -7132,8 +7132,7 @@ def unexpired_pages(
         last_confirmed = page.last_good_day or page.confirmed or page.tried_day
         is_forbidden = any(is_under(url, policy.never) for url in page.addresses)
         if last_confirmed > too_old and not is_forbidden:
-            held = seen_after(too_old, page.held_over)
-            yield page if held == page.held_over else page._replace(held_over=held)
+            yield page._replace(held_over=seen_after(too_old, page.held_over))
 
 
 def seen_after(day: str, records: Mapping[str, Any]) -> Json:
@@ -7274,9 +7273,7 @@ def with_years_until(limit: str, page: CachedPage) -> CachedPage:
         while is_guessed and (entry.date or "") > limit:
             entry = a_year_earlier(entry)
         entries.append(entry)
-    if entries == list(page.last_result.entries):
-        return page
-    return page._replace(last_result=page.last_result._replace(entries=entries))
+    return page._replace(last_result=page.last_result._replace(entries=tuple(entries)))
 
 
 def with_archive_years(
@@ -8452,7 +8449,7 @@ def without_withdrawn(
             page = page._replace(last_result=Extraction(), last_good_day="")
         if url in reached or not page.lists_shows:
             unsure = {key: show for key, show in page.held_over.items() if show.may_be_unread}
-            kept[url] = page if unsure == page.held_over else page._replace(held_over=unsure)
+            kept[url] = page._replace(held_over=unsure)
     return kept
 
 
