@@ -1548,8 +1548,13 @@ class Entry(NamedTuple):
         return self.is_card and not self.has_own_page
 
     @property
+    def first_day(self) -> str:
+        """Its date, or a blank. A blank compares as earlier than any day."""
+        return self.date or ""
+
+    @property
     def last_day(self) -> str:
-        return self.end_date or self.date or ""
+        return self.end_date or self.first_day
 
     def spans(self, day: str | None) -> bool:
         """Whether `day` is one of its days. An entry with no date may be on any day."""
@@ -3045,7 +3050,7 @@ def with_listing_years(entries: list[Entry], today: date) -> list[Entry]:
     far_ahead = str(today + timedelta(days=FAR_AHEAD_DAYS))
     for order in (cards, cards[::-1]):
         early = order[: count_last_years([card[0] for card in order], str(today), far_ahead)]
-        past = {entry for entry in flat(early) if (entry.date or "") > far_ahead}
+        past = {entry for entry in flat(early) if entry.first_day > far_ahead}
         if past:
             return [a_year_earlier(entry) if entry in past else entry for entry in entries]
     return entries
@@ -3056,7 +3061,7 @@ def count_last_years(cards: Sequence[Entry], today: str, far_ahead: str) -> int:
 
     They are those before the place where the guessed dates jump back by about a year.
     """
-    days = [card.date or "" for card in cards]
+    days = [card.first_day for card in cards]
     steps = list(starmap(days_between, pairwise(days)))
     turn = first(n for n, step in enumerate(steps, start=1) if step <= LEAD_DAYS - 365)
     if len(cards) < ORDERED_CARDS or not turn or steps[turn - 1] < -366:
@@ -3083,7 +3088,7 @@ def lingering(card: Entry, earlier: Iterable[Entry]) -> list[Entry]:
     """The earlier entry whose year a card keeps. A card may stay listed long after its date."""
 
     def yearless(entry: Entry) -> tuple[str, ...]:
-        return entry.printed, (entry.date or "")[5:], (entry.end_date or "")[5:]
+        return entry.printed, entry.first_day[5:], entry.last_day[5:]
 
     return [one for one in earlier if yearless(one) == yearless(card)][:1]
 
@@ -4591,7 +4596,7 @@ def choose_facts(ranks: Ranks) -> Event:
 
 def date_origins(ranks: Ranks) -> dict[str, Entry | None]:
     """The entries that give the earliest date, the latest end, and that day's earliest time."""
-    dated = min(ranks[0], key=lambda entry: entry.date or "")
+    dated = min(ranks[0], key=lambda entry: entry.first_day)
     that_day = [[entry for entry in rank if entry.date == dated.date] for rank in ranks]
     return {
         "date": dated,
@@ -5232,7 +5237,7 @@ def join_syntaxes(json_ld: list[Entry], microdata: list[Entry]) -> list[Entry]:
 
 def written_day(entry: Entry) -> tuple[int, ...]:
     """An entry's day before any change of time zone. One syntax may lack the other's zone."""
-    match = MACHINE_PARTS.match(entry.printed) or MACHINE_PARTS.match(entry.date or "")
+    match = MACHINE_PARTS.match(entry.printed) or MACHINE_PARTS.match(entry.first_day)
     return tuple(map(int, match.group("year", "month", "day"))) if match else ()
 
 
@@ -6472,7 +6477,7 @@ def read_edit(position: int, typed: Json) -> Edit:
 
 
 def without_early_end(entry: Entry) -> Entry:
-    return entry if entry.last_day > (entry.date or "") else entry._replace(end_date=None)
+    return entry if entry.last_day > entry.first_day else entry._replace(end_date=None)
 
 
 def index_venues(venues: Iterable[Venue]) -> dict[str, list[Venue]]:
@@ -7255,7 +7260,7 @@ def is_recent(show: ListedShow, today: str) -> bool:
 
 def archive_limit(page: CachedPage) -> str:
     """If a listing runs newest first: the latest day that its next page may have without a year."""
-    days = [card[0].date or "" for card in dated_cards(page.last_result.entries)]
+    days = [card[0].first_day for card in dated_cards(page.last_result.entries)]
     steps = list(starmap(days_between, pairwise(days)))
     steps_back = sum(step < 0 for step in steps)
     out_of_place = sum(step > 0 for step in steps)
@@ -7270,7 +7275,7 @@ def with_years_until(limit: str, page: CachedPage) -> CachedPage:
     entries = []
     for entry in page.last_result.entries:
         is_guessed = entry.is_year_guessed
-        while is_guessed and (entry.date or "") > limit:
+        while is_guessed and entry.first_day > limit:
             entry = a_year_earlier(entry)
         entries.append(entry)
     return page._replace(last_result=page.last_result._replace(entries=tuple(entries)))
@@ -7363,7 +7368,7 @@ def stale_today(card: Entry, cards: Sequence[Entry], earlier: Sequence[Entry]) -
     if any(one.date == card.date for one in reworded(earlier, cards)):
         return []
     unchanged = [one for one in earlier if one.printed == card.printed]
-    day_before = [one for one in earlier if one.date == add_days(card.date or "", -1)]
+    day_before = [one for one in earlier if one.date == add_days(card.first_day, -1)]
     return (unchanged or day_before)[:1]
 
 
@@ -7935,7 +7940,7 @@ def may_rest(page: CachedPage, show: ListedShow, catalogue: Catalogue) -> bool:
         return False
     dated = [entry for entry in catalogue.entries_of(show) if entry.date]
     horizon = add_days(today, NEAR_DAYS)
-    is_near = any(today <= one.last_day and (one.date or "") <= horizon for one in dated)
+    is_near = any(today <= one.last_day and one.first_day <= horizon for one in dated)
     return bool(dated) and page.cards_hash == show.cards_hash and not is_near
 
 
@@ -8621,7 +8626,7 @@ def events_on(day: str, profiles: Group, spans: Iterable[Span]) -> Iterator[Even
 
 
 def first_coming_day(entry: Entry, today: str) -> str:
-    return min(max(entry.date or "", today), entry.last_day)
+    return min(max(entry.first_day, today), entry.last_day)
 
 
 def festival_codes(entries: Iterable[Entry]) -> set[str]:
@@ -8975,7 +8980,7 @@ def statement_of(entry: Entry, sitting: str | None = None) -> Statement:
     is_added = entry.source == EDIT
     return Statement(
         source=entry.source,
-        date=entry.date or "",
+        date=entry.first_day,
         name_hash=hash_of_name(entry.name),
         page_hash=hash_of_page(entry.page),
         uid_hash=entry.uid and digest(entry.uid)[:12],
@@ -11952,7 +11957,7 @@ def footer(settings: Settings, root: str, subject: str = "") -> str:
 def day_text(facts: Entry) -> str:
     if facts.status == "postponed":
         return "Nueva fecha por confirmar"
-    day = spanish_day(facts.date or "")
+    day = spanish_day(facts.first_day)
     return f"Del {day} al {spanish_day(facts.end_date)}" if facts.end_date else day.capitalize()
 
 
@@ -12270,7 +12275,7 @@ class Guide:
         """The coming dates that some of an event's sources give in place of its own, with times."""
         entries = event.entries if "date" in event.disputed else []
         times = {
-            entry.date or "": entry.time for entry in entries if not event.facts.spans(entry.date)
+            entry.first_day: entry.time for entry in entries if not event.facts.spans(entry.date)
         }
         return {day: clock for day, clock in times.items() if day >= self.today}
 
