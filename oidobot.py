@@ -1432,11 +1432,13 @@ class Unread(str):
 
 
 class Source(NamedTuple):
-    id: str
-    name: str
-    start: Sequence[str]
-    extract: str
-    cap: int
+    """One source's settings. With none, it reads a page that belongs to no source."""
+
+    id: str = ""
+    name: str = ""
+    start: Sequence[str] = ()
+    extract: str = "schema"
+    cap: int = 0
     delay: float = 2
     follow: Sequence[str] = ()
     hosts: Sequence[str] = ()
@@ -1471,20 +1473,6 @@ def fill_years(url: str, today: str) -> str:
     url = url.replace("{year}", str(year))
     url = url.replace("{next_year}", str(year + 1))
     return normalise(url)
-
-
-def blank_source(
-    source_id: str = "", extractor_name: str = "schema", exclude: Sequence[str] = ()
-) -> Source:
-    """An empty source, for a page that belongs to none in the settings."""
-    return Source(
-        id=source_id,
-        name="",
-        start=[],
-        extract=extractor_name,
-        cap=0,
-        exclude=exclude,
-    )
 
 
 class Notes(NamedTuple):
@@ -9647,7 +9635,7 @@ class Editor:
             if not edit.added:
                 continue
             added = edit.added.noting(listed=self.today)
-            entry = complete(added, blank_source(EDIT), self.settings)
+            entry = complete(added, Source(EDIT), self.settings)
             if self.has_lapsed(addition_key(entry)):
                 self.unused[edit.position] = "it has lapsed: its seller has moved the show"
             elif self.is_wanted(Row(entry, why_past(entry, self.today))):
@@ -10547,7 +10535,7 @@ def public_status(build: Build, settings: Settings) -> Json:
     """The status as it is published. A calendar's or a JSON reply's address is cut to its host."""
 
     def masked(text: str, source_id: str) -> str:
-        source = settings.sources.get(source_id, blank_source())
+        source = settings.sources.get(source_id, Source())
         is_secret = source.reads_files or any_match([FILE_ADDRESS], source.start)
         return re.sub(r"https?://([^/\s`]+)[^\s`]*", r"\1", text) if is_secret else text
 
@@ -13876,7 +13864,7 @@ def stored_events(store: Store, build: Build) -> Iterator[Event]:
 def left_out(source_id: str, store: Store, build: Build) -> Iterator[Row]:
     """A source's rows that were dropped, and those on stored pages that no listing has."""
     source = store.settings.sources.get(source_id)
-    stored = catalogue_of(source or blank_source(source_id), store)
+    stored = catalogue_of(source or Source(source_id), store)
     current = build.catalogues.get(source_id)
     why = Drop("withdrawn", f"no listing of {source_id} has it any more")
     if current:
@@ -13987,7 +13975,7 @@ def open_page(gate: Gate, url: str, settings: Settings, purpose: Purpose) -> Ope
     page = Page(
         url=reply.url,
         body=reply.body,
-        source=owner or blank_source(exclude=settings.exclude),
+        source=owner or Source(exclude=settings.exclude),
         today=date.fromisoformat(today),
         zone=settings.zone,
         is_listing=owner is not None and reply.url in owner.start_urls(today),
@@ -15293,7 +15281,7 @@ def command_extract(call: Call) -> int:
         raise BadUsage("extract needs one --source ID or --using NAME, and `cards` needs a source")
     if args.using:
         using = one_of(EXTRACTORS)(args.using, "--using")
-        source = blank_source("", using, call.settings.exclude)
+        source = Source(extract=using, exclude=call.settings.exclude)
     else:
         source = call.source(args.source[0])
     page = saved_page(call, url, source)
@@ -15354,7 +15342,7 @@ def extract_lines(report: Json, page: Page) -> Iterator[str]:
 def command_suggest(call: Call) -> int:
     """propose a source for a saved listing, with no request"""
     url = URL(call.args.url, "--url")
-    page = replace(saved_page(call, url, blank_source()), is_listing=True)
+    page = replace(saved_page(call, url, Source()), is_listing=True)
     example = BLANK_ENTRY._replace(name=call.args.name or "", date=call.args.date)
     examples = [example] if example.name or example.date else []
     how = suggest(page, examples, call.settings)

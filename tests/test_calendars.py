@@ -139,7 +139,7 @@ def test_it_agrees_with_the_icalendar_package(name, start, zone, days):
     written = icalendar.Calendar()
     written.add_component(event)
     [theirs] = icalendar.Calendar.from_ical(written.to_ical()).walk("VEVENT")
-    source = oidobot.blank_source(extractor_name="ical")
+    source = oidobot.Source(extract="ical")
     page = oidobot.Page("https://sala.example/", written.to_ical(), source, start.date(), BOGOTA)
     [ours] = oidobot.extract(page).entries
     assert ours.name == " ".join(theirs["SUMMARY"].split())
