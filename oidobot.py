@@ -2512,41 +2512,31 @@ class Token(NamedTuple):
     value: Any = None  # an Hour for a time, a number for the parts of a date
 
 
-def tokens_for(kind: str, spellings: str, value: Any = None) -> dict[str, Token]:
-    return dict.fromkeys(spellings.split(), Token(kind, value))
-
-
+WORDS_BY_KIND = {
+    SKIPPED: "de del el la las los dia dias of the at on desde from ano proximo este hora h hrs",
+    UNTIL: "al a hasta to until till through",
+    AND: "y e o and &",
+    DASH: "- – — ‒ − → ~",
+    PAUSE: ", / | · • ;",
+    BETWEEN: "entre between",
+    DOORS: "puertas puerta apertura abre abren ingreso acceso doors abrimos",
+    HOUSE: "atencion taquilla taquillas boleteria restaurante cocina",
+    SHOWTIME: """show concierto funcion funciones inicio inicia empieza comienza artista evento
+        start""",
+    END: "cierre cierra fin finaliza finalizacion termina duracion ends hastala hastalas",
+    NEW_DATE: "nueva ahora",
+    CHANGE: "cambiodefecha",
+    OTHER_DATE: """preventa preventas venta ventas antes original originalmente inicialmente
+        anterior publicado actualizado""",
+}
 WORD_TOKENS = {
-    **tokens_for(
-        SKIPPED, "de del el la las los dia dias of the at on desde from ano proximo este hora h hrs"
-    ),
-    **tokens_for(UNTIL, "al a hasta to until till through"),
-    **tokens_for(AND, "y e o and &"),
-    **tokens_for(DASH, "- – — ‒ − → ~"),
-    **tokens_for(PAUSE, ", / | · • ;"),
-    **tokens_for(BETWEEN, "entre between"),
-    **tokens_for(DOORS, "puertas puerta apertura abre abren ingreso acceso doors abrimos"),
-    **tokens_for(HOUSE, "atencion taquilla taquillas boleteria restaurante cocina"),
-    **tokens_for(
-        SHOWTIME,
-        "show concierto funcion funciones inicio inicia empieza comienza artista evento start",
-    ),
-    **tokens_for(
-        END, "cierre cierra fin finaliza finalizacion termina duracion ends hastala hastalas"
-    ),
-    **tokens_for(NEW_DATE, "nueva ahora"),
-    **tokens_for(CHANGE, "cambiodefecha"),
-    **tokens_for(
-        OTHER_DATE,
-        """preventa preventas venta ventas antes original originalmente inicialmente anterior
-        publicado actualizado""",
-    ),
-    **tokens_for(TIME, "mediodia noon", Hour(NOON, Dial.TWENTY_FOUR)),
+    **{word: Token(kind) for kind, text in WORDS_BY_KIND.items() for word in text.split()},
     **{word: Token(WEEKDAY, number) for word, number in WEEKDAYS.items()},
     **{word: Token(MONTH, number) for word, number in MONTHS.items()},
-    "mar": Token(MAR),
-    "primero": Token(DAY_NUMBER, 1),
+    **dict.fromkeys(["mediodia", "noon"], Token(TIME, Hour(NOON, Dial.TWENTY_FOUR))),
     "medianoche": Token(TIME, Hour(0, Dial.TWENTY_FOUR)),
+    "primero": Token(DAY_NUMBER, 1),
+    "mar": Token(MAR),
 }
 
 
