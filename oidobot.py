@@ -15004,14 +15004,11 @@ class Call:
                 is_local = isinstance(error, CommandError | OSError)
                 text = f"could not go on. {cause}" if is_local else "failed. Its output says why."
                 self.notice = Notice(ok=False, text=text, data={"error": cause})
-                self.tell_all(store)
                 raise
-            self.tell_all(store)
-
-    def tell_all(self, store: Store | None) -> None:
-        for receiver in self.receivers:
-            if self.notice:
-                self.tell(receiver, self.notice, store)
+            finally:
+                for receiver in self.receivers:
+                    if self.notice:
+                        self.tell(receiver, self.notice, store)
 
     def tell(self, receiver: str, notice: Notice, store: Store | None) -> bool:
         """Send a notice, and return whether it arrived.
