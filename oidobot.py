@@ -13088,9 +13088,8 @@ class FieldFinder:
     def may_give_venues(self, path: str) -> bool:
         """Whether nearly all that a path gives may be a hall, and is no city, price or date."""
         found = unique(first_text(sample.element, path) for sample in self.samples)
-        halls = [text for text in found if may_be_venue(text) and not is_no_venue(text)]
-        wrong = [text for text in found if not may_be_venue(text) and not is_no_venue(text)]
-        return len(halls) > 4 * len(wrong) and not NOT_VENUE_HINT.search(path)
+        share = mean(may_be_venue(text) for text in found if not is_no_venue(text))
+        return share > 0.8 and not NOT_VENUE_HINT.search(path)
 
     def status_path(self, old: str | None, taken: Collection[str]) -> str | None:
         """The path to a status in data or in an attribute. One in a card's text is a badge."""
