@@ -8975,15 +8975,6 @@ def show_key(statement: Statement) -> tuple[str, ...]:
     return statement.source, statement.page_hash, statement.name_hash, statement.date
 
 
-def ids_by_show(concerts: Mapping[str, Concert]) -> dict[object, list[str]]:
-    """The ids that each show has had, by its `show_key`."""
-    ids: dict[object, list[str]] = {}
-    for event_id, concert in concerts.items():
-        for statement in concert.statements:
-            ids.setdefault(show_key(statement), []).append(event_id)
-    return ids
-
-
 def position_finder(
     statements: Iterable[Statement], key: Callable[[Statement], object]
 ) -> Callable[[Statement], tuple[int, int] | None]:
@@ -13871,15 +13862,18 @@ def left_out(source_id: str, store: Store, build: Build) -> Iterator[Row]:
         yield row if current and row.reason == "past" else Row(row.entry, why)
 
 
-def is_sought(text: str, event: Event, ids: Mapping[object, list[str]]) -> bool:
+def has_had_id(event: Event, event_id: str, state: State) -> bool:
+    """Whether an id is an event's, a former one, or that of a record with one of its shows."""
+    shows = {show_key(statement_of(entry)) for entry in event.entries}
+    recorded = map(show_key, state.concerts.get(event_id, Concert()).statements)
+    return event_id in (event.id, *event.concert.former_ids) or not shows.isdisjoint(recorded)
+
+
+def is_sought(text: str, event: Event, state: State) -> bool:
     """Whether `text` is an event's id, address or date, or words of its names or its venue."""
     entries = event.all_entries
-    if match := EVENT_REFERENCE.search(text):
-        known = [event.id, *event.concert.former_ids]
-        for entry in event.entries:
-            known += ids.get(show_key(statement_of(entry)), [])
-        if match[1] in known:
-            return True
+    if (match := EVENT_REFERENCE.search(text)) and has_had_id(event, match[1], state):
+        return True
     if ISO_DAY.fullmatch(text):
         return bool(event.facts.date) and event.facts.spans(text)
     with suppress(PageError):
@@ -15419,9 +15413,10 @@ def command_why(call: Call) -> int:
     text = " ".join(call.args.text).strip()
     store = call.read_only_store()
     build = dry_build(store)
-    ids = ids_by_show(build.state.concerts)
     matches = [
-        explain_event(one) for one in stored_events(store, build) if is_sought(text, one, ids)
+        explain_event(one)
+        for one in stored_events(store, build)
+        if is_sought(text, one, build.state)
     ]
     if matches:
         _, *lines = flat(map(why_lines, matches))  # drop the blank first line
