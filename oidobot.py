@@ -4411,6 +4411,18 @@ def why_not_here(entry: Entry, source: Source) -> str | None:
 CROWD = 100  # if more entries than this look alike, not every pair of them is compared
 
 
+def pairs_sharing(marks: Iterable[Iterable[object]]) -> set[tuple[int, int]]:
+    """Given each item's marks: the positions of every two items that share one.
+
+    A mark that a whole crowd has says too little, and pairs nothing.
+    """
+    by_mark = defaultdict(list)
+    for n, own in enumerate(marks):
+        for mark in unique(own):
+            by_mark[mark].append(n)
+    return set(flat(combinations(alike, 2) for alike in by_mark.values() if len(alike) <= CROWD))
+
+
 class Profile:
     """An entry, with what it is compared by. The costly parts are worked out when first wanted."""
 
@@ -4436,11 +4448,6 @@ class Profile:
     @cached_property
     def words(self) -> frozenset[str]:
         return frozenset(self.title_terms)
-
-    @property
-    def whole_words(self) -> list[str]:
-        """Its distinctive words in alphabetical order, less a last one that may have been cut."""
-        return sorted(self.title_terms[:-1] if is_cut_short(self.name) else self.title_terms)
 
     @cached_property
     def title(self) -> str:
@@ -8749,40 +8756,19 @@ def group_distinct(profiles: Group) -> list[Group]:
 
 
 def matching_pairs(profiles: Group) -> list[Pair]:
-    """The pairs of entries that are one show.
-
-    To save time, only entries that share a code, a name, a slot or a rare word are compared.
-    """
-    by_key: defaultdict[str, list[int]] = defaultdict(list)
-    for n, profile in enumerate(profiles):
-        for name in profile.words.union(whole_names(profile)):
-            for key in narrowings(name, profile):
-                by_key[key].append(n)
-    candidates: set[tuple[int, int]] = set()
-    for n, profile in enumerate(profiles):
-        rarest_word = min(profile.whole_words, key=lambda word: len(by_key[word]), default=None)
-        for name in unique([*whole_names(profile), rarest_word]):
-            others = (by_key[key] for key in narrowings(name, profile))
-            few = first(numbers for numbers in others if len(numbers) <= CROWD) or []
-            candidates.update((min(n, m), max(n, m)) for m in few if m != n)
-    pairs = ((profiles[n], profiles[m]) for n, m in sorted(candidates))
+    """The pairs of entries that are one show. Only those that share a mark are compared."""
+    pairs = ((profiles[n], profiles[m]) for n, m in sorted(pairs_sharing(map(marks_of, profiles))))
     return [pair for pair in pairs if same_show(*pair)]
 
 
-def whole_names(profile: Profile) -> list[str]:
-    """An entry's codes, title, slot and acts. The "=" keeps them apart from single words."""
-    return [
-        f"={name}" for name in unique([*profile.codes, profile.title, profile.slot, *profile.acts])
-    ]
+def marks_of(profile: Profile) -> Iterable[object]:
+    """What two entries of one show may share: a word, or a whole code, title, slot or act.
 
-
-def narrowings(name: str, profile: Profile) -> tuple[str, str, str]:
-    """Three keys for a name: alone, with the venue, and with the venue and the time.
-
-    If too many entries share one key, the next one is used to choose which to compare.
+    Each is a mark by itself, with the venue, and with the time too, in case a crowd shares it.
     """
-    at_venue = f"{name} @{''.join(profile.venue)}"
-    return name, at_venue, f"{at_venue} {profile.minutes}"
+    wholes = unique([*profile.codes, profile.title, profile.slot, *profile.acts])
+    names = [*profile.words, *(f"={whole}" for whole in wholes)]
+    return product(names, [None, profile.venue, (profile.venue, profile.minutes)])
 
 
 def minutes_apart(a: Profile, b: Profile) -> int:
@@ -10438,8 +10424,8 @@ def unlisted_by(event: Event, state: State, since: str) -> list[str]:
 def twins(events: Sequence[Event]) -> Iterator[Doubt]:
     """The pairs of events from different sources that look like one concert."""
     profiles = [Profile(event.facts) for event in events]
-    pairs: set[tuple[int, int]] = set()
-    for alike in chain(alike_on_one_day(profiles), alike_on_two_days(events, profiles)):
+    pairs = pairs_sharing(map(marks_of_its_day, profiles))
+    for alike in alike_on_two_days(events, profiles):
         pairs.update(combinations(alike[:CROWD], 2))
     for n, m in sorted(pairs):
         a = events[n]
@@ -10455,14 +10441,11 @@ def twins(events: Sequence[Event]) -> Iterator[Doubt]:
         yield Doubt("twins", [a, b], f"one concert? {remedy}, or keep them `apart`")
 
 
-def alike_on_one_day(profiles: Sequence[Profile]) -> Iterable[list[int]]:
-    """The positions of a day's events that share a rare word, an act, or a hall and minute."""
-    by_mark = defaultdict(list)
-    for n, profile in enumerate(profiles):
-        slot = profile.venue and profile.entry.time and (profile.venue, profile.minutes)
-        for mark in unique([*(profile.words - COMMON - profile.numbers), *profile.acts, slot]):
-            by_mark[profile.entry.date, mark].append(n)
-    return by_mark.values()
+def marks_of_its_day(profile: Profile) -> list[object]:
+    """What an event may share with its twin of the same day: a word, an act, or hall and minute."""
+    slot = profile.venue and profile.entry.time and (profile.venue, profile.minutes)
+    marks = unique([*(profile.words - COMMON - profile.numbers), *profile.acts, slot])
+    return [(profile.entry.date, mark) for mark in marks]
 
 
 def alike_on_two_days(events: Sequence[Event], profiles: Sequence[Profile]) -> Iterator[list[int]]:
