@@ -1911,6 +1911,12 @@ def grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
     return dict(groups)
 
 
+def highest(items: Iterable[T], key: Callable[[T], Any]) -> list[T]:
+    """All the items that share the highest key, in order."""
+    groups = grouped(items, key)
+    return groups[max(groups)] if groups else []
+
+
 def differ(one: object, other: object) -> bool:
     """Whether two facts are both known, and not the same."""
     return bool(one and other and one != other)
@@ -5643,8 +5649,7 @@ def latest_versions(events: Iterable[CalendarEvent]) -> Iterator[CalendarEvent]:
         return int(re.sub(r"[^0-9]", "", property_text(event, "SEQUENCE"))[:9] or 0)
 
     for versions in grouped(events, identity).values():
-        by_sequence = grouped(versions, sequence)
-        yield from by_sequence[max(by_sequence)]
+        yield from highest(versions, sequence)
 
 
 def property_text(event: CalendarEvent, name: str) -> str:
@@ -9307,9 +9312,9 @@ def new_id(facts: Entry, taken: Collection[str]) -> str:
 def latest_changes(fact: str, statements: Iterable[Statement]) -> list[Statement]:
     """The statements of the sources that changed a fact most recently, the earliest value first."""
     standing = [one for one in statements if not one.withdrawn_on and one.source != EDIT]
-    by_day = grouped(standing, lambda one: getattr(one, fact) and one.changed_on.get(fact))
-    days = unique(by_day)
-    return sorted(by_day[max(days)], key=attrgetter(fact, "source")) if days else []
+    changed = [one for one in standing if getattr(one, fact) and one.changed_on.get(fact)]
+    latest = highest(changed, lambda one: one.changed_on[fact])
+    return sorted(latest, key=attrgetter(fact, "source"))
 
 
 def as_entry(statement: Statement) -> Entry:
@@ -13096,22 +13101,26 @@ class FieldFinder:
     def guessed_time_path(self, date_path: str, paths: Iterable[str]) -> str | None:
         """The path whose times are most surely the start. None if two as sure disagree."""
         dates = self.texts(date_path)
-        options = defaultdict(list)  # the paths, by the times that they give
-        for path in paths:
-            texts = self.texts(path)
-            if mean(map(is_time_field, texts)) > 0.6:
-                options[tuple(map(self.start_time, dates, texts))].append(path)
-        sureness = {}
-        for times, same in options.items():
-            if mean(map(bool, times)) > 0.5 and not any(map(NOT_DATE_HINT.search, same)):
-                sureness[times] = start_sureness(
-                    {one: first(self.texts(one)) or "" for one in same}
-                )
-        best = max(sureness, key=sureness.__getitem__, default=())
-        rivals = [times for times in sureness if sureness[times] == sureness[best]]
-        if not best or any(any(map(differ, best, times)) for times in rivals):
+        timed = (path for path in paths if mean(map(is_time_field, self.texts(path))) > 0.6)
+        options = grouped(timed, lambda path: tuple(map(self.start_time, dates, self.texts(path))))
+        fitting = (
+            times
+            for times, same in options.items()
+            if mean(map(bool, times)) > 0.5 and not any(map(NOT_DATE_HINT.search, same))
+        )
+        surest = highest(fitting, lambda times: self.sureness(options[times]))
+        if not surest or any(any(map(differ, surest[0], times)) for times in surest):
             return None
-        return options[best][0]
+        return options[surest[0]][0]
+
+    def sureness(self, paths: Iterable[str]) -> StartSureness:
+        """Judge a time by the texts of the paths that give it. A class name is a label too."""
+        labelled = [kinds_of(date_tokens(f"{path} {first(self.texts(path))}")) for path in paths]
+        if any(DOORS in kinds and kinds.count(TIME) == 1 for kinds in labelled):
+            return StartSureness.DOORS
+        if any(SHOWTIME in kinds or kinds.count(TIME) > 1 for kinds in labelled):
+            return StartSureness.SHOW
+        return StartSureness.UNLABELLED
 
     def start_time(self, day: str, hour: str) -> str | None:
         """The one time that a card gives, if it is read with these texts for its date and time."""
@@ -13189,16 +13198,6 @@ class StartSureness(IntEnum):
     DOORS = 0  # a text calls it the doors' time
     UNLABELLED = 1
     SHOW = 2  # a text calls it the show's time, or it was picked out of two
-
-
-def start_sureness(texts: Mapping[str, str]) -> StartSureness:
-    """Judge a time by the texts that give it, by path. A class name is a label too."""
-    labelled = [kinds_of(date_tokens(f"{path} {text}")) for path, text in texts.items()]
-    if any(DOORS in kinds and kinds.count(TIME) == 1 for kinds in labelled):
-        return StartSureness.DOORS
-    if any(SHOWTIME in kinds or kinds.count(TIME) > 1 for kinds in labelled):
-        return StartSureness.SHOW
-    return StartSureness.UNLABELLED
 
 
 def is_hall(text: str) -> bool:
