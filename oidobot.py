@@ -1786,6 +1786,13 @@ class Event(NamedTuple):
         """The facts that an edit gave."""
         return {fact for fact, origin in self.origins.items() if origin.source == EDIT}
 
+    def taking(self, facts: Collection[str], origin: Entry) -> Event:
+        """The event with some of its facts taken from an entry."""
+        return self._replace(
+            facts=self.facts._replace(**values_of(origin, facts)),
+            origins={**self.origins, **dict.fromkeys(facts, origin)},
+        )
+
 
 class Venue(NamedTuple):
     name: str
@@ -8708,8 +8715,7 @@ def with_bad_news(event: Event, entries: Iterable[Entry]) -> Event:
     for entry in entries:
         is_graver = gravest([entry.status, event.facts.status]) != event.facts.status
         if entry.status in CALLED_OFF and is_graver:
-            facts = event.facts._replace(status=entry.status)
-            event = event._replace(facts=facts, origins={**event.origins, "status": entry})
+            event = event.taking(["status"], entry)
     return event
 
 
@@ -9332,12 +9338,8 @@ def with_latest_changes(event: Event, set_date: str | None, today: str) -> Event
     for fact in {"time", "venue"} - event.edited:
         latest = list(map(as_entry, latest_changes(fact, that_day)))
         if latest and all(contradicts(changed, event.facts, fact) for changed in latest):
-            changed = latest[0]
-            taken = [fact, "city"] if fact == "venue" and changed.city else [fact]
-            event = event._replace(
-                facts=event.facts._replace(**values_of(changed, taken)),
-                origins={**event.origins, **dict.fromkeys(taken, changed)},
-            )
+            taken = [fact, "city"] if fact == "venue" and latest[0].city else [fact]
+            event = event.taking(taken, latest[0])
     return event
 
 
@@ -9689,9 +9691,8 @@ class Editor:
             )
         if event := self.events.get(edit.event):
             in_force = without(lapsed, edit.facts)
-            facts = event.facts._replace(**in_force)
-            origins = {**event.origins, **dict.fromkeys(in_force, facts.noting(source=EDIT))}
-            self.events[edit.event] = event._replace(facts=facts, origins=origins)
+            typed = BLANK_ENTRY._replace(notes=Notes(EDIT), **in_force)
+            self.events[event.id] = event.taking(in_force, typed)
 
     def set_date(self, event: Event) -> str | None:
         """The date that an edit gives an event, unless that has lapsed."""
