@@ -4633,8 +4633,7 @@ def overlay(trusted: Iterable[Entry], others: Sequence[Entry]) -> list[Entry]:
     for entry in trusted:
         other = nearest_in_time(entry, others)
         if entry.is_card and other.date:
-            for card, sitting in sittings_under(entry, others):
-                shows.append(filled(card, sitting))
+            shows += sittings_under(entry, others)
             continue
         if not other.spans(entry.date) and len({one.status for one in others}) > 1:
             # The other entry's status is about another of the show's dates.
@@ -4654,12 +4653,12 @@ def nearest_in_time(entry: Entry, others: Sequence[Entry]) -> Entry:
     return min(others, key=distance)
 
 
-def sittings_under(card: Entry, others: Sequence[Entry]) -> list[tuple[Entry, Entry]]:
-    """Pair a card with each sitting that fits it. A range stays whole if only one night fits."""
+def sittings_under(card: Entry, others: Sequence[Entry]) -> list[Entry]:
+    """A card filled from each sitting that fits it. A range stays whole if only one night fits."""
     fitting = [one for one in others if card.spans(one.date) and card.time in (None, one.time)]
     if len(fitting) < (2 if card.end_date else 1):
-        return [(card, others[0]._replace(time=None, status=None))]
-    return [(card._replace(date=one.date, end_date=one.end_date), one) for one in fitting]
+        return [filled(card, others[0]._replace(time=None, status=None))]
+    return [filled(card._replace(date=one.date, end_date=one.end_date), one) for one in fitting]
 
 
 def on_dates(undated: Entry, others: Iterable[Entry], keeps_times: bool) -> Iterator[Entry]:
