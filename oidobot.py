@@ -3035,12 +3035,12 @@ def dated_cards(entries: Iterable[Entry]) -> list[list[Entry]]:
     return list(grouped(dated, attrgetter("name", "page", "printed")).values())
 
 
-def with_listing_years(entries: list[Entry], today: date) -> list[Entry]:
+def with_listing_years(entries: list[Entry], today: str) -> list[Entry]:
     """A listing in date order may start with past shows, which must not become next year's."""
     cards = dated_cards(entries)
-    far_ahead = str(today + timedelta(days=FAR_AHEAD_DAYS))
+    far_ahead = add_days(today, FAR_AHEAD_DAYS)
     for order in (cards, cards[::-1]):
-        early = order[: count_last_years([card[0] for card in order], str(today), far_ahead)]
+        early = order[: count_last_years([card[0] for card in order], today, far_ahead)]
         past = {entry for entry in flat(early) if entry.first_day > far_ahead}
         if past:
             return [a_year_earlier(entry) if entry in past else entry for entry in entries]
@@ -4725,10 +4725,10 @@ class Page:
     url: str
     body: bytes
     source: Source
-    today: date  # the day that it was downloaded
+    today: str  # the day that it was downloaded
     zone: ZoneInfo
     is_listing: bool = False
-    now: date | None = None  # the day that it is read on, if that is a later one
+    now: str = ""  # the day that it is read on, if that is a later one
     repeats: Counter[str] = field(default_factory=Counter)  # counts of "rules" and "nights"
     warnings: list[str] = field(default_factory=list)  # what was cut or skipped for its size
     matches: dict[str, int] = field(default_factory=dict)  # how often each selector matched
@@ -4834,11 +4834,11 @@ class Page:
         return is_calendar(self.body) or self.text[:200].lstrip().startswith(("{", "["))
 
     def repeated(self, first_day: date, rule: str) -> Iterator[date]:
-        return repeated_days(first_day, rule, self.now or self.today)
+        return repeated_days(first_day, rule, date.fromisoformat(self.now or self.today))
 
     def counted(self, nights: Sequence[T]) -> Sequence[T]:
         """Count one repeating show's nights against the page's limit, and return them."""
-        today = str(self.now or self.today)
+        today = self.now or self.today
         self.repeats.update(rules=1, nights=sum(str(night) >= today for night in nights))
         if self.repeats["nights"] > PAGE_NIGHTS:
             raise TooManyNights(f"its repeating shows give over {PAGE_NIGHTS:,} nights, the limit")
@@ -4858,21 +4858,20 @@ class Page:
         until: str = "",
         hour: str = "",
         times: str = "",
-        posted: date | None = None,
+        posted: str = "",
     ) -> list[When]:
         """The shows in a date text. `until` is the text of a separate field for the end, if any.
 
         A missing year is chosen as on the day that the text was `posted`, or else downloaded.
         """
-        read = partial(
-            read_dates, today=posted or self.today, zone=self.zone, times=times or self.source.times
-        )
+        today = date.fromisoformat(posted or self.today)
+        read = partial(read_dates, today=today, zone=self.zone, times=times or self.source.times)
         taken_out = TAKEN_OUT.findall(fold(f"{when} ; {hour}"))
         if taken_out:
             when = TAKEN_OUT.sub("", fold(when))
             hour = TAKEN_OUT.sub("", fold(hour))
         weekly = EVERY_WEEK.search(fold(f"{when} {hour}"))
-        latest = str(self.today + timedelta(SLIP_DAYS))
+        latest = add_days(self.today, SLIP_DAYS)
         shows = read(EVERY_WEEK.sub("", fold(when)) if weekly else when, hour=hour)
         shows = [show for show in shows if show.date <= latest]
         if weekly:
@@ -4888,11 +4887,11 @@ class Page:
         """The first show in a date text. Its date is blank if there is none."""
         return first(self.read_dates(text, times=times)) or When("")
 
-    def posted_on(self, url: str) -> date | None:
+    def posted_on(self, url: str) -> str:
         """The first of the month in a blog post's address (/2027/01/), if that month is past."""
         match = POST_MONTH.search(url)
-        day = match and date(int(match["year"]), int(match["month"]), 1)
-        return day if day and day < self.today.replace(day=1) else None
+        month = match.expand(r"\g<year>-\g<month>") if match else self.today
+        return f"{month}-01" if month < self.today[:7] else ""
 
     def unwrapped(self, url: str) -> str:
         """The address inside a link to another site's redirector, or else the link itself."""
@@ -5057,7 +5056,7 @@ class Graph:
         read = partial(self.page.first_show, times=self.times)
         start = read(json_text(schedule, "startDate") or json_text(node, "startDate"))
         end = read(json_text(schedule, "endDate") or json_text(node, "endDate"))
-        first_day = start.date or str(self.page.today)
+        first_day = start.date or self.page.today
         last_day = end.date or str(date.max)
         clock = start.time or read(json_text(node, "startDate")).time
         if hour := json_text(schedule, "startTime"):
@@ -7301,10 +7300,10 @@ def open_cached(page: CachedPage, body: bytes, source: Source, zone: ZoneInfo, t
         url=without_tracking(page.route[-1]),
         body=body,
         source=source,
-        today=date.fromisoformat(page.downloaded),
+        today=page.downloaded,
         zone=zone,
         is_listing=page.is_listing,
-        now=date.fromisoformat(today),
+        now=today,
     )
 
 
@@ -12893,7 +12892,7 @@ class CardFinder:
         pairs = list(filter(all, cards))
         listed = {(name, shows[0].date) for name, shows in pairs}
         named = {name for name, _ in pairs}
-        today = str(self.page.today)
+        today = self.page.today
         coming = {name for name, shows in pairs if (shows[-1].end_date or shows[-1].date) > today}
         if not pairs or (len(coming) < 2 and not self.examples):
             return 0
@@ -13340,7 +13339,7 @@ def suggest(page: Page, examples: Sequence[Entry], settings: Settings) -> Json |
         entries = entries_by(how, page)
         if examples and not count_given(examples, entries):
             return 0
-        return len({(one.name, one.date) for one in entries if one.last_day >= str(page.today)})
+        return len({(one.name, one.date) for one in entries if one.last_day >= page.today})
 
     if is_calendar(page.body):
         return {"extract": "ical"}
@@ -13941,7 +13940,7 @@ def open_page(gate: Gate, url: str, settings: Settings, purpose: Purpose) -> Ope
         url=reply.url,
         body=reply.body,
         source=owner or Source(exclude=settings.exclude),
-        today=date.fromisoformat(today),
+        today=today,
         zone=settings.zone,
         is_listing=owner is not None and reply.url in owner.start_urls(today),
     )
@@ -14212,7 +14211,7 @@ def read_page(gate: Gate, url: str, settings: Settings, fatal: Iterable[str]) ->
             fields.update(line=finding.element.sourceline, element=quotation(finding.element))
         findings.append(fields)
     broken_rules = {fields["rule"] for fields in findings}
-    extracted = preview(page, settings, str(page.today))
+    extracted = preview(page, settings, page.today)
     return {
         **head_of(page)._asdict(),
         "status": reply.status,
@@ -15271,7 +15270,7 @@ def saved_page(call: Call, url: str, source: Source) -> Page:
             url=without_tracking(url),
             body=body,
             source=source,
-            today=date.fromisoformat(call.today()),
+            today=call.today(),
             zone=zone,
             is_listing=url in source.start_urls(call.today()),
         )

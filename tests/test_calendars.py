@@ -140,7 +140,9 @@ def test_it_agrees_with_the_icalendar_package(name, start, zone, days):
     written.add_component(event)
     [theirs] = icalendar.Calendar.from_ical(written.to_ical()).walk("VEVENT")
     source = oidobot.Source(extract="ical")
-    page = oidobot.Page("https://sala.example/", written.to_ical(), source, start.date(), BOGOTA)
+    page = oidobot.Page(
+        "https://sala.example/", written.to_ical(), source, str(start.date()), BOGOTA
+    )
     [ours] = oidobot.extract(page).entries
     assert ours.name == " ".join(theirs["SUMMARY"].split())
     if days:
