@@ -886,18 +886,19 @@ def read_reply(open_response: Callable[[], Any], request: Request, timeout: floa
 
 
 def describe_fault(error: object, timeout: float) -> str:
-    if isinstance(error, urllib.error.URLError):
-        error = error.reason
-    if isinstance(error, ssl.SSLCertVerificationError) and error.verify_code == UNKNOWN_ISSUER:
-        return CERTIFICATE_REMEDY
-    if isinstance(error, TimeoutError):
-        return f"timed out: no whole reply within {timeout:g} s"
-    if isinstance(error, http.client.IncompleteRead | EOFError):
-        return "the reply was cut short"
-    if isinstance(error, zlib.error):
-        return f"the reply is not valid gzip: {error}"
-    if isinstance(error, OSError):
-        return f"the connection failed: {error}"
+    match error:
+        case urllib.error.URLError():
+            return describe_fault(error.reason, timeout)
+        case ssl.SSLCertVerificationError() if error.verify_code == UNKNOWN_ISSUER:
+            return CERTIFICATE_REMEDY
+        case TimeoutError():
+            return f"timed out: no whole reply within {timeout:g} s"
+        case http.client.IncompleteRead() | EOFError():
+            return "the reply was cut short"
+        case zlib.error():
+            return f"the reply is not valid gzip: {error}"
+        case OSError():
+            return f"the connection failed: {error}"
     return f"malformed reply: {str(error)[:100]!r}"
 
 
@@ -2228,12 +2229,12 @@ def json_objects(value: Any) -> Iterator[Json]:
     """Every object in a JSON value, however nested."""
     todo = [value]
     while todo:
-        item = todo.pop()
-        if isinstance(item, dict):
-            yield item
-            todo += reversed(item.values())
-        elif isinstance(item, list):
-            todo += reversed(item)
+        match todo.pop():
+            case dict(members):
+                yield members
+                todo += reversed(members.values())
+            case list(items):
+                todo += reversed(items)
 
 
 def json_as_elements(values: Iterable[Any]) -> Element:
@@ -4991,11 +4992,12 @@ class Graph:
         """A property's values as objects: references are followed, and a bare text is a name."""
         objects = []
         for value in as_list(node.get(key)):
-            if isinstance(value, str):
-                objects.append(self.by_id.get(value, {"name": value}))
-            elif isinstance(value, dict):
-                fullest = self.by_id.get(json_text(value.get("@id")), value)
-                objects.append(fullest if value.keys() < fullest.keys() else value)
+            match value:
+                case str():
+                    objects.append(self.by_id.get(value, {"name": value}))
+                case dict():
+                    fullest = self.by_id.get(json_text(value.get("@id")), value)
+                    objects.append(fullest if value.keys() < fullest.keys() else value)
         return objects
 
     def read_event(self, node: Json) -> Findings:
@@ -5175,11 +5177,12 @@ def own_text(node: Json) -> str:
     """An event's own texts, without those of its venue, parts or offers."""
     pieces = []
     for value in flat(map(as_list, node.values())):
-        if isinstance(value, dict) and "value" in value:  # a PropertyValue
-            label = json_text(value) or json_text(value, "propertyID")
-            pieces.append(f"{label} {json_text(value, 'value')}")
-        elif isinstance(value, str):
-            pieces.append(json_text(value))
+        match value:
+            case {"value": _}:  # a PropertyValue
+                label = json_text(value) or json_text(value, "propertyID")
+                pieces.append(f"{label} {json_text(value, 'value')}")
+            case str():
+                pieces.append(json_text(value))
     return without_tags(" ; ".join(pieces))
 
 
@@ -6505,15 +6508,16 @@ def say(message: str) -> None:
 
 def explain(error: BaseException) -> str:
     """Why a command could not go on, and what to do."""
-    if isinstance(error, CommandError | PageError):
-        return str(error)
-    if isinstance(error, KeyboardInterrupt):
-        return "stopped. What was read is kept, and the next run goes on from there."
-    if isinstance(error, OSError):
-        return (
-            f"cannot use {error.filename or 'the state folder'}: {error.strerror}. Free some "
-            "disk space or correct the permissions, and run again: the old feed is still whole."
-        )
+    match error:
+        case CommandError() | PageError():
+            return str(error)
+        case KeyboardInterrupt():
+            return "stopped. What was read is kept, and the next run goes on from there."
+        case OSError():
+            return (
+                f"cannot use {error.filename or 'the state folder'}: {error.strerror}. Free some "
+                "disk space or correct the permissions, and run again: the old feed is still whole."
+            )
     return f"unexpected {type(error).__name__}: {error}. Please report it."
 
 
@@ -14897,11 +14901,14 @@ def notice_body(message: Json) -> bytes:
 
 
 def shortened(value: Any, length: int) -> Any:
-    if isinstance(value, dict):
-        return map_values(lambda item: shortened(item, length), value)
-    if isinstance(value, list | tuple):
-        return [shortened(item, length) for item in value[:length]]
-    return value[: max(length, LINK_LENGTH)] if isinstance(value, str) else value
+    match value:
+        case dict():
+            return map_values(partial(shortened, length=length), value)
+        case list() | tuple():
+            return [shortened(item, length) for item in value[:length]]
+        case str():
+            return value[: max(length, LINK_LENGTH)]
+    return value
 
 
 # == Command line
