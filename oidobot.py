@@ -4817,12 +4817,13 @@ class Page:
             )
 
     def bounded(self, fact: str, value: Any) -> Any:
-        if fact in ("venue", "city"):
-            return self.cut(value, fact)
-        if fact not in ("artists", "categories", "tickets"):
-            return value
-        length = LINK_LENGTH if fact == "tickets" else NAME_LENGTH
-        return tuple(self.cut(text, "name", length) for text in self.first_few(value, fact))
+        match fact:
+            case "venue" | "city":
+                return self.cut(value, fact)
+            case "artists" | "categories" | "tickets":
+                length = LINK_LENGTH if fact == "tickets" else NAME_LENGTH
+                return tuple(self.cut(text, "name", length) for text in self.first_few(value, fact))
+        return value
 
     def first_few(self, items: list[T], what: str) -> list[T]:
         if len(items) > LIST_LENGTH:
@@ -12964,19 +12965,20 @@ class FieldFinder:
         self.settings = settings
         self.values = cache(self.read_values)
 
-    def read_values(self, key: str, text: str) -> tuple[object, ...]:
+    def read_values(self, key: str, text: str) -> Sequence[object]:
         """What a text would give as a field, in a form that can be compared."""
-        if key == "date":
-            return unique(show.date for show in self.finder.shows(text))
-        if key == "time":
-            return tuple(clock_times(find_hours(date_tokens(text, "offset", self.page.zone))))
-        if key == "venue":
-            return (meaning(text, city=None, settings=self.settings),)
-        if key == "artists":
-            return tuple(map(artist_key, listed_names([text])))
-        if key == "pulep":
-            return (pulep_in_field(text),)
-        return (read_city(text) or fold(text),)
+        match key:
+            case "date":
+                return [show.date for show in self.finder.shows(text)]
+            case "time":
+                return clock_times(find_hours(date_tokens(text, "offset", self.page.zone)))
+            case "venue":
+                return [meaning(text, city=None, settings=self.settings)]
+            case "artists":
+                return list(map(artist_key, listed_names([text])))
+            case "pulep":
+                return [pulep_in_field(text)]
+        return [read_city(text) or fold(text)]
 
     def is_known(self, key: str) -> bool:
         return any(known_texts(sample.example, key) for sample in self.samples)
@@ -12992,16 +12994,19 @@ class FieldFinder:
         return self.looks_like(key, text)
 
     def looks_like(self, key: str, text: str) -> bool:
-        patterns = [*self.page.source.include, *self.page.source.exclude]
         is_label = len(text.split()) <= LABEL_WORDS and not self.finder.is_date(text)
-        if key == "venue":
-            return bool(find_venue(text, city=None, venues=self.settings.venues)) or is_hall(text)
-        if key == "city":
-            return is_label and bool(read_city(text)) and len(venue_terms(text)) <= 2
-        if key == "status":
-            return is_label and bool(title_status(f"- {text}"))
-        if key == "category":
-            return is_label and any_match(patterns, [text, fold(text)], re.IGNORECASE)
+        match key:
+            case "venue":
+                return bool(find_venue(text, city=None, venues=self.settings.venues)) or is_hall(
+                    text
+                )
+            case "city" if is_label:
+                return bool(read_city(text)) and len(venue_terms(text)) <= 2
+            case "status" if is_label:
+                return bool(title_status(f"- {text}"))
+            case "category" if is_label:
+                patterns = [*self.page.source.include, *self.page.source.exclude]
+                return any_match(patterns, [text, fold(text)], re.IGNORECASE)
         return False
 
     def count(self, key: str, path: str) -> float:
