@@ -1660,6 +1660,7 @@ class OldValue(NamedTuple):
 
 
 LONG_AGO = str(date.min)
+FAR_OFF = str(date.max)
 
 
 class Statement(NamedTuple):
@@ -5060,7 +5061,7 @@ class Graph:
         start = read(json_text(schedule, "startDate") or json_text(node, "startDate"))
         end = read(json_text(schedule, "endDate") or json_text(node, "endDate"))
         first_day = start.date or self.page.today
-        last_day = end.date or str(date.max)
+        last_day = end.date or FAR_OFF
         clock = start.time or read(json_text(node, "startDate")).time
         if hour := json_text(schedule, "startTime"):
             clock = read(hour if ISO_DAY.match(hour) else f"{first_day} {hour}").time
@@ -7405,32 +7406,24 @@ def held_over(
     listed = listed_shows(page)
     dated = [card for card in result.entries if card.date]
     still_dated = {*cards_by_show(dated).keys() & listed.keys(), *map(name_key, dated)}
-    end = end_if_full(page, before)
+    # A full listing with no pager may only have room for its next shows.
+    is_full = len(listed) >= max(FULL_LISTING, len(before)) and not page.pager
+    end = max(map(first_day_of, listed.values())) if is_full else FAR_OFF
     new_days = [first_day_of(show) for key, show in listed.items() if key not in before]
-    first_new_day = min(unique(new_days), default=str(date.max))
+    first_new_day = min(unique(new_days), default=FAR_OFF)
     held = {}
     for key, show in sorted({**before, **page.held_over}.items()):
         day = first_day_of(show)
         is_listed = still_dated & {key, name_key(show.cards[0])} if day else key in listed
         if is_listed or not is_recent(show, today):
             continue
-        if key in page.held_over:
+        if key in page.held_over:  # it was already gone, so its cause only has to last
             may_be_unread = show.may_be_unread and (result.unread_items > 0 or end <= day)
         else:
             is_pushed_out = first_new_day < day and end <= day
             may_be_unread = is_pushed_out or result.unread_items > unread_before
         held[key] = show._replace(may_be_unread=may_be_unread)
     return held
-
-
-def end_if_full(page: CachedPage, before: Mapping[str, ListedShow]) -> str:
-    """The last day on a listing that may only have room for its next shows.
-
-    For a listing that has room for more, it is a day later than any show.
-    """
-    listed = listed_shows(page)
-    is_full = len(listed) >= max(FULL_LISTING, len(before)) and not page.pager
-    return max(map(first_day_of, listed.values())) if is_full else str(date.max)
 
 
 def first_day_of(show: ListedShow) -> str:
