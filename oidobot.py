@@ -12383,16 +12383,18 @@ def publish(store: Store, build: Build, folder: Path) -> None:
     publish_concerts(build, blocks, store, folder / "events")
     publish_for_search_engines(events, settings, store.today, folder)
     write_if_own(folder / "404.html", missing_page(settings))
-    write_public(folder / "index.html", Guide(build, settings, store.today).page())
-    write_public(folder / "bot.html", bot_page(settings, build.status["sources"], store.today))
-    write_public(folder / "bot.txt", PART_ONE)
     changes = list(map(public_change, build.state.changes))
-    write_public(folder / "changes.json", json_lines(head | {"changes": changes}))
-    write_public(
-        folder / "status.json", to_json(head | public_status(build, settings), indent=1) + "\n"
-    )
-    feed = head | {"timezone": settings.zone.key, "events": list(map(feed_fields, events))}
-    write_public(folder / "events.json", json_lines(feed))
+    feed = {"timezone": settings.zone.key, "events": list(map(feed_fields, events))}
+    files = {
+        "index.html": Guide(build, settings, store.today).page(),
+        "bot.html": bot_page(settings, build.status["sources"], store.today),
+        "bot.txt": PART_ONE,
+        "changes.json": json_lines(head | {"changes": changes}),
+        "status.json": to_json(head | public_status(build, settings), indent=1) + "\n",
+        "events.json": json_lines(head | feed),
+    }
+    for name, text in files.items():
+        write_public(folder / name, text)
 
 
 # == The daily job
