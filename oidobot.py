@@ -15770,22 +15770,22 @@ ARGUMENTS: dict[str, Json] = {
     "robots": {"type": Path, "metavar": "FILE", "help": "a saved robots.txt"},
     "urls": {"nargs": "+", "metavar": "URL", "help": "addresses on its site"},
 }
-COMMANDS = {
-    "run": (command_run, "--source --page --offline --dry-run --webhook"),
-    "init": (command_init, "name contact"),
-    "extract": (command_extract, "file --url --source --using --today --body --json"),
-    "suggest": (command_suggest, "file --url --name --date --today --json"),
-    "mend": (command_mend, "ids --write --json"),
-    "review": (command_review, "--since --source --json"),
-    "why": (command_why, "text --json"),
-    "status": (command_status, "--check --json"),
-    "log": (command_log, "host --date --json"),
-    "robots": (command_robots, "robots urls --json"),
-    "systemd": (command_systemd, "dir"),
-    "read": (command_read, "url --fail-on --json --webhook"),
-    "links": (command_links, "url --json --webhook"),
-    "llms": (command_llms, "url --webhook"),
-    "watch": (command_watch, "--json --webhook"),
+COMMANDS = {  # each one's arguments; `command_why` is the command `why`
+    command_run: "--source --page --offline --dry-run --webhook",
+    command_init: "name contact",
+    command_extract: "file --url --source --using --today --body --json",
+    command_suggest: "file --url --name --date --today --json",
+    command_mend: "ids --write --json",
+    command_review: "--since --source --json",
+    command_why: "text --json",
+    command_status: "--check --json",
+    command_log: "host --date --json",
+    command_robots: "robots urls --json",
+    command_systemd: "dir",
+    command_read: "url --fail-on --json --webhook",
+    command_links: "url --json --webhook",
+    command_llms: "url --webhook",
+    command_watch: "--json --webhook",
 }
 
 
@@ -15798,7 +15798,8 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     )
     parser.add_argument("--version", action="version", version=f"oidobot {__version__}")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for name, (function, arguments) in COMMANDS.items():
+    for function, arguments in COMMANDS.items():
+        name = function.__name__.removeprefix("command_")
         subparser = subparsers.add_parser(name, help=function.__doc__, description=function.__doc__)
         subparser.set_defaults(function=function, json=False)
         for argument in f"{arguments} --config --state --out".split():
@@ -15809,8 +15810,8 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         is_value = before.startswith("--") and "metavar" in ARGUMENTS.get(before, FLAG)
         if word.startswith("-") or is_value:
             continue
-        if word not in COMMANDS:
-            parser.error(f"unknown command {word!r}; {suggestion_for(word, COMMANDS)}")
+        if word not in subparsers.choices:
+            parser.error(f"unknown command {word!r}; {suggestion_for(word, subparsers.choices)}")
         return parser.parse_args([word, *argv[:position], *argv[position + 1 :]])
     return parser.parse_args(["run", *argv])
 

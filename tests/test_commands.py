@@ -15,7 +15,8 @@ import oidobot
 
 
 def test_help_and_version(bot):
-    assert all(name in bot.run("--help").out for name in oidobot.COMMANDS)
+    names = "run init extract suggest mend review why status log robots systemd read links llms"
+    assert {*names.split(), "watch"} <= set(bot.run("--help").out.split())
     assert "--offline" in bot.run("run", "--help").out
     assert bot.run("--version").out == f"oidobot {oidobot.__version__}\n"
 
