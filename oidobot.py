@@ -15729,46 +15729,47 @@ def typed_day(text: str) -> str:
     raise argparse.ArgumentTypeError(f"write a real day, as in 2027-03-05, not {text!r}")
 
 
-FLAG = {"action": "store_true"}
-ARGUMENTS: dict[str, Json] = {
-    "--config": {"type": Path, "metavar": "FILE", "help": "./sources.json, else the shipped one"},
-    "--state": {"type": Path, "metavar": "DIR", "help": "state/ beside the settings"},
-    "--out": {"type": Path, "metavar": "DIR", "help": "public/ beside the settings"},
-    "--json": FLAG | {"help": "print one JSON object"},
-    "--webhook": {"metavar": "URL", "help": "send a notice there when the job has ended"},
-    "--source": {"action": "append", "default": [], "metavar": "ID", "help": "only this source"},
-    "--offline": FLAG | {"help": "rebuild from stored pages, with no request"},
-    "--dry-run": FLAG | {"help": "print what --offline would, and write nothing"},
-    "--write": FLAG | {"help": "save the mends in the settings file"},
-    "--page": {"metavar": "URL", "help": "only this event page of that source, now"},
-    "--fail-on": {
-        "action": "append",
-        "default": [],
-        "metavar": "RULE",
-        "help": "exit 1 on this rule",
-    },
-    "--check": FLAG | {"help": "exit 1 if there is a problem"},
-    "--url": {"required": True, "metavar": "URL", "help": "the address of the page"},
-    "--using": {"metavar": "NAME", "help": f"or this extractor: {', '.join(EXTRACTORS)}"},
-    "--today": {"type": typed_day, "metavar": "DATE", "help": "the day that it was saved"},
-    "--date": {"type": typed_day, "metavar": "DATE", "help": "that day, as in 2027-03-05"},
-    "--since": {"type": typed_day, "metavar": "DATE", "help": "the first day; today, if none"},
-    "--name": {"metavar": "TEXT", "help": "the name of one show that the page lists"},
-    "--body": FLAG | {"help": "print the page itself"},
-    "file": {"type": Path, "nargs": "?", "metavar": "FILE", "help": "else the stored copy"},
-    "dir": {"type": Path, "metavar": "DIR", "help": "such as /etc/systemd/system"},
-    "name": {"metavar": "NAME", "help": "your bot's name, as robots.txt would name it"},
-    "contact": {"metavar": "CONTACT", "help": "an e-mail or web address for site owners"},
-    "host": {"metavar": "HOST", "help": "a host name or a source's id"},
-    "text": {
-        "nargs": "+",
-        "metavar": "TEXT",
-        "help": "an id, a URL, a date, or words of a name or a venue",
-    },
-    "ids": {"nargs": "*", "metavar": "ID", "help": "else each source that has a problem"},
-    "url": {"metavar": "URL"},
-    "robots": {"type": Path, "metavar": "FILE", "help": "a saved robots.txt"},
-    "urls": {"nargs": "+", "metavar": "URL", "help": "addresses on its site"},
+VALUE_TYPES = {"FILE": Path, "DIR": Path, "DATE": typed_day}  # any other value is a text
+
+
+def flag(help: str) -> Json:
+    return {"action": "store_true", "help": help}
+
+
+def takes(metavar: str, help: str, **more: Any) -> Json:
+    return {"metavar": metavar, "help": help, "type": VALUE_TYPES.get(metavar), **more}
+
+
+ARGUMENTS = {
+    "--config": takes("FILE", "./sources.json, else the shipped one"),
+    "--state": takes("DIR", "state/ beside the settings"),
+    "--out": takes("DIR", "public/ beside the settings"),
+    "--json": flag("print one JSON object"),
+    "--webhook": takes("URL", "send a notice there when the job has ended"),
+    "--source": takes("ID", "only this source", action="append", default=[]),
+    "--offline": flag("rebuild from stored pages, with no request"),
+    "--dry-run": flag("print what --offline would, and write nothing"),
+    "--write": flag("save the mends in the settings file"),
+    "--page": takes("URL", "only this event page of that source, now"),
+    "--fail-on": takes("RULE", "exit 1 on this rule", action="append", default=[]),
+    "--check": flag("exit 1 if there is a problem"),
+    "--url": takes("URL", "the address of the page", required=True),
+    "--using": takes("NAME", f"or this extractor: {', '.join(EXTRACTORS)}"),
+    "--today": takes("DATE", "the day that it was saved"),
+    "--date": takes("DATE", "that day, as in 2027-03-05"),
+    "--since": takes("DATE", "the first day; today, if none"),
+    "--name": takes("TEXT", "the name of one show that the page lists"),
+    "--body": flag("print the page itself"),
+    "file": takes("FILE", "else the stored copy", nargs="?"),
+    "dir": takes("DIR", "such as /etc/systemd/system"),
+    "name": takes("NAME", "your bot's name, as robots.txt would name it"),
+    "contact": takes("CONTACT", "an e-mail or web address for site owners"),
+    "host": takes("HOST", "a host name or a source's id"),
+    "text": takes("TEXT", "an id, a URL, a date, or words of a name or a venue", nargs="+"),
+    "ids": takes("ID", "else each source that has a problem", nargs="*"),
+    "url": takes("URL", "the address to read"),
+    "robots": takes("FILE", "a saved robots.txt"),
+    "urls": takes("URL", "addresses on its site", nargs="+"),
 }
 COMMANDS = {  # each one's arguments; `command_why` is the command `why`
     command_run: "--source --page --offline --dry-run --webhook",
@@ -15807,7 +15808,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     for position, (before, word) in enumerate(pairwise(["", *argv])):
         if word in ("-h", "--help", "--version"):
             return parser.parse_args([word])
-        is_value = before.startswith("--") and "metavar" in ARGUMENTS.get(before, FLAG)
+        is_value = before.startswith("--") and "metavar" in ARGUMENTS.get(before, ())
         if word.startswith("-") or is_value:
             continue
         if word not in subparsers.choices:
