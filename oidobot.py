@@ -3926,32 +3926,28 @@ def split_at(part: Part, match: re.Match[str], before: Kind, after: Kind) -> lis
     ]
 
 
-def split_piece(piece: Part, venue: str, has_case: bool) -> list[Part]:
+def split_piece(piece: Part, venue: str, has_case: bool) -> Iterator[Part]:
     """Split a piece of a title into its opening words, its main phrases and its endings."""
-    if opening := find_opening(piece, has_case):
-        label, rest = opening
-        return [label, *split_piece(rest, venue, has_case)]
-    if ending := find_ending(piece, has_case):
-        rest, label = ending
-        return [*split_piece(rest, venue, has_case), label]
-    return split_phrases(piece, venue)
+    halves = find_opening(piece, has_case) or find_ending(piece, has_case)
+    if not halves:
+        yield from split_phrases(piece, venue)
+    for half in halves:
+        yield from split_piece(half, venue, has_case) if half.kind is Kind.NAME else [half]
 
 
-def find_opening(piece: Part, has_case: bool) -> list[Part] | None:
+def find_opening(piece: Part, has_case: bool) -> list[Part]:
     folded = fold_in_place(piece.written)
     match = re.match(r"(?:boletas|entradas)(?: para)?(?P<gap> )(?!(?:de|del|y|al?) )\w", folded)
     if match:
         return split_at(piece, match, Kind.SALE_PHASE, Kind.NAME)
     match = re.match(rf"[¡*]*{STATUS_NOTICE}[!*/]*(?P<gap> )\S", folded)
-    if not match:
-        return None
     is_no_name = CALLED_OFF_FIRST.match(folded)  # "CANCELADO LUNA BRAVA"
-    if is_no_name or stands_out(piece.written[: match.end("gap")], has_case):
+    if match and (is_no_name or stands_out(piece.written[: match.end("gap")], has_case)):
         return split_at(piece, match, Kind.NOTICE, Kind.NAME)
-    return None
+    return []
 
 
-def find_ending(piece: Part, has_case: bool) -> list[Part] | None:
+def find_ending(piece: Part, has_case: bool) -> list[Part]:
     folded = fold_in_place(piece.written)
     match = re.search(rf"(?<=\S)(?P<gap> )[¡*/ ]*{STATUS_NOTICE}[!*]*$", folded)
     if match and stands_out(piece.written[match.start() :], has_case):
@@ -3959,7 +3955,7 @@ def find_ending(piece: Part, has_case: bool) -> list[Part] | None:
     for kind, ending in ENDINGS.items():
         if match := ending.search(folded):
             return split_at(piece, match, Kind.NAME, kind)
-    return None
+    return []
 
 
 def stands_out(notice: str, has_case: bool) -> bool:
