@@ -2905,9 +2905,8 @@ def find_mentions(tokens: Sequence[Token]) -> list[Mention]:
     for clause in DATE_CLAUSE.finditer(kinds):
         for day in read_clause(clause, tokens):
             last = days[-1] if days else None
-            is_next_to_last = last and last.end == day.start
-            if last and is_next_to_last and (last.day, last.month) == (day.day, day.month):
-                last.end = day.end  # it is printed twice
+            if last and (last.end, last.day, last.month) == (day.start, day.day, day.month):
+                last.end = day.end  # it is printed twice in a row
                 last.year = last.year or day.year
                 last.weekday = last.weekday or day.weekday
             else:
@@ -2955,20 +2954,18 @@ def range_starts(kinds: str, days: Sequence[Mention]) -> set[int]:
 
     A dash between the lists of two months is no range: "26 y 27 de febrero - 3 y 4 de marzo".
     """
-    gaps = [kinds[day.end : following.start] for day, following in pairwise(days)]
-    linked = set()
-    for n, gap in enumerate(gaps):
-        if RANGE_JOINER.search(gap) or kinds[: days[n].start].endswith(BETWEEN):
-            linked.add(n)
-    listed = set()  # the gaps within one month's list, as in "26 y 27 de febrero"
-    for n, gap in enumerate(gaps):
-        is_one_month = days[n].month == days[n + 1].month
-        if is_one_month and re.fullmatch(f"[{AND}{PAUSE}]+", gap):
+    linked = {}  # the gap after each day that may open a range
+    listed = set()  # the days that the next one follows in one month's list: "26 y 27 de febrero"
+    for n, (day, following) in enumerate(pairwise(days)):
+        gap = kinds[day.end : following.start]
+        if RANGE_JOINER.search(gap) or kinds[: day.start].endswith(BETWEEN):
+            linked[n] = gap
+        if day.month == following.month and re.fullmatch(f"[{AND}{PAUSE}]+", gap):
             listed.add(n)
     starts = set()
-    for n in linked:
-        neighbours = linked | listed if days[n].month != days[n + 1].month else linked
-        if UNTIL in gaps[n] or neighbours.isdisjoint([n - 1, n + 1]):
+    for n, gap in linked.items():
+        neighbours = listed.union(linked) if days[n].month != days[n + 1].month else set(linked)
+        if UNTIL in gap or neighbours.isdisjoint([n - 1, n + 1]):
             starts.add(n)
     return starts
 
