@@ -543,13 +543,17 @@ class Reply:
         return sent.decode(errors="surrogateescape")
 
 
-class PageError(Exception):
-    """One page could not be read. `status` is set if the server answered with an error."""
+class GateError(Exception):
+    """A request was refused or failed. `status` is set if the server's reply caused that."""
 
     def __init__(self, message: str, status: int = 0, url: str = "") -> None:
         super().__init__(message)
         self.status = status
         self.url = url  # the address that may not be requested, if that is the cause
+
+
+class PageError(GateError):
+    """One page could not be read."""
 
 
 class NoAnswer(PageError):
@@ -564,13 +568,12 @@ class OffSite(PageError):
     """`url` is on another site."""
 
 
-class StopSource(Exception):
-    """Nothing more may be requested in this job. `status` is set if a reply caused that."""
+class StopSource(GateError):
+    """Nothing more may be requested in this job."""
 
     def __init__(self, state: str, message: str, status: int = 0) -> None:
-        super().__init__(message)
+        super().__init__(message, status)
         self.state = state
-        self.status = status
         self.robots_host = ""  # set if the job stopped while asking for this host's robots.txt
 
 
@@ -8122,7 +8125,7 @@ class Pass:
             stored_hash = ""
         try:
             reply = self.request(page, stored_hash)
-        except (PageError, StopSource) as error:
+        except GateError as error:
             is_stop = isinstance(error, StopSource) and (error.robots_host or not error.status)
             # The failure is this page's own, and not the whole source's, so store it.
             if not is_stop and not isinstance(error, Forbidden):
@@ -8275,7 +8278,7 @@ def read_one_page(store: Store, source: Source, url: str) -> bool:
     try:
         reader.download(page, is_listing=False, cards_hash=show.cards_hash, day=page.tried_day)
         page = reader.cache.pages[show.url]
-    except (PageError, StopSource) as error:
+    except GateError as error:
         say(f"{source.id}: {show.url} was not read: {error}")
         return False
     finally:
@@ -14547,7 +14550,7 @@ class Outline:
             for section, url in sorted(in_turn, key=lambda one: page_key(one[1]) not in menu):
                 if self.gate.may_ask(Purpose.PAGE) and page_key(url) not in self.known:
                     self.add(section, url)
-        except (PageError, StopSource) as error:
+        except GateError as error:
             self.warnings.append(f"nothing more was read: {error}")
         if any(noindex(self.front_reply, self.front)):
             self.warnings.append("the front page asks search engines not to list it (noindex)")
@@ -14738,7 +14741,7 @@ def watch_page(store: Store, url: str, receivers: Iterable[str]) -> Json:
             report["partly_compared"] = last.summary.line_hashes is None
             report["changes"] += differences(last.summary._replace(status=last.status), summary)
             report["changes"] += text_change(last.summary, page, lines)
-    except (PageError, StopSource) as error:
+    except GateError as error:
         report["error"] = clean(str(error))
         visit = last._replace(visited=store.today, status=error.status or None)
         if last.summary and visit.status != last.status:
@@ -14879,7 +14882,7 @@ def post(
         return True
     except BadUsage as error:
         say(f"warning: {error}")
-    except (PageError, StopSource) as error:
+    except GateError as error:
         say(f"warning: {name} to {host_of(url)} failed: {error}")
     return False
 
@@ -15565,7 +15568,7 @@ def run_tool(call: Call, role: str, tool: Tool, lines: Callable[[Json], Iterable
         gate = Gate(store.ledger, role, robots_copies=store.robots_copies())
         try:
             report = tool(gate, url, call.settings)
-        except (PageError, StopSource) as error:
+        except GateError as error:
             raise PageError(f"{url}: {error}") from None
         errors = report["errors"]
         text = f"{url} was read, with {len(errors)} error(s)." if errors else f"{url} was read."
