@@ -2477,11 +2477,8 @@ WEEKDAY_NAMES = "lunes martes miércoles jueves viernes sábado domingo".split()
 
 def number_words(spellings: str) -> dict[str, int]:
     """From "uno one, dos two": uno and one are 1, dos and two are 2."""
-    numbers = {}
-    for number, group in enumerate(spellings.split(","), start=1):
-        for word in group.split():
-            numbers[word] = number
-    return numbers
+    groups = enumerate(spellings.split(","), start=1)
+    return {word: number for number, group in groups for word in group.split()}
 
 
 MONTHS = number_words("""enero ene january jan, febrero feb febr february, marzo mar mzo march,
@@ -2560,11 +2557,11 @@ WORD_TOKENS = {
 
 def clock_times(hours: Iterable[Hour]) -> Sequence[str | None]:
     """The times that are certain. Sites use midnight as a filler, and a bare "8:00" is unclear."""
-    sure = []
-    for minutes, dial in hours:
-        if minutes and dial not in (Dial.BARE, Dial.UNTRUSTED):
-            sure.append(f"{minutes // 60:02}:{minutes % 60:02}")
-    return unique(sure)
+    return unique(
+        f"{minutes // 60:02}:{minutes % 60:02}"
+        for minutes, dial in hours
+        if minutes and dial not in (Dial.BARE, Dial.UNTRUSTED)
+    )
 
 
 def kinds_of(tokens: Iterable[Token]) -> str:
@@ -2926,9 +2923,9 @@ def read_clause(clause: re.Match[str], tokens: Sequence[Token]) -> list[Mention]
     positions = grouped(range(clause.start(), clause.end()), lambda n: tokens[n].kind)
     [month_position] = positions[MONTH]
     month = tokens[month_position].value
-    days = []
-    for n in positions[DAY_NUMBER]:
-        days.append(Mention(start=n, end=n + 1, day=tokens[n].value, month=month))
+    days = [
+        Mention(start=n, end=n + 1, day=tokens[n].value, month=month) for n in positions[DAY_NUMBER]
+    ]
     for position in positions.get(WEEKDAY, []):
         # A weekday belongs to the day just before it, or else to the next day.
         beside = first(day for day in days if day.end == position or day.start > position)
@@ -4538,10 +4535,11 @@ def is_slip(title: str, other: str) -> bool:
     if re.findall(r"\d+", title) != re.findall(r"\d+", other):
         return False
     steps = difflib.SequenceMatcher(None, min(title, other), max(title, other)).get_opcodes()
-    letters = 0
-    for change, start, end, other_start, other_end in steps:
-        if change != "equal":
-            letters += max(end - start, other_end - other_start)
+    letters = sum(
+        max(end - start, other_end - other_start)
+        for change, start, end, other_start, other_end in steps
+        if change != "equal"
+    )
     return letters <= min(2, len(title) // 5, len(other) // 5)
 
 
