@@ -4964,10 +4964,11 @@ class Graph:
         self.page = page
         self.times = times
         nodes = list(json_objects(data))
-        self.by_id: dict[str, Json] = {}
-        for node in sorted(nodes, key=len):  # if several nodes have one id, the fullest is kept
-            if node_id := json_text(node.get("@id")):
-                self.by_id[node_id] = node
+        self.by_id = {
+            node_id: node
+            for node in sorted(nodes, key=len)  # if several nodes have one id, the fullest is kept
+            if (node_id := json_text(node.get("@id")))
+        }
         events = [node for node in nodes if any(map(EVENT_TYPE.fullmatch, types_of(node)))]
         # The next three collections know each node by its `id()`.
         self.parents: dict[int, Json] = {}
@@ -5003,9 +5004,10 @@ class Graph:
             return
         place = self.place(node if node.get("location") else parent)
         namesake = parent if fold(json_text(parent)) == fold(name) else {}
-        offers = []
-        for offer in self.get(node, "offers") or self.get(namesake, "offers"):
-            offers += self.get(offer, "offers") or [offer]  # an AggregateOffer has the real ones
+        offers = flat(
+            self.get(offer, "offers") or [offer]  # an AggregateOffer has the real ones
+            for offer in self.get(node, "offers") or self.get(namesake, "offers")
+        )
         tickets = read_links((json_text(offer.get("url")) for offer in offers), self.page.base)
         for start, end in self.schedule(node):
             yield from self.page.shows(
@@ -5032,9 +5034,8 @@ class Graph:
         """
         start = json_text(node.get("startDate"))
         schedules = self.get(node, "eventSchedule")
-        taken_back = set()
-        for text in flat(json_texts(schedule.get("exceptDate")) for schedule in schedules):
-            taken_back.add(self.page.first_show(text, self.times).date)
+        exceptions = flat(json_texts(schedule.get("exceptDate")) for schedule in schedules)
+        taken_back = {self.page.first_show(text, self.times).date for text in exceptions}
         weekly = [one for one in schedules if KNOWN_RULE.fullmatch(weekly_rule(one))]
         for schedule in schedules:
             opening = f"{json_text(schedule, 'startDate')} {json_text(schedule, 'startTime')}"
@@ -5536,10 +5537,11 @@ def is_about_a_date(notice: Element, date_field: Sequence[Any]) -> bool:
     ladder = [notice, *notice.iterancestors()]
     if set(ladder).intersection(date_field):
         return True
-    dates = {}  # their texts, by element
-    for match in date_field:
-        if find_mentions(date_tokens(text_of(match, " "))):
-            dates[element_of(match)] = text_of(match)
+    dates = {
+        element_of(match): text_of(match)
+        for match in date_field
+        if find_mentions(date_tokens(text_of(match, " ")))
+    }
     nearest = first(dates.keys() & one.iter() for one in ladder) or set()
     row = nearest.intersection(find(notice, NEXT_TO)) or nearest
     return len(set(map(dates.get, row))) < len(set(dates.values()))
@@ -5731,10 +5733,11 @@ def calendar_starts(
 
 def property_items(event: CalendarEvent, name: str) -> list[Property]:
     """The comma-separated items in all the lines that have this name."""
-    items = []
-    for line in event.get(name, []):
-        items += [Property(item, line.zone) for item in re.split(r"(?<!\\),", line.value)]
-    return items
+    return [
+        Property(item, line.zone)
+        for line in event.get(name, [])
+        for item in re.split(r"(?<!\\),", line.value)
+    ]
 
 
 def calendar_end(event: CalendarEvent, start: date) -> date:
