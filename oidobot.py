@@ -6174,11 +6174,11 @@ def object_with(
         for key in required:
             if given.get(key) is None:
                 raise BadUsage(f"{place} lacks {key!r}: add it")
-        checked = {}
-        for key, item in given.items():
-            if item is not None or keeps_null:
-                checked[key] = fields[key](item, f"{place}.{key}".removeprefix("the file."))
-        return checked
+        return {
+            key: fields[key](item, f"{place}.{key}".removeprefix("the file."))
+            for key, item in given.items()
+            if item is not None or keeps_null
+        }
 
     return check
 
@@ -6761,11 +6761,12 @@ def load(kind: Any, stored: Any) -> Any:
     if kind is Entry:
         stored = {"notes": stored} | stored  # until version 0.5, the notes stood among the facts
     if kind in STORED_KEYS:
-        fields = {}
         types = field_types(kind)
-        for name, key in STORED_KEYS[kind].items():
-            if key in stored:
-                fields[name] = load(types[name], stored[key])
+        fields = {
+            name: load(types[name], stored[key])
+            for name, key in STORED_KEYS[kind].items()
+            if key in stored
+        }
         return kind(**fields)
     inner = get_args(kind)
     if not inner:
@@ -6806,19 +6807,21 @@ def load_state(file: Path, pages_of: Callable[[str], PageCache]) -> State:
 
 def upgrade(state: State, old: Json, pages_of: Callable[[str], PageCache]) -> State:
     """Turn format 1 into the present one. `state` has the parts that the two formats share."""
-    reports = {}
-    for source_id, report in state.reports.items():
-        reports[source_id] = upgraded_report(report, old["sources"][source_id], pages_of(source_id))
+    reports = {
+        source_id: upgraded_report(report, old["sources"][source_id], pages_of(source_id))
+        for source_id, report in state.reports.items()
+    }
     last_pass = max(unique(report.ended for report in reports.values()), default=None)
     if last_pass and "lost" not in old:  # the first release kept only the day of each last pass
         state = state._replace(last_run=datetime.fromisoformat(f"{last_pass}T23:59Z").timestamp())
-    robots = {}
-    for source_id, known in state.robots.items():
-        asked = {**dict.fromkeys(known.copies, known.seen), **known.asked}
-        robots[source_id] = known._replace(asked=asked)
     return state._replace(
         reports=reports,
-        robots=robots,
+        robots={
+            source_id: known._replace(
+                asked={**dict.fromkeys(known.copies, known.seen), **known.asked}
+            )
+            for source_id, known in state.robots.items()
+        },
         concerts=upgraded_concerts(old, pages_of),
         lapses=[key for key, lapse in old.get("edits", {}).items() if lapse["lapsed"]],
         lost_on=old["ledger"]["day"] if old.get("lost") else None,
@@ -7085,10 +7088,12 @@ class Store:
 
     def robots_copies(self) -> dict[str, bytes]:
         """Each robots.txt as any source last saw it, by URL."""
-        copies = []
-        for known in self.state.robots.values():
-            copies += [(day, url, known.copies[url]) for url, day in known.asked.items()]
-        return {url: data for _, url, data in sorted(copies)}
+        oldest_first = sorted(
+            (day, url, known.copies[url])
+            for known in self.state.robots.values()
+            for url, day in known.asked.items()
+        )
+        return {url: data for _, url, data in oldest_first}
 
     def moment(self) -> str:
         return stamp(self.clock.now(), "microseconds")
