@@ -7245,9 +7245,10 @@ def newest_shows(listings: Iterable[Mapping[str, ListedShow]]) -> Iterator[Liste
                 )
     for linked in grouped(shows.values(), attrgetter("url")).values():
         # Only printed facts are hashed, so that a change of settings does not look like a new card.
-        texts = set()
-        for card in flat(show.cards for show in linked):
-            texts.add(str([card.name, card.printed, card.venue, card.city, card.status]))
+        texts = {
+            str([card.name, card.printed, card.venue, card.city, card.status])
+            for card in flat(show.cards for show in linked)
+        }
         cards_hash = digest("".join(sorted(texts))) if texts else ""
         shares_page = sum(bool(show.cards) for show in linked) > 1
         for show in linked:
@@ -7707,9 +7708,10 @@ class Catalogue:
         )
         if gives_nothing(page, result):
             return page._replace(is_blank=True)
-        dated: list[Entry] = []
-        for key, cards in cards_by_show(result.entries).items():
-            dated += with_earlier_dates(cards, self.earlier_of(key, cards[0]))
+        dated = flat(
+            with_earlier_dates(cards, self.earlier_of(key, cards[0]))
+            for key, cards in cards_by_show(result.entries).items()
+        )
         unread_before = page.last_result.unread_items
         page = page._replace(is_blank=False, last_result=result._replace(entries=dated))
         held = held_over(page, before, unread_before, self.today)
@@ -7790,11 +7792,11 @@ class Catalogue:
     @cached_property
     def addresses(self) -> dict[str, tuple[str, ...]]:
         """All the addresses that each stored page came through, by any one of them."""
-        by_address = {}
-        for page in self.pages.values():
-            for url in page.addresses:
-                by_address[without_tracking(url)] = page.addresses
-        return by_address
+        return {
+            without_tracking(url): page.addresses
+            for page in self.pages.values()
+            for url in page.addresses
+        }
 
     @cached_property
     def originals(self) -> set[str]:
@@ -7979,10 +7981,11 @@ class Pass:
         # A second pass on one day reads the pages in the same order as the first.
         if self.report.ended == self.today:
             self.is_cautious = self.report.was_cautious
-        self.refused_hosts = {}
-        for host, day in self.report.refused_hosts.items():
-            if days_between(day, self.today) < ALONE_DAYS:
-                self.refused_hosts[host] = day
+        self.refused_hosts = {
+            host: day
+            for host, day in self.report.refused_hosts.items()
+            if days_between(day, self.today) < ALONE_DAYS
+        }
         self.listings = Listings(source.start_urls(self.today), self.today)
         self.gate = Gate(
             store.ledger,
