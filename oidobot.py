@@ -8587,9 +8587,8 @@ def merge(entries: Iterable[Entry], today: str) -> list[Event]:
     mark_ticket_links(profiles)
     singles = [profile for profile in profiles if not profile.entry.end_date]
     spans = spans_of([profile for profile in profiles if profile.entry.end_date], today)
-    events: list[Event] = []
-    for day, same_day in grouped(singles, attrgetter("entry.date")).items():
-        events += events_on(day, same_day, spans)
+    by_day = grouped(singles, attrgetter("entry.date"))
+    events = flat(events_on(day, same_day, spans) for day, same_day in by_day.items())
     for span in spans:
         if len(span.days_lent) <= days_between(span.first_day, span.last_day):
             # The range stays an event, because one of its days has no event of its own.
@@ -9080,9 +9079,11 @@ def with_claims(
     for event_id, concert in concerts.items():
         for statement in concert.statements:
             remembered[statement.source].append((event_id, statement))
-    claims = []
-    for event in events:
-        claims += [Claim(entry, statement_of(entry, event.facts.time)) for entry in event.entries]
+    claims = [
+        Claim(entry, statement_of(entry, event.facts.time))
+        for event in events
+        for entry in event.entries
+    ]
     for source_id, own in grouped(range(len(claims)), lambda n: claims[n].entry.source).items():
         for n, claim in matched([claims[n] for n in own], remembered[source_id], today):
             claims[own[n]] = with_news(claim, settings, today)
@@ -9408,10 +9409,11 @@ def disputed_facts(event: Event, today: str) -> list[str]:
 
 def versions_of(event: Event) -> list[tuple[str, Json]]:
     """Each source's id, with its values for the event's disputed facts, if it gives any."""
-    versions = {}
-    for entry in event.sellers_entries:
-        if values := without_blanks(values_of(entry, event.disputed)):
-            versions[entry.source] = values
+    versions = {
+        entry.source: values
+        for entry in event.sellers_entries
+        if (values := without_blanks(values_of(entry, event.disputed)))
+    }
     return sorted(versions.items(), key=lambda one: digest(f"{event.id} {one[0]}"))
 
 
@@ -9570,10 +9572,11 @@ class Editor:
     @cached_property
     def put_off(self) -> set[object]:
         """The `show_key` of each show that an edit has moved to a coming date."""
-        ids = set()
-        for event_id, facts in self.corrected.items():
-            if max(facts.get("date") or "", facts.get("end_date") or "") >= self.today:
-                ids.add(event_id)
+        ids = {
+            event_id
+            for event_id, facts in self.corrected.items()
+            if max(facts.get("date") or "", facts.get("end_date") or "") >= self.today
+        }
         for edit in self.edits:
             if edit.same and edit.same[0] in ids:
                 ids.update(edit.same)
@@ -9761,13 +9764,14 @@ def as_one(events: Sequence[Event]) -> Event:
     whole = events[0]
     for other in events[1:]:
         choice = choose_facts([[whole.facts], [other.facts]])
-        taken = {fact for fact, giver in choice.origins.items() if giver is other.facts}
-        origins = dict(whole.origins)
-        for fact in taken & other.origins.keys():
-            origins[fact] = other.origins[fact]
+        taken = {
+            fact: origin
+            for fact, origin in other.origins.items()
+            if choice.origins.get(fact) is other.facts
+        }
         whole = Event(
             choice.facts,
-            origins,
+            origins={**whole.origins, **taken},
             entries=[*whole.entries, *other.entries],
             lenders=[*whole.lenders, *other.lenders],
             claims=[*whole.claims, *other.claims],
@@ -10014,9 +10018,10 @@ def compare(old: Concert, new: Concert, today: str) -> Json | None:
 
 def without_forgotten(feed: Feed, too_old: str) -> State:
     """The state without the expired records, and without what forbidden pages said (promise 9)."""
-    concerts = {}
-    for event_id, concert in seen_after(too_old, feed.state.concerts).items():
-        concerts[event_id] = without_old_texts(concert, too_old, is_erased=event_id in feed.erased)
+    concerts = {
+        event_id: without_old_texts(concert, too_old, is_erased=event_id in feed.erased)
+        for event_id, concert in seen_after(too_old, feed.state.concerts).items()
+    }
     changes = []
     for change in feed.state.changes:
         concert = concerts.get(change["id"], Concert())
