@@ -12175,10 +12175,11 @@ class Guide:
         days = (concert.first_seen or "" for concert in build.state.concerts.values())
         # The first day's events are not marked as new, because all of them would be.
         self.first_day = min(days, default="")
-        self.status_days = {}  # the day that each event's status last changed
-        for change in build.state.changes:
-            if "status" in change.get("fields", {}):
-                self.status_days[change["id"]] = change["day"]
+        self.status_days = {  # the day that each event's status last changed
+            change["id"]: change["day"]
+            for change in build.state.changes
+            if "status" in change.get("fields", {})
+        }
 
     def page(self) -> str:
         name = site_name(self.settings)
@@ -12189,10 +12190,11 @@ class Guide:
             area = html.escape(areas[key] or "")
             calendars.append(CALENDAR_ITEM.substitute(area=area, path=f"calendars/{key}"))
             options.append(tag("option", areas[key], value=key))
-        genres = []
-        for genre in self.settings.genres:
-            if any(genre in event.genres for event in self.events):
-                genres.append(tag("option", genre.capitalize(), value=plain_name(genre)))
+        genres = [
+            tag("option", genre.capitalize(), value=plain_name(genre))
+            for genre in self.settings.genres
+            if any(genre in event.genres for event in self.events)
+        ]
         body = GUIDE.substitute(
             genres="\n".join(genres),
             new_days=NEW_DAYS,
@@ -12371,11 +12373,10 @@ def systemd_units(settings: Settings, config: Path, state: Path, out: Path) -> d
 
 def unit_words(*parts: object) -> str:
     """Words of a unit file, quoted where they need it."""
-    quoted = []
-    for part in parts:
-        word = str(part).replace("%", "%%")
-        quoted.append(word if re.fullmatch(r"[\w/.%-]+", word) else to_json(word))
-    return " ".join(quoted)
+    quoted = (
+        word if re.fullmatch(r"[\w/.%-]+", word) else to_json(word) for word in map(str, parts)
+    )
+    return " ".join(quoted).replace("%", "%%")
 
 
 # -- All the files
@@ -13562,15 +13563,13 @@ class Mender:
         store = Store(self.store.folder, settings, self.store.clock)
         news = [change for change in dry_build(store).news if source.id in change["sources"]]
         rows = standing_of(self.report, catalogue_of(source, store)).current.rows
-        events = []
-        for page in self.opened_listings(source):
-            events += preview(page, settings, store.today)["events"]
+        previews = (preview(page, settings, store.today) for page in self.opened_listings(source))
         return Mend(
             id=source.id,
             source=mended,
             known=len(self.examples),
             found=count_given(self.examples, filter(has_own_date, (row.entry for row in rows))),
-            events=events,
+            events=flat(one["events"] for one in previews),
             rows=rows,
             news=news,
         )
@@ -13886,22 +13885,22 @@ def is_sought(text: str, event: Event, state: State) -> bool:
 def explain_event(event: Event) -> Json:
     facts = values_of(event.facts, FACTS)
     known = [fact for fact in FACTS if facts[fact] and fact in event.origins]
-    entries = []
-    for entry in unique(event.all_entries):
-        entries.append(
-            {
-                "source": entry.source.strip("()"),
-                "url": entry.url or None,
-                "name": entry.name,
-                "printed": entry.printed or entry.date,
-                "confirmed": entry.notes.seen or None,
-                "read": entry.notes.read,
-            }
-        )
-    changed_on = {}  # by fact: the day that the source which gives it changed it
-    for fact, statement in product(known, event.concert.statements):
-        if fact in statement.changed_on and statement.source == event.origins[fact].source:
-            changed_on[fact] = statement.changed_on[fact]
+    entries = [
+        {
+            "source": entry.source.strip("()"),
+            "url": entry.url or None,
+            "name": entry.name,
+            "printed": entry.printed or entry.date,
+            "confirmed": entry.notes.seen or None,
+            "read": entry.notes.read,
+        }
+        for entry in unique(event.all_entries)
+    ]
+    changed_on = {  # by fact: the day that the source which gives it changed it
+        fact: statement.changed_on[fact]
+        for fact, statement in product(known, event.concert.statements)
+        if fact in statement.changed_on and statement.source == event.origins[fact].source
+    }
     return {
         **facts,
         "event": None if event.dropped else event.id,
@@ -14369,10 +14368,11 @@ class Sitemaps:
         path = urlsplit(base).path
         slashes = islice(re.finditer("/", path), SITE_FOLDERS + 1)
         folders = [path[: slash.end()] for slash in slashes]
-        paths = []
-        for folder in folders:
-            if not any(folder in url.removesuffix("/") for url in self.urls):
-                paths.append(folder + USUAL_SITEMAPS[0])
+        paths = [
+            folder + USUAL_SITEMAPS[0]
+            for folder in folders
+            if not any(folder in url.removesuffix("/") for url in self.urls)
+        ]
         if not self.is_found:
             paths += map("".join, product(folders[:SITE_FOLDERS], USUAL_SITEMAPS))
         return read_links(paths, base)
@@ -14415,12 +14415,11 @@ def linked_pages(page: Page) -> dict[str, str]:
     pages = site_pages(page.anchors, page.url)
     here = page_key(page.url)
     is_front = "/" not in here  # on a front page, a query often names a page: /?p=12
-    others = {}
-    for key, url in pages.items():
-        without_query, _, _ = url.partition("?")
-        if is_front or page_key(without_query) != here:
-            others[key] = url
-    return others
+    return {key: url for key, url in pages.items() if is_front or key_without_query(url) != here}
+
+
+def key_without_query(url: str) -> str:
+    return page_key(url.partition("?")[0])
 
 
 # -- links
@@ -14444,10 +14443,11 @@ def check_links(gate: Gate, url: str, settings: Settings) -> Json:
     absent = list(unlisted_links(page, listed)) if sitemaps.is_found else []
     already = site_pages(page.links(page.root, "//a/@href | //link[@hreflang]/@href"), page.url)
     languages = {language_in(page.url), language_in(page.url) or language_of(page)}
-    related = []
-    for key in related_pages(page, listed):
-        if key not in already and language_in(listed[key]) in languages:
-            related.append(listed[key])
+    related = [
+        listed[key]
+        for key in related_pages(page, listed)
+        if key not in already and language_in(listed[key]) in languages
+    ]
     return {
         "url": page.url,
         "warnings": sitemaps.warnings,
@@ -14478,9 +14478,10 @@ def related_pages(page: Page, keys: Collection[str]) -> list[str]:
     shared = {key: own_topics.intersection(flat(names[key])) for key in keys}
     counts = Counter(flat(shared.values()))
     everywhere = {word for word, count in counts.items() if count > max(10, len(keys) / 2)}
-    weights = {}
-    for key, own in shared.items():
-        weights[key] = sum(1 / counts[word] for word in sorted(own - everywhere))
+    weights = {
+        key: sum(1 / counts[word] for word in sorted(own - everywhere))
+        for key, own in shared.items()
+    }
     return sorted(filter(weights.get, keys), key=lambda key: -weights[key])
 
 
@@ -14493,7 +14494,7 @@ def names_in(key: str) -> list[list[str]]:
 
 def names_of_page(page: Page) -> list[list[str]]:
     """The words of its address, of its title and of its heading, less those of its site's name."""
-    in_path = names_in(page_key(page.url.partition("?")[0]))
+    in_path = names_in(key_without_query(page.url))
     heading = terms(" ".join(texts_at(page.root, "//h1")))
     pieces = list(map(terms, TITLE_SEPARATOR.split(first_content(titles(page.root)))))
     title = max(pieces, key=lambda piece: len(set(piece).intersection(chain(heading, *in_path))))
@@ -15186,10 +15187,11 @@ def command_review(call: Call) -> int:
     build = dry_build(store)
     since = call.args.since or store.today
     chosen = {call.source(source_id).id for source_id in call.args.source}
-    changes = []
-    for change in store.state.changes:
-        if change["day"] >= since and (not chosen or chosen.intersection(change["sources"])):
-            changes.append(without(["sources"], change))
+    changes = [
+        without(["sources"], change)
+        for change in store.state.changes
+        if change["day"] >= since and (not chosen or chosen.intersection(change["sources"]))
+    ]
     lines = [f"Since {since}: {count_changes(changes)}.", *change_lines(changes)]
     report: Json = {"changes": changes, "doubts": [], "dropped": []}
     for kind, events, text in doubts_to_review(build, changes, since, chosen):
