@@ -1531,6 +1531,11 @@ class Entry(NamedTuple):
         return self.notes.source
 
     @property
+    def is_typed(self) -> bool:
+        """Whether the operator typed it in an edit."""
+        return self.notes.source == EDIT
+
+    @property
     def has_own_page(self) -> bool:
         return self.page != self.found_on
 
@@ -1780,7 +1785,7 @@ class Event(NamedTuple):
     @property
     def sellers_entries(self) -> list[Entry]:
         """Its entries, less one that the operator added."""
-        return [entry for entry in self.entries if entry.source != EDIT]
+        return [entry for entry in self.entries if not entry.is_typed]
 
     @property
     def sources(self) -> set[str]:
@@ -1789,7 +1794,7 @@ class Event(NamedTuple):
     @property
     def edited(self) -> set[str]:
         """The facts that an edit gave."""
-        return {fact for fact, origin in self.origins.items() if origin.source == EDIT}
+        return {fact for fact, origin in self.origins.items() if origin.is_typed}
 
     def taking(self, facts: Collection[str], origin: Entry) -> Event:
         """The event with some of its facts taken from an entry."""
@@ -8695,7 +8700,7 @@ def make_event(group: Group, lenders: Sequence[Entry]) -> Event:
 
     plainest_first = sorted(group, key=name_order) if len(group) > 1 else group
     entries = [profile.entry for profile in plainest_first]
-    by_trust = grouped(entries, lambda entry: (entry.source == EDIT, entry.notes.seen))
+    by_trust = grouped(entries, lambda entry: (entry.is_typed, entry.notes.seen))
     ranks = [by_trust[trust] for trust in sorted(by_trust, reverse=True)]
     ranks.append([profile.entry._replace(artists=profile.artists) for profile in plainest_first])
     choice = choose_facts(ranks)
@@ -8705,7 +8710,7 @@ def make_event(group: Group, lenders: Sequence[Entry]) -> Event:
         entries=[profile.entry for profile in group],
         lenders=lenders,
     )
-    if ranks[0][0].source == EDIT:
+    if ranks[0][0].is_typed:
         return with_bad_news(event, stating("status", ranks[1:]))
     return event
 
@@ -8861,7 +8866,7 @@ def links_of(event: Event, settings: Settings) -> list[SellerLink]:
     listings = []
     said: dict[str, Json] = {}  # by seller
     for entry in chain(most_useful, event.lenders):
-        if entry.source == EDIT:
+        if entry.is_typed:
             own_pages += entry.notes.added_links
             continue
         source = settings.sources[entry.source]
@@ -8952,15 +8957,14 @@ class ShowKeys(NamedTuple):
 
 
 def statement_of(entry: Entry, sitting: str | None = None) -> Statement:
-    is_added = entry.source == EDIT
     return Statement(
         source=entry.source,
         date=entry.first_day,
         name_hash=hash_of_name(entry.name),
         page_hash=hash_of_page(entry.page),
         uid_hash=entry.uid and digest(entry.uid)[:12],
-        is_only_listed=is_added or entry.is_only_listed,
-        sitting=entry.time if is_added else entry.time or sitting,
+        is_only_listed=entry.is_typed or entry.is_only_listed,
+        sitting=entry.time if entry.is_typed else entry.time or sitting,
         url="" if entry.is_only_listed else entry.page,
         addresses=entry.notes.addresses,
         seen=entry.notes.listed,
@@ -9192,7 +9196,7 @@ def with_late_claims(events: Iterable[Event], concerts: Mapping[str, Concert]) -
     published = [event_id for event_id, concert in concerts.items() if concert.is_published]
     moved_from = grouped(published, lambda event_id: concerts[event_id].previous_date)
     for event in events:
-        is_new = not any(claim.id or claim.entry.source == EDIT for claim in event.claims)
+        is_new = not any(claim.id or claim.entry.is_typed for claim in event.claims)
         for event_id in moved_from.get(event.facts.date, []) if is_new else []:
             if same_show(Profile(event.facts), Profile(published_entry(concerts[event_id]))):
                 claims = [
@@ -9207,7 +9211,7 @@ def rejoined(events: Sequence[Event], concerts: Mapping[str, Concert], today: st
     rivals: defaultdict[str, dict[int, None]] = defaultdict(dict)  # the events, by the id claimed
     for n, event in enumerate(events):
         for claim in event.claims:
-            is_own_edit = claim.entry.source == EDIT and claim.has_moved
+            is_own_edit = claim.entry.is_typed and claim.has_moved
             if claim.id and not is_own_edit and not is_other_show(claim):
                 rivals[claim.id][n] = None
     standing = dict(enumerate(events))
@@ -9735,7 +9739,7 @@ class Editor:
 
 def seller_news(event: Event, fact: str) -> list[Claim]:
     """The claims of the sellers that have changed one of an event's facts since the last build."""
-    return [claim for claim in event.claims if fact in claim.news and claim.entry.source != EDIT]
+    return [claim for claim in event.claims if fact in claim.news and not claim.entry.is_typed]
 
 
 def feed_order(event: Event) -> tuple[str | None, ...]:
@@ -9754,7 +9758,7 @@ def moved_additions(event: Event) -> Iterator[Entry]:
     """An event's added shows that are unchanged, while its seller has moved it to another day."""
     moved = [claim.entry for claim in event.claims if claim.has_moved]
     for claim in event.claims:
-        is_unchanged = claim.entry.source == EDIT and claim.id and claim.doubt == 0
+        is_unchanged = claim.entry.is_typed and claim.id and claim.doubt == 0
         if is_unchanged and not all(map(claim.entry.overlaps, moved)):
             yield claim.entry
 
