@@ -7381,7 +7381,7 @@ def stale_today(card: Entry, cards: Sequence[Entry], earlier: Sequence[Entry]) -
     return (unchanged or day_before)[:1]
 
 
-def redirects_home(page: CachedPage, source: Source, today: str) -> bool:
+def redirects_home(page: CachedPage, starts: Iterable[str]) -> bool:
     """Whether a show's address now leads to its site's front page or listing."""
     final = page.route[-1]
     if page.is_listing or page_key(final) == page_key(page.url):
@@ -7389,7 +7389,7 @@ def redirects_home(page: CachedPage, source: Source, today: str) -> bool:
     is_front = re.fullmatch(r"(/[a-z]{2})?/?(index\.\w+|home|inicio)?", urlsplit(final).path)
     if is_front and not urlsplit(final).query and bare_host(final) == bare_host(page.url):
         return True
-    return page_key(final) in map(page_key, source.start_urls(today))
+    return page_key(final) in map(page_key, starts)
 
 
 def gives_nothing(page: CachedPage, result: Extraction) -> bool:
@@ -7670,6 +7670,10 @@ class Catalogue:
         return self if changed == self else changed
 
     @cached_property
+    def starts(self) -> Sequence[str]:
+        return self.source.start_urls(self.today)
+
+    @cached_property
     def recipe_hash(self) -> str:
         """A hash of the settings that say how its pages are read."""
         how = attrgetter("extract", "start", "follow", "select", "page", "times")(self.source)
@@ -7723,7 +7727,7 @@ class Catalogue:
         return confirmed(page._replace(held_over=held))
 
     def extract(self, page: CachedPage, body: bytes) -> Extraction:
-        if redirects_home(page, self.source, self.today):
+        if redirects_home(page, self.starts):
             warning = f"it redirects to {page.route[-1]}, which is not a show's page"
             return Extraction(warnings=[warning])
         return extract(open_cached(page, body, self.source, self.settings.zone, self.today))
@@ -7991,7 +7995,7 @@ class Pass:
             for host, day in self.report.refused_hosts.items()
             if days_between(day, self.today) < ALONE_DAYS
         }
-        self.listings = Listings(source.start_urls(self.today), self.today)
+        self.listings = Listings(self.catalogue.starts, self.today)
         self.gate = Gate(
             store.ledger,
             role="bot",
@@ -8423,7 +8427,7 @@ def standing_of(report: Report, catalogue: Catalogue) -> Standing:
 def has_every_listing(record: PassRecord, held: Catalogue, reached: set[str]) -> bool:
     """Whether a pass read all the listings, none is damaged since, and `start` has no new one."""
     damaged = reached.intersection(record.listings).difference(held.pages)
-    new_starts = set(held.source.start_urls(held.today)).difference(record.listings)
+    new_starts = set(held.starts).difference(record.listings)
     has_new_start = new_starts and record.scope_hash != scope_hash(held.source)
     return record.is_whole and not damaged and not has_new_start
 
@@ -8436,7 +8440,7 @@ def may_be_partial(listings: Iterable[CachedPage], record: PassRecord, held: Cat
 
 def reached_from_start(catalogue: Catalogue) -> set[str]:
     """The addresses that the source's present `start` leads to, through pagers and links."""
-    reached = set(catalogue.source.start_urls(catalogue.today))
+    reached = set(catalogue.starts)
     waiting = list(reached)
     while waiting:
         if page := catalogue.pages.get(waiting.pop()):
@@ -8475,8 +8479,7 @@ def listing_urls(listings: Sequence[CachedPage], pages: Mapping[str, CachedPage]
 
 def is_past_last_page(page: CachedPage, catalogue: Catalogue) -> bool:
     """Whether it is a next page that was never there. A pager's last page may keep its arrow."""
-    is_start = page.url in catalogue.source.start_urls(catalogue.today)
-    if is_start or page.fault_status not in MISSING or page.last_good_day:
+    if page.url in catalogue.starts or page.fault_status not in MISSING or page.last_good_day:
         return False
     return any(page.url in one.pager and not one.is_index for one in catalogue.pages.values())
 
@@ -8490,7 +8493,7 @@ def listing_failure(page: CachedPage, held: Catalogue) -> Outcome | None:
         remedy = "It is tried again at each build. Ask its owner for a smaller or a valid file."
     elif page.moved_to:
         remedy = f"If it has moved, set `start` to {page.moved_to}"
-    elif page.fault_status in MISSING and page.url in held.source.start_urls(held.today):
+    elif page.fault_status in MISSING and page.url in held.starts:
         remedy = "Find its new address on the site, and put that in `start`."
     elif page.fault_status in MISSING:
         remedy = "If this lasts, list it under `never`, or keep `next` or `follow` off that link."
@@ -10097,7 +10100,7 @@ def judge(report: Report, standing: Standing) -> Report:
     unread = report._replace(last_pass=None, lost_on=None)
     if not source.enabled:
         return in_state(unread, "disabled", source.note, today)
-    if all(is_under(url, never) for url in source.start_urls(today)):
+    if all(is_under(url, never) for url in standing.catalogue.starts):
         return in_state(unread, "blocked", "its listings are under `never`.", today)
     if report.state == "disabled" and not report.last_pass:
         return in_state(unread, Report().state, Report().detail, today)
@@ -10190,7 +10193,7 @@ def detail_of(outcome: Outcome, record: PassRecord, catalogue: Catalogue) -> str
     cause = outcome.cause
     if warnings and outcome.state not in ("failed", "refused", "blocked"):
         cause = joined("; ", cause, f"{len(warnings)} warning(s), first: {warnings[0]}")
-    url = outcome.url or source.start_urls(catalogue.today)[0]
+    url = outcome.url or catalogue.starts[0]
     remedy = outcome.remedy or REMEDIES.get(outcome.state, "").format(id=source.id, url=url)
     if CERTIFICATE_REMEDY in outcome.cause:
         remedy = ""  # the cause already says what to do, and waiting would not help
