@@ -4749,12 +4749,12 @@ class Page:
     @cached_property
     def anchors(self) -> tuple[str, ...]:
         """The page's links, except those marked `nofollow`."""
-        return self.links(self.root, f"/descendant::a[not({NOFOLLOW})]/@href")
+        return self.links(f"/descendant::a[not({NOFOLLOW})]/@href")
 
-    def links(self, node: Element, path: str) -> tuple[str, ...]:
+    def links(self, path: str, within: Element | None = None) -> tuple[str, ...]:
         """The addresses that a path selects, as attributes or as elements that contain links."""
         hrefs = []
-        for match in find(node, path):
+        for match in find(self.root if within is None else within, path):
             if isinstance(match, str):
                 hrefs.append(match)
             elif is_data(match):
@@ -5278,7 +5278,7 @@ def extract_cards(page: Page) -> Findings:
     else:
         yield from marked_up
     page.matches.update(selector_matches(root, cards, select))
-    for url in page.links(root, select.get("next", NOTHING)):
+    for url in page.links(select.get("next", NOTHING), root):
         yield Link(url, is_listing=True)
 
 
@@ -5353,13 +5353,13 @@ def read_card(page: Page, badges: Mapping[Element, str | None], card: Element) -
         name=re.sub("^[-–—|·•:] | [-–—|·•]$", "", first_text(card, select["name"])),
         when=" ".join(unique(days)),
         hour=" , ".join(unique(hours)),
-        url=first(page.links(card, select["url"])),
+        url=first(page.links(select["url"], card)),
         venue=first_text(card, select["venue"]),
         city=first_text(card, select["city"]),
         pulep=read_pulep(text_of(card, " ")),
         status=agreed_status([stated, badges.get(card)]),
         categories=unique(texts_at(card, select["category"])),
-        tickets=page.links(card, select["tickets"]),
+        tickets=page.links(select["tickets"], card),
         artists=listed_names(texts_at(card, select["artists"])),
         is_card=True,
     )
@@ -5609,7 +5609,7 @@ def selected_entries(page: Page) -> list[Entry]:
         pulep=pulep_in_field(first_text(root, select["pulep"], " ")),
         status=read_status(first_text(root, select["status"])),
         categories=unique([first_text(root, select["category"], " ")]),
-        tickets=page.links(root, select["tickets"])[:1],
+        tickets=page.links(select["tickets"])[:1],
     )
     return list(entries)
 
@@ -5866,7 +5866,7 @@ def extract_tuboleta(page: Page) -> Findings:
 
 def read_tuboleta_card(page: Page, card: Element) -> Findings:
     lines = classed("content-info") + "/div"
-    url = page.links(card, "@href")[0]
+    url = page.links("@href", card)[0]
     yield from page.shows(
         name=first_text(card, f"({lines})[1]"),
         when=" hasta ".join(texts_at(card, classed("content-date"), " ")),
@@ -5916,7 +5916,7 @@ def read_latiquetera_card(page: Page, card: Element) -> Findings:
     kind = first_text(card, classed("item-box-balloon-extra"))
     may_be_music = not kind or re.search("concierto|festival|ticketmaster", fold(kind))
     cities = unique(texts_at(card, classed("item-box-tags") + "/span"))
-    url = page.links(card, ".//a")[-1]
+    url = page.links(".//a", card)[-1]
     yield from page.shows(
         name=first_text(card, classed("item-box-content-title")),
         when=first_text(card, classed("item-box-content-subtitle")),
@@ -6033,7 +6033,7 @@ def date_warnings(entries: Iterable[Entry]) -> Iterator[str]:
 
 def spanish_versions(page: Page) -> Sequence[str]:
     """The pages that an event's page names as its Spanish version, unless it names itself too."""
-    versions = () if page.is_listing else page.links(page.root, SPANISH_VERSIONS)
+    versions = () if page.is_listing else page.links(SPANISH_VERSIONS)
     return () if page_key(page.url) in map(page_key, versions) else versions
 
 
@@ -6048,7 +6048,7 @@ def followed_links(page: Page, entries: Sequence[Entry]) -> Iterator[Link]:
     """The links that `follow` names."""
     if not page.source.follow:
         return
-    next_pages = page.links(page.root, NEXT_LINKS)
+    next_pages = page.links(NEXT_LINKS)
     for url in chain(page.anchors, next_pages, (entry.page for entry in entries)):
         if is_followed(url, page.source):
             yield Link(url, is_listing=url in next_pages or is_numbered_page(url))
@@ -6056,7 +6056,7 @@ def followed_links(page: Page, entries: Sequence[Entry]) -> Iterator[Link]:
 
 def followable(page: Page, urls: Sequence[str]) -> tuple[str, ...]:
     """Some addresses, less the page's own and those that it only links to as `nofollow`."""
-    unwanted = set(page.links(page.root, f"/descendant::*/{NOFOLLOW}/../@href") if urls else ())
+    unwanted = set(page.links(f"/descendant::*/{NOFOLLOW}/../@href") if urls else ())
     if unwanted:
         unwanted.difference_update(page.anchors)
     return unique(url for url in urls if url not in unwanted and url != page.url)
@@ -6066,10 +6066,10 @@ def next_page(page: Page) -> str:
     """A listing's link to its next page: `rel=next`, or its own address with the next number."""
     address, number = pager_position(page.url)
     following = [1, 2] if number is None else [number + 1]  # a pager may count from 0 or from 1
-    numbered = page.links(page.root, MAY_BE_NUMBERED)
+    numbered = page.links(MAY_BE_NUMBERED)
     by_position = {pager_position(url): url for url in reversed(numbered)}
     next_numbered = (by_position.get((address, n)) for n in following)
-    links = unique([*page.links(page.root, NEXT_LINKS), *next_numbered])
+    links = unique([*page.links(NEXT_LINKS), *next_numbered])
     return first(followable(page, links)) or ""
 
 
@@ -12789,7 +12789,7 @@ class CardFinder:
     def fullness(self, cards: Sequence[Element]) -> float:
         """A score of up to 1, for how many of the examples' links and facts the cards contain."""
         letters = " ".join(map(self.letters, cards))
-        links = set(flat(self.page.links(card, "ancestor::a/@href | .") for card in cards))
+        links = set(flat(self.page.links("ancestor::a/@href | .", card) for card in cards))
         are_present = [example.url in links for example in self.examples if example.url]
         for example in self.examples:
             facts = unique([example.venue, example.city, *example.categories])
@@ -13152,7 +13152,7 @@ class FieldFinder:
         """The path to links that lead off the site and say that they sell tickets."""
         for anchor in flat(sample.element.iter("a") for sample in self.samples):
             sells = SELLS_TICKETS.search(text_of(anchor))
-            link = first(self.page.links(anchor, "@href"))
+            link = first(self.page.links("@href", anchor))
             if sells and link and not is_under(link, [bare_host(self.page.url)]):
                 return f"descendant-or-self::a[contains(., '{sells[0]}')]/@href"
         return None
@@ -13181,7 +13181,7 @@ class FieldFinder:
 
     def link_merit(self, path: str) -> tuple[int, int]:
         """How many known links a path gives, and then how many links, if all are on the site."""
-        found = unique(first(self.page.links(sample.element, path)) for sample in self.samples)
+        found = unique(first(self.page.links(path, sample.element)) for sample in self.samples)
         known = {page_key(sample.example.url) for sample in self.samples}
         is_on_site = all(is_under(url, [bare_host(self.page.url)]) for url in found)
         return len(known.intersection(map(page_key, found))), len(found) if is_on_site else 0
@@ -13695,7 +13695,7 @@ class Mender:
     def pager(self, page: Page) -> Json:
         """The old `next`, if it still finds a link. Without one, the usual pager is followed."""
         old = self.source.select.get("next")
-        is_missing = next_page(page) and not page.links(page.root, old or NOTHING)
+        is_missing = next_page(page) and not page.links(old or NOTHING)
         return {"next": old} if old and not is_missing else {}
 
     def follow_changes(self, source: Source) -> Json:
@@ -14448,7 +14448,7 @@ def check_links(gate: Gate, url: str, settings: Settings) -> Json:
         sitemaps.warnings.append(f"the sitemaps that were read list no page of {host_of(page.url)}")
     listed = site_pages(sitemap_urls, page.url)
     absent = list(unlisted_links(page, listed)) if sitemaps.is_found else []
-    already = site_pages(page.links(page.root, "//a/@href | //link[@hreflang]/@href"), page.url)
+    already = site_pages(page.links("//a/@href | //link[@hreflang]/@href"), page.url)
     languages = {language_in(page.url), language_in(page.url) or language_of(page)}
     related = [
         listed[key]
@@ -14566,7 +14566,7 @@ class Outline:
             if (target := refresh_target(self.front)) and (opened := self.open(target)):
                 self.front_reply, self.front = opened
             self.sitemaps.read(self.front.url)
-            menu = site_pages(self.front.links(self.front.root, MENU_LINKS), self.front.url)
+            menu = site_pages(self.front.links(MENU_LINKS), self.front.url)
             menu = menu or linked_pages(self.front)
             in_turn = by_section(self.candidates())
             for section, url in sorted(in_turn, key=lambda one: page_key(one[1]) not in menu):
@@ -15335,7 +15335,7 @@ def command_suggest(call: Call) -> int:
     how = suggest(page, examples, call.settings)
     if not how:
         lines = [NO_EXAMPLE if examples else NO_AGENDA]
-        for link in page.links(page.root, CALENDAR_LINKS)[:1]:
+        for link in page.links(CALENDAR_LINKS)[:1]:
             lines.append(f"It links to a calendar, which may serve as a source: {link}")
         call.show({"source": None, "events": []}, lines)
         return 1
