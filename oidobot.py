@@ -11649,7 +11649,7 @@ WantedBy=timers.target
 STATUS_LABELS = {"sold_out": "Agotado", "postponed": "Aplazado", "cancelled": "Cancelado"}
 NO_TIME = "Hora por confirmar"
 NO_PLACE = "Lugar por confirmar"
-NOT_INDEXED = "noindex"
+NOT_INDEXED = '<meta name="robots" content="noindex">'
 OWN_FILE = re.compile(rb"(PRODID:-//|(<!--|#) Made by )oidobot")  # marks the program's files
 
 
@@ -11869,19 +11869,24 @@ def calendar_line(line: str) -> str:
 # -- What the web pages share
 
 
-def web_page(title: str, description: str, address: str | None, body: str, style: str = "") -> str:
-    """A whole page. `address` is its canonical one, if that is known, or else NOT_INDEXED."""
-    head = start_tag("link", rel="canonical", href=address)
-    head += start_tag("meta", property="og:url", content=address)
-    if address == NOT_INDEXED:
-        head = start_tag("meta", name="robots", content=NOT_INDEXED)
-    return PAGE.substitute(
-        title=html.escape(title),
-        description=html.escape(description),
-        head=head if address else "",
-        style=style,
-        body=body,
-    )
+def escaped(**texts: str) -> dict[str, str]:
+    """Plain texts as HTML, by their names in a template."""
+    return map_values(html.escape, texts)
+
+
+def web_page(
+    title: str, description: str, body: str, head: str = "", style: str = CONCERT_PAGE_STYLE
+) -> str:
+    texts = escaped(title=title, description=description)
+    return PAGE.substitute(texts, body=body, head=head, style=style)
+
+
+def own_address_tags(address: str | None) -> str:
+    """The tags in which a page names its public address, if that is known."""
+    if not address:
+        return ""
+    link = start_tag("link", rel="canonical", href=address)
+    return link + start_tag("meta", property="og:url", content=address)
 
 
 def tag(name: str, text: str | None, **attributes: str | None) -> str:
@@ -11988,9 +11993,8 @@ def page_about(event: Event, body: str, settings: Settings) -> str:
     return web_page(
         title=headline(event.facts),
         description=when_and_where(event.facts),
-        address=page_address(event, settings),
         body=body,
-        style=CONCERT_PAGE_STYLE,
+        head=own_address_tags(page_address(event, settings)),
     )
 
 
@@ -12034,10 +12038,9 @@ def concert_page(event: Event, other_dates: str, settings: Settings) -> str:
         details="".join(tag("p", text) for text in more_facts(event)),
     )
     body = CONCERT_PAGE.substitute(
+        escaped(name=site_name(settings), when=saved_facts(facts)),
         id=event.id,
-        name=html.escape(site_name(settings)),
         status=facts.status,
-        when=html.escape(saved_facts(facts)),
         script=SHARED_SCRIPT,
         concert=concert,
         other_dates=other_dates,
@@ -12051,8 +12054,7 @@ def former_page(event: Event, settings: Settings) -> str:
     """The page at the id of an event that was merged into this one."""
     body = FORMER_PAGE.substitute(
         shared_parts(event, settings),
-        name=html.escape(site_name(settings)),
-        facts=html.escape(when_and_where(event.facts)),
+        **escaped(name=site_name(settings), facts=when_and_where(event.facts)),
     )
     return page_about(event, body, settings)
 
@@ -12068,27 +12070,23 @@ def left_page(concert: Concert, settings: Settings, today: str) -> str:
         if statement.is_given and statement.date >= today and statement.source != EDIT:
             seller = settings.sources[statement.source].name
             later += tag("p", f"{seller} todavía lo anuncia para el {spanish_day(statement.date)}.")
+    title = concert.published["title"]
     body = LEFT_PAGE.substitute(
-        name=html.escape(site_name(settings)),
-        title=html.escape(concert.published["title"]),
+        escaped(
+            name=site_name(settings),
+            title=title,
+            facts=when_and_where(facts._replace(status=None)),
+        ),
         notice=notice,
-        facts=html.escape(when_and_where(facts._replace(status=None))),
         later=later,
     )
-    return web_page(concert.published["title"], notice, NOT_INDEXED, body, CONCERT_PAGE_STYLE)
+    return web_page(title, notice, body, head=NOT_INDEXED)
 
 
 def missing_page(settings: Settings) -> str:
     """The 404 page. The server gives it at any depth, so its link cannot be a relative one."""
-    guide = html.escape(guide_address(settings) or "/")
-    body = MISSING_PAGE.substitute(guide=guide, name=html.escape(site_name(settings)))
-    return web_page(
-        title="Página no encontrada",
-        description=GUIDE_DESCRIPTION,
-        address=None,
-        body=body,
-        style=CONCERT_PAGE_STYLE,
-    )
+    texts = escaped(guide=guide_address(settings) or "/", name=site_name(settings))
+    return web_page("Página no encontrada", GUIDE_DESCRIPTION, MISSING_PAGE.substitute(texts))
 
 
 def music_event(event: Event, zone: ZoneInfo) -> Json:
@@ -12203,12 +12201,11 @@ class Guide:
             if any(genre in event.genres for event in self.events)
         ]
         body = GUIDE.substitute(
+            escaped(name=name, zone=self.settings.zone.key),
             genres="\n".join(genres),
             new_days=NEW_DAYS,
-            name=html.escape(name),
             made=spanish_day(self.today),
             today=self.today,
-            zone=html.escape(self.settings.zone.key),
             calendars="\n".join(calendars),
             areas="\n".join(options),
             count="1 concierto" if len(self.events) == 1 else f"{len(self.events)} conciertos",
@@ -12219,8 +12216,8 @@ class Guide:
         return web_page(
             title=f"{name}: agenda de conciertos",
             description=GUIDE_DESCRIPTION,
-            address=guide_address(self.settings),
             body=body,
+            head=own_address_tags(guide_address(self.settings)),
             style=GUIDE_STYLE,
         )
 
@@ -12321,7 +12318,7 @@ def bot_page(settings: Settings, statuses: Sequence[Json], today: str) -> str:
     body = BOT.substitute(facts)
     name = settings.policy.robots_name("bot")
     description = f"Qué lee {name}, a qué ritmo, y cómo frenarlo o bloquearlo."
-    return web_page(name, description, identity.url, body)
+    return web_page(name, description, body, own_address_tags(identity.url), style="")
 
 
 def bot_facts(settings: Settings, today: str) -> Json:
