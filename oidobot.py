@@ -11725,7 +11725,9 @@ def day_and_month(day: str) -> str:
     return f"{when.day} de {MONTH_NAMES[when.month - 1]}"
 
 
-def spanish_time(clock: str) -> str:
+def spanish_time(clock: str | None) -> str:
+    if not clock:
+        return NO_TIME
     hour, minute = clock.split(":")
     half = "a" if int(hour) < 12 else "p"
     return f"{int(hour) % 12 or 12}:{minute}\xa0{half}.\xa0m."
@@ -11940,7 +11942,7 @@ def day_text(facts: Entry) -> str:
 def shared_parts(event: Event, settings: Settings) -> dict[str, str]:
     """The pieces of HTML that a concert's row and its page both have."""
     facts = event.facts
-    clock = spanish_time(facts.time) if facts.time else NO_TIME
+    clock = spanish_time(facts.time)
     return {
         "id": event.id,
         "title": html.escape(title_of(facts)),
@@ -11984,8 +11986,8 @@ def previous_day(event: Event) -> str | None:
 
 
 def when_and_where(facts: Entry) -> str:
-    clock = facts.time and facts.status != "postponed" and spanish_time(facts.time)
-    return joined(" · ", day_text(facts), clock or None, facts.venue, facts.city)
+    clock = None if facts.status == "postponed" else facts.time
+    return joined(" · ", day_text(facts), clock and spanish_time(clock), facts.venue, facts.city)
 
 
 def page_about(event: Event, body: str, settings: Settings) -> str:
@@ -12233,21 +12235,22 @@ class Guide:
             else:
                 for n in range(1, length):
                     rows[add_days(first_day, n)].append(self.row(event))
-            for day, clock in self.other_dates(event).items():
-                rows[day].append(self.row(event, clock=spanish_time(clock) if clock else NO_TIME))
+            for day, clock in self.disputed_days(event).items():
+                rows[day].append(self.row(event, clock=spanish_time(clock)))
         if seasons:
             yield SECTION.format("hidden", "En temporada", "\n".join(seasons))
         for day in sorted(rows):
             heading = spanish_day(day).capitalize()
             yield SECTION.format(f'data-day="{day}"', heading, "\n".join(rows[day]))
 
-    def other_dates(self, event: Event) -> Json:
+    def disputed_days(self, event: Event) -> Json:
         """The coming dates that some of an event's sources give in place of its own, with times."""
         entries = event.entries if "date" in event.disputed else []
-        times = {
-            entry.first_day: entry.time for entry in entries if not event.facts.spans(entry.date)
+        return {
+            entry.first_day: entry.time
+            for entry in entries
+            if entry.first_day >= self.today and not event.facts.spans(entry.date)
         }
-        return {day: clock for day, clock in times.items() if day >= self.today}
 
     def last_news(self, event: Event) -> tuple[str, str]:
         """The day that an event was last added, moved or called off, and which of those it was."""
