@@ -12153,14 +12153,15 @@ def publish_for_search_engines(
     events: Sequence[Event], settings: Settings, today: str, folder: Path
 ) -> None:
     """The sitemap, and a robots.txt that names it. Both need the guide's address."""
-    changed = {"": today}
-    for event in events:
-        changed[f"events/{event.id}.html"] = event.concert.updated or event.concert.changed_at[:10]
     address = guide_address(settings)
-    urls = ""
-    for path, day in changed.items() if address else []:
-        location = tag("loc", f"{address}{path}")
-        urls += f"<url>{location}{tag('lastmod', day)}</url>\n"
+    changed = {address: today}
+    for event in events:
+        changed[page_address(event, settings)] = (
+            event.concert.updated or event.concert.changed_at[:10]
+        )
+    urls = "".join(
+        f"<url>{tag('loc', url)}{tag('lastmod', day)}</url>\n" for url, day in changed.items()
+    )
     write_if_own(folder / "sitemap.xml", address and SITEMAP.format(urls))
     write_if_own(folder / "robots.txt", address and ROBOTS_TXT.format(f"{address}sitemap.xml"))
 
