@@ -5004,7 +5004,7 @@ class Graph:
 
     def read_event(self, node: Json) -> Findings:
         parent = self.parents.get(id(node), {})
-        name = json_text(node.get("name")) or json_text(parent)
+        name = json_text(node) or json_text(parent)
         if self.only_groups_dates(node, name):
             return
         place = self.place(node if node.get("location") else parent)
@@ -5114,7 +5114,7 @@ class Graph:
         performers = self.get(node, "performer") + self.get(node, "performers")
         if not performers:
             return ()
-        title = json_text(node.get("name"))
+        title = json_text(node)
         fillers = {place.venue}
         if len(title_parts(title)) > 1 or re.search(r"\b(fest(ival)?|tour|gira)\b", fold(title)):
             fillers.add(title)
@@ -5786,16 +5786,16 @@ def read_tribe_event(page: Page, event: Json) -> Findings:
     if event.get("all_day"):
         start = start[:10]
         end = end[:10]
-    description = parse_html(json_text(event, "description"))
+    description = json_text(event, "description")
     yield from page.shows(
         name=json_text(event["title"]),
         when=start,
         until=end,
         times="none" if page.source.times == "none" else "local",
         url=read_link(event.get("url"), page.url),
-        venue=json_text(venue, "venue") or labelled_venue(json_text(event, "description")),
+        venue=json_text(venue, "venue") or labelled_venue(description),
         city=json_text(venue, "city"),
-        pulep=read_pulep(text_of(description, " ")),
+        pulep=read_pulep(without_tags(description)),
         categories=json_texts(event.get("categories")),
         unfit="abroad" if is_foreign(json_text(venue, "country")) else None,
     )
