@@ -5843,6 +5843,11 @@ def classed(name: str) -> str:
     return f".//*[has-class('{name}')]"
 
 
+def class_text(node: Element, name: str) -> str:
+    """The first text in an element of this class."""
+    return first_text(node, classed(name))
+
+
 @extractor
 def extract_tuboleta(page: Page) -> Findings:
     """TuBoleta's cards and performances. Its JSON-LD has a false time, except on `eventos.`."""
@@ -5879,7 +5884,7 @@ def read_tuboleta_card(page: Page, card: Element) -> Findings:
 
 def read_tuboleta_performance(page: Page, show: Entry, block: Element) -> Findings:
     lines = classed("location") + "/div"
-    button = first_text(block, classed("buy-button"))
+    button = class_text(block, "buy-button")
     yield from page.shows(
         name=show.name,
         when=block.get("data-date", ""),
@@ -5913,15 +5918,15 @@ def extract_latiquetera(page: Page) -> Findings:
 
 
 def read_latiquetera_card(page: Page, card: Element) -> Findings:
-    kind = first_text(card, classed("item-box-balloon-extra"))
+    kind = class_text(card, "item-box-balloon-extra")
     may_be_music = not kind or re.search("concierto|festival|ticketmaster", fold(kind))
     cities = unique(texts_at(card, classed("item-box-tags") + "/span"))
     url = page.links(".//a", card)[-1]
     yield from page.shows(
-        name=first_text(card, classed("item-box-content-title")),
-        when=first_text(card, classed("item-box-content-subtitle")),
+        name=class_text(card, "item-box-content-title"),
+        when=class_text(card, "item-box-content-subtitle"),
         url=url,
-        venue=first_text(card, classed("event-legend")),
+        venue=class_text(card, "event-legend"),
         city=cities[0].split(",")[0] if len(cities) == 1 else None,
         categories=unique([kind]),
         unfit=None if may_be_music else "not music",
@@ -5943,9 +5948,9 @@ def read_latiquetera_date(page: Page, show: Entry, is_only_date: bool, block: El
     hours = texts_at(block, f"{classed('event-tips-hour')} | {classed('event-tips-open')}")
     yield from page.shows(
         name=show.name,
-        when=first_text(block, classed("event-date-details-date")) or tips or show.date or "",
+        when=class_text(block, "event-date-details-date") or tips or show.date or "",
         hour=" , ".join(hours),
-        venue=first_text(page.root, classed("event-tips-place")) or show.venue,
+        venue=class_text(page.root, "event-tips-place") or show.venue,
         city=show.city,
         artists=listed_names(acts) or show.artists,
         pulep=read_pulep(text_of(block, " ")),
