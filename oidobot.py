@@ -13539,13 +13539,11 @@ class Mender:
         self.listings = last_listings(self.report, self.stored.values())
         self.examples = known_shows(build.state, source.id, store.today)
 
-    def opened(self, stored: CachedPage, source: Source) -> Page | None:
-        body = None if stored.fault else self.store.cache(source.id).body(stored)
-        zone = self.settings.zone
-        return open_cached(stored, body, source, zone, self.store.today) if body else None
-
-    def opened_listings(self, source: Source) -> Iterator[Page]:
-        return filter(None, (self.opened(stored, source) for stored in self.listings))
+    def opened(self, pages: Iterable[CachedPage], source: Source) -> Iterator[Page]:
+        """Those of some stored pages that have a good body, to be read with a source's settings."""
+        for stored in pages:
+            if not stored.fault and (body := self.store.cache(source.id).body(stored)):
+                yield open_cached(stored, body, source, self.settings.zone, self.store.today)
 
     def mend(self, typed: Json) -> Mend:
         """Work out the mend, and try it. `typed` is the source as the settings file has it."""
@@ -13576,7 +13574,9 @@ class Mender:
         store = Store(self.store.folder, settings, self.store.clock)
         news = [change for change in dry_build(store).news if source.id in change["sources"]]
         rows = standing_of(self.report, catalogue_of(source, store)).current.rows
-        previews = (preview(page, settings, store.today) for page in self.opened_listings(source))
+        previews = (
+            preview(page, settings, store.today) for page in self.opened(self.listings, source)
+        )
         return Mend(
             id=source.id,
             source=mended,
@@ -13667,8 +13667,7 @@ class Mender:
             return len(named) - count_given(named, entries_by({}, page)), len(named)
 
         blank_first = sorted(self.listings, key=attrgetter("is_blank"), reverse=True)
-        pages = (self.opened(stored, self.source) for stored in blank_first)
-        return max(filter(None, pages), key=rank, default=None)
+        return max(self.opened(blank_first, self.source), key=rank, default=None)
 
     def field_changes(self, page: Page, examples: Sequence[Entry]) -> Json:
         """A new `select` for a listing whose cards, names and dates still read right."""
@@ -13708,7 +13707,7 @@ class Mender:
         """A `follow` that matches none of the cards' links becomes what those links begin with."""
         if not source.follow:
             return {}
-        entries = flat(entries_by({}, page) for page in self.opened_listings(source))
+        entries = flat(entries_by({}, page) for page in self.opened(self.listings, source))
         links = [one.page for one in entries if one.has_own_page and source.may_read(one.page)]
         return {} if any(is_followed(link, source) for link in links) else follow_for(links)
 
@@ -13722,7 +13721,7 @@ class Mender:
         pages: list[Page] = []
         samples = []
         for stored, example in known if old_selectors else []:
-            if len(pages) < MEND_PAGES and (page := self.opened(stored, self.source)):
+            if len(pages) < MEND_PAGES and (page := first(self.opened([stored], self.source))):
                 drop_hidden_statuses(page.root)
                 pages.append(page)
                 samples.append(Sample(page.root, example))
@@ -13741,7 +13740,7 @@ class Mender:
             return None
         if stored.moved_to:
             return f"{stored.url} redirects to {stored.moved_to}. If it has moved, change `start`."
-        page = self.opened(stored, self.source)
+        page = first(self.opened([stored], self.source))
         if not page:
             return f"{stored.url} could not be read: {stored.fault or 'it is empty'}."
         diagnosis = self.diagnosis(page, stored.url)
