@@ -9976,15 +9976,12 @@ def republished(
     }
     new = new._replace(is_published=True, has_notice=False, published=published)
     before = published_entry(old)
-    if not differ(before.date, event.facts.date):
-        return new._replace(old_values=next_old_values(old, event.facts))
-    if is_other_night(before.name, before.city, event.facts) or has_taken_place(old, today):
-        # This is another night under the same id, so nothing about it has changed.
-        return new._replace(moves=(), old_values={})
-    return new._replace(
-        moves=next_moves(old, event.facts, today),
-        old_values=next_old_values(old, event.facts),
-    )
+    if differ(before.date, event.facts.date):
+        if is_other_night(before.name, before.city, event.facts) or has_taken_place(old, today):
+            # This is another night under the same id, so nothing about it has changed.
+            return new._replace(moves=(), old_values={})
+        new = new._replace(moves=next_moves(old, event.facts, today))
+    return new._replace(old_values=next_old_values(old, event.facts))
 
 
 def next_moves(old: Concert, facts: Entry, today: str) -> Sequence[Move]:
