@@ -9905,23 +9905,21 @@ def with_changes(before: State, feed: Feed, settings: Settings, today: str) -> F
     moment = before.built_at
     events = {event.id: event for event in feed.events}
     taken_down = taken_down_ids(feed, settings, today)
+    reasons = gone_reasons(feed, today)
     concerts = {}
-    news = {}
+    news = []
     for event_id, concert in feed.state.concerts.items():
         old = before.concerts.get(event_id, Concert())
         concert = republished(old, concert, events.get(event_id), today, moment)
         if event_id in taken_down:
             concert = concert._replace(has_notice=False)
         concerts[event_id] = concert
-        if change := compare(old, concert, today):
-            news[event_id] = {"at": moment, "day": today, "id": event_id, **change}
-    gone = {event_id for event_id, change in news.items() if change["kind"] == "gone"}
-    known_reasons = gone_reasons(feed, today)
-    for event_id in gone:
-        news[event_id] |= known_reasons.get(event_id, {"reason": "withdrawn"})
+        if change := compare(old, concert, reasons.get(event_id, {"reason": "withdrawn"}), today):
+            news.append({"at": moment, "day": today, "id": event_id, **change})
+    gone = {change["id"] for change in news if change["kind"] == "gone"}
     changes = [change for change in before.changes if change["id"] not in gone]
     if before.concerts or not before.lost_on:  # after a lost state, the last feed is unknown
-        changes += sorted(news.values(), key=itemgetter("date", "title"))
+        changes += sorted(news, key=itemgetter("date", "title"))
     return feed._replace(
         events=[event._replace(concert=concerts[event.id]) for event in feed.events],
         withheld=[event._replace(concert=concerts[event.id]) for event in feed.withheld],
@@ -10007,13 +10005,13 @@ def next_old_values(old: Concert, facts: Entry) -> Json:
     return values
 
 
-def compare(old: Concert, new: Concert, today: str) -> Json | None:
+def compare(old: Concert, new: Concert, why_gone: Json, today: str) -> Json | None:
     """Whether a concert is new, changed or gone. A date that passes is none of them."""
     was_listed = old.is_published and not has_taken_place(old, today)
     change = {key: new.published.get(key) for key in ("title", "date", "sources")}
     if not new.is_published:
         is_gone = old.is_published and last_published_day(old) >= today
-        return change | {"kind": "gone"} if is_gone else None
+        return change | {"kind": "gone", **why_gone} if is_gone else None
     if not was_listed:
         return change | {"kind": "new"}
     fields = {}
