@@ -11766,10 +11766,7 @@ def feed_fields(event: Event) -> Json:
         "id": event.id,
         **billboard(event.facts),
         "genres": event.genres,
-        "first_seen": event.concert.first_seen,
-        "updated": event.concert.updated,
-        "previous_date": event.concert.previous_date,
-        "former_ids": event.concert.former_ids,
+        **values_of(event.concert, ["first_seen", "updated", "previous_date", "former_ids"]),
         "disputed": event.disputed,
         "links": [link._asdict() for link in event.links],
     }
@@ -15208,13 +15205,9 @@ def command_review(call: Call) -> int:
     for source_id in sorted(chosen & build.catalogues.keys()):
         for entry, drop in build.catalogues[source_id].rows:
             if drop and drop.reason != "past":
-                fields = {
-                    "name": entry.name,
-                    "date": entry.date,
-                    "url": entry.url,
-                    **drop_fields(drop),
-                }
-                report["dropped"].append(fields)
+                report["dropped"].append(
+                    values_of(entry, ["name", "date", "url"]) | drop_fields(drop)
+                )
                 lines.append(f"left out: {cell(entry.date)} {entry.name} ({drop.rule}) {entry.url}")
     call.show(report, lines)
     return 0
