@@ -8552,24 +8552,22 @@ def collapse(held: Catalogue, current: Catalogue) -> Outcome | None:
     """Listings that have lost over half of the source's shows at once."""
     if held is current and not any(row.entry.notes.lost_after for row in held.rows):
         return None
-    listed = shows_after_today(current, has_own_date)
-    count = len(listed | shows_after_today(held, lambda one: not is_expired(one, held.today)))
+    listed = set(shows_after_today(current, has_own_date))
+    count = len(listed.union(shows_after_today(held, lambda one: not is_expired(one, held.today))))
     if len(listed) < count / 2 and count - len(listed) >= COLLAPSE_SHOWS:
         return Outcome("empty", f"its listings give only {len(listed)} of its {count} shows")
     return None
 
 
-def shows_after_today(catalogue: Catalogue, counts: Callable[[Entry], bool]) -> set[object]:
+def shows_after_today(catalogue: Catalogue, counts: Callable[[Entry], bool]) -> Iterator[object]:
     """The shows after today. A card with several dates counts once, and so does an unread page."""
-    counted: set[object] = set()
     for show in catalogue.listed:
         entries = filter(counts, catalogue.entries_of(show))
         coming = [one for one in entries if one.last_day > catalogue.today]
         if coming:
-            counted.add(min((one.last_day, fold(one.name)) for one in coming))
+            yield min((one.last_day, fold(one.name)) for one in coming)
         elif not show.cards and show.url not in catalogue.pages:
-            counted.add(show.url)
-    return counted
+            yield show.url
 
 
 # == Merge
@@ -8595,11 +8593,11 @@ class Span(NamedTuple):
 
 def merge(entries: Iterable[Entry], today: str) -> list[Event]:
     entries = sorted(set(entries), key=repr)
-    shared = festival_codes(entries)
+    shared = set(festival_codes(entries))
     profiles = [Profile(entry, is_code_telling=entry.pulep not in shared) for entry in entries]
     mark_ticket_links(profiles)
     singles = [profile for profile in profiles if not profile.entry.end_date]
-    spans = spans_of([profile for profile in profiles if profile.entry.end_date], today)
+    spans = list(spans_of([profile for profile in profiles if profile.entry.end_date], today))
     by_day = grouped(singles, attrgetter("entry.date"))
     events = flat(events_on(day, same_day, spans) for day, same_day in by_day.items())
     for span in spans:
@@ -8609,14 +8607,12 @@ def merge(entries: Iterable[Entry], today: str) -> list[Event]:
     return events
 
 
-def spans_of(ranges: Group, today: str) -> list[Span]:
-    spans = []
+def spans_of(ranges: Group, today: str) -> Iterator[Span]:
     by_first_day = grouped(ranges, lambda one: first_coming_day(one.entry, today))
     for first_day, starting in by_first_day.items():
         for group in group_day(starting):
             last_day = max(profile.entry.last_day for profile in group)
-            spans.append(Span(group, first_day, last_day, days_lent=set()))
-    return spans
+            yield Span(group, first_day, last_day, days_lent=set())
 
 
 def events_on(day: str, profiles: Group, spans: Iterable[Span]) -> Iterator[Event]:
@@ -8639,13 +8635,12 @@ def first_coming_day(entry: Entry, today: str) -> str:
     return min(max(entry.first_day, today), entry.last_day)
 
 
-def festival_codes(entries: Iterable[Entry]) -> set[str]:
+def festival_codes(entries: Iterable[Entry]) -> Iterator[str]:
     """The PULEP codes that cover several shows, and so cannot identify one.
 
     One source gives such a code to shows with different names, which are not at one hall and time.
     """
     coded = (entry for entry in entries if entry.pulep)
-    codes = set()
     for (_, code), sharing in grouped(coded, attrgetter("source", "pulep")).items():
         if len(sharing) == 1:
             continue
@@ -8655,8 +8650,7 @@ def festival_codes(entries: Iterable[Entry]) -> set[str]:
         halls = unique(entry.venue for entry in sharing)
         is_one_sitting = len(minutes) == 1 and len(halls) <= 1 and sharing[0].time
         if has_other_name and not is_one_sitting:
-            codes.add(code)
-    return codes
+            yield code
 
 
 def mark_ticket_links(profiles: Group) -> None:
@@ -8764,7 +8758,7 @@ def group_distinct(profiles: Group) -> list[Group]:
         return not same_code(a, b), minutes_apart(a, b), a.title != b.title
 
     pairs = sorted(matching_pairs(profiles), key=doubt)
-    undecided = between_two_places(pairs)
+    undecided = set(between_two_places(pairs))
     sure = [pair for pair in pairs if undecided.isdisjoint(pair) or same_code(*pair)]
     group_of = {profile: [profile] for profile in profiles}
     half_timed = []
@@ -8801,20 +8795,19 @@ def minutes_apart(a: Profile, b: Profile) -> int:
     return abs(a.minutes - b.minutes)
 
 
-def between_two_places(pairs: Sequence[Pair]) -> set[Profile]:
+def between_two_places(pairs: Sequence[Pair]) -> Iterator[Profile]:
     """The entries with no venue that fit shows in two places. They are merged with neither."""
     # For each entry, keep one match in each place.
     fits: defaultdict[Profile, dict[object, Profile]] = defaultdict(dict)
     for a, b in chain(pairs, map(reversed, pairs)):
         if not a.venue and minutes_apart(a, b) <= NAME_MINUTES:
             fits[a][b.area, b.venue] = b
-    undecided = set()
     for profile, others in fits.items():
-        for a, b in combinations(others.values(), 2):
-            if places_conflict(a, b) and not same_code(a, b):
-                undecided.add(profile)
-                break
-    return undecided
+        if any(
+            places_conflict(a, b) and not same_code(a, b)
+            for a, b in combinations(others.values(), 2)
+        ):
+            yield profile
 
 
 def can_join(group: Group, other: Group) -> bool:
@@ -10260,7 +10253,7 @@ def source_problems(report: Report, catalogue: Catalogue) -> Iterator[Problem]:
             mend_hint(source, unreadable[0].entry.found_on),
         )
     yield from listing_problems(last_listings(report, catalogue.pages.values()), source)
-    pages = coming_pages(catalogue)
+    pages = list(coming_pages(catalogue))
     bad = [page for page in pages if page.is_broken or not page.last_result.entries]
     if len(bad) >= BAD_PAGES and len(bad) > len(pages) / 2:
         yield Problem(
@@ -10354,16 +10347,14 @@ def follow_problems(listings: Sequence[Extraction], source: Source) -> Iterator[
         )
 
 
-def coming_pages(catalogue: Catalogue) -> list[CachedPage]:
+def coming_pages(catalogue: Catalogue) -> Iterator[CachedPage]:
     """The stored event pages of shows that are coming, or that have no date."""
     rows = grouped(catalogue.rows, attrgetter("entry.page"))
-    pages = []
     for url in unique(show.url for show in catalogue.listed if show.is_followed):
         page = catalogue.pages.get(url)
         may_come = url not in rows or any(row.may_come for row in rows[url])
         if page and may_come and not page.lists_shows:
-            pages.append(page)
-    return pages
+            yield page
 
 
 def page_problems(read: Sequence[CachedPage], source: Source) -> Iterator[Problem]:
@@ -10431,12 +10422,12 @@ def unlisted_by(event: Event, state: State, since: str) -> list[str]:
     """The healthy sources that have withdrawn an event since a day, while others still have it."""
     if "status" in event.edited:
         return []
+    records = filter(None, map(state.concerts.get, [event.id, *event.concert.former_ids]))
     sources = set()
-    for event_id in state.concerts.keys() & {event.id, *event.concert.former_ids}:
-        for statement in state.concerts[event_id].statements:
-            is_healthy = state.reports.get(statement.source, Report()).state in ("ok", "capped")
-            if is_healthy and statement.withdrawn_on >= since:
-                sources.add(statement.source)
+    for statement in statements_in(records):
+        is_healthy = state.reports.get(statement.source, Report()).state in ("ok", "capped")
+        if is_healthy and statement.withdrawn_on >= since:
+            sources.add(statement.source)
     return sorted(sources - event.sources)
 
 
@@ -12737,7 +12728,7 @@ class CardFinder:
                 break
             step = math.ceil(len(cards) / SAMPLE_CARDS)
             spread = [card for n, card in enumerate(cards) if n // RUN_CARDS % step == 0]
-            named = self.named_cards(cards)
+            named = list(self.named_cards(cards))
             if self.examples and not named:
                 continue
             sample = list(dict.fromkeys([*spread, *named]))
@@ -12776,13 +12767,11 @@ class CardFinder:
         by_cards = grouped(paths, lambda path: tuple(find(self.root, path)))
         return {cards: same[0] for cards, same in by_cards.items() if are_cards(cards)}
 
-    def named_cards(self, cards: Sequence[Element]) -> list[Element]:
+    def named_cards(self, cards: Sequence[Element]) -> Iterator[Element]:
         """The cards that contain an example's name."""
-        named = []
         for example in self.examples:
             letters = artist_key(example.name)
-            named += [card for card in cards if letters in self.letters(card)][:SAMPLE_CARDS]
-        return named
+            yield from [card for card in cards if letters in self.letters(card)][:SAMPLE_CARDS]
 
     def fullness(self, cards: Sequence[Element]) -> float:
         """A score of up to 1, for how many of the examples' links and facts the cards contain."""
@@ -14478,7 +14467,7 @@ def related_pages(page: Page, keys: Collection[str]) -> list[str]:
     own_names = names_of_page(page)
     names = {key: names_in(key) for key in keys}
     site_topics = topics([*own_names, *flat(names.values())])
-    own_topics = site_topics.intersection(flat(own_names))
+    own_topics = set(flat(own_names)).intersection(site_topics)
     shared = {key: own_topics.intersection(flat(names[key])) for key in keys}
     counts = Counter(flat(shared.values()))
     everywhere = {word for word, count in counts.items() if count > max(10, len(keys) / 2)}
@@ -14508,7 +14497,7 @@ def names_of_page(page: Page) -> list[list[str]]:
     return in_path + [[word for word in name if word not in site] for name in (title, heading)]
 
 
-def topics(names: Sequence[Sequence[str]]) -> set[str]:
+def topics(names: Sequence[Sequence[str]]) -> Iterator[str]:
     """The words in some names that are no article or preposition, in whatever language.
 
     Those are short, and they hardly ever end a name. So a short word is a topic only if it often
@@ -14517,13 +14506,11 @@ def topics(names: Sequence[Sequence[str]]) -> set[str]:
     uses = Counter(flat(names))
     openings = Counter(flat(name[:1] for name in names))
     endings = Counter(flat(name[-1:] for name in names))
-    found = set()
     for word, count in uses.items():
         is_series = len(word) > SHORT_WORD and openings[word] > count / 2
         is_topic = len(word) >= LONG_WORD or is_series or endings[word] > count / 10
         if is_topic and len(word) > 2 and word.isalpha():
-            found.add(word)
-    return found
+            yield word
 
 
 # -- llms
@@ -15142,12 +15129,10 @@ def count_news(build: Build, store: Store) -> str:
     return f"{count_changes(build.news)}, {doubt_count} doubt(s)"
 
 
-def first_change_lines(changes: Sequence[Json]) -> list[str]:
-    more = len(changes) - SHOWN_CHANGES
-    lines = change_lines(changes)[:SHOWN_CHANGES]
-    if more > 0:
-        lines.append(f"  and {more} more, which `review` lists once they are published")
-    return lines
+def first_change_lines(changes: Sequence[Json]) -> Iterator[str]:
+    yield from islice(change_lines(changes), SHOWN_CHANGES)
+    if (more := len(changes) - SHOWN_CHANGES) > 0:
+        yield f"  and {more} more, which `review` lists once they are published"
 
 
 def run_notice(build: Build, store: Store) -> Notice:
@@ -15173,16 +15158,14 @@ def count_changes(changes: Iterable[Json]) -> str:
     return "{new} new, {changed} changed, {gone} gone".format_map(counts)
 
 
-def change_lines(changes: Iterable[Json]) -> list[str]:
-    lines = []
+def change_lines(changes: Iterable[Json]) -> Iterator[str]:
     for change in sorted(changes, key=lambda change: CHANGE_KINDS.index(change["kind"])):
         reason = change.get("reason") if change["title"] != NO_TITLE else None
         details = [joined(" into ", reason, change.get("into"))]
         for fact, values in change.get("fields", {}).items():
             details.append(f"{fact} {cell(values['old'])} -> {cell(values['new'])}")
         line = "  {kind:7} {id} {date} {title}".format_map(change)
-        lines.append(joined(": ", line, "; ".join(unique(details))))
-    return lines
+        yield joined(": ", line, joined("; ", *details))
 
 
 def command_review(call: Call) -> int:
@@ -15609,26 +15592,24 @@ def read_lines(page: Json) -> Iterator[str]:
     yield f"Title: {page['title'] or '(none)'}"
     yield f"Description: {page['description'] or '(none)'}"
     yield ""
-    yield from finding_lines(page["findings"]) or ["No findings.", ""]
+    yield from list(finding_lines(page["findings"])) or ["No findings.", ""]
     yield UNDECIDED
     yield ""
     yield from event_lines(page["events"]) or [NO_MARKUP]
 
 
-def finding_lines(findings: Sequence[Json]) -> list[str]:
+def finding_lines(findings: Sequence[Json]) -> Iterator[str]:
     """By rule, the gravest first, with each piece of advice once."""
-    lines = []
     by_rule = grouped(findings, itemgetter("rule"))
     for rule in sorted(by_rule, key=RULES.index):
-        lines.append(f"{rule} ({len(by_rule[rule])})")
+        yield f"{rule} ({len(by_rule[rule])})"
         for message, alike in grouped(by_rule[rule], itemgetter("message")).items():
-            lines.append(f"  {message}")
+            yield f"  {message}"
             places = [one for one in alike if not re.match("(?i)<html|$", one["element"] or "")]
-            lines += map("    line {line}: {element}".format_map, places[:SHOWN_ELEMENTS])
+            yield from map("    line {line}: {element}".format_map, places[:SHOWN_ELEMENTS])
             if len(places) > SHOWN_ELEMENTS:
-                lines.append(f"    and {len(places) - SHOWN_ELEMENTS} more, which --json lists")
-        lines.append("")
-    return lines
+                yield f"    and {len(places) - SHOWN_ELEMENTS} more, which --json lists"
+        yield ""
 
 
 def command_links(call: Call) -> int:
