@@ -3871,14 +3871,8 @@ APPEARING = re.compile(
 )
 
 
-@lru_cache(maxsize=4096)
-def title_parts(title: str, venue: str = "") -> tuple[Part, ...]:
-    """The parts of a title. The venue matters only after an "en", so most titles are cut once."""
-    return cut_title(title, venue if " en " in fold_in_place(title) else "")
-
-
 @lru_cache(maxsize=65_536)
-def cut_title(title: str, venue: str) -> tuple[Part, ...]:
+def title_parts(title: str, venue: str = "") -> tuple[Part, ...]:
     """Cut a title at its separators, then each piece at the phrases in it."""
     parts: list[Part] = []
     lead = ""
@@ -4148,7 +4142,9 @@ def performs(name: str, title: str) -> bool:
 
 def title_artists(title: str, venue: str = "", known: Mapping[str, str] = {}) -> tuple[str, ...]:
     """The artists in a title: the `known` ones, and others that are surely acts."""
-    parts = [part for part in title_parts(title, venue) if part.kind not in NOT_FOR_DISPLAY]
+    # The venue matters only after an "en", so most titles are cut once.
+    every_part = title_parts(title, venue) if " en " in fold(title) else title_parts(title)
+    parts = [part for part in every_part if part.kind not in NOT_FOR_DISPLAY]
     is_live = NOT_LIVE.isdisjoint(terms(title))
     artists: list[str] = []
     for position, (before, part) in enumerate(pairwise([Part(Kind.OTHER, "", ""), *parts])):
