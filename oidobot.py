@@ -10332,9 +10332,13 @@ def has_dead_card(listings: Sequence[Extraction]) -> bool:
     return has_markup and not count_matches(listings)["card"]
 
 
+def card_links(cards: Iterable[Entry], source: Source) -> list[str]:
+    """The pages that some cards lead to, and that their source may read."""
+    return [card.page for card in cards if card.has_own_page and source.may_read(card.page)]
+
+
 def follow_problems(listings: Sequence[Extraction], source: Source) -> Iterator[Problem]:
-    cards = flat(listing.entries for listing in listings)
-    link = first(card.page for card in cards if card.has_own_page and source.may_read(card.page))
+    link = first(card_links(flat(listing.entries for listing in listings), source))
     taken = flat(chain(listing.pages, listing.listings) for listing in listings)
     if source.follow and link and not any(is_followed(url, source) for url in taken):
         yield Problem(
@@ -13685,7 +13689,7 @@ class Mender:
         if not source.follow:
             return {}
         entries = flat(entries_by({}, page) for page in self.opened(self.listings, source))
-        links = [one.page for one in entries if one.has_own_page and source.may_read(one.page)]
+        links = card_links(entries, source)
         return {} if any(is_followed(link, source) for link in links) else follow_for(links)
 
     def page_changes(self) -> Json:
