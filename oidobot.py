@@ -5504,18 +5504,27 @@ def notices_in(element: Element) -> Iterator[Element]:
 
 def is_badge(notice: Element, card: Element, select: Mapping[str, str]) -> bool:
     """Whether a visitor sees a notice, and would take it to be about the card's whole show."""
-    card_and_above = {card, *card.iterancestors()}
-    around = set(notice.iterancestors()) - card_and_above
-    holders = [one for one in notice.iter() if MAY_HAVE_BADGE.search(text_of(one))]
-    is_option = has_match(notice, "descendant-or-self::option")
-    if any(map(is_invisible, [*around, *holders])) or is_option or is_in_sentence(notice):
+    # The elements that hold the notice, and do not hold the whole card.
+    wrappers = set(notice.iterancestors()).difference([card, *card.iterancestors()])
+    if is_out_of_sight(notice, wrappers) or is_in_sentence(notice):
         return False
-    beside = find(notice, ".." if around else NEXT_TO)
+    beside = find(notice, ".." if wrappers else NEXT_TO)
     label = fold(" ".join(text_of(one, " ") for one in beside))
-    if PART_OF_SHOW.search(label) or ADD_ON.match(label) or (around and is_one_of_several(notice)):
+    if (
+        PART_OF_SHOW.search(label)
+        or ADD_ON.match(label)
+        or (wrappers and is_one_of_several(notice))
+    ):
         return False
     is_name = text_of(notice) == first_text(card, select["name"])
     return not is_name and not is_about_a_date(notice, find(card, select["date"]))
+
+
+def is_out_of_sight(notice: Element, wrappers: Iterable[Element]) -> bool:
+    """Whether a notice's words are hidden, or are only one of a menu's options."""
+    holders = [one for one in notice.iter() if MAY_HAVE_BADGE.search(text_of(one))]
+    is_option = has_match(notice, "descendant-or-self::option")
+    return is_option or any(map(is_invisible, [*wrappers, *holders]))
 
 
 def is_one_of_several(notice: Element) -> bool:
