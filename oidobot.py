@@ -3588,7 +3588,7 @@ NO_VENUE = rf"{CITY}(, ?\w+)?|{UNSAID}|https?://\S+"
 HOUR_DAY_OR_PRICE = re.compile(
     rf"\d[:/.-]\d|\d ?([ap]\.? ?m\b|h|mil)|\d (de )?{ANY_MONTH}\b|\b{ANY_MONTH} \d|[$€£]|libre|grat"
 )
-LABELS_OF_THOSE = words("""am pm a p m horas hs cop usd mil precio valor cover boleta boletas
+TIME_AND_PRICE_WORDS = words("""am pm a p m horas hs cop usd mil precio valor cover boleta boletas
     entrada entradas general vip libre gratis gratuita gratuito completar aforo""").union(
     WORD_TOKENS
 )
@@ -3655,7 +3655,7 @@ def find_venue(
 def is_no_venue(text: str) -> bool:
     """Whether a venue's field holds something else: a city, a placeholder, a time or a price."""
     folded = fold(text)
-    has_only_labels = LABELS_OF_THOSE.issuperset(re.findall(r"[^\W\d]+", folded))
+    has_only_labels = TIME_AND_PRICE_WORDS.issuperset(re.findall(r"[^\W\d]+", folded))
     is_other_fact = has_only_labels and HOUR_DAY_OR_PRICE.search(folded)
     return bool(is_other_fact or re.fullmatch(NO_VENUE, folded))
 
