@@ -6793,8 +6793,16 @@ def load(kind: Any, stored: Any) -> Any:
     return tuple(load(inner[0], item) for item in stored)
 
 
+def sorted_json(value: Any, depth: int = 2) -> str:
+    """JSON with sorted keys. The outer objects are encoded member by member, to use less memory."""
+    if not depth or not isinstance(value, dict):
+        return json.dumps(value, sort_keys=True, check_circular=False)
+    members = (f"{json.dumps(key)}: {sorted_json(value[key], depth - 1)}" for key in sorted(value))
+    return f"{{{', '.join(members)}}}"
+
+
 def dump_state(state: State) -> bytes:
-    text = json.dumps(dump(state), sort_keys=True, check_circular=False)
+    text = sorted_json(dump(state))
     return f'{{"version": {STATE_VERSION}, "check": "{digest(text)}", {text[1:]}'.encode()
 
 
@@ -6808,7 +6816,7 @@ def load_state(file: Path, pages_of: Callable[[str], PageCache]) -> State:
                 f"{file} has format version {version}, from a newer oidobot; "
                 f"this one reads {STATE_VERSION}. Upgrade oidobot. Nothing was changed."
             )
-        if parts.pop("check") != digest(json.dumps(parts, sort_keys=True)):
+        if parts.pop("check") != digest(sorted_json(parts)):
             raise ValueError("its checksum does not match")
         state: State = load(State, parts)
         return state if version == STATE_VERSION else upgrade(state, parts, pages_of)
