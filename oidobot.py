@@ -6744,9 +6744,25 @@ STORED_KEYS: dict[type, dict[str, str]] = {  # any other record is stored as a l
 }
 VISIT_FIELDS = ("tried_day", "tried_at", "confirmed", "last_good_day", "last_end_day")
 RECORD_CHECK = b', "check": "'
-PLAIN_TYPES = {str, str | None, int, float, bool, Any}
+# A value of one of these types is stored as it is.
+PLAIN_TYPES = {str, str | None, int, float, bool, Any, Json, Mapping[str, str]}
 DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
-field_types = cache(get_type_hints)
+
+
+class StoredField(NamedTuple):
+    name: str
+    key: str
+    kind: Any  # its declared type
+    is_plain: bool
+
+
+@cache
+def stored_fields(record: type) -> list[StoredField]:
+    types = get_type_hints(record)
+    return [
+        StoredField(name, key, types[name], is_plain=types[name] in PLAIN_TYPES)
+        for name, key in STORED_KEYS[record].items()
+    ]
 
 
 def dump(value: Any) -> Any:
@@ -6760,10 +6776,10 @@ def dump(value: Any) -> Any:
     if type(value) not in STORED_KEYS:
         return list(map(dump, value))
     stored = {}
-    for name, key in STORED_KEYS[type(value)].items():
+    for name, key, _, is_plain in stored_fields(value.__class__):
         item = getattr(value, name)
         if item or item != value._field_defaults.get(name, ...):  # a blank default is left out
-            stored[key] = item if type(item) in PLAIN_TYPES else dump(item)
+            stored[key] = item if is_plain else dump(item)
     return stored
 
 
@@ -6776,10 +6792,9 @@ def load(kind: Any, stored: Any) -> Any:
     if kind is Entry:
         stored = {"notes": stored} | stored  # until version 0.5, the notes stood among the facts
     if kind in STORED_KEYS:
-        types = field_types(kind)
         fields = {
-            name: load(types[name], stored[key])
-            for name, key in STORED_KEYS[kind].items()
+            name: stored[key] if is_plain else load(field_kind, stored[key])
+            for name, key, field_kind, is_plain in stored_fields(kind)
             if key in stored
         }
         return kind(**fields)
