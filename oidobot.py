@@ -11900,7 +11900,7 @@ def web_page(
     title: str, description: str, body: str, head: str = "", style: str = CONCERT_PAGE_STYLE
 ) -> str:
     texts = escaped(title=title, description=description)
-    return PAGE.substitute(texts, body=body, head=head, style=style)
+    return PAGE.substitute(**texts, body=body, head=head, style=style)
 
 
 def own_address_tags(address: str | None) -> str:
@@ -12052,7 +12052,7 @@ def concert_page(event: Event, other_dates: str, settings: Settings) -> str:
     at_venue = f"../index.html?lugar={quote(facts.venue or '')}&ciudad={area_key(facts)}"
     old_time, old_venue = map(event.concert.old_values.get, ["time", "venue"])
     concert = CONCERT.substitute(
-        parts,
+        **parts,
         place=tag("a", place, href=at_venue, class_="place") if facts.venue else tag("span", place),
         old_date=tag("p", previous_day(event), class_="alert"),
         old_time=tag("p", old_time and f"Hora anterior: {spanish_time(old_time)}", class_="alert"),
@@ -12060,7 +12060,7 @@ def concert_page(event: Event, other_dates: str, settings: Settings) -> str:
         details="".join(tag("p", text) for text in more_facts(event)),
     )
     body = CONCERT_PAGE.substitute(
-        escaped(name=site_name(settings), when=saved_facts(facts)),
+        **escaped(name=site_name(settings), when=saved_facts(facts)),
         id=event.id,
         status=facts.status,
         script=SHARED_SCRIPT,
@@ -12075,7 +12075,7 @@ def concert_page(event: Event, other_dates: str, settings: Settings) -> str:
 def former_page(event: Event, settings: Settings) -> str:
     """The page at the id of an event that was merged into this one."""
     body = FORMER_PAGE.substitute(
-        shared_parts(event, settings),
+        **shared_parts(event, settings),
         **escaped(name=site_name(settings), facts=when_and_where(event.facts)),
     )
     return page_about(event, body, settings)
@@ -12094,7 +12094,7 @@ def left_page(concert: Concert, settings: Settings, today: str) -> str:
             later += tag("p", f"{seller} todavía lo anuncia para el {spanish_day(statement.date)}.")
     title = concert.published["title"]
     body = LEFT_PAGE.substitute(
-        escaped(
+        **escaped(
             name=site_name(settings),
             title=title,
             facts=when_and_where(facts._replace(status=None)),
@@ -12224,7 +12224,7 @@ class Guide:
             if any(genre in event.genres for event in self.events)
         ]
         body = GUIDE.substitute(
-            escaped(name=name, zone=self.settings.zone.key),
+            **escaped(name=name, zone=self.settings.zone.key),
             genres="\n".join(genres),
             new_days=NEW_DAYS,
             made=spanish_day(self.today),
@@ -12303,7 +12303,7 @@ class Guide:
             for former_id in event.concert.former_ids:
                 opening += f'<span id="c-{former_id}"></span>'
         return ROW.substitute(
-            shared_parts(event, self.settings) | without_blanks({"clock": clock}),
+            **shared_parts(event, self.settings) | without_blanks({"clock": clock}),
             opening=opening,
             links=seller_links(event),
             day_class="range" if facts.end_date else "day",
