@@ -10000,7 +10000,7 @@ def republished(
             # This is another night under the same id, so nothing about it has changed.
             return new._replace(moves=(), old_values={})
         new = new._replace(moves=next_moves(old, event.facts, today))
-    return new._replace(old_values=next_old_values(old, event.facts))
+    return new._replace(old_values=next_old_values(old.old_values, before, event.facts))
 
 
 def next_moves(old: Concert, facts: Entry, today: str) -> Sequence[Move]:
@@ -10015,14 +10015,14 @@ def next_moves(old: Concert, facts: Entry, today: str) -> Sequence[Move]:
     return (*old.moves[-1:], Move(today, old_date))
 
 
-def next_old_values(old: Concert, facts: Entry) -> Json:
+def next_old_values(old_values: Mapping[str, str], before: Entry, facts: Entry) -> Json:
     """A concert's time and venue before their last change. One that is undone was no change."""
-    values = dict(old.old_values)
+    values = dict(old_values)
     for fact in ("time", "venue"):
         if values.get(fact) == getattr(facts, fact):
             values.pop(fact, None)
-        elif old.published.get(fact) and contradicts(published_entry(old), facts, fact):
-            values[fact] = old.published[fact]
+        elif contradicts(before, facts, fact):
+            values[fact] = getattr(before, fact)
     return values
 
 
