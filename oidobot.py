@@ -9033,7 +9033,7 @@ def identities(statements: Sequence[Statement], today: str) -> Iterator[ShowKeys
         is_alone = on_page(show) == (1, 1)
         uid = under_uid(show) == (1, 1) and show.uid_hash
         position = among_namesakes(show)
-        keys = ShowKeys(
+        yield ShowKeys(
             unchanged=(show.place, show.date, show.sitting, name),
             new_time=(show.place, show.date, name),
             same_uid_and_name=uid and (uid, name),
@@ -9041,8 +9041,8 @@ def identities(statements: Sequence[Statement], today: str) -> Iterator[ShowKeys
             new_page=(show.date, show.sitting, name),
             new_page_and_time=(show.date, name),
             moved_in_order=position and (show.place, name, position),
+            **renaming_keys(show, is_alone, uid, today),
         )
-        yield keys._replace(**renaming_keys(show, is_alone, uid, today))
 
 
 def renaming_keys(show: Statement, is_alone: bool, uid: object, today: str) -> Json:
