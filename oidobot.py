@@ -2585,6 +2585,7 @@ NOT_A_DATE = rf"""
       santo\ domingo
     | (?:avenida|avda|av|calle|cll?) \.?\ ? (?:\d\d?(?:ro|\.?[o°])?|primero)
       \ (?:de\ )? {ANY_MONTH}\b
+    | con\ (?:la\ )? (?:1|primero)\ de\ mayo                             # Av. 68 con 1 de Mayo
     | \$\ ?[\d.,]+                                                       # $50.000
     | [#+]\ ?\d+\w?(?:\ ?-\ ?\d+)?                                       # # 5-32, +18
     | \d++\ ?(?:anos|min|%)

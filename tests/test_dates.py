@@ -352,7 +352,14 @@ def test_a_set_is_not_september(sets):
 
 @pytest.mark.parametrize(
     "street",
-    ["Av. 1 de Mayo # 40-20", "Av. 1° de Mayo", "Avenida Primero de Mayo", "Calle 7 de Agosto"],
+    [
+        "Av. 1 de Mayo # 40-20",
+        "Av. 1° de Mayo",
+        "Avenida Primero de Mayo",
+        "Calle 7 de Agosto",
+        "Av. Boyacá con Primero de Mayo",
+        "Carrera 50 con la 1 de Mayo",
+    ],
 )
 def test_a_street_is_no_date(street):
     assert read(f"6 de marzo, {street}") == read(f"{street}, 6 de marzo") == "03-06"
