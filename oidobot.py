@@ -7636,7 +7636,8 @@ def is_programme(entry: Entry, source: Source) -> bool:
     """Whether a title only says "Programación de marzo" or the like, beside its place's name."""
     own_words = filterfalse(str.isdigit, title_terms(entry.name, entry))
     telling = set(own_words).difference(terms(source.name))
-    return bool(telling & PROGRAMME) and telling <= PERIOD_WORDS
+    names_months_concerts = "conciertos" in terms(entry.name) and telling.intersection(MONTHS)
+    return bool(telling & PROGRAMME or names_months_concerts) and telling <= PERIOD_WORDS
 
 
 def why_dropped(entry: Entry, source: Source, today: str) -> Drop | None:

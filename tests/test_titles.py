@@ -443,6 +443,9 @@ def test_common_tags_are_no_part_of_a_name_or_a_place(kept_facts, written, name)
         ("Sala Ceiba – Cartelera junio 2029", False),
         ("Programación del Festival Guadua", True),
         ("Temporada de junio", True),
+        ("Conciertos de junio", False),
+        ("Conciertos de temporada", True),
+        ("Luna Brava: conciertos de junio", True),
     ],
 )
 def test_a_period_s_programme_is_no_concert(kept_facts, name, is_kept):
