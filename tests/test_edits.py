@@ -240,6 +240,15 @@ def test_a_hidden_show_does_not_split(bot, two_sellers):
         assert bot.events == []
 
 
+def test_a_hidden_show_stays_one_when_its_sellers_give_two_codes(desk):
+    [event] = desk.sell(a=[luna()], b=[luna()])
+    assert desk.edit({"event": event["id"], "hide": True}) == []
+    assert (
+        desk.sell(a=[luna(description="PULEP ABC123")], b=[luna(description="PULEP XYZ789")]) == []
+    )
+    assert sorted(pick(desk.edit(), "pulep")) == [("ABC123",), ("XYZ789",)]
+
+
 def test_a_corrected_date_is_one_event_also_when_a_seller_names_a_third(bot, two_sellers):
     a, b, edit = two_sellers
     edit(set={"date": "2029-06-19"})
