@@ -136,6 +136,14 @@ def test_apart_holds_through_a_third_entry_and_a_new_title(desk):
     assert len(desk.sell(a=renamed)) == 1 and desk.unused == [0]
 
 
+def test_apart_keeps_a_range_from_lending_its_link_to_one_night(desk):
+    season = node("Luna Brava", "2027-06-09", endDate="2027-06-12")
+    events = desk.sell(a=[season], b=[luna(), luna("2027-06-10")])
+    assert [len(event["links"]) for event in events] == [1, 2, 2]
+    events = desk.edit({"apart": [f"{site.url}/x/0" for site in desk.sites.values()]})
+    assert [len(event["links"]) for event in events] == [1, 1, 2] and desk.unused == []
+
+
 ADDED = {"name": "Luna Brava", "date": "2027-06-09", "time": "21:00"}
 
 
