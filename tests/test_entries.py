@@ -132,6 +132,7 @@ def test_a_page_replaces_its_card_and_inherits_but_bad_news_stands(bot, carded):
         ("9 al 11 de junio de 2029", [("2029-06-09", "20:00", "2029-06-11")]),
         ("9/6/2029 5 y 8 pm", [("2029-06-09", "17:00", None), ("2029-06-09", "20:00", None)]),
         ("pronto", [("2029-06-09", "20:00", None)]),
+        ("16 y 23 de junio de 2029", [("2029-06-16", None, None), ("2029-06-23", None, None)]),
     ],
 )
 def test_a_page_with_one_of_a_card_s_dates_improves_only_that(bot, carded, when, expected):
