@@ -7,7 +7,7 @@ from datetime import datetime
 import pytest
 from bots import pick
 from markup import SELECT, card, cards, document, json_ld, node, show, tuboleta_card, tuboleta_page
-from sites import moved
+from sites import Answer, moved
 
 NAMES = "Luna Brava|Niebla Fina|Los Guácharos|Rita Salcedo|Trío Ceiba|Humo Azul|Río Manso".split(
     "|"
@@ -239,6 +239,8 @@ def test_a_first_days_guess_is_saved_only_for_a_source_that_is_named(bot, hall):
         (listing("<p><b>Noticia {n} del mes</b> <i>{day}/6/2029</i></p>"), "none of the known"),
         (listing("<p><b>{name}</b> <i>{day}/7/2029</i></p>"), "give their dates"),
         (listing(REDESIGNS["a table"].replace("{hour}", "15")), "another date, time or venue"),
+        (listing(REDESIGNS["a table"], SHOWS[:2]), "only 2 of its 6 known shows"),
+        (Answer(500), "could not be read: HTTP 500"),
     ],
 )
 def test_no_mend_is_better_than_a_wrong_one(bot, hall, page, cause):
