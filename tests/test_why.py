@@ -50,6 +50,15 @@ def test_why_names_each_fact_s_source_by_id_address_or_words(bot, serve):
     assert len(one.log) + len(other.log) == 5
 
 
+def test_why_finds_a_withdrawn_show_by_its_id(bot, serve):
+    site = serve(programme(3))
+    bot.configure(site.source()).run()
+    gone = bot.events[0]
+    site.pages["/"] = index("/e/1", "/e/2")
+    bot.run(day=1)
+    assert pick(why(bot, gone["id"]), "name dropped") == [(gone["name"], "withdrawn")]
+
+
 @pytest.fixture
 def site(bot, serve):
     site = serve(programme(2) | {"/e/1": moved("/e/uno"), "/e/uno": show("Otro")})
