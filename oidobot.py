@@ -10475,8 +10475,8 @@ def twins(events: Sequence[Event]) -> Iterator[Doubt]:
         a = events[n]
         b = events[m]
         if (
-            a.sources & b.sources
-            or places_conflict(profiles[n], profiles[m])
+            places_conflict(profiles[n], profiles[m])
+            or a.sources & b.sources
             or are_told_apart(a, b)
         ):
             continue
@@ -11984,8 +11984,8 @@ def seller_links(event: Event, label: str = "{}") -> str:
 
 def seller_label(link: SellerLink, event: Event) -> str:
     """A seller's name, marked if that seller has sold out while another still sells."""
-    is_on_sale = event.facts.status == "scheduled" and "status" not in event.edited
-    return f"{link.seller} (agotado)" if is_on_sale and link.status == "sold_out" else link.seller
+    is_alone = link.status == "sold_out" and event.facts.status == "scheduled"
+    return f"{link.seller} (agotado)" if is_alone and "status" not in event.edited else link.seller
 
 
 def saved_facts(facts: Entry) -> str:
