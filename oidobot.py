@@ -11760,12 +11760,14 @@ def spanish_time(clock: str | None) -> str:
 
 def dispute_notice(event: Event, settings: Settings) -> str | None:
     """One sentence that says what each source gives for an event's disputed facts."""
+    if not event.disputed:
+        return None
     sellers = defaultdict(list)  # by what they say
     for source_id, values in versions_of(event):
         phrases = [DISPUTE_PHRASES[fact](value) for fact, value in values.items()]
         sellers[" ".join(phrases)].append(settings.sources[source_id].name)
     claims = [f"según {' y '.join(names)}, es {said}" for said, names in sellers.items()]
-    return f"Confirme antes de comprar: {'; '.join(claims)}".rstrip(".") + "." if claims else None
+    return f"Confirme antes de comprar: {'; '.join(claims)}".rstrip(".") + "."
 
 
 def at_time(clock: str) -> str:
