@@ -7446,8 +7446,7 @@ def held_over(
     """
     result = page.last_result
     listed = listed_shows(page)
-    dated = [card for card in result.entries if card.date]
-    still_dated = {*cards_by_show(dated).keys() & listed.keys(), *map(name_key, dated)}
+    still_dated = dated_keys(result.entries, listed)
     # A full listing with no pager may only have room for its next shows.
     is_full = len(listed) >= max(FULL_LISTING, len(before)) and not page.pager
     end = max(map(first_day_of, listed.values())) if is_full else FAR_OFF
@@ -7466,6 +7465,12 @@ def held_over(
             may_be_unread = is_pushed_out or result.unread_items > unread_before
         held[key] = show._replace(may_be_unread=may_be_unread)
     return held
+
+
+def dated_keys(cards: Iterable[Entry], listed: Iterable[str]) -> set[str]:
+    """The keys of the listed shows that have a date, as `cards_by_show` gives them and by name."""
+    dated = [card for card in cards if card.date]
+    return {*cards_by_show(dated).keys() & listed, *map(name_key, dated)}
 
 
 def first_day_of(show: ListedShow) -> str:
