@@ -15134,12 +15134,14 @@ def command_run(call: Call) -> int:
         say("This is a dry run: nothing is requested, written or sent.")
         store = call.read_only_store()
         build = dry_build(store, warns=True)
+        counts = count_news(build, store)
     else:
         is_plain = not named and not args.offline
         with call.job(requests=not args.offline, tells_chat=is_plain) as store:
             build = daily_job(store, [] if args.offline else sources, is_plain, call.out)
-            call.notice = run_notice(build, store) if call.receivers else None
-    show_build(call, build, store)
+            counts = count_news(build, store)
+            call.notice = run_notice(build, counts, call.settings) if call.receivers else None
+    show_build(call, build, counts)
     states = {build.state.reports[source.id].state for source in sources}
     return int(store.is_clock_behind() or not states.isdisjoint(BAD_STATES))
 
@@ -15152,15 +15154,15 @@ def run_one_page(call: Call, named: Sequence[Source]) -> int:
         reread_outdated(store)
         is_read = read_one_page(store, named[0], url)
         build = daily_job(store, [], is_plain=False, out=call.out)
-        call.notice = run_notice(build, store)
+        counts = count_news(build, store)
+        call.notice = run_notice(build, counts, call.settings)
         if not is_read:
             call.notice = call.notice._replace(ok=False, text=f"{url} was not read.")
-    show_build(call, build, store)
+    show_build(call, build, counts)
     return int(not is_read)
 
 
-def show_build(call: Call, build: Build, store: Store) -> None:
-    counts = count_news(build, store)
+def show_build(call: Call, build: Build, counts: str) -> None:
     news = f"{len(build.feed.events)} event(s) in {call.out / 'events.json'}: {counts}."
     call.show({}, status_lines(build, [news, *first_change_lines(build.news), ""]))
 
@@ -15176,12 +15178,12 @@ def first_change_lines(changes: Sequence[Json]) -> Iterator[str]:
         yield f"  and {more} more, which `review` lists once they are published"
 
 
-def run_notice(build: Build, store: Store) -> Notice:
+def run_notice(build: Build, counts: str, settings: Settings) -> Notice:
     events = len(build.feed.events)
     headlines = "; ".join(problem.headline for problem in build.problems)
     # Leave room for the counts, which come after the headlines.
     headlines = textwrap.shorten(headlines, LINE_LENGTH - 200, placeholder="…")
-    counts = f"{events} event(s): {count_news(build, store)}."
+    counts = f"{events} event(s): {counts}."
     text = f"all is well, {counts}"
     if build.problems:
         text = (
@@ -15190,7 +15192,7 @@ def run_notice(build: Build, store: Store) -> Notice:
     return Notice(
         ok=not build.problems,
         text=text,
-        data={"events": events, **public_status(build, store.settings)},
+        data={"events": events, **public_status(build, settings)},
     )
 
 
