@@ -4748,6 +4748,12 @@ class Page:
         """The page's links, except those marked `nofollow`."""
         return self.links(f"/descendant::a[not({NOFOLLOW})]/@href")
 
+    @cached_property
+    def nofollow_links(self) -> set[str]:
+        """The addresses that the page only links to as `nofollow`."""
+        marked = set(self.links(f"/descendant::*/{NOFOLLOW}/../@href"))
+        return marked.difference(self.anchors) if marked else marked
+
     def links(self, path: str, within: Element | None = None) -> tuple[str, ...]:
         """The addresses that a path selects, as attributes or as elements that contain links."""
         hrefs = []
@@ -6067,10 +6073,7 @@ def followed_links(page: Page, entries: Sequence[Entry]) -> Iterator[Link]:
 
 def followable(page: Page, urls: Sequence[str]) -> tuple[str, ...]:
     """Some addresses, less the page's own and those that it only links to as `nofollow`."""
-    unwanted = set(page.links(f"/descendant::*/{NOFOLLOW}/../@href") if urls else ())
-    if unwanted:
-        unwanted.difference_update(page.anchors)
-    return unique(url for url in urls if url not in unwanted and url != page.url)
+    return unique(url for url in urls if url not in page.nofollow_links and url != page.url)
 
 
 def next_page(page: Page) -> str:

@@ -52,7 +52,7 @@ MUTATIONS = [  # the promise, the code that keeps it, and what stands there inst
     (14, "purpose is not Purpose.TYPED and is_private(url)", "False"),
     (14, "and host_of(url) not in hosts:", "and False:"),
     (14, "/descendant::a[not({NOFOLLOW})]", "//a"),
-    (14, "if url not in unwanted and url != page.url", "if url != page.url"),
+    (14, "if url not in page.nofollow_links and url != page.url", "if url != page.url"),
     (14, "acceder ingresar", "ingresar"),
     (14, 'SESSION_IN_PATH.sub("", address)', "address"),
     (15, "last_confirmed > too_old", "True"),
