@@ -12999,6 +12999,13 @@ class Sample(NamedTuple):
     example: Entry = BLANK_ENTRY
 
 
+class LinkMerit(NamedTuple):
+    """How well a path gives the cards' links. The first count matters most."""
+
+    known: int  # how many of the known shows' links it gives
+    on_site: int  # how many different links it gives, or 0 if any leads off the site
+
+
 class FieldFinder:
     """Looks for the path to a fact: by its known values, or else by what the texts look like."""
 
@@ -13210,12 +13217,14 @@ class FieldFinder:
                 options.append(f"concat('{start}', {path}, '{end}')")
         return options
 
-    def link_merit(self, path: str) -> tuple[int, int]:
-        """How many known links a path gives, and then how many links, if all are on the site."""
+    def link_merit(self, path: str) -> LinkMerit:
         found = unique(first(self.page.links(path, sample.element)) for sample in self.samples)
         known = {page_key(sample.example.url) for sample in self.samples}
         is_on_site = all(is_under(url, [bare_host(self.page.url)]) for url in found)
-        return len(known.intersection(map(page_key, found))), len(found) if is_on_site else 0
+        return LinkMerit(
+            known=len(known.intersection(map(page_key, found))),
+            on_site=len(found) if is_on_site else 0,
+        )
 
     def link_path(self, name_path: str, paths: Sequence[str], old: str | None) -> str | None:
         """The shortest path to the known links, or else to most cards' own links on the site.
@@ -13223,12 +13232,13 @@ class FieldFinder:
         The old path stays if it gives as many known links as any other.
         """
         options = sorted(self.link_options(name_path, paths), key=len)
-        best = max(unique([old, *options]), key=self.link_merit, default=NOTHING)
-        known, on_site = self.link_merit(best)
-        known_by_old, _ = self.link_merit(old or NOTHING)
-        if known_by_old >= max(1, known):
+        merits = {path: self.link_merit(path) for path in unique([old, *options])}
+        if not merits:
+            return None
+        best = max(merits, key=merits.__getitem__)
+        if old and merits[old].known >= max(1, merits[best].known):
             return old
-        return best if known or on_site > 1 else None
+        return best if merits[best].known or merits[best].on_site > 1 else None
 
 
 def is_time_field(text: str) -> bool:
