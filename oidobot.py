@@ -9302,22 +9302,31 @@ def hidden_ids(edits: Iterable[Edit]) -> set[str]:
 def with_ids(
     merged: Sequence[Event], concerts: Mapping[str, Concert], edits: Sequence[Edit], today: str
 ) -> dict[str, Event]:
-    """Give each event the first id that it claims and that is free, else a new one."""
+    """Give each event the first id that it claims and that is free, else a new one.
+
+    It absorbs the other ids that its entries held, unless another event has taken them.
+    """
     hidden = hidden_ids(edits)
-    waiting = dict(enumerate(merged))
+    waiting = dict(enumerate(merged))  # the events that have no id yet, by position
     events: dict[str, Event] = {}
     for claim, n in ranked_claims(merged, concerts, edits, today):
-        owner = events.get(claim.id)
-        if n in waiting and (not owner or claim.id in hidden):  # a hidden event does not split
-            events[claim.id] = remade(owner, waiting.pop(n)) if owner else waiting.pop(n)
+        if n not in waiting:
+            continue
+        if claim.id not in events:
+            events[claim.id] = waiting.pop(n)
+        elif claim.id in hidden:  # a hidden event does not split, or a part of it would be shown
+            events[claim.id] = remade(events[claim.id], waiting.pop(n))
     for event in waiting.values():
         events[new_id(event.facts, events)] = event
     for event_id, event in events.items():
-        own = (
-            one.id for one in event.claims if one.id and not is_weak(one, concerts[one.id], today)
-        )
-        events[event_id] = event._replace(id=event_id, absorbed=list(set(own).difference(events)))
+        absorbed = ids_held_by(event, concerts, today).difference(events)
+        events[event_id] = event._replace(id=event_id, absorbed=list(absorbed))
     return events
+
+
+def ids_held_by(event: Event, concerts: Mapping[str, Concert], today: str) -> set[str]:
+    """The ids that an event's entries had until now, leaving out the weak claims."""
+    return {one.id for one in event.claims if one.id and not is_weak(one, concerts[one.id], today)}
 
 
 def ranked_claims(
