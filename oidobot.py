@@ -3929,7 +3929,10 @@ def split_piece(piece: Part, venue: str, has_case: bool) -> Iterator[Part]:
     if not halves:
         yield from split_phrases(piece, venue)
     for half in halves:
-        yield from split_piece(half, venue, has_case) if half.kind is Kind.NAME else [half]
+        if half.kind is Kind.NAME:
+            yield from split_piece(half, venue, has_case)
+        else:
+            yield half
 
 
 def find_opening(piece: Part, has_case: bool) -> list[Part]:
