@@ -4898,7 +4898,9 @@ class Page:
     def posted_on(self, url: str) -> str:
         """The first of the month in a blog post's address (/2027/01/), if that month is past."""
         match = POST_MONTH.search(url)
-        month = match.expand(r"\g<year>-\g<month>") if match else self.today
+        if not match:
+            return ""
+        month = match.expand(r"\g<year>-\g<month>")
         return f"{month}-01" if month < self.today[:7] else ""
 
     def unwrapped(self, url: str) -> str:
