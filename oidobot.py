@@ -8458,7 +8458,7 @@ def standing_of(report: Report, catalogue: Catalogue) -> Standing:
     held = catalogue.but(today=report.ended)
     reached = reached_from_start(held)
     wanted = reached.intersection(held.pages)
-    listings = [held.pages[url] for url in filter(wanted.__contains__, record.listings)]
+    listings = [held.pages[url] for url in record.listings if url in wanted]
     current = held.but(pages=without_withdrawn(held.pages, listings))
     is_whole = has_every_listing(record, held, reached)
     if record.is_whole and not is_whole and not listings:
@@ -8519,7 +8519,7 @@ def listing_urls(listings: Sequence[CachedPage], pages: Mapping[str, CachedPage]
     leading = [page for page in listings if not page.is_broken]
     for _ in range(LINK_DEPTH):
         links = pages.keys() & flat(page.last_result.pages for page in leading)
-        linked = map(pages.__getitem__, links)
+        linked = [pages[url] for url in links]
         leading = [page for page in linked if page.lists_shows and not page.is_listing]
         reached.update(page.url for page in leading)
     return reached
