@@ -12328,8 +12328,11 @@ class Guide:
         if "id" in attributes:  # only one of a concert's rows has its anchors
             for former_id in event.concert.former_ids:
                 opening += f'<span id="c-{former_id}"></span>'
+        parts = shared_parts(event, self.settings)
+        if clock:
+            parts["clock"] = clock
         return ROW.substitute(
-            **shared_parts(event, self.settings) | without_blanks({"clock": clock}),
+            parts,
             opening=opening,
             links=seller_links(event),
             day_class="range" if facts.end_date else "day",
@@ -13062,9 +13065,8 @@ class FieldFinder:
         is_label = len(text.split()) <= LABEL_WORDS and not self.finder.is_date(text)
         match key:
             case "venue":
-                return bool(find_venue(text, city=None, venues=self.settings.venues)) or is_hall(
-                    text
-                )
+                known = find_venue(text, city=None, venues=self.settings.venues)
+                return bool(known) or is_hall(text)
             case "city" if is_label:
                 return bool(read_city(text)) and len(venue_terms(text)) <= 2
             case "status" if is_label:
