@@ -4356,6 +4356,7 @@ def complete(entry: Entry, source: Source, settings: Settings) -> Entry:
 
 
 def kept_from(entry: Entry, edits: Iterable[Edit]) -> tuple[str, ...]:
+    """The `page_key` of each address that an `apart` edit names beside one of this entry's."""
     pairs = flat(permutations(map(page_key, edit.apart)) for edit in edits if edit.apart)
     return unique(other for own, other in pairs if own in addresses_of(entry))
 
