@@ -43,5 +43,13 @@ def stock(sites, pages):
         sites[name].log.clear()
 
 
+def reopen_sites(record, day, serve, dns):
+    """Serve a record's sites again, at their old addresses and as they were on one day."""
+    dns |= record.ADDRESSES
+    sites = start_sites(serve, record.ADDRESSES, record.PORT)
+    stock(sites, record.pages_on(day))
+    return sites
+
+
 def revisions(folder):
     return re.findall(r"(?:UID|SEQUENCE|DTSTAMP):.*", (folder / "events.ics").read_text("utf-8"))

@@ -6,7 +6,7 @@ from markup import document, json_ld
 
 from upgrade import format_1_changes
 from upgrade.format_1_changes import FOLDER, LAST_DAY, shows_on
-from upgrade.releases import FACTS, revisions, start_sites, stock
+from upgrade.releases import FACTS, reopen_sites, revisions
 
 
 @pytest.fixture
@@ -16,10 +16,7 @@ def upgraded(bot):
 
 @pytest.fixture
 def sites(serve, dns):
-    dns |= format_1_changes.ADDRESSES
-    sites = start_sites(serve, format_1_changes.ADDRESSES, format_1_changes.PORT)
-    stock(sites, format_1_changes.pages_on(LAST_DAY))
-    return sites
+    return reopen_sites(format_1_changes, LAST_DAY, serve, dns)
 
 
 def test_every_output_is_what_the_release_wrote(upgraded):

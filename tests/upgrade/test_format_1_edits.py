@@ -5,7 +5,7 @@ from bots import pick, released, without_link_sources
 
 from upgrade import format_1_edits
 from upgrade.format_1_edits import FOLDER, LAST_DAY
-from upgrade.releases import start_sites, stock
+from upgrade.releases import reopen_sites
 
 FACTS = "id name date time end_date venue city artists pulep status first_seen updated links"
 
@@ -33,9 +33,7 @@ def test_the_feed_and_the_status_are_what_the_release_wrote(upgraded):
 
 
 def test_what_the_release_remembered_goes_on(upgraded, serve, dns):
-    dns |= format_1_edits.ADDRESSES
-    sites = start_sites(serve, format_1_edits.ADDRESSES, format_1_edits.PORT)
-    stock(sites, format_1_edits.pages_on(LAST_DAY + 1))
+    reopen_sites(format_1_edits, LAST_DAY + 1, serve, dns)
     before = released(FOLDER, "events")["events"]
     assert upgraded.run(day=LAST_DAY + 1).status == 1
     assert facts_of(upgraded.events) == facts_of(before)

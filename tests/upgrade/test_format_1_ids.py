@@ -7,7 +7,7 @@ from bots import pick, released, without_link_sources
 
 from upgrade import format_1_ids
 from upgrade.format_1_ids import FOLDER, LAST_DAY, url
-from upgrade.releases import start_sites, stock
+from upgrade.releases import reopen_sites
 
 FACTS = "id name date time end_date venue city pulep status links"
 
@@ -50,9 +50,7 @@ def test_the_upgraded_state_means_the_same_once_it_is_saved(upgraded):
 
 
 def test_what_the_sites_asked_of_the_release_still_binds(upgraded, serve, dns):
-    dns |= format_1_ids.ADDRESSES
-    sites = start_sites(serve, format_1_ids.ADDRESSES, format_1_ids.PORT)
-    stock(sites, format_1_ids.pages_on(LAST_DAY))
+    sites = reopen_sites(format_1_ids, LAST_DAY, serve, dns)
     upgraded.run("--source", "cerrada", "--source", "ocupada")
     assert sites["cerrada"].log == sites["ocupada"].log == []
 
