@@ -8458,8 +8458,7 @@ def standing_of(report: Report, catalogue: Catalogue) -> Standing:
         return Standing(catalogue, held=catalogue, current=catalogue)
     held = catalogue.but(today=report.ended)
     reached = reached_from_start(held)
-    wanted = reached.intersection(held.pages)
-    listings = [held.pages[url] for url in record.listings if url in wanted]
+    listings = listings_still_reached(record, held, reached)
     current = held.but(pages=without_withdrawn(held.pages, listings))
     is_whole = has_every_listing(record, held, reached)
     if record.is_whole and not is_whole and not listings:
@@ -8471,6 +8470,13 @@ def standing_of(report: Report, catalogue: Catalogue) -> Standing:
     if is_whole and not fault and not may_be_partial(listings, record, held):
         return Standing(current.but(today=catalogue.today), held, current, is_read_well=True)
     return Standing(catalogue, held, current, fault)
+
+
+def listings_still_reached(
+    record: PassRecord, held: Catalogue, reached: Collection[str]
+) -> list[CachedPage]:
+    """The listings of a pass that are still stored, and that `start` still leads to."""
+    return [held.pages[url] for url in record.listings if url in reached and url in held.pages]
 
 
 def has_every_listing(record: PassRecord, held: Catalogue, reached: set[str]) -> bool:
